@@ -1,0 +1,3 @@
+from pathrec.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Path counts, similarity measures, walks and neighbours: arrays in, arrays out."""

@@ -1,0 +1,53 @@
+"""The seam between work that splits into blocks and whatever runs the blocks."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+Shared = TypeVar("Shared")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+# No dense block of scores or similarities grows past this, unless one row alone does.
+BLOCK_BYTES = 32 * 2**20
+
+
+class BlockMap(Protocol):
+    def map(
+        self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]
+    ) -> Iterator[Result]:
+        """`work(shared, block)` for each block, in order.
+
+        `work` is a module-level function without side effects, so that another machine can run it, twice if need be.
+        """
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int = field(default_factory=cores)
+
+    def map(
+        self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]
+    ) -> Iterator[Result]:
+        with ThreadPoolExecutor(self.count) as pool:
+            # Few blocks are in flight, which bounds memory and lets Ctrl-C end the rest.
+            pending: deque[Future[Result]] = deque()
+            for block in blocks:
+                pending.append(pool.submit(work, shared, block))
+                if len(pending) > 2 * self.count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+def row_blocks(rows: int, row_bytes: int, most: int = 1024) -> list[slice]:
+    """Slices that cover `rows`, each within BLOCK_BYTES and at most `most` long."""
+    step = max(1, min(most, BLOCK_BYTES // max(row_bytes, 1)))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

@@ -1,0 +1,1 @@
+"""All that is public; `pathrec` re-exports it."""

@@ -1,0 +1,102 @@
+"""Showing results as tables or as JSON. Heavy imports wait, so that `--help` is quick."""
+
+import json
+import math
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Names come from users' files, and control characters in them would steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class _Mode:
+    json: bool = False
+    debug: bool = False
+
+
+mode = _Mode()
+
+
+def report_to_terminal() -> None:
+    """Send the library's progress and warnings to standard error."""
+    from pathrec.cli.terminal import install
+
+    install()
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it: frames become lists of objects, and NaN becomes null."""
+    if hasattr(value, "columns"):
+        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def show(value: Any, *readable: "str | pd.DataFrame") -> None:
+    """Print `value` under --json, and otherwise the readable lines and tables."""
+    if mode.json:
+        print(json.dumps(plain(value), default=str))
+        return
+    for piece in readable:
+        if isinstance(piece, str):
+            print(printable(piece))
+        else:
+            _draw(piece)
+
+
+def show_rows(rows: "pd.DataFrame", out: Path | None = None, empty: str = "No rows.") -> None:
+    """Print rows, or write them to the file that --out names."""
+    if out is None:
+        show(rows, rows if len(rows) else empty)
+        return
+    from pathrec._row_files import write_rows
+
+    write_rows(rows, out)
+    show(rows, f"Wrote {len(rows):,} rows to {out}.")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return (
+            f"{value:.0f}"
+            if value.is_integer()
+            else f"{value:.4f}"
+            if abs(value) >= 0.001
+            else f"{value:.2e}"
+        )
+    return "" if value is None else printable(value).replace("\n", " ")
+
+
+def _draw(rows: "pd.DataFrame") -> None:
+
+    from rich.cells import cell_len
+
+    headers = [printable(column) for column in rows.columns]
+    cells = [[_cell(value) for value in row.values()] for row in plain(rows)]
+    widths = [max(cell_len(row[at]) for row in [headers, *cells]) for at in range(len(headers))]
+    numeric = [dtype.kind in "iuf" for dtype in rows.dtypes]
+
+    def line(row: list[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        return "  ".join(
+            g + c if right else c + g for c, g, right in zip(row, gaps, numeric, strict=True)
+        ).rstrip()
+
+    print(f"\033[1m{line(headers)}\033[0m" if sys.stdout.isatty() else line(headers))
+    print("\n".join(map(line, cells)))

@@ -1,0 +1,1 @@
+"""Splits and metrics, on arrays and a scoring function."""

@@ -1,0 +1,1 @@
+"""Node types, relations, meta paths, ids and the in-memory graph."""

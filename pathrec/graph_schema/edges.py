@@ -1,0 +1,98 @@
+"""The edges of one relation, as parallel arrays of row numbers and values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.graph_schema.schema import RepeatRule
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """In a graph, each pair occurs once, in order of (source, target); symmetric ones have source <= target."""
+
+    source: Array  # int32
+    target: Array  # int32
+    weight: Array | None = None  # float64; NaN where an attached graph has none
+    time: Array | None = None  # float64 seconds since 1970 UTC; of the latest event, for a merged pair
+    columns: Mapping[str, Array] = field(default_factory=dict)  # of str
+    # Every timed event of the pairs that were listed more than once, so that `before` can merge them again.
+    events: "Edges | None" = None
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def keys(self) -> Array:
+        """One int64 for each pair, in the pairs' order."""
+        return pair_keys(self.source, self.target)
+
+    def take(self, which: Array) -> "Edges":
+        """The edges that a mask or an index array selects."""
+        taken = Edges(
+            self.source[which],
+            self.target[which],
+            None if self.weight is None else self.weight[which],
+            None if self.time is None else self.time[which],
+            {name: values[which] for name, values in self.columns.items()},
+        )
+        if self.events is None:
+            return taken
+        return replace(taken, events=self.events.take(np.isin(self.events.keys, taken.keys)))
+
+    def unmerged(self) -> "Edges":
+        """One row for each event: the reverse of `merged`, for a timed relation."""
+        if self.events is None:
+            return self
+        single = replace(self, events=None).take(~np.isin(self.keys, self.events.keys))
+        return concatenate([single, self.events])
+
+    def before(self, cut: float, rule: RepeatRule) -> "Edges":
+        """The edges as they stood before a time: later events leave no trace in the weights."""
+        events = self.unmerged()
+        assert events.time is not None
+        return events.take(events.time < cut).merged(rule)
+
+    def merged(self, rule: RepeatRule) -> "Edges":
+        """One edge for each pair, in order. The latest event is the one with the last time, else the last row."""
+        keys = self.keys
+        order = np.argsort(keys, kind="stable") if self.time is None else np.lexsort((self.time, keys))
+        rows, keys = self.take(order), keys[order]
+        if not len(rows):
+            return replace(rows, weight=np.empty(0)) if rule == "count" else rows
+        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+        sizes = np.diff(np.r_[starts, len(keys)])
+        edges = rows.take(starts + sizes - 1)
+        if rule == "count":
+            edges = replace(edges, weight=sizes.astype(np.float64))
+        elif rule != "latest" and rows.weight is not None:
+            total = np.add.reduceat(rows.weight, starts)
+            edges = replace(edges, weight=total / sizes if rule == "mean" else total)
+        if rows.time is None or len(edges) == len(rows):
+            return edges
+        events = rows.take(np.repeat(sizes > 1, sizes))
+        return replace(
+            edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events
+        )
+
+
+def pair_keys(source: Array, target: Array) -> Array:
+    return (source.astype(np.int64) << 32) | target
+
+
+def concatenate(parts: list[Edges]) -> Edges:
+    """The rows of several parts of one relation, not merged."""
+    first = parts[0]
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    return Edges(
+        joined("source"),
+        joined("target"),
+        None if first.weight is None else joined("weight"),
+        None if first.time is None else joined("time"),
+        {name: np.concatenate([part.columns[name] for part in parts]) for name in first.columns},
+    )

@@ -1,0 +1,146 @@
+"""A graph as algorithms and models see it: held in memory, read from Neo4j, or with edges hidden."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.nodes import Nodes
+from pathrec.graph_schema.schema import Schema
+
+
+class Graph(ABC):
+    name: str
+    schema: Schema
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """Hexadecimal text that changes whenever the content does. Caches are keyed by it."""
+
+    @abstractmethod
+    def nodes(self, node_type: str) -> Nodes: ...
+
+    @abstractmethod
+    def properties(self, node_type: str) -> pd.DataFrame:
+        """A row for each node and a nullable column (Int64, Float64, boolean, string) for each property."""
+
+    @abstractmethod
+    def edges(self, relation: str) -> Edges: ...
+
+    @abstractmethod
+    def feature(self, node_type: str, name: str) -> Array | Sparse:
+        """Float32 vectors, all zero where a node lacks the modality; or a sparse neighbour graph."""
+
+    def size(self, node_type: str) -> int:
+        return len(self.nodes(node_type))
+
+    def edge_count(self, relation: str) -> int:
+        return len(self.edges(relation))
+
+    def adjacency(self, relation: str, keep: Array | None = None) -> Sparse:
+        """A 1 for each edge (each one that `keep` marks), both ways if the relation is symmetric."""
+        kind, edges = self.schema.relations[relation], self.edges(relation)
+        source, target = (
+            (edges.source, edges.target) if keep is None else (edges.source[keep], edges.target[keep])
+        )
+        if kind.symmetric:
+            apart = source != target
+            source, target = np.r_[source, target[apart]], np.r_[target, source[apart]]
+        shape = (self.size(kind.source), self.size(kind.target))
+        return sp.csr_array((np.ones(len(source), np.int64), (source, target)), shape=shape)
+
+    def showing(self, visible: Mapping[str, Edges]) -> "View":
+        """This graph with only these edges of the named relations. Their weights may differ from the stored."""
+        return View(self, visible)
+
+
+@dataclass(eq=False, repr=False)
+class MemoryGraph(Graph):
+    name: str
+    schema: Schema
+    node_tables: Mapping[str, Nodes]
+    edge_tables: Mapping[str, Edges]
+    property_tables: Mapping[str, pd.DataFrame]  # of the node types that have properties
+    feature_tables: Mapping[tuple[str, str], Array | Sparse]
+
+    @cached_property
+    def version(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.schema.to_json()).encode())
+        for name, node_type in self.schema.node_types.items():
+            nodes = self.nodes(name)
+            _absorb(digest, nodes.ids, nodes.names)
+            for _, column in self.properties(name).items():
+                _absorb(digest, column.to_numpy(object, na_value=None))
+            for feature in (self.feature(name, modality) for modality in node_type.features):
+                _absorb(
+                    digest,
+                    *((feature.indptr, feature.indices, feature.data) if sp.issparse(feature) else [feature]),
+                )
+        for relation in self.schema.relations:
+            _absorb_edges(digest, self.edges(relation))
+        return digest.hexdigest()[:32]
+
+    def nodes(self, node_type: str) -> Nodes:
+        return self.node_tables[node_type]
+
+    def properties(self, node_type: str) -> pd.DataFrame:
+        return self.property_tables.get(node_type, pd.DataFrame(index=range(self.size(node_type))))
+
+    def edges(self, relation: str) -> Edges:
+        return self.edge_tables[relation]
+
+    def feature(self, node_type: str, name: str) -> Array | Sparse:
+        return self.feature_tables[node_type, name]
+
+
+class View(Graph):
+    """A graph with edges held out. Levels and quantile bins come from the visible edges alone."""
+
+    def __init__(self, base: Graph, visible: Mapping[str, Edges]) -> None:
+        self.base: Graph = base.base if isinstance(base, View) else base
+        self.visible: dict[str, Edges] = {**(base.visible if isinstance(base, View) else {}), **visible}
+        self.name = base.name
+        refitted = {name: base.schema.relations[name].fitted(edges.weight) for name, edges in visible.items()}
+        self.schema = replace(base.schema, relations={**base.schema.relations, **refitted})
+
+    @cached_property
+    def version(self) -> str:
+        digest = hashlib.sha256(self.base.version.encode())
+        for name in sorted(self.visible):
+            digest.update(name.encode())
+            _absorb_edges(digest, self.visible[name])
+        return digest.hexdigest()[:32]
+
+    def nodes(self, node_type: str) -> Nodes:
+        return self.base.nodes(node_type)
+
+    def properties(self, node_type: str) -> pd.DataFrame:
+        return self.base.properties(node_type)
+
+    def edges(self, relation: str) -> Edges:
+        return self.visible[relation] if relation in self.visible else self.base.edges(relation)
+
+    def feature(self, node_type: str, name: str) -> Array | Sparse:
+        return self.base.feature(node_type, name)
+
+
+def _absorb(digest: "hashlib._Hash", *arrays: Array | None) -> None:
+    for array in arrays:
+        if array is not None:
+            digest.update(str(array.shape).encode())
+            digest.update(json.dumps(array.tolist()).encode() if array.dtype == object else array.tobytes())
+
+
+def _absorb_edges(digest: "hashlib._Hash", edges: Edges) -> None:
+    _absorb(digest, edges.keys, edges.weight, edges.time, *edges.columns.values())
+    if edges.events is not None:
+        _absorb_edges(digest, edges.events)

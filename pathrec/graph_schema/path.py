@@ -1,0 +1,93 @@
+"""A meta path as a value: hashable, reversible, and aware of its atomic paths and its symmetry."""
+
+import itertools
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pathrec.graph_schema.where import Where
+
+Levels = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A place on a path: a node type, and a condition on its properties."""
+
+    type: str
+    where: Where | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One hop along a relation."""
+
+    relation: str
+    direction: int  # 1 along the edges, -1 against them, 0 for a symmetric relation
+    levels: Levels | None = None  # those allowed; None takes every edge, with or without a value
+
+    def reversed(self) -> "Step":
+        return replace(self, direction=-self.direction)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Stops joined by steps, with the levels of some steps tied together."""
+
+    stops: tuple[Stop, ...]
+    steps: tuple[Step, ...]
+    tied: tuple[int, ...] = ()  # the steps whose levels depend on each other, in order
+    allowed: tuple[Levels, ...] = ((),)  # the levels that the tied steps may take together, sorted
+
+    @property
+    def source(self) -> str:
+        return self.stops[0].type
+
+    @property
+    def target(self) -> str:
+        return self.stops[-1].type
+
+    def reversed(self) -> "Chain":
+        last = len(self.steps) - 1
+        return Chain(
+            self.stops[::-1],
+            tuple(step.reversed() for step in self.steps[::-1]),
+            tuple(last - at for at in self.tied[::-1]),
+            tuple(sorted(levels[::-1] for levels in self.allowed)),
+        )
+
+    @cached_property
+    def symmetric(self) -> bool:
+        """Whether reversing the path maps its set of atomic paths onto itself."""
+        return self == self.reversed()
+
+    @property
+    def atomic_count(self) -> int:
+        free = (
+            len(s.levels) for at, s in enumerate(self.steps) if s.levels is not None and at not in self.tied
+        )
+        return len(self.allowed) * math.prod(free)
+
+    def atomic(self) -> list[tuple[float | None, ...]]:
+        """Each atomic path, as the level of every step; None for a step without a condition."""
+        found = []
+        for together in self.allowed:
+            fixed = dict(zip(self.tied, together, strict=True))
+            options = [
+                (fixed[at],) if at in fixed else (None,) if step.levels is None else step.levels
+                for at, step in enumerate(self.steps)
+            ]
+            found += list(itertools.product(*options))
+        return sorted(found, key=lambda levels: [level for level in levels if level is not None])
+
+
+@dataclass(frozen=True)
+class MetaPath:
+    """A parsed path. Two spellings of the same walks are equal."""
+
+    chain: Chain
+    short: str = field(compare=False)  # with letters, where those are unambiguous
+    long: str = field(compare=False)  # names every type and relation, so it survives a growing schema
+
+    def __str__(self) -> str:
+        return self.short

@@ -1,0 +1,1 @@
+"""Training and what follows it: run folders, evaluation and recommendation."""

@@ -1,0 +1,1 @@
+"""From manifests, files and frames to a checked graph."""

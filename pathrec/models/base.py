@@ -1,0 +1,154 @@
+"""The interface of every model, built in or a researcher's own.
+
+A model sees row numbers only. The run around it owns ids, seen items, filters and the fallback for unknown ids.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from inspect import get_annotations
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pydantic
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError, choices
+from pathrec.models.training import State, Training
+
+
+class Settings(pydantic.BaseModel):
+    """A model's hyperparameters. Seed, threads and device are not among them."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Prediction(NamedTuple):
+    """Parallel arrays, one entry for each (user, item) asked."""
+
+    score: Array
+    fallback: Array | None = None  # nothing personal to go on; None: exactly the users without interactions
+    rating: Array | None = None  # rating models only, within the scale
+
+
+class Evidence(NamedTuple):
+    """A user or an item behind a part of a score."""
+
+    kind: Literal["user", "item", "rest"]  # "rest" stands for all those not listed, and has no row
+    row: int | None
+    strength: float | None = None  # the similarity, or the weight of the walks, that ties it to the question
+    rating: float | None = None
+    contribution: float | None = None  # where given, a part's evidence adds up to the part
+
+
+class Part(NamedTuple):
+    source: str
+    contribution: float
+    evidence: Sequence[Evidence] = ()
+
+
+class Table(NamedTuple):
+    """Learned numbers worth showing, with a row for each user or item, or a single row."""
+
+    per: Literal["user", "item", "model"]
+    columns: Sequence[str]
+    values: Array
+
+
+@dataclass(frozen=True)
+class Range:
+    """An interval in which tuning looks for a setting; of integers if both ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+class Model(ABC):
+    """Subclasses name their `settings` class by annotation, and implement the four abstract methods."""
+
+    name: ClassVar[str] = ""
+    task: ClassVar[Literal["rating", "ranking"]] = "ranking"
+    search_space: ClassVar[Mapping[str, Range | Sequence[Any]]] = {}
+    settings: Settings
+
+    def __init__(self, **settings: Any) -> None:
+        kind = self.settings_class()
+        try:
+            self.settings = kind(**settings)
+        except pydantic.ValidationError as error:
+            raise InputError(self._complaint(error)) from None
+
+    @classmethod
+    def settings_class(cls) -> type[Settings]:
+
+        declared = (
+            get_annotations(c, eval_str=True) for c in cls.__mro__ if "settings" in get_annotations(c)
+        )
+        return next(declared)["settings"]
+
+    def _complaint(self, error: pydantic.ValidationError) -> str:
+        problem = error.errors()[0]
+        model = self.name or type(self).__name__
+        key = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            return f"{model} has no setting {key!r}. {choices(key, self.settings_class().model_fields, 30)}"
+        place = f"The setting {key}={problem['input']!r} of {model}" if key else f"The settings of {model}"
+        return f"{place} cannot be used: {problem['msg'].removeprefix('Value error, ')}."
+
+    @abstractmethod
+    def fit(self, data: Training) -> None:
+        """Learn from `data`. Settings left open are chosen on its validation rows and written to `settings`."""
+
+    @abstractmethod
+    def scores(self, users: Array) -> Array:
+        """A fresh array of every item's score for each user. Called from several threads at once."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that `restore` needs beside the settings."""
+
+    @abstractmethod
+    def restore(self, state: State) -> None: ...
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        """The entries of `scores` for these pairs."""
+        distinct, position = np.unique(users, return_inverse=True)
+        score = np.empty(len(users))
+        order = np.argsort(position, kind="stable")
+        block = 64
+        bounds = np.searchsorted(position[order], np.arange(0, len(distinct) + block, block))
+        for number, start in enumerate(range(0, len(distinct), block)):
+            pairs = order[bounds[number] : bounds[number + 1]]
+            score[pairs] = self.scores(distinct[start : start + block])[position[pairs] - start, items[pairs]]
+        return Prediction(score)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        """Parts that add up to the pair's score."""
+        return [Part("model", float(self.predict(np.array([user]), np.array([item])).score[0]))]
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        """How close every item is to each of these; -inf for none. `by` picks one of `related_by()`."""
+        raise InputError(
+            f"The model {self.name or type(self).__name__} has no related items. Try itemknn or hoprec."
+        )
+
+    def related_by(self) -> list[str]:
+        """The model's separate views of closeness, such as its modalities."""
+        return []
+
+    def scores_for(self, history: Sparse) -> Array:
+        """`scores` for new users, given a row of ratings or confidences for each. The model does not change."""
+        raise InputError(f"The model {self.name or type(self).__name__} cannot score a new user's history.")
+
+    def tables(self) -> dict[str, Table]:
+        """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""
+        return {}
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        """About how many bytes `fit` will need, and the advice to give if that is too many."""
+        return 0, ""
+
+    def __repr__(self) -> str:
+        given = self.settings.model_dump(exclude_defaults=True)
+        return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in given.items())})"

@@ -1,0 +1,97 @@
+"""What a model is handed to learn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, Threads, cores
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Graph
+
+# Values are numeric numpy arrays, scipy CSR arrays, or anything that JSON can hold.
+State = dict[str, Any]
+
+
+class Checkpoints:
+    """Where long training leaves its progress. This one keeps nothing."""
+
+    def latest(self) -> State | None:
+        """The state to resume from, if an earlier attempt left one."""
+        return None
+
+    def offer(self, state: Callable[[], State], now: bool = False) -> None:
+        """Call at each point that training could resume from; `state` is called when a save is due."""
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 0
+    threads: int = field(default_factory=cores)
+    device: str = "auto"
+    blocks: BlockMap = field(default_factory=Threads)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    # Takes a point of the learning curve: {"step": 3, "loss": 0.4, "validation": 0.1}, where "validation" is
+    # `Validation.score`. It may raise to end a hopeless trial.
+    record: Callable[[dict[str, float]], None] = lambda point: None
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Rows on which to choose settings and when to stop."""
+
+    training: "Training"  # the data without these rows
+    rows: Edges
+    # Whether the outer training data holds these rows too. If so, a model that has made its choices should
+    # learn from them as well; if not, `training` has the same graph as the outer data.
+    included: bool
+    # The ranking quality of a `Model.scores` function on these rows (NDCG); higher is better.
+    score: Callable[[Callable[[Array], Array]], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The visible graph. Held-out edges are absent from every part of it."""
+
+    counts: PathCounts
+    options: Options = field(default_factory=Options)
+    validation: Validation | None = None  # None when there are too few rows to spare any
+
+    @property
+    def graph(self) -> Graph:
+        return self.counts.graph
+
+    @property
+    def user_type(self) -> str:
+        return self.graph.schema.main.source
+
+    @property
+    def item_type(self) -> str:
+        return self.graph.schema.main.target
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and items, with or without interactions."""
+        return self.graph.size(self.user_type), self.graph.size(self.item_type)
+
+    @cached_property
+    def interactions(self) -> Sparse:
+        """Users by items, float32: the highest confidence among the kinds of event that join each pair."""
+        matrix = sp.csr_array(self.shape, dtype=np.float32)
+        for relation, confidence in self.graph.schema.interactions.items():
+            matrix = matrix.maximum(
+                self.graph.adjacency(relation).astype(np.float32) * np.float32(confidence)
+            )
+        matrix.sort_indices()
+        return matrix
+
+    @cached_property
+    def ratings(self) -> Edges:
+        """The edges of the evaluated relation that have a value."""
+        edges = self.graph.edges(self.graph.schema.main.name)
+        return edges.take(np.zeros(len(edges), bool) if edges.weight is None else ~np.isnan(edges.weight))
