@@ -1,15 +1,21 @@
 """What every part of a `Dataset` stands on: its graph and its path counts."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.graph import Graph
 
+if TYPE_CHECKING:
+    from pathrec.loaders.report import Report
+
 Engines = Mapping[str, PathCounts]
 
 
 class DatasetBase:
+    report: "Report | None" = None  # what reading found, on a data set that was just loaded or read
+
     def __init__(self, current: Callable[[], Engines]) -> None:
         # Asked before each question, so that a data set that changed gives fresh answers.
         # The first engine is the default.

@@ -27,6 +27,10 @@ class Nodes:
     def _index(self) -> "pd.Index[str]":
         return pd.Index(self.ids, dtype=object)
 
+    @cached_property
+    def folded_names(self) -> list[str]:
+        return [name.casefold() for name in self.names]
+
     def rows(self, ids: Iterable[object]) -> Array:
         """The row of each id, or UNKNOWN. The integer 42 asks for the id "42"."""
         return self._index.get_indexer(pd.Index([as_id(value) for value in ids], dtype=object))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -38,6 +39,7 @@ class Chain:
     steps: tuple[Step, ...]
     tied: tuple[int, ...] = ()  # the steps whose levels depend on each other, in order
     allowed: tuple[Levels, ...] = ((),)  # the levels that the tied steps may take together, sorted
+    links: frozenset[tuple[int, int]] = frozenset()  # pairs of steps that one condition mentions, lower first
 
     @property
     def source(self) -> str:
@@ -54,7 +56,31 @@ class Chain:
             tuple(step.reversed() for step in self.steps[::-1]),
             tuple(last - at for at in self.tied[::-1]),
             tuple(sorted(levels[::-1] for levels in self.allowed)),
+            frozenset((last - high, last - low) for low, high in self.links),
         )
+
+    def together(self, steps: Sequence[int]) -> tuple[Levels, ...]:
+        """The levels that some of the tied steps may take together."""
+        places = [self.tied.index(at) for at in steps]
+        return tuple(sorted({tuple(levels[place] for place in places) for levels in self.allowed}))
+
+    def part(self, start: int, stop: int) -> "Chain":
+        """The chain between two stops. Steps tied to others outside it stay tied, so counts keep their levels."""
+        tied = [at for at in self.tied if start <= at < stop]
+        shifted = tuple(at - start for at in tied)
+        return Chain(self.stops[start : stop + 1], self.steps[start:stop], shifted, self.together(tied))
+
+    def crossing(self, start: int, stop: int) -> tuple[int, ...]:
+        """The steps between two stops that a condition links to a step outside."""
+        inside = range(start, stop)
+        across = (link for link in self.links if (link[0] in inside) != (link[1] in inside))
+        return tuple(sorted({at for link in across for at in link if at in inside}))
+
+    def all_tied(self) -> "Chain":
+        """The same walks with every conditioned step tied, so that each atomic path is counted apart."""
+        tied = tuple(at for at, step in enumerate(self.steps) if step.levels is not None)
+        allowed = tuple(tuple(level for level in levels if level is not None) for levels in self.atomic())
+        return replace(self, tied=tied, allowed=allowed)
 
     @cached_property
     def symmetric(self) -> bool:

@@ -1,0 +1,83 @@
+"""Keeping path counts in memory and on disk, each within a budget of bytes."""
+
+import contextlib
+import threading
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import scipy.sparse as sp
+
+from pathrec._atomic import replacing
+from pathrec._types import Sparse
+
+MEMORY_BYTES = 2**30
+DISK_BYTES = 4 * 2**30
+
+Value = TypeVar("Value")
+
+
+def sparse_bytes(matrix: Sparse) -> int:
+    return int(matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes)
+
+
+class MemoryCache:
+    """The most recently used values. Threads that ask for the same missing value wait for one of them."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._making: dict[Hashable, threading.Lock] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        # Sent to another machine, a cache arrives empty.
+        return MemoryCache, ()
+
+    def get(self, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
+        with self._lock:
+            making = self._making.setdefault(key, threading.Lock())
+        try:
+            with making:
+                entry = self._values.get(key)
+                if entry is None:
+                    value = make()
+                    entry = value, size(value)
+                self._keep(key, entry)
+                return entry[0]
+        finally:
+            self._making.pop(key, None)
+
+    def _keep(self, key: Hashable, entry: tuple[Any, int]) -> None:
+        with self._lock:
+            self._values[key] = entry
+            self._values.move_to_end(key)
+            while len(self._values) > 1 and sum(size for _, size in self._values.values()) > MEMORY_BYTES:
+                self._values.popitem(last=False)
+
+
+def kept_on_disk(file: Path, make: Callable[[], Sparse]) -> Sparse:
+    """The matrix in the file, made first if need be. A damaged file or a full disk only costs time."""
+    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return sp.load_npz(file)
+    matrix = make()
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
+            sp.save_npz(draft, matrix, compressed=False)
+        _drop_oldest(file.parent)
+    return matrix
+
+
+def _drop_oldest(folder: Path) -> None:
+    total = 0
+    for number, file in enumerate(
+        sorted(folder.glob("*.npz"), key=lambda f: f.stat().st_mtime, reverse=True)
+    ):
+        total += file.stat().st_size
+        if number and total > DISK_BYTES:
+            file.unlink()

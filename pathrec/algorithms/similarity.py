@@ -1,0 +1,106 @@
+"""A similarity matrix that is never formed: its factors are kept, and rows are computed as they are needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
+from pathrec.algorithms.count_cache import sparse_bytes
+
+if TYPE_CHECKING:
+    from pathrec.algorithms._block_product import BlockProduct
+
+# For this many rows or fewer, a plain product beats loading and preparing the block kernel.
+_FEW_ROWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    """The products are `left @ middle @ right.T`; the measure says how they are normalised."""
+
+    measure: str
+    left: Sparse
+    middle: Sparse | None  # None for the identity
+    right: Sparse
+    left_norm: Array | None = None  # HeteSim only
+    right_norm: Array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.shape[0], self.right.shape[0]
+
+    @property
+    def bytes(self) -> int:
+        return sparse_bytes(self.left) + sparse_bytes(self.right)
+
+    def across(self, left: Sparse) -> Sparse:
+        """Rows of the left factor, carried over the cut into the right factor's columns."""
+        return left if self.middle is None else left @ self.middle
+
+    @cached_property
+    def own_counts(self) -> Array:
+        """The diagonal of a symmetric path's counts."""
+        if self.middle is None:
+            squares = sp.csr_array((self.left.data**2, self.left.indices, self.left.indptr), self.left.shape)
+            return squares @ np.ones(self.left.shape[1])
+        return self.across(self.left).multiply(self.right).sum(axis=1)
+
+    @cached_property
+    def _block_product(self) -> "BlockProduct":
+        from pathrec.algorithms._block_product import BlockProduct
+
+        return BlockProduct(self.right)
+
+    def products(self, left: Sparse) -> Array:
+        """The dense products for some rows of the left factor."""
+        crossed = self.across(left)
+        if crossed.shape[0] <= _FEW_ROWS:
+            return np.ascontiguousarray((self.right @ crossed.T.toarray()).T)
+        return self._block_product.times(crossed)
+
+    def rows(self, rows: Array) -> Array:
+        """A dense row of scores for each node asked."""
+        block = self.products(self.left[rows])
+        if self.measure == "pathsim":
+            divisor = (self.own_counts[rows, None] + self.own_counts) / 2
+        elif self.left_norm is not None:
+            divisor = self.left_norm[rows, None] * self.right_norm
+        else:
+            return block
+        return np.divide(block, divisor, out=np.zeros_like(block), where=divisor > 0)
+
+    def neighbours(self, k: int | None, blocks: BlockMap | None = None, keep_self: bool = False) -> Sparse:
+        """Each row's k highest positive scores, or all of them; on a square matrix, without the node itself."""
+        spans = row_blocks(self.shape[0], 8 * self.shape[1])
+        parts = [sp.csr_array((0, self.shape[1]))]
+        with track("Finding neighbours", len(spans)) as advance:
+            for part in (blocks or Threads()).map(_strongest, (self, k, keep_self), spans):
+                parts.append(part)
+                advance(1)
+        return sp.vstack(parts, format="csr")
+
+
+def _strongest(shared: tuple[Similarity, int | None, bool], span: slice) -> Sparse:
+    similarity, k, keep_self = shared
+    rows = np.arange(span.start, span.stop)
+    block = similarity.rows(rows)
+    if not keep_self:
+        block[np.arange(len(rows)), rows] = 0
+    if k is None:
+        return sp.csr_array(block)
+    from pathrec.algorithms._block_product import strongest
+
+    return strongest(block, k)
+
+
+def best(scores: Array, k: int) -> Array:
+    """The places of the k highest positive scores, best first. Ties, rounding aside, go in row order."""
+    places = np.flatnonzero(scores > 0)
+    if len(places) > k:
+        places = places[scores[places] >= np.partition(scores[places], -k)[-k] - 1e-12]
+    return places[np.argsort(-scores[places].round(12), kind="stable")[:k]]
