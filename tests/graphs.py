@@ -13,9 +13,7 @@ from pathrec.graph_schema.schema import Feature, NodeType, Relation, Schema
 _KINDS = {"Int64": "int", "Float64": "float", "boolean": "bool", "string": "str"}
 
 
-def make_graph(
-    relations, *, name="test", nodes=None, properties=None, features=None, options=None, interactions=None
-):
+def make_graph(relations, *, name="test", nodes=None, properties=None, features=None, options=None, interactions=None):
     """`relations` is {"RATED": ("User", "Movie", [(user, movie[, weight[, time]]), ...])}; letters are initials.
 
     `nodes` adds ids by type; `properties` is {type: {property: {id: value}}}; `features` is {(type, name): vectors
@@ -39,27 +37,17 @@ def make_graph(
             node_type,
             node_type[0],
             {key: _KINDS[str(kind)] for key, kind in frames.get(node_type, pd.DataFrame()).dtypes.items()},
-            {
-                key: Feature("vectors", value.shape[1])
-                for (owner, key), value in features.items()
-                if owner == node_type
-            },
+            {key: Feature("vectors", value.shape[1]) for (owner, key), value in features.items() if owner == node_type},
         )
         for node_type in ids
     }
     kinds, edges = {}, {}
     for relation, (source, target, rows) in relations.items():
-        values = [
-            np.array([row[at] for row in rows], float) if rows and len(rows[0]) > at else None
-            for at in (2, 3)
-        ]
+        values = [np.array([row[at] for row in rows], float) if rows and len(rows[0]) > at else None for at in (2, 3)]
         fields = {"weight": "rating", "feedback": "rating"} if values[0] is not None else {}
         fields |= {"timed": values[1] is not None, **(options or {}).get(relation, {})}
         kind = Relation(relation, source, target, **fields)
-        ends = [
-            tables[end].rows(row[at] for row in rows).astype(np.int32)
-            for at, end in enumerate((source, target))
-        ]
+        ends = [tables[end].rows(row[at] for row in rows).astype(np.int32) for at, end in enumerate((source, target))]
         ends = [np.minimum(*ends), np.maximum(*ends)] if kind.symmetric else ends
         edges[relation] = Edges(*ends, *values).merged(kind.repeats)
         kinds[relation] = kind.fitted(edges[relation].weight)

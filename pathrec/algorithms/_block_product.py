@@ -31,9 +31,7 @@ class BlockProduct:
             block = left[:, self._heavy].toarray() @ self._dense
         else:
             block = np.zeros((left.shape[0], columns.shape[1]))
-        nodes = columns.indices.astype(np.int32, copy=False).view(
-            np.uint32
-        )  # unsigned: no check for wrap-around
+        nodes = columns.indices.astype(np.int32, copy=False).view(np.uint32)  # unsigned: no check for wrap-around
         starts = columns.indptr
         _add_products(block, left.indptr, left.indices, left.data, self._light, starts, nodes, columns.data)
         return block
@@ -70,9 +68,7 @@ def strongest(block: Array, k: int) -> Sparse:
     if k:
         _keep_strongest(block, columns, values)
     kept = values > 0
-    matrix = sp.csr_array(
-        (values[kept], columns[kept], np.r_[0, np.cumsum(kept.sum(axis=1))]), shape=block.shape
-    )
+    matrix = sp.csr_array((values[kept], columns[kept], np.r_[0, np.cumsum(kept.sum(axis=1))]), shape=block.shape)
     matrix.sort_indices()
     return matrix
 

@@ -75,9 +75,7 @@ def kept_on_disk(file: Path, make: Callable[[], Sparse]) -> Sparse:
 
 def _drop_oldest(folder: Path) -> None:
     total = 0
-    for number, file in enumerate(
-        sorted(folder.glob("*.npz"), key=lambda f: f.stat().st_mtime, reverse=True)
-    ):
+    for number, file in enumerate(sorted(folder.glob("*.npz"), key=lambda f: f.stat().st_mtime, reverse=True)):
         total += file.stat().st_size
         if number and total > DISK_BYTES:
             file.unlink()

@@ -48,11 +48,7 @@ def build_similarity(graph: Graph, count: Count, chain: Chain, measure: str) -> 
     if measure == "pcrw":
         right = _arrivals(count, chain, cut)
     else:
-        right = (
-            left
-            if chain.symmetric and length % 2 == 0
-            else _half(count, chain.reversed(), length - cut, walk)
-        )
+        right = left if chain.symmetric and length % 2 == 0 else _half(count, chain.reversed(), length - cut, walk)
     pairs = _allowed_pairs(chain, chain.crossing(0, cut), chain.crossing(cut, length)[::-1])
     middle = sp.kron(pairs, sp.eye_array(graph.size(chain.stops[cut].type)), format="csr")
     # Under i=j, or with no condition across the cut, the middle factor is the identity.
@@ -82,14 +78,10 @@ def _arrivals(count: Count, chain: Chain, cut: int) -> Sparse:
     ends = matrix.shape[1] // len(part.allowed)
     key = _allowed_pairs(part, part.tied, keyed)
     columns = key.indices[matrix.col // ends].astype(np.int64) * matrix.shape[0] + matrix.row
-    return sp.csr_array(
-        (matrix.data, (matrix.col % ends, columns)), shape=(ends, key.shape[1] * matrix.shape[0])
-    )
+    return sp.csr_array((matrix.data, (matrix.col % ends, columns)), shape=(ends, key.shape[1] * matrix.shape[0]))
 
 
-def _allowed_pairs(
-    chain: Chain, some: "tuple[int, ...] | list[int]", others: "tuple[int, ...] | list[int]"
-) -> Sparse:
+def _allowed_pairs(chain: Chain, some: "tuple[int, ...] | list[int]", others: "tuple[int, ...] | list[int]") -> Sparse:
     """A 1 wherever a choice of levels for some steps may go with a choice for others."""
     numbers = [{levels: n for n, levels in enumerate(chain.together(steps))} for steps in (some, others)]
     both = chain.together([*some, *others])
@@ -106,9 +98,7 @@ def _meeting_on_an_edge(graph: Graph, count: Count, chain: Chain) -> Similarity:
     own = [cut] if cut in chain.tied else []
     hops = {levels: hop_matrix(graph, chain, cut, levels or None) for levels in chain.together(own)}
     left, left_share, left_norm = _towards_edges(graph, count, chain, hops)
-    right, right_share, right_norm = _towards_edges(
-        graph, count, chain.reversed(), {k: m.T for k, m in hops.items()}
-    )
+    right, right_share, right_norm = _towards_edges(graph, count, chain.reversed(), {k: m.T for k, m in hops.items()})
     before, after = chain.crossing(0, cut), chain.crossing(cut + 1, len(chain.steps))[::-1]
     numbers = [{levels: n for n, levels in enumerate(chain.together(steps))} for steps in (before, after)]
     pairs = {levels: np.zeros((len(numbers[0]), len(numbers[1]))) for levels in hops}
@@ -116,17 +106,13 @@ def _meeting_on_an_edge(graph: Graph, count: Count, chain: Chain) -> Similarity:
         start, stop = len(before), len(before) + len(own)
         pairs[levels[start:stop]][numbers[0][levels[:start]], numbers[1][levels[stop:]]] = 1
     middle = sum(
-        sp.kron(
-            sp.csr_array(pairs[levels]), sp.diags_array(left_share) @ hop @ sp.diags_array(right_share), "csr"
-        )
+        sp.kron(sp.csr_array(pairs[levels]), sp.diags_array(left_share) @ hop @ sp.diags_array(right_share), "csr")
         for levels, hop in hops.items()
     )
     return Similarity("hetesim", left, middle, right, left_norm, right_norm)
 
 
-def _towards_edges(
-    graph: Graph, count: Count, chain: Chain, hops: dict[Levels, Sparse]
-) -> tuple[Sparse, Array, Array]:
+def _towards_edges(graph: Graph, count: Count, chain: Chain, hops: dict[Levels, Sparse]) -> tuple[Sparse, Array, Array]:
     """A half up to the middle edge, the share that each edge then gets, and the norm over those edges."""
     cut = len(chain.steps) // 2
     half, share = _half(count, chain, cut, True), leaving_share(graph, chain.steps[cut])

@@ -73,9 +73,7 @@ class Edges:
         if rows.time is None or len(edges) == len(rows):
             return edges
         events = rows.take(np.repeat(sizes > 1, sizes))
-        return replace(
-            edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events
-        )
+        return replace(edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events)
 
 
 def pair_keys(source: Array, target: Array) -> Array:

@@ -49,9 +49,7 @@ class Graph(ABC):
     def adjacency(self, relation: str, keep: Array | None = None) -> Sparse:
         """A 1 for each edge (each one that `keep` marks), both ways if the relation is symmetric."""
         kind, edges = self.schema.relations[relation], self.edges(relation)
-        source, target = (
-            (edges.source, edges.target) if keep is None else (edges.source[keep], edges.target[keep])
-        )
+        source, target = (edges.source, edges.target) if keep is None else (edges.source[keep], edges.target[keep])
         if kind.symmetric:
             apart = source != target
             source, target = np.r_[source, target[apart]], np.r_[target, source[apart]]

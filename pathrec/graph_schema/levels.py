@@ -21,9 +21,7 @@ def read_levels(scanner: Scanner, relation: Relation) -> Levels | str:
     """What stands between a step's brackets: the levels that it selects, or a variable."""
     start = scanner.at
     if relation.weight is None:
-        scanner.fail(
-            f"{relation.name} has no values on its edges, so this step cannot take a condition.", start
-        )
+        scanner.fail(f"{relation.name} has no values on its edges, so this step cannot take a condition.", start)
     if not relation.levels:
         scanner.fail(
             f"{relation.name} has no levels: it is empty, or has more than {MAX_LEVELS} distinct values. "
@@ -56,18 +54,14 @@ def _listed(relation: Relation) -> str:
 def _choice(scanner: Scanner, relation: Relation) -> set[float]:
     comparison = scanner.comparison() or "="
     if relation.bins is not None and comparison in ("<=", ">"):
-        scanner.fail(
-            f"The bins of {relation.name} are closed on the left, so use < or >=. {_listed(relation)}"
-        )
+        scanner.fail(f"The bins of {relation.name} are closed on the left, so use < or >=. {_listed(relation)}")
     level = _constant(scanner, relation)
     start = scanner.last
     if comparison == "=" and scanner.take(r"\.\."):
         high = _constant(scanner, relation)
         return {held for held in relation.levels if level <= held <= high}
     if comparison == "=" and relation.bins is None and level not in relation.levels:
-        scanner.fail(
-            f"No edge of {relation.name} has the value {spelled_number(level)}. {_listed(relation)}", start
-        )
+        scanner.fail(f"No edge of {relation.name} has the value {spelled_number(level)}. {_listed(relation)}", start)
     return {held for held in relation.levels if COMPARISONS[comparison](held, level)}
 
 
@@ -78,9 +72,7 @@ def _constant(scanner: Scanner, relation: Relation) -> float:
     if relation.bins is None:
         return value
     if value not in relation.bins:
-        scanner.fail(
-            f"{spelled_number(value)} is not on the edge of a bin of {relation.name}. {_listed(relation)}"
-        )
+        scanner.fail(f"{spelled_number(value)} is not on the edge of a bin of {relation.name}. {_listed(relation)}")
     return relation.bins.index(value) + 1
 
 
@@ -127,14 +119,10 @@ def _comparison(scanner: Scanner, variables: Mapping[str, Levels]) -> Condition:
     return Condition(frozenset(used), lambda values: compare(np.round(left(values) - right(values), 9), 0))
 
 
-def solutions(
-    scanner: Scanner, variables: Mapping[str, Levels], conditions: list[Condition]
-) -> dict[str, Any]:
+def solutions(scanner: Scanner, variables: Mapping[str, Levels], conditions: list[Condition]) -> dict[str, Any]:
     """Every choice of levels that meets the conditions, as an array for each variable."""
     if math.prod(map(len, variables.values())) > MAX_COMBINATIONS:
-        scanner.fail(
-            f"The variables have more than {MAX_COMBINATIONS:,} combinations. Use fewer, or wider bins.", 0
-        )
+        scanner.fail(f"The variables have more than {MAX_COMBINATIONS:,} combinations. Use fewer, or wider bins.", 0)
     grids = np.meshgrid(*variables.values(), indexing="ij", sparse=True)
     values = dict(zip(variables, grids, strict=True))
     passing = np.ones([len(levels) for levels in variables.values()], bool)

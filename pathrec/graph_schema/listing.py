@@ -20,9 +20,7 @@ def list_paths(schema: Schema, source: str | None, target: str | None, max_lengt
     end = None if target is None else schema.node_type(target).name
     walks = list(itertools.islice(_walks(schema, starts, max_length), MAX_LISTED + 1))
     if len(walks) > MAX_LISTED:
-        raise InputError(
-            f"There are more than {MAX_LISTED:,} paths of up to {max_length} steps. Ask for shorter ones."
-        )
+        raise InputError(f"There are more than {MAX_LISTED:,} paths of up to {max_length} steps. Ask for shorter ones.")
     return [path_along(schema, types, steps) for types, steps in walks if end in (None, types[-1])]
 
 
@@ -36,9 +34,7 @@ def _walks(schema: Schema, starts: list[str], max_length: int) -> Iterator[tuple
                 yield frontier[-1]
 
 
-def path_along(
-    schema: Schema, types: Sequence[str], steps: Sequence[Step], equal_ends: bool = False
-) -> MetaPath:
+def path_along(schema: Schema, types: Sequence[str], steps: Sequence[Step], equal_ends: bool = False) -> MetaPath:
     """The path through these types and steps; with `equal_ends`, its first and last edges have the same level."""
     selectors = ["i", *[""] * (len(steps) - 2), "j"] if equal_ends else [""] * len(steps)
     text = spell(schema, [Stop(name) for name in types], steps, selectors, long=True)

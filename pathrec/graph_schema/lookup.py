@@ -27,14 +27,10 @@ def find_node(nodes: Nodes, wanted: object) -> int:
     if len(found) == 1:
         return int(found[0])
     if found:
-        raise InputError(
-            f"{text!r} fits {len(found):,} {nodes.type} nodes. Give an id:{_listed(nodes, found)}"
-        )
+        raise InputError(f"{text!r} fits {len(found):,} {nodes.type} nodes. Give an id:{_listed(nodes, found)}")
     near = list(rows) or _near(nodes, text)
     hint = (
-        f"Did you mean:{_listed(nodes, near)}"
-        if near
-        else f"Some that exist:{_listed(nodes, range(len(nodes))[:3])}"
+        f"Did you mean:{_listed(nodes, near)}" if near else f"Some that exist:{_listed(nodes, range(len(nodes))[:3])}"
     )
     raise NotFoundError(f"No {nodes.type} has the id or name {text!r}. {hint}")
 
@@ -53,15 +49,12 @@ def search(nodes: Nodes, text: str) -> Array:
 def _near(nodes: Nodes, text: str) -> list[int]:
     text = text.casefold()[:100]
     # Against the beginning of each name, so that a year or a subtitle does not hide a typing slip.
-    row_of = {
-        name[: len(text) + 2]: row for row, name in enumerate(nodes.folded_names) if name[:1] == text[:1]
-    }
+    row_of = {name[: len(text) + 2]: row for row, name in enumerate(nodes.folded_names) if name[:1] == text[:1]}
     return [row_of[name] for name in difflib.get_close_matches(text, list(row_of)[:_COMPARED], 3, 0.7)]
 
 
 def _listed(nodes: Nodes, rows: "list[int] | range") -> str:
     lines = [
-        f"\n  {nodes.ids[r]}" + ("" if nodes.names[r] == nodes.ids[r] else f"  {nodes.names[r]}")
-        for r in rows[:_SHOWN]
+        f"\n  {nodes.ids[r]}" + ("" if nodes.names[r] == nodes.ids[r] else f"  {nodes.names[r]}") for r in rows[:_SHOWN]
     ]
     return "".join(lines) + ("\n  ..." if len(rows) > _SHOWN else "")

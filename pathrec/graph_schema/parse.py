@@ -82,9 +82,7 @@ def _outline(scanner: Scanner, schema: Schema) -> tuple[list[Stop], list[_Link]]
 
 def _node_types(scanner: Scanner, schema: Schema) -> list[tuple[str, int]]:
     """The node types in the next run of letters, such as UBCaBU, each with its place."""
-    known = {t.letter: t.name for t in schema.node_types.values()} | {
-        name: name for name in schema.node_types
-    }
+    known = {t.letter: t.name for t in schema.node_types.values()} | {name: name for name in schema.node_types}
     listed = ", ".join(f"{t.letter} ({t.name})" for t in schema.node_types.values())
     if (quoted := scanner.quoted()) is not None:
         if quoted not in known:
@@ -99,9 +97,7 @@ def _node_types(scanner: Scanner, schema: Schema) -> list[tuple[str, int]]:
                 read.setdefault(at + len(name), [*read[at], (known[name], scanner.last + at)])
     if len(word) not in read:
         stuck = max(read)
-        problem = (
-            f"{word[stuck:]!r} does not begin with a node type; letter case matters. Choose from: {listed}."
-        )
+        problem = f"{word[stuck:]!r} does not begin with a node type; letter case matters. Choose from: {listed}."
         scanner.fail(problem, scanner.last + stuck)
     return read[len(word)]
 
@@ -132,9 +128,7 @@ def _selector(scanner: Scanner) -> slice | None:
 
 def _step(scanner: Scanner, schema: Schema, link: _Link, source: str, target: str) -> Step:
     if link.relation is not None and link.relation not in schema.relations:
-        scanner.fail(
-            f"There is no relation {link.relation!r}. {choices(link.relation, schema.relations)}", link.at
-        )
+        scanner.fail(f"There is no relation {link.relation!r}. {choices(link.relation, schema.relations)}", link.at)
     fitting = [
         step
         for step in steps_between(schema, source, target)
@@ -178,14 +172,10 @@ def _tie(
         for pair in itertools.combinations([at for at, name in variable_of.items() if name in group], 2)
     )
     tied = tuple(sorted({at for link in links for at in link}))
-    too_many = (
-        f"This path has more than {MAX_ATOMIC:,} atomic paths. Narrow its conditions, or use wider bins."
-    )
+    too_many = f"This path has more than {MAX_ATOMIC:,} atomic paths. Narrow its conditions, or use wider bins."
     if len(next(iter(solved.values()), ())) > MAX_ATOMIC:
         scanner.fail(too_many, 0)
-    allowed = tuple(sorted(set(zip(*(solved[variable_of[at]].tolist() for at in tied), strict=True)))) or (
-        (),
-    )
+    allowed = tuple(sorted(set(zip(*(solved[variable_of[at]].tolist() for at in tied), strict=True)))) or ((),)
     chain = Chain(chain.stops, tuple(steps), tied, allowed, links)
     if chain.atomic_count > MAX_ATOMIC:
         scanner.fail(too_many, 0)

@@ -89,9 +89,7 @@ class Chain:
 
     @property
     def atomic_count(self) -> int:
-        free = (
-            len(s.levels) for at, s in enumerate(self.steps) if s.levels is not None and at not in self.tied
-        )
+        free = (len(s.levels) for at, s in enumerate(self.steps) if s.levels is not None and at not in self.tied)
         return len(self.allowed) * math.prod(free)
 
     def atomic(self) -> list[tuple[float | None, ...]]:

@@ -75,9 +75,7 @@ class Schema:
 
     def node_type(self, name: str) -> NodeType:
         """A node type by its name or its letter."""
-        found = self.node_types.get(name) or next(
-            (t for t in self.node_types.values() if t.letter == name), None
-        )
+        found = self.node_types.get(name) or next((t for t in self.node_types.values() if t.letter == name), None)
         if found is None:
             raise InputError(f"There is no node type {name!r}. {choices(name, self.node_types)}")
         return found
@@ -110,6 +108,4 @@ class Schema:
             Relation(**{key: tuple(v) if isinstance(v, list) else v for key, v in r.items()})  # type: ignore[arg-type]
             for r in stored["relations"]
         ]
-        return cls(
-            {t.name: t for t in node_types}, {r.name: r for r in relations}, dict(stored["interactions"])
-        )
+        return cls({t.name: t for t in node_types}, {r.name: r for r in relations}, dict(stored["interactions"]))

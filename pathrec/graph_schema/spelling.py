@@ -30,9 +30,7 @@ def spelled_step(step: Step, selector: str = "") -> str:
     return f"{before}[{spelled_name(step.relation)}{selector}]{after}"
 
 
-def spell(
-    schema: Schema, stops: Sequence[Stop], steps: Sequence[Step], selectors: Sequence[str], long: bool
-) -> str:
+def spell(schema: Schema, stops: Sequence[Stop], steps: Sequence[Step], selectors: Sequence[str], long: bool) -> str:
     """A path's text, given what stands in each step's brackets. The short form names a relation only where it must."""
     letters = [spelled_name(schema.node_types[stop.type].letter) for stop in stops]
     names = {name for t in schema.node_types.values() for name in (t.name, t.letter)}

@@ -78,11 +78,7 @@ def _term(scanner: Scanner, node_type: NodeType, depth: int) -> Where:
         return inner
     name = scanner.name("the name of a property")
     if name not in node_type.properties:
-        known = (
-            choices(name, node_type.properties)
-            if node_type.properties
-            else "List `properties` in the manifest."
-        )
+        known = choices(name, node_type.properties) if node_type.properties else "List `properties` in the manifest."
         scanner.fail(f"{node_type.name} has no property {name!r}. {known}")
     kind = node_type.properties[name]
     if scanner.keyword("in"):
@@ -94,11 +90,7 @@ def _term(scanner: Scanner, node_type: NodeType, depth: int) -> Where:
         return _joined("or", [Where("=", (), name, value) for value in values])
     comparison = scanner.comparison()
     if comparison is None:
-        return (
-            Where("=", (), name)
-            if kind == "bool"
-            else scanner.fail(f"Compare {name} with = != < <= > or >=.")
-        )
+        return Where("=", (), name) if kind == "bool" else scanner.fail(f"Compare {name} with = != < <= > or >=.")
     if kind == "bool" and comparison not in ("=", "!="):
         scanner.fail(f"{name} is true or false: compare it with = or !=.")
     return Where(comparison, (), name, _value(scanner, name, kind))
