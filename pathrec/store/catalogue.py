@@ -1,0 +1,109 @@
+"""The catalogue: one node for each loaded data set, which says what it holds and at which version."""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.errors import InputError
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.store.connection import Connection, Run
+from pathrec.store.layout import RESERVED
+from pathrec.store.lease import Lease
+
+FORMAT = 1
+_NODE = f"(entry:{RESERVED}Dataset {{name: $name}})"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    version: str  # of the content
+    schema: Schema
+    sizes: Mapping[str, int]
+    edge_counts: Mapping[str, int]
+    # These two let a change be recorded without reading the rest of the data.
+    next_keys: Mapping[str, int]
+    level_counts: Mapping[str, list[int]]  # the edges at each of a relation's levels
+    # Of this one write. The same content, stored again, may number its nodes differently.
+    stamp: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Entry":
+        sizes = {name: graph.size(name) for name in graph.schema.node_types}
+        relations = graph.schema.relations
+        return cls(
+            graph.name,
+            graph.version,
+            graph.schema,
+            sizes,
+            {name: graph.edge_count(name) for name in relations},
+            sizes,
+            {name: _level_counts(kind, graph.edges(name).weight) for name, kind in relations.items()},
+        )
+
+    def dumps(self) -> str:
+        values = {part.name: getattr(self, part.name) for part in fields(self)}
+        return json.dumps({**values, "schema": self.schema.to_json(), "format": FORMAT})
+
+    @classmethod
+    def loads(cls, text: str) -> "Entry":
+        stored = json.loads(text)
+        if stored.pop("format") > FORMAT:
+            raise InputError(f"The data set {stored['name']!r} was stored by a newer pathrec. Upgrade pathrec.")
+        return cls(**{**stored, "schema": Schema.from_json(stored["schema"])})
+
+
+def names(connection: Connection) -> list[str]:
+    return [name for (name,) in connection.read(f"MATCH (entry:{RESERVED}Dataset) RETURN entry.name")]
+
+
+def find(connection: Connection, name: str, known: Entry | None = None) -> Entry | None:
+    """A data set's entry. While `known` is still current, that is returned and little is sent."""
+    ending = "RETURN entry.changing, CASE WHEN entry.stamp <> $stamp THEN entry.description END"
+    parameters: dict[str, Any] = {"name": name, "stamp": known.stamp if known else ""}
+    rows = connection.read(f"MATCH {_NODE} {ending}", **parameters)
+    if rows and rows[0][0]:
+        # Readers can see part of a commit while Neo4j applies it. Taking the entry's lock waits that out.
+        rows = connection.write(f"MATCH {_NODE} SET entry.wait = 1 REMOVE entry.wait {ending}", **parameters)
+    if not rows:
+        return None
+    return known if rows[0][1] is None else Entry.loads(rows[0][1])
+
+
+@contextmanager
+def changing(lease: Lease) -> Iterator[Run]:
+    """The one transaction in which readers' view of a data set changes."""
+    mark = f"MATCH {_NODE} SET entry.changing = $changing"
+    lease.write(mark, name=lease.name, changing=True)
+    with lease.connection.transaction() as run:
+        run(mark, name=lease.name, changing=True)
+        yield run
+        lease.check()
+    lease.write(mark, name=lease.name, changing=None)
+
+
+def record(run: Run, entry: Entry) -> None:
+    run(
+        f"MERGE {_NODE} SET entry.description = $description, entry.stamp = $stamp, entry.changing = true",
+        name=entry.name,
+        description=entry.dumps(),
+        stamp=entry.stamp,
+    )
+
+
+def remove(run: Run, name: str) -> None:
+    run(f"MATCH {_NODE} DETACH DELETE entry", name=name)
+
+
+def _level_counts(relation: Relation, weights: Array | None) -> list[int]:
+    if weights is None or not relation.levels:
+        return []
+    levels = relation.level_of(weights)
+    return [int(np.count_nonzero(levels == level)) for level in relation.levels]

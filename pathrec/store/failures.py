@@ -1,0 +1,55 @@
+"""The driver's errors, as ours."""
+
+from neo4j.exceptions import AuthError, Neo4jError
+
+from pathrec.errors import InputError, PathrecError, ServerError
+from pathrec.store.address import Address, SettingsError
+
+
+class TimeLimitError(ServerError):
+    """A query ran past the caller's time limit."""
+
+
+class DeadlockError(ServerError):
+    """Two writers waited for each other, and this one's transaction was undone."""
+
+
+def explain(error: Exception, address: Address, *, reached: bool) -> PathrecError:
+    """Our error for one of the driver's. `reached` says whether this server has answered before."""
+    server = f"Neo4j at {address.uri}"
+    if not isinstance(error, Neo4jError):
+        if reached:
+            return ServerError(f"Lost the connection to {server}. Check that it runs, and try again.")
+        reason = str(error).partition("\n")[0].rstrip(":.")
+        return SettingsError(
+            f"Cannot reach {server} ({reason}). Start it, correct NEO4J_URI (as in bolt://localhost:7687), "
+            "or unset that to use pathrec's own server."
+        )
+    code = error.code or ""
+    if "RateLimit" in code:
+        return SettingsError(
+            f"{server} has locked the account after wrong passwords. Check NEO4J_PASSWORD and wait a moment."
+        )
+    if isinstance(error, AuthError):
+        return SettingsError(
+            f"{server} refused the user name {address.username!r} or its password. "
+            "Check NEO4J_USERNAME and NEO4J_PASSWORD."
+        )
+    if "CredentialsExpired" in code:
+        return SettingsError(f"{server} wants a new password for {address.username!r}. Set it with cypher-shell.")
+    if "DatabaseNotFound" in code:
+        return SettingsError(f"{server} has no database {address.database!r}. Check NEO4J_DATABASE.")
+    if "Forbidden" in code or "ReadOnly" in code:
+        return SettingsError(f"{server} does not allow this: {error.message} Use an account that may.")
+    if "ConstraintValidationFailed" in code:
+        return InputError(f"A constraint in {server} refuses the data: {error.message} Rename that node type.")
+    if "TimedOut" in code:
+        return TimeLimitError("The query ran past its time limit. Try a shorter path, or the matrix engine.")
+    if "DeadlockDetected" in code:
+        return DeadlockError(f"Another writer in {server} was in the way. Try again.")
+    if "OutOfMemory" in code or "MemoryLimit" in code:
+        return ServerError(
+            f"{server} ran out of memory. Give it a larger heap; for pathrec's own server, "
+            "run `pathrec db stop` and set PATHREC_JAVA_OPTIONS=-Xmx8g."
+        )
+    return ServerError(f"{server} failed: {error.message}")

@@ -1,0 +1,88 @@
+"""The labels and properties under which a loaded data set is kept.
+
+A node has the manifest's label, for people, and `DATASET:Label`, which tells data sets apart. While a load
+writes it, and after a later load has replaced it, it has only the data set's draft label.
+"""
+
+import re
+from collections.abc import Iterable
+
+from pathrec.errors import InputError
+from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.store.binding import Binding, NodeBinding, RelationBinding
+from pathrec.store.quoting import quote
+
+RESERVED = "_Pathrec"
+DRAFT = f"{RESERVED}Draft:"
+# The node's number in its type. It equals the row at a load, and stays when later changes move the rows.
+KEY = "_ix"
+MAX_DATASET_NAME = 100
+
+
+def draft_label(dataset: str) -> str:
+    return DRAFT + dataset
+
+
+def feature_property(name: str) -> str:
+    """Holds little-endian float32 bytes, or a neighbour graph's (int32 key, float32 weight) pairs."""
+    return f"_feature:{name}"
+
+
+def events_property(stored: str) -> str:
+    """On an edge that merges several timed events: the list of their values of this property."""
+    return f"_events:{stored}"
+
+
+def edge_properties(relation: Relation) -> list[str]:
+    """Where the weight, the time and each column are stored, for those that the relation has."""
+    wanted = [relation.weight] if relation.weight else []
+    return _distinct([*wanted, *(["time"] if relation.timed else []), *relation.columns], taken=())
+
+
+def bind(dataset: str, schema: Schema) -> Binding:
+    nodes = {
+        name: NodeBinding(
+            f"{dataset}:{name}",
+            "id",
+            "name",
+            KEY,
+            dict(zip(kind.properties, _distinct(kind.properties, taken=("id", "name", KEY)), strict=True)),
+        )
+        for name, kind in schema.node_types.items()
+    }
+    relations = {}
+    for name, relation in schema.relations.items():
+        stored = iter(edge_properties(relation))
+        weight = next(stored) if relation.weight else None
+        relations[name] = RelationBinding(name, weight, next(stored) if relation.timed else None)
+    return Binding(nodes, relations)
+
+
+def check_dataset_name(name: str) -> None:
+    if not re.fullmatch(rf"[^:\x00-\x1f]{{1,{MAX_DATASET_NAME}}}", name) or name.startswith(RESERVED):
+        raise InputError(f"{name[:120]!r} cannot name a data set. Use 1 to {MAX_DATASET_NAME} characters and no colon.")
+
+
+def check_names(dataset: str, schema: Schema) -> None:
+    """Refuse names that Neo4j cannot hold, or that could be taken for another data set's."""
+    check_dataset_name(dataset)
+    for name, kind in schema.node_types.items():
+        if ":" in name or name.startswith(RESERVED):
+            raise InputError(f"Rename the node type {name!r}: it cannot hold a colon or start with {RESERVED}.")
+        for text in (name, f"{dataset}:{name}", *kind.properties, *map(feature_property, kind.features)):
+            quote(text)
+    for name, relation in schema.relations.items():
+        for text in (name, *map(events_property, edge_properties(relation))):
+            quote(text)
+
+
+def _distinct(names: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """The names, with underscores added to any that is one of ours or already used."""
+    used, found = set(taken), []
+    for name in names:
+        name = "_" + name if name.startswith(("_feature:", "_events:")) else name
+        while name in used:
+            name += "_"
+        used.add(name)
+        found.append(name)
+    return found

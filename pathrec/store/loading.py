@@ -1,0 +1,121 @@
+"""Replacing a data set in one step: write a draft that no reader sees, then swap the labels."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from pathrec._progress import track
+from pathrec._types import Array
+from pathrec.errors import InputError
+from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.store import catalogue
+from pathrec.store.binding import Binding
+from pathrec.store.catalogue import Entry
+from pathrec.store.connection import Connection, Run
+from pathrec.store.indexes import add_indexes, drop_indexes
+from pathrec.store.layout import bind, check_names, draft_label
+from pathrec.store.lease import Lease, leased
+from pathrec.store.letters import keeping_letters
+from pathrec.store.quoting import quote
+from pathrec.store.sweeping import sweep, sweep_leftovers
+from pathrec.store.values import node_values
+from pathrec.store.writing import create_edges, create_nodes, edge_batches, node_batches
+
+log = logging.getLogger(__name__)
+MAX_ID_LENGTH = 2_000  # an index key holds about 8,000 bytes
+
+
+def check_storable(graph: Graph) -> None:
+    """Refuse what Neo4j cannot hold. Needs no server."""
+    check_names(graph.name, graph.schema)
+    for node_type in graph.schema.node_types:
+        longest = max(graph.nodes(node_type).ids, key=len, default="")
+        if len(longest) > MAX_ID_LENGTH:
+            raise InputError(
+                f"The {node_type} id that starts {longest[:40]!r} has {len(longest):,} characters, and the "
+                f"limit is {MAX_ID_LENGTH:,}. Check that the manifest names the right column."
+            )
+
+
+def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[str]) -> Entry:
+    """Make the graph the data set of its name, unless it is that already."""
+    sweep_leftovers(connection)
+    with leased(connection, graph.name) as lease:
+        old = catalogue.find(connection, graph.name)
+        if old:
+            graph = replace(graph, schema=keeping_letters(graph.schema, old.schema, given_letters))
+        binding = bind(graph.name, graph.schema)
+        if old and old.version == graph.version and _is_intact(connection, graph, binding):
+            log.info("%r already holds exactly this data.", graph.name)
+            return old
+        sweep(lease)
+        add_indexes(connection, binding.nodes.values())
+        element_ids = _write_draft(lease, graph, binding)
+        entry = Entry.of(graph)
+        with catalogue.changing(lease) as run:
+            if old:
+                _retire(run, old)
+            for name, ids in element_ids.items():
+                run(
+                    "UNWIND $ids AS id MATCH (n) WHERE elementId(n) = id "
+                    f"REMOVE n:{quote(draft_label(graph.name))} SET n:{quote(name)}:{quote(binding.nodes[name].label)}",
+                    ids=ids.tolist(),
+                )
+            catalogue.record(run, entry)
+        sweep(lease)
+    return entry
+
+
+def drop(connection: Connection, name: str) -> None:
+    """The data set vanishes in one step, and is then deleted in batches."""
+    with leased(connection, name) as lease:
+        if entry := catalogue.find(connection, name):
+            with catalogue.changing(lease) as run:
+                _retire(run, entry)
+                catalogue.remove(run, name)
+        sweep(lease)
+        drop_indexes(connection, name)
+
+
+def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Array]:
+    element_ids = {}
+    total = sum(map(graph.size, binding.nodes)) + sum(map(graph.edge_count, binding.relations))
+    with track("Writing to Neo4j", total) as advance:
+        for name, nodes in binding.nodes.items():
+            keys, created = np.arange(graph.size(name)), []
+            for rows in node_batches(graph, name):
+                values = node_values(graph, name, nodes, keys, rows)
+                created += create_nodes(lease.write, [draft_label(graph.name)], values)
+                advance(len(keys[rows]))
+            element_ids[name] = np.array(created, object)
+        for name, relation in graph.schema.relations.items():
+            edges, ends = graph.edges(name), (element_ids[relation.source], element_ids[relation.target])
+            for which in edge_batches(np.arange(len(edges))):
+                create_edges(lease.write, relation, edges, which, ends)
+                advance(len(which))
+    return element_ids
+
+
+def _retire(run: Run, entry: Entry) -> None:
+    for name, nodes in bind(entry.name, entry.schema).nodes.items():
+        label = quote(nodes.label)
+        run(f"MATCH (n:{label}) REMOVE n:{label}:{quote(name)} SET n:{quote(draft_label(entry.name))}")
+
+
+def _is_intact(connection: Connection, graph: Graph, binding: Binding) -> bool:
+    """Whether counts and total weights are as loaded, so that loading again mends edits made with Cypher."""
+    for name, nodes in binding.nodes.items():
+        if connection.read(f"MATCH (n:{quote(nodes.label)}) RETURN count(n)") != [(graph.size(name),)]:
+            return False
+    for name, relation in graph.schema.relations.items():
+        stored, weights = binding.relations[name].weight, graph.edges(name).weight
+        [(count, total)] = connection.read(
+            f"MATCH (:{quote(binding.nodes[relation.source].label)})-[r:{quote(name)}]->() "
+            f"RETURN count(r), {f'sum(toFloatOrNull(r.{quote(stored)}))' if stored else 0}"
+        )
+        expected = 0 if weights is None else np.nansum(weights)
+        if count != graph.edge_count(name) or not np.isclose(total, expected, rtol=1e-10):
+            return False
+    return True

@@ -1,0 +1,147 @@
+"""Starting, finding and stopping the local server. Every command of one home shares it."""
+
+import json
+import logging
+import socket
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from pathrec._atomic import replacing
+from pathrec._progress import track
+from pathrec.errors import ServerError
+from pathrec.store.address import Address
+from pathrec.store.connection import Connection
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+_START_SECONDS = 600  # recovery after a kill in the middle of a large load takes minutes
+_STOP_SECONDS = 120
+_TRIES = 3
+
+
+class LocalServer:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.password_file = folder / "password"
+        self._state_file = folder / "server.json"
+
+    def running(self) -> Address | None:
+        """The server's address, if it is up. Starts nothing."""
+        state = self._state()
+        with suppress(psutil.Error, FileNotFoundError):
+            if "pid" in state and self._is_ours(psutil.Process(state["pid"])):
+                return self._address(state["port"])
+        return None
+
+    def start(self) -> Address:
+        """The server's address, once it answers."""
+        if address := self.running():
+            return address
+        with self._lock():
+            return self.running() or self._start()
+
+    def stop(self) -> None:
+        if self.folder.exists():
+            with self._lock():
+                self._stop()
+
+    def _start(self) -> Address:
+        from pathrec.store.local.launch import launch
+
+        if not self.password_file.exists() or "port" not in self._state():
+            self._stop()
+        for _ in range(_TRIES):
+            # A command that was killed while starting may have left a server that is coming up.
+            process = orphan = self._find()
+            port = self._state().get("port", 0)
+            if process is None:
+                port = _free_port(port)
+                self._record(port=port)
+                process = launch(self.folder, port)
+                log.info("Starting Neo4j. It stays up for later commands, until `pathrec db stop`.")
+            if self._await_answer(process, port):
+                self._record(port=port, pid=process.pid)
+                return self._address(port)
+            if orphan is None and _free_port(port) == port:
+                break  # only losing the port to another program is worth a new try
+        console = self.folder / "console.log"
+        lines = console.read_text(errors="replace").splitlines()
+        causes = [line for line in lines if "Caused by" in line or "ERROR" in line][-1:] or lines[:3]
+        raise ServerError(f"Neo4j did not start: {' '.join(causes)[:500]}\nSee {console}, or run `pathrec doctor`.")
+
+    def _await_answer(self, process: psutil.Process, port: int) -> bool:
+        deadline = time.monotonic() + _START_SECONDS
+        with track("Starting Neo4j"):
+            while self._is_ours(process):
+                if time.monotonic() > deadline:
+                    raise ServerError(f"Neo4j runs but does not answer. See {self.folder / 'console.log'}.")
+                # Whoever else holds the port must not be sent the password.
+                with suppress(ServerError, psutil.Error):
+                    if any(held.laddr.port == port for held in process.net_connections("tcp")):
+                        with closing(Connection(lambda: self._address(port))) as connection:
+                            connection.read("RETURN 1")
+                        return True
+                time.sleep(0.2)
+        return False
+
+    def _stop(self) -> None:
+        process = self._find()
+        if process is None:
+            return
+        self._record(port=self._state().get("port", 0))
+        deadline = time.monotonic() + _STOP_SECONDS
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            while self._is_ours(process):
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(0.05)
+
+    def _find(self) -> psutil.Process | None:
+        return next((process for process in psutil.process_iter() if self._is_ours(process)), None)
+
+    def _is_ours(self, process: psutil.Process) -> bool:
+        """Process ids are used again, so the server is known by its arguments."""
+        try:
+            return f"--home-dir={self.folder}" in process.cmdline()
+        except psutil.Error:
+            return False
+
+    def _address(self, port: int) -> Address:
+        return Address(f"bolt://127.0.0.1:{port}", "neo4j", self.password_file.read_text().strip(), "neo4j")
+
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return FileLock(self.folder / "server.lock")
+
+    def _state(self) -> dict[str, Any]:
+        try:
+            state = json.loads(self._state_file.read_text())
+        except (FileNotFoundError, ValueError):
+            return {}
+        if state["format"] > FORMAT:
+            raise ServerError(f"The database in {self.folder} was made by a newer pathrec. Upgrade pathrec.")
+        return state
+
+    def _record(self, **state: int) -> None:
+        with replacing(self._state_file) as draft:
+            draft.write_text(json.dumps({"format": FORMAT, **state}))
+
+
+def _free_port(preferred: int) -> int:
+    """The last port if it is still free, so that saved connections keep working; else any."""
+    try:
+        listener = socket.create_server(("127.0.0.1", preferred))
+    except OSError:
+        listener = socket.create_server(("127.0.0.1", 0))
+    with listener:
+        return listener.getsockname()[1]

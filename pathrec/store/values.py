@@ -1,0 +1,87 @@
+"""Nodes and edges as lists of Neo4j property values, and back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import Relation
+from pathrec.store.binding import NodeBinding
+from pathrec.store.layout import edge_properties, events_property, feature_property
+from pathrec.store.quoting import quote
+
+Columns = dict[str, list[Any]]
+NEIGHBOUR = np.dtype([("key", "<i4"), ("weight", "<f4")])
+
+
+def node_values(graph: Graph, node_type: str, binding: NodeBinding, keys: Array, rows: slice) -> Columns:
+    """The stored properties of some rows. `keys` has the key of every row."""
+    nodes = graph.nodes(node_type)
+    columns = {
+        binding.key: keys[rows].tolist(),
+        binding.id: nodes.ids[rows].tolist(),
+        "name": nodes.names[rows].tolist(),
+    }
+    for name, stored in binding.properties.items():
+        columns[stored] = graph.properties(node_type)[name].iloc[rows].to_numpy(object, na_value=None).tolist()
+    for name in graph.schema.node_types[node_type].features:
+        columns[feature_property(name)] = _packed(graph.feature(node_type, name)[rows], keys)
+    return columns
+
+
+def _packed(feature: Array | Sparse, keys: Array) -> list[bytes | None]:
+    # Bytes are written four times as fast as lists of floats, and take half the space.
+    if not sp.issparse(feature):
+        return [vector.astype("<f4").tobytes() if vector.any() else None for vector in feature]
+    graph: Sparse = feature
+    pairs = np.empty(graph.nnz, NEIGHBOUR)
+    pairs["key"], pairs["weight"] = keys[graph.indices], graph.data
+    return [row.tobytes() or None for row in np.split(pairs, graph.indptr[1:-1])]
+
+
+def edge_arrays(edges: Edges, relation: Relation) -> dict[str, Array]:
+    """The edges' values, by the property that stores them."""
+    held = [edges.weight] if relation.weight else []
+    held += [edges.time] if relation.timed else []
+    held += [edges.columns[name] for name in relation.columns]
+    return dict(zip(edge_properties(relation), held, strict=True))  # type: ignore[arg-type]
+
+
+def edges_of(source: Array, target: Array, values: Sequence[Any], relation: Relation) -> Edges:
+    """The reverse of `edge_arrays`, from the values in the same order."""
+    rest = iter(values)
+    return Edges(
+        np.asarray(source, np.int32),
+        np.asarray(target, np.int32),
+        np.asarray(next(rest), np.float64) if relation.weight else None,
+        np.asarray(next(rest), np.float64) if relation.timed else None,
+        {name: np.asarray(next(rest), object) for name in relation.columns},
+    )
+
+
+def edge_values(edges: Edges, relation: Relation, which: Array) -> Columns:
+    """The stored properties of the edges at some positions."""
+    columns = {
+        stored: np.where(pd.isna(values[which]), None, values[which]).tolist()  # type: ignore[call-overload]
+        for stored, values in edge_arrays(edges, relation).items()
+    }
+    if edges.events is not None:
+        keys = replace(edges, events=None).take(which).keys
+        spans = [np.searchsorted(edges.events.keys, keys, side).tolist() for side in ("left", "right")]
+        for stored, values in edge_arrays(edges.events, relation).items():
+            columns[events_property(stored)] = [
+                values[start:stop].tolist() if stop > start else None for start, stop in zip(*spans, strict=True)
+            ]
+    return columns
+
+
+def as_parameters(columns: Mapping[str, list[Any]]) -> tuple[str, dict[str, list[Any]]]:
+    """A Cypher map of row `i`'s properties, and the parameters that it reads."""
+    entries = ", ".join(f"{quote(name)}: $p{at}[i]" for at, name in enumerate(columns))
+    return f"{{{entries}}}", {f"p{at}": values for at, values in enumerate(columns.values())}

@@ -1,0 +1,62 @@
+"""One real Neo4j for the whole test session: a container where Docker runs, else pathrec's own server."""
+
+import os
+import secrets
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import pathrec
+from pathrec.store.address import Address
+from pathrec.store.connection import Connection
+from pathrec.store.local.server import LocalServer
+
+IMAGE = os.environ.get("PATHREC_TEST_IMAGE", "neo4j:5.26.30-community")
+# Tests ask many small questions, which Java's optimising compiler only slows down.
+SMALL_SERVER = {"PATHREC_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -Xmx768m", "PATHREC_PAGE_CACHE": "256m"}
+
+
+def docker_answers():
+    if not (os.environ.get("DOCKER_HOST") or Path("/var/run/docker.sock").exists()):
+        return False
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=5)) as client:
+            return client.ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def neo4j_address(tmp_path_factory):
+    if docker_answers():
+        from testcontainers.community.neo4j import Neo4jContainer
+
+        password = secrets.token_hex(16)
+        container = Neo4jContainer(IMAGE, password=password)
+        with container.with_env("NEO4J_dbms_usage__report_enabled", "false"):
+            yield Address(container.get_connection_url(), "neo4j", password, "neo4j")
+        return
+    server = LocalServer(tmp_path_factory.mktemp("neo4j"))
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in SMALL_SERVER.items():
+                patch.setenv(name, value)
+            address = server.start()
+        yield address
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def db(neo4j_address, home, monkeypatch):
+    """An empty database, which `cli` and child processes use too."""
+    monkeypatch.setenv("NEO4J_URI", neo4j_address.uri)
+    monkeypatch.setenv("NEO4J_USERNAME", neo4j_address.username)
+    monkeypatch.setenv("NEO4J_PASSWORD", neo4j_address.password)
+    with closing(Connection(lambda: neo4j_address)) as connection:
+        connection.write("MATCH (n) DETACH DELETE n")
+    with pathrec.connect() as database:
+        yield database
