@@ -1,0 +1,35 @@
+"""Working with files, with no database."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.api.dataset import Dataset
+from pathrec.loaders.build import read_graph
+
+
+def read(
+    source: str | PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    preset: str | None = None,
+    frames: Mapping[str, pd.DataFrame | str | PathLike[str]] | None = None,
+    skip_bad_rows: bool = False,
+    rejects: str | PathLike[str] | None = None,
+) -> Dataset:
+    """Read a data set into memory. Its `report` tells what was read, merged and rejected.
+
+    `source` is a manifest's path, a manifest as a dict or, with a `preset`, the data's folder.
+    `frames` supplies the rows of a file, node type or relation that the manifest names.
+    Bad rows raise `InputError`, unless `skip_bad_rows` sends them to the file `rejects`.
+    """
+    graph, report = read_graph(
+        source, name=name, preset=preset, frames=frames, skip_bad_rows=skip_bad_rows, rejects=rejects
+    )
+    engines = {"matrix": PathCounts(graph)}
+    dataset = Dataset(lambda: engines)
+    dataset.report = report
+    return dataset

@@ -1,0 +1,76 @@
+"""load and init."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pathrec.cli import output
+from pathrec.cli.shared import command, group
+from pathrec.errors import InputError
+
+if TYPE_CHECKING:
+    from pathrec.loaders.report import Report
+
+app = group()
+
+
+@command(app)
+def load(
+    source: Annotated[
+        Path | None, typer.Argument(metavar="MANIFEST", help="A manifest or, with --preset, a folder.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The data set's name, if not the manifest's.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The layout of a published data set, such as movielens.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to the data set, instead of replacing it.")] = False,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PART=FILE",
+            help="Read a relation or node type from this file. With --append, nothing else is read.",
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the files and load nothing.")] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Load the good rows, and write the others to a file.")
+    ] = False,
+    rejects: Annotated[Path | None, typer.Option(metavar="FILE", help="Where rejected rows go.")] = None,
+) -> None:
+    """Load the files that a manifest describes."""
+    if any("=" not in pair for pair in file or ()):
+        raise InputError("--file needs a relation or node type, and a file: --file RATED=new.csv")
+    options: dict[str, Any] = {
+        "name": name,
+        "preset": preset,
+        "frames": dict(pair.split("=", 1) for pair in file or ()),
+        "append": append,
+        "skip_bad_rows": skip_bad_rows,
+        "rejects": rejects,
+    }
+    if dry_run:
+        from pathrec.loaders.build import read_graph
+
+        report = read_graph(source, dry_run=True, **options)[1]
+        _show(report, f"Checked {report.dataset}; nothing was loaded.", *map(str, report.problems))
+        if report.bad_rows and not skip_bad_rows:
+            raise InputError(
+                f"A load would stop at {report.bad_rows:,} bad rows. Correct them, or add --skip-bad-rows."
+            )
+        return
+    from pathrec.api.database import connect
+
+    with connect() as db:
+        dataset = db.load(source, **options)
+        assert dataset.report is not None
+        _show(dataset.report, f"{'Appended to' if append else 'Loaded'} {dataset.name}.")
+
+
+def _show(report: "Report", *lines: str) -> None:
+    import pandas as pd
+
+    nodes = pd.DataFrame({"node type": list(report.nodes), "nodes": list(report.nodes.values())})
+    edges = pd.DataFrame({"relation": list(report.relations), "edges": list(report.relations.values())})
+    rows = "Rows: {read:,} read = {loaded:,} loaded + {merged:,} merged + {rejected:,} rejected."
+    output.show(report.to_json(), nodes, "", edges, "", rows.format(**report.rows), *lines)

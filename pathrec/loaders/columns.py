@@ -1,0 +1,82 @@
+"""Small tables that a user hands in with no manifest: pairs to score, split files, lists of ids."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array
+from pathrec.errors import InputError, choices
+from pathrec.loaders.sources import Source, read_table
+from pathrec.loaders.table import Layout, Table, positions
+from pathrec.loaders.times import times
+from pathrec.loaders.values import Place, numbers
+
+log = logging.getLogger(__name__)
+
+
+def read_columns(source: Source, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """These columns as text, indexed by line number. `attrs["file"]` names the source for messages.
+
+    Columns are found by header, in any letter case, or else by position. Absent optional ones are left out.
+    """
+    table = read_table(source, Layout(names=tuple(required), least_width=len(required)))
+    if table.broken:
+        raise InputError(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
+    found = _locate(table, required, optional)
+    frame = pd.DataFrame({name: table.cells[found[name]] for name in [*required, *optional] if name in found})
+    for name in required:
+        if (empty := frame[name] == "").any():
+            raise InputError(
+                f"{table.file}, {table.unit} {empty.idxmax()}: the {name} is empty. Fill it or remove the row."
+            )
+    frame.attrs.update(file=table.file, separator=table.separator)
+    return frame
+
+
+def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> dict[str, int]:
+    wanted, width = [*required, *optional], table.cells.shape[1]
+    if table.header is None or all(name.isdigit() for name in table.header):
+        if width < len(required):
+            raise InputError(f"{table.file} needs the columns {', '.join(required)}, but has only {width}.")
+        return dict(zip(wanted, range(width), strict=False))
+    found = {}
+    for name in wanted:
+        if spelling := next((s for s in (name, f"{name} id") if positions(table.header, s)), None):
+            found[name] = table.position(spelling)
+    for at, name in enumerate(required):
+        if name not in found:
+            if at >= width or at in found.values():
+                raise InputError(f"{table.file} has no column {name!r}. {choices(name, table.header)}")
+            log.warning(f"{table.file} has no column {name!r}, so {table.header[at]!r} is taken for it.")
+            found[name] = at
+    return found
+
+
+def parse_numbers(column: pd.Series | Iterable[str], place: str = "") -> Array:
+    """A column of `read_columns` as float64. `place` names it in messages; the default is its file."""
+    separator = getattr(column, "attrs", {}).get("separator")
+    return _parsed(column, place, lambda cells, where: numbers(cells, where, None, separator), "a number")
+
+
+def parse_times(column: pd.Series | Iterable[str], place: str = "") -> Array:
+    """Dates, times or Unix times, as seconds since 1970 in UTC."""
+    return _parsed(column, place, times, "a date such as 2024-01-31, nor a Unix time")
+
+
+def _parsed(
+    column: pd.Series | Iterable[str], place: str, parse: Callable[[pd.Series, Place], Array], kind: str
+) -> Array:
+    numbered = isinstance(column, pd.Series)
+    cells = (column if isinstance(column, pd.Series) else pd.Series(list(column))).astype("str").fillna("")
+    place = place or getattr(column, "attrs", {}).get("file", "The input")
+
+    def where(at: int) -> str:
+        return f"{place}, line {cells.index[at]}" if numbered else place
+
+    values = parse(cells, where)
+    if np.isnan(values).any():
+        at = int(np.isnan(values).argmax())
+        raise InputError(f"{where(at)}: {cells.iloc[at][:60]!r} is not {kind}. Correct or remove it.")
+    return values

@@ -1,0 +1,181 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import itertools
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import clevercsv
+import duckdb
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array
+from pathrec.errors import InputError
+from pathrec.loaders import limits
+from pathrec.loaders.table import Broken, Layout, Table, filled_width, find_header, holds
+from pathrec.loaders.text import long_line
+
+# The sniffer and the csv module take one character, so this one stands in for a longer separator.
+_STAND_IN = "\x1f"
+_SEPARATORS = ("::", "\t", ";", ",", "|")
+_CURES = {
+    "MISSING COLUMNS": "it has fewer than the table's {} fields (`skip` passes over titles)",
+    "TOO MANY COLUMNS": "it has more than the table's {} fields (text that holds the separator needs quotes)",
+    "UNQUOTED VALUE": 'a quote is not closed (set quote = "" if quotes are ordinary text here)',
+}
+
+
+def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
+    """Read UTF-8 text with Unix line ends."""
+    _line_starts(text, path)
+    stream = itertools.islice(io.BytesIO(text), layout.skip, layout.skip + limits.HEADER_SEARCH_ROWS)
+    head = [line[:100_000].decode(errors="ignore") for line in stream]
+    if not any(line.strip() for line in head):
+        raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
+    separator = layout.separator or _sniff(head, layout)
+    quote = layout.quote if layout.quote is not None else "" if separator == "::" else '"'
+    if separator == " ":
+        text = _single_spaced(text)
+        head = [_single_spaced(line.encode()).decode() for line in head]
+
+    rows, last_lines = _first_rows(head, separator, quote)
+    at = find_header(rows, layout, str(path))
+    if at is None:
+        header, skip = None, layout.skip
+        widths = Counter(len(row) for row in rows if any(row))
+        width = max(widths, key=lambda size: (widths[size], size), default=1)
+    else:
+        skip = layout.skip + last_lines[at]
+        width = max(filled_width(row[: len(rows[at])]) for row in rows[at:])
+        header = rows[at][:width]
+    if width > limits.COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, past the limit of {limits.COLUMNS:,}. Drop some.")
+
+    starts = np.r_[_line_starts(text, path), len(text)][skip:]
+    cells, broken = _parse(text, starts, skip, path, separator, quote, width)
+    if layout.quote is None and separator in "\t|" and any("quote is not" in bad.reason for bad in broken):
+        # Unless a spreadsheet wrote them, such files use no quoting, and their quotes are just text.
+        cells, broken = _parse(text, starts, skip, path, separator, "", width)
+    for bad in broken:
+        if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
+            raise InputError(f"{path}, line {bad.line}: {bad.reason}. Close it.")
+    return Table(str(path), cells, header, broken, separator).tidied()
+
+
+def _line_starts(text: bytes, path: Path) -> Array:
+    starts = np.r_[0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]
+    lengths = np.diff(starts, append=len(text))
+    if lengths.max() > limits.LINE_BYTES:
+        raise long_line(path, int(lengths.argmax()) + 1)
+    return starts
+
+
+def _sniff(head: list[str], layout: Layout) -> str:
+    lines = [line[:400].rstrip("\n") for line in head if line.strip()]
+    for at, line in enumerate(lines if layout.names else ()):
+        if holds(re.split(r"::|[\t;,|]", line), layout.names):
+            lines, witnesses = lines[at:], [line]
+            break
+    else:
+        witnesses = lines
+    candidates = [s for s in _SEPARATORS if 2 * sum(s in line for line in witnesses) >= len(witnesses)]
+    if not candidates:
+        return " " if layout.least_width > 1 else ","
+    marks = {_STAND_IN if separator == "::" else separator: separator for separator in candidates}
+    sample = "\n".join(lines[:30]).replace("::", _STAND_IN)
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(marks))
+    return marks.get((dialect and dialect.delimiter) or "", candidates[0])
+
+
+def _single_spaced(text: bytes) -> bytes:
+    """Aligned columns with one space between them. Quoted text keeps its spaces."""
+    if not any(gap in text for gap in (b"  ", b"\n ", b" \n")) and not text.startswith(b" "):
+        return text
+    return re.sub(rb'(?m)("[^"\n]*")|^ +| +$|( ) +', rb"\1\2", text)
+
+
+def _first_rows(head: list[str], separator: str, quote: str) -> tuple[list[list[str]], list[int]]:
+    """The cells of the first rows, and the line on which each ends."""
+    reader = csv.reader(
+        (line.replace(separator, _STAND_IN) for line in head),
+        delimiter=_STAND_IN,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
+    )
+    rows, last_lines = [], []
+    try:
+        for row in reader:
+            rows.append([cell.replace(_STAND_IN, separator).strip() for cell in row])
+            last_lines.append(reader.line_num)
+    except csv.Error:  # an unclosed quote ran on; parsing the whole file names its line
+        pass
+    return rows or [[]], last_lines
+
+
+def _parse(
+    text: bytes, starts: Array, skip: int, path: Path, separator: str, quote: str, width: int
+) -> tuple[pd.DataFrame, list[Broken]]:
+    """Cut up the lines that begin at `starts`, which follow `skip` others."""
+    with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, duckdb.connect() as engine:
+        body = Path(folder, "rows.csv")
+        body.write_bytes(memoryview(text)[starts[0] :])
+        try:
+            parsed = engine.sql(
+                "SELECT * FROM read_csv($file, auto_detect = false, header = false, compression = 'none',"
+                " delim = $separator, quote = $quote, escape = $quote, new_line = '\\n', columns = $columns,"
+                " max_line_size = $longest, buffer_size = $buffer, store_rejects = true, rejects_limit = $most)",
+                params={
+                    "file": str(body),
+                    "separator": separator,
+                    "quote": quote,
+                    "columns": {f"c{at}": "VARCHAR" for at in range(width)},
+                    "longest": limits.LINE_BYTES,
+                    "buffer": 4 * limits.LINE_BYTES,
+                    "most": limits.BROKEN_LINES,
+                },
+            ).to_arrow_table()
+            rejects = engine.execute(
+                "SELECT line_byte_position, error_type, csv_line FROM reject_errors ORDER BY 1"
+            ).fetchall()
+        except duckdb.Error as error:
+            raise InputError(
+                f"{path} is not a table separated by {separator!r} ({str(error).splitlines()[0]}) "
+                "Look for a quote that is not closed, or set `separator` and `quote`."
+            ) from None
+    cells = pd.DataFrame(
+        {at: pd.Series(column.fill_null(""), dtype="str") for at, column in enumerate(parsed.columns)},
+        copy=False,
+    )
+
+    # The parser passes over empty lines and numbers no rows, so count the lines that each row takes up.
+    lengths = np.diff(starts, append=len(text))
+    taken = np.frombuffer(text, np.uint8)[np.minimum(starts, len(text) - 1)] != ord("\n")
+    taken = (taken | (width == 1)) & (lengths > 0)
+    broken: dict[int, Broken] = {}
+    for position, kind, row in rejects:
+        offset = starts[0] + position - 1
+        at = int(np.searchsorted(starts, offset))
+        at += len(row) - len(row.lstrip("\n")) if text[offset : offset + 1] == b"\n" else 0
+        row = row.strip("\n")
+        taken[at : at + row.count("\n") + 1] = False
+        if row.replace(separator, "").strip():
+            reason = _CURES.get(kind, "it is too long or malformed").format(width)
+            broken.setdefault(at, Broken(skip + at + 1, reason, row))
+    if len(rejects) >= limits.BROKEN_LINES:
+        first = next(iter(broken.values()), Broken(skip + 1, "it is blank", ""))
+        raise InputError(
+            f"{path} has more than {limits.BROKEN_LINES:,} lines that do not fit the table. "
+            f"The first is line {first.line}: {first.reason}."
+        )
+    lines = np.flatnonzero(taken) + skip + 1
+    if len(lines) != len(cells):
+        breaks = "\n" if width == 1 else "\n+"
+        spans = 1 + sum(column.str.count(breaks).to_numpy() for _, column in cells.items())
+        lines = np.r_[lines, skip + len(starts)].take(np.cumsum(spans) - spans, mode="clip")
+    cells.index = pd.Index(lines)
+    return cells, list(broken.values())

@@ -1,0 +1,61 @@
+"""Handing each part of a manifest its tables, from files or from the caller's frames."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pathrec.errors import InputError, choices
+from pathrec.loaders.manifest import FileSpec, Manifest, RelationSpec
+from pathrec.loaders.sources import Source, find_files, read_table
+from pathrec.loaders.table import Layout, Table, holds
+
+
+class Inputs:
+    """A key of `frames` is a file's name as the manifest has it, or a node type or a relation.
+
+    The last two stand for the part's file, so other parts that read that file get the frame too.
+    """
+
+    def __init__(self, manifest: Manifest, folder: Path, frames: Mapping[str, Source]) -> None:
+        self._folder = folder
+        parts = [*manifest.nodes.items(), *((spec.type, spec) for spec in manifest.relations)]
+        keys = [*(name for name, _ in parts), *(file for _, spec in parts for file in spec.file)]
+        for key in frames:
+            if key not in keys:
+                raise InputError(f"The manifest has no file, node type or relation {key!r}. {choices(str(key), keys)}")
+        self._frames = dict(frames)
+        self._stand_ins = {spec.file: name for name, spec in parts if name in frames and spec.file}
+        self._uses = Counter(source for name, spec in parts for source in self.sources(name, spec))
+        self._kept: dict[str | Path, tuple[Layout, Table]] = {}
+
+    def is_given(self, name: str, spec: FileSpec) -> bool:
+        """Whether the caller supplied this part's rows."""
+        return any(isinstance(source, str) for source in self.sources(name, spec))
+
+    def sources(self, name: str, spec: FileSpec) -> list[str | Path]:
+        """Keys of `frames`, and patterns of files."""
+        if name in self._frames or spec.file in self._stand_ins:
+            return [name if name in self._frames else self._stand_ins[spec.file]]
+        if not spec.file and isinstance(spec, RelationSpec):
+            raise InputError(f"The relation {name} has no `file`. Name one, or pass a frame for it.")
+        return [file if file in self._frames else Path(file) for file in spec.file]
+
+    def tables(self, name: str, spec: FileSpec) -> list[Table]:
+        sources = self.sources(name, spec)
+        files = find_files([str(source) for source in sources if isinstance(source, Path)], self._folder)
+        shared = any(self._uses[source] > 1 for source in sources)
+        self._uses.subtract(sources)
+        keys = [source for source in sources if isinstance(source, str)]
+        return [self._table(source, spec.layout, shared) for source in [*files, *keys]]
+
+    def _table(self, source: str | Path, layout: Layout, shared: bool) -> Table:
+        """A file that several parts use is read once, and held only until the last of them."""
+        settings = replace(layout, names=(), least_width=min(layout.least_width, 2))
+        earlier, table = self._kept.pop(source, (None, None))
+        if table is None or earlier != settings or not holds(table.header or (), layout.names):
+            content = source if isinstance(source, Path) else self._frames[source]
+            table = read_table(content, layout, f"the frame {source!r}")
+        if shared:
+            self._kept[source] = settings, table
+        return table

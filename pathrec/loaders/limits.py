@@ -1,0 +1,14 @@
+"""How much input is accepted. Each limit is far above what real exports hold."""
+
+FILE_BYTES = 4 << 30  # after decompression
+LINE_BYTES = 4 << 20
+MANIFEST_BYTES = 1 << 20
+COLUMNS = 20_000
+BROKEN_LINES = 100_000  # with more, the file is not the table that it was taken for
+HEADER_SEARCH_ROWS = 100
+NAME_LENGTH = 100
+ID_BYTES = 2_000  # Neo4j cannot index much longer text
+
+
+def size_text(size: int) -> str:
+    return f"{size >> 30} GiB" if size >= 1 << 30 else f"{size >> 20} MiB"

@@ -1,0 +1,275 @@
+"""The manifest: which files hold a data set, and what their columns mean."""
+
+import codecs
+import re
+import tomllib
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
+
+from pathrec.errors import InputError, choices
+from pathrec.graph_schema.schema import MAX_LEVELS, PropertyType, RepeatRule
+from pathrec.loaders import limits, times
+from pathrec.loaders.features import FeatureSource
+from pathrec.loaders.table import Column, Layout
+from pathrec.loaders.text import read_text
+
+VERSION = 1
+
+
+def name_problem(name: object) -> str | None:
+    """Why this cannot be a label, a type or a property in Neo4j and in paths."""
+    if not isinstance(name, str) or not name.strip() or len(name) > limits.NAME_LENGTH:
+        return f"a name must be text of 1 to {limits.NAME_LENGTH} characters"
+    if any(c in "`\\" or unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        return f"the name {name!r} may not hold a backtick, a backslash or a control character"
+    return None
+
+
+def _name(value: Any) -> Any:
+    if problem := name_problem(value):
+        raise ValueError(problem)
+    return value
+
+
+def _column(value: Any) -> Any:
+    if (isinstance(value, str) and value) or (type(value) is int and 1 <= value <= limits.COLUMNS):
+        return value
+    raise ValueError("a column is a header in quotes, or a number from 1")
+
+
+def _several(value: Any) -> list[Any]:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if not values:
+        raise ValueError("the list is empty")
+    return values
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    values = [] if value == [] else _several(value)
+    if not all(isinstance(v, str | int | float) for v in values):
+        raise ValueError("give text or a number, or a list of them")
+    return tuple(str(v).lower() if isinstance(v, bool) else str(v) for v in values)
+
+
+def _files(value: Any) -> tuple[str, ...]:
+    if not all(isinstance(v, str | Path) and str(v) and "\0" not in str(v) for v in _several(value)):
+        raise ValueError("give a file's name in quotes, or a list of them (frames go in `frames=`)")
+    return tuple(map(str, _several(value)))
+
+
+def _bins(value: Any) -> int | tuple[float, ...]:
+    if type(value) is int and 2 <= value <= MAX_LEVELS:
+        return value
+    numeric = isinstance(value, list | tuple) and all(type(v) in (int, float) and abs(v) < 1e300 for v in value)
+    if numeric and 1 <= len(value) < MAX_LEVELS and list(value) == sorted(set(value)):
+        return tuple(map(float, value))
+    raise ValueError(f"give a number of bins or a list of rising edges, for 2 to {MAX_LEVELS} levels")
+
+
+def _encoding(value: Any) -> Any:
+    try:
+        "a".encode(codecs.lookup(value).name)
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(f'{value!r} is no known encoding; examples are "utf-8" and "cp1252"') from None
+    return value
+
+
+def _separator(value: Any) -> Any:
+    value = "\t" if value in ("\\t", "tab") else value
+    if not isinstance(value, str) or not re.fullmatch(r'[^"\r\n\0]+', value) or len(value.encode()) > 4:
+        raise ValueError('give 1 to 4 characters, such as ",", "\\t", "::" or " "')
+    return value
+
+
+def _time_format(value: Any) -> Any:
+    if not isinstance(value, str) or not (value in times.FORMATS or "%" in value):
+        raise ValueError(f'give a pattern such as "%d/%m/%Y", or a name. {choices(str(value), times.FORMATS)}')
+    return value
+
+
+def _interactions(value: Any) -> dict[str, float]:
+    given = value if isinstance(value, Mapping) else dict.fromkeys(map(_name, _several(value)), 1)
+    if not given or not all(type(c) in (int, float) and 0 < c < 1e300 for c in given.values()):
+        raise ValueError("name a relation, or give positive confidences: { BOUGHT = 1, VIEWED = 0.1 }")
+    return {_name(name): float(confidence) for name, confidence in given.items()}
+
+
+Name = Annotated[str, PlainValidator(_name)]
+OneColumn = Annotated[Column, PlainValidator(_column)]
+Columns = Annotated[tuple[Column, ...], PlainValidator(lambda value: tuple(map(_column, _several(value))))]
+Texts = Annotated[tuple[str, ...], PlainValidator(_texts)]
+Bins = Annotated[int | tuple[float, ...], PlainValidator(_bins)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError("this must be a table of keys and values")
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in keys:
+                raise ValueError(f"there is no key {key!r}. {choices(str(key), keys, most=30)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class FileSpec(_Section):
+    file: Annotated[tuple[str, ...], PlainValidator(_files)] = ()
+    separator: Annotated[str, PlainValidator(_separator)] | None = None
+    encoding: Annotated[str, PlainValidator(_encoding)] | None = None
+    header: bool | None = None
+    skip: int = Field(0, ge=0, lt=2**31)
+    quote: Literal['"', "'", ""] | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    where: dict[OneColumn, Texts] = {}
+    missing: Texts = ()
+
+    @property
+    def needed(self) -> list[Column]:
+        """The columns that the section reads."""
+        return list(self.conditions)
+
+    @property
+    def conditions(self) -> dict[Column, tuple[str, ...]]:
+        # TOML keys are always text, so `where = { 3 = "buy" }` arrives as "3".
+        return {int(c) if re.fullmatch("[1-9][0-9]{0,3}", str(c)) else c: values for c, values in self.where.items()}
+
+    @property
+    def layout(self) -> Layout:
+        names = tuple(sorted({column for column in self.needed if isinstance(column, str)}))
+        width = max([len(set(self.needed)), *(c for c in self.needed if isinstance(c, int))])
+        header = bool(names or self.header)
+        return Layout(names, width, header, self.skip, self.separator, self.encoding, self.quote, self.sheet)
+
+    @model_validator(mode="after")
+    def _header_fits(self) -> Any:
+        if self.header is False and self.layout.names:
+            raise ValueError(f"with header = false, name {self.layout.names[0]!r} by its number, from 1")
+        return self
+
+
+class Property(_Section):
+    type: PropertyType
+    column: OneColumn | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_alone(cls, given: Any) -> Any:
+        spellings = {"text": "str", "string": "str", "integer": "int", "boolean": "bool"}
+        return {"type": spellings.get(given, given)} if isinstance(given, str) else given
+
+
+class NodeSpec(FileSpec):
+    letter: Name | None = None
+    id: Columns = ()
+    name: OneColumn | None = None
+    properties: dict[Name, Property] = {}
+    features: dict[Name, FeatureSource] = {}
+
+    @property
+    def needed(self) -> list[Column]:
+        return [
+            *self.id,
+            *([self.name] if self.name else []),
+            *(kept.column or name for name, kept in self.properties.items()),
+            *(column for feature in self.features.values() for column in feature.columns),
+            *super().needed,
+        ]
+
+
+class End(_Section):
+    node: Name
+    column: Columns
+    split: str | None = Field(None, min_length=1)
+    bins: Bins | None = None
+    unlisted: Literal["error", "add", "skip"] = "error"
+
+    @model_validator(mode="after")
+    def _one_column(self) -> Any:
+        if len(self.column) > 1 and (self.split or self.bins):
+            raise ValueError("`split` and `bins` need a single column")
+        return self
+
+
+class RelationSpec(FileSpec):
+    type: Name
+    source: End = Field(alias="from")
+    target: End = Field(alias="to")
+    weight: OneColumn | None = None
+    bins: Bins | None = None
+    time: OneColumn | None = None
+    time_format: Annotated[str, PlainValidator(_time_format)] | None = None
+    symmetric: bool = False
+    feedback: Literal["rating", "implicit"] | None = None
+    repeats: RepeatRule = "latest"
+    columns: list[OneColumn] | None = None
+
+    @property
+    def needed(self) -> list[Column]:
+        values = [column for column in (self.weight, self.time) if column]
+        return [*self.source.column, *self.target.column, *values, *(self.columns or ()), *super().needed]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Any:
+        if self.symmetric and self.source.node != self.target.node:
+            raise ValueError("a symmetric relation must join a node type to itself")
+        if self.source.column == self.target.column and not self.target.bins and not self.target.split:
+            raise ValueError("`from` and `to` name the same column")
+        if self.weight is None and self.repeats != "count":
+            if self.bins or self.repeats != "latest" or self.feedback == "rating":
+                raise ValueError('bins, a sum, a mean or ratings need a `weight`, or repeats = "count"')
+        for column in [self.weight, *(self.columns or ())]:
+            if isinstance(column, str):
+                _name(column)
+        return self
+
+
+class Manifest(_Section):
+    version: int = Field(VERSION, ge=1)
+    name: Name | None = None
+    interactions: Annotated[dict[str, float], PlainValidator(_interactions)] = {}
+    nodes: dict[Name, NodeSpec] = {}
+    relations: list[RelationSpec] = []
+
+
+def parse_manifest(content: Mapping[str, Any], place: str = "The manifest") -> Manifest:
+    version = content.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(f"{place} has format version {version}, and this is {VERSION}. Upgrade pathrec.")
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        raise InputError("\n".join(f"{place}{_described(e)}" for e in error.errors()[:5])) from None
+
+
+def _described(error: Any) -> str:
+    steps = "".join(f" #{s + 1}" if isinstance(s, int) else f".{s}" for s in error["loc"] if s != "[key]")
+    message = error["msg"].removeprefix("Value error, ").replace("Field required", "this key is missing")
+    if error["loc"] == ("relations",):
+        message = "start each relation with [[relations]], in double brackets"
+    return f"{', ' if steps else ''}{steps[1:]}: {message.rstrip('.')}."
+
+
+def read_manifest(path: Path) -> Manifest:
+    if path.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".jsonl", ".dat"):
+        raise InputError(
+            f"{path} is not a manifest. Draft one with `pathrec init {path}`, or name a --preset for a folder."
+        )
+    text = read_text(path, limits.MANIFEST_BYTES)
+    try:
+        return parse_manifest(tomllib.loads(text), str(path))
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1].strip()[:100] if at else ""
+        cure = "Write paths with / and not \\." if "\\" in line else "Text needs straight quotes and plain spaces."
+        raise InputError(f"{path} is not valid TOML: {error}{f', in {line!r}' if at else ''}. {cure}") from None

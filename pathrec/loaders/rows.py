@@ -1,0 +1,163 @@
+"""The rows behind one node type or relation, across its files, and the account of those that go."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pathrec._types import Array
+from pathrec.errors import choices
+from pathrec.loaders import limits, values
+from pathrec.loaders.manifest import FileSpec
+from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
+from pathrec.loaders.table import LIST_MARK, Column, Table
+
+log = logging.getLogger(__name__)
+
+
+class Rows:
+    def __init__(self, part: str, tables: Sequence[Table], spec: FileSpec, report: Report) -> None:
+        self.spec, self.report, self.tally = spec, report, Tally(part)
+        report.parts.append(self.tally)
+        self.tables = [self._selected(table) for table in tables]
+        for table in tables:
+            self._reject_broken(table)
+            if not spec.layout.header and spec.header is None and table.header is None:
+                _warn_of_header(table, spec.needed)
+        self._count()
+
+    def _count(self) -> None:
+        self._starts = np.cumsum([0, *map(len, self.tables)])
+        self.good = np.ones(self._starts[-1], bool)
+
+    def _selected(self, table: Table) -> Table:
+        for column, wanted in self.spec.conditions.items():
+            matches = table[column].str.lower().isin([value.lower() for value in wanted]).to_numpy()
+            if len(table) and not matches.any():
+                seen = list(table[column].unique()[:1000])
+                log.warning(
+                    f"{table.file} has no row where {column} is {' or '.join(map(repr, wanted))}. "
+                    + choices("".join(wanted[:1]), seen)
+                )
+            self.tally.ignored += int((~matches).sum())
+            table = table.keeping(matches)
+        return table
+
+    def spread(self, column: Column, mark: str | None) -> bool:
+        """Give each entry of a list a row of its own, and say whether the column held lists."""
+        listed = False
+        for number, table in enumerate(self.tables):
+            at = table.position(column)
+            if mark or at in table.lists:
+                cells = table[column].str.replace(mark, LIST_MARK, regex=False) if mark else table[column]
+                entries = pc.split_pattern(pa.chunked_array(pa.array(cells.array)).combine_chunks(), LIST_MARK)
+                spread = table.cells.iloc[np.array(pc.list_parent_indices(entries))]
+                spread[at] = pd.array(pc.utf8_trim_whitespace(entries.flatten()), dtype="str")
+                self.tables[number], listed = replace(table, cells=spread), True
+        self._count()
+        return listed
+
+    def written(self, column: Column) -> pd.Series:
+        return pd.concat([table[column] for table in self.tables], ignore_index=True)
+
+    def text(self, column: Column) -> pd.Series:
+        """A column in which the manifest's placeholders are empty."""
+        cells = self.written(column)
+        return cells.mask(self.is_placeholder(column), "") if self.spec.missing else cells
+
+    def is_placeholder(self, column: Column) -> Array:
+        return self.written(column).isin(self.spec.missing).to_numpy()
+
+    def numbers(self, column: Column) -> Array:
+        return values.numbers(self.text(column), self.place, self.spec.decimal, self.tables[0].separator)
+
+    def ids(self, columns: Sequence[Column], optional: bool = False) -> pd.Series:
+        """Each row's id. Several columns are joined by "|". Rows without one go."""
+        parts = [self.text(column) for column in columns]
+        for column, cells in zip(columns, parts, strict=True):
+            empty = (cells == "").to_numpy()
+            if optional:
+                self.ignore(empty)
+            self.require(empty, column, "empty id", "")
+        ids = parts[0]
+        if len(parts) > 1:
+            escaped = [cells.str.replace(r"([|\\])", r"\\\1", regex=True) for cells in parts]
+            ids = sum(("|" + cells for cells in escaped[1:]), escaped[0])
+        too_long = np.array(pc.greater(pc.binary_length(pa.array(ids.array)), limits.ID_BYTES))
+        self.reject(too_long, "bad value", f"the id is longer than the limit of {limits.ID_BYTES:,} bytes")
+        return ids
+
+    def require(self, bad: Array, column: Column, kind: str, expected: str) -> None:
+        """Reject the rows whose cell is of no use. A placeholder in `missing` is leave to do so."""
+        if not (bad & self.good).any():
+            return
+        cells, label = self.written(column), f"column {column!r}"
+        self.reject(bad & self.is_placeholder(column), kind, f"{label} is marked as missing", agreed=True)
+        self.reject(bad & (cells == "").to_numpy(), kind, f"{label} is empty")
+        self.reject(bad, kind, f"in {label} is not {expected}", cells)
+
+    def ignore(self, rows: Array) -> None:
+        self.tally.ignored += int((rows & self.good).sum())
+        self.good &= ~rows
+
+    def reject(self, bad: Array, kind: str, message: str, cells: pd.Series | None = None, agreed: bool = False) -> None:
+        """Drop rows. The message follows the row's value in `cells`."""
+        found = np.flatnonzero(bad & self.good)
+        if not len(found):
+            return
+        self.good[found] = False
+        self._account(len(found), agreed)
+        self.note(found, kind, lambda at: message if cells is None else f"{cells[at][:60]!r} {message}", not agreed)
+        for table, start, end in zip(self.tables, self._starts, self._starts[1:], strict=False):
+            here = found[(start <= found) & (found < end)]
+            gone = table.cells.iloc[here - start]
+            text = sum(((table.separator or ",") + gone[at] for at in gone.columns[1:]), gone[0])
+            reason = message if cells is None else f"the value {message}"
+            self._keep_rejected(table, {"line": gone.index, "reason": reason, "row": text.array})
+
+    def _reject_broken(self, table: Table) -> None:
+        if table.broken:
+            self._account(len(table.broken), agreed=False)
+            self.report.problems += [
+                Problem(table.file, bad.line, "malformed", f"{bad.reason}: {bad.text[:60]!r}", True)
+                for bad in table.broken[:EXAMPLES]
+            ]
+            columns = zip(*table.broken, strict=True)
+            self._keep_rejected(table, dict(zip(("line", "reason", "row"), columns, strict=True)))
+
+    def _account(self, count: int, agreed: bool) -> None:
+        self.tally.read += count
+        self.tally.rejected += count
+        self.report.bad_rows += 0 if agreed else count
+
+    def _keep_rejected(self, table: Table, columns: dict[str, object]) -> None:
+        self.report._rejected.append(pd.DataFrame({"part": self.tally.part, "file": table.file, **columns}))
+
+    def note(self, rows: Array, kind: str, message: Callable[[int], str], blocks: bool = False) -> None:
+        for at in rows[:EXAMPLES]:
+            table, line = self._locate(at)
+            self.report.problems.append(Problem(table.file, line, kind, message(at), blocks, table.unit))
+
+    def _locate(self, at: int) -> tuple[Table, int]:
+        number = int(np.searchsorted(self._starts, at, side="right")) - 1
+        table = self.tables[number]
+        return table, int(table.cells.index[at - self._starts[number]])
+
+    def place(self, at: int) -> str:
+        table, line = self._locate(at)
+        return f"{table.file}, {table.unit} {line}"
+
+
+def _warn_of_header(table: Table, columns: Sequence[Column]) -> None:
+    for column in columns if len(table) > 2 else ():
+        digits = table[column].iloc[:100].str.isdigit()
+        if table[column].iloc[0] and not digits.iloc[0] and digits.iloc[1:].all():
+            log.warning(
+                f"{table.file} starts with {table[column].iloc[0][:60]!r} above numbers, which was read as data. "
+                "Set header = true if it is a header, or header = false if not."
+            )
+            return

@@ -1,0 +1,67 @@
+"""Finding the files that a manifest names, and reading each in its own format."""
+
+import glob
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from pathrec.errors import InputError
+from pathrec.loaders import structured
+from pathrec.loaders.table import Layout, Table
+from pathrec.loaders.text import decode, read_bytes
+
+Source = str | PathLike[str] | pd.DataFrame
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+
+
+def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:
+    """Each name, or the files that it matches as a pattern, in order. None is listed twice."""
+    files: list[Path] = []
+    for pattern in patterns:
+        path = folder / expanded(pattern)
+        if not glob.has_magic(pattern) or _exists(path):
+            files.append(path)
+            continue
+        matches = sorted(glob.glob(str(expanded(pattern)), root_dir=folder, recursive=True))  # noqa: PTH207
+        if not matches:
+            raise InputError(f"No file matches {path}. Patterns are relative to the manifest's folder.")
+        files += [folder / match for match in matches]
+    return list(dict.fromkeys(files))
+
+
+def expanded(path: str | PathLike[str]) -> Path:
+    return Path(path).expanduser() if Path(path).parts[:1] == ("~",) else Path(path)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:
+        return False
+
+
+def ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_table(source: Source, layout: Layout, label: str = "the frame") -> Table:
+    if isinstance(source, pd.DataFrame):
+        return structured.read_frame(source, label)
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
+    path = expanded(source)
+    content = read_bytes(path)
+    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or ending(path) == ".parquet"):
+        return structured.read_parquet(content, path)
+    if content.startswith(_WORKBOOKS):
+        return structured.read_workbook(content, path, layout)
+    content = decode(content, path, layout.encoding)
+    if ending(path) in JSON_ENDINGS:
+        return structured.read_json_lines(content, path)
+    from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
+
+    return read_delimited(content, path, layout)

@@ -1,0 +1,163 @@
+"""A table as it was read, with every cell still text, and the search for its header."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array
+from pathrec.errors import InputError, choices
+
+Column = str | int  # a header, or a number from 1
+Grid = Sequence[Sequence[str]]
+
+LIST_MARK = "\x1f"  # joins the entries of a cell that its format stores as a list
+
+_VALUE = re.compile(r"[-+$€£]?\d[\d\s.,:/+TZ-]*|\d+(\.\d+)?[eE][-+]?\d+")
+_HEADER_WORD = re.compile(
+    r"(user|item|customer|product|movie|friend|source|target|tag|genre|category)?(id|name)?"
+    r"|title|rating|score|rank|sku|from|to|time(stamp)?|date"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the caller knows of a file. The rest is sniffed."""
+
+    names: tuple[str, ...] = ()  # headers that it must have
+    least_width: int = 1
+    header: bool | None = None  # None: judge by the first rows
+    skip: int = 0
+    separator: str | None = None
+    encoding: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
+
+
+class Broken(NamedTuple):
+    """A line that could not be cut into the table's columns."""
+
+    line: int
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    cells: pd.DataFrame  # columns numbered from 0; the index is the line; an empty cell is ""
+    header: Sequence[str] | None
+    broken: Sequence[Broken] = ()
+    separator: str | None = None  # of a delimited file
+    lists: frozenset[int] = field(default_factory=frozenset)  # columns joined by LIST_MARK
+    unit: str = "line"  # what the index counts
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def labels(self) -> list[Column]:
+        """How a manifest would name each column."""
+        header = self.header or [""] * self.cells.shape[1]
+        counts = Counter(header)
+        return [name if name and counts[name] == 1 else at + 1 for at, name in enumerate(header)]
+
+    def position(self, column: Column) -> int:
+        width = self.cells.shape[1]
+        if isinstance(column, int):
+            if column > width:
+                raise InputError(
+                    f"{self.file} has no column {column}, only {width}. Check the number, or set `separator`."
+                )
+            return column - 1
+        found = positions(self.header or (), column)
+        if not found:
+            raise InputError(f"{self.file} has no column {column!r}. {choices(column, self.header or ())}")
+        if len(found) > 1:
+            raise InputError(
+                f"{self.file} has {len(found)} columns called {column!r}. Rename one, or name it by number."
+            )
+        return found[0]
+
+    def __getitem__(self, column: Column) -> pd.Series:
+        return self.cells[self.position(column)]
+
+    def keeping(self, rows: Array) -> "Table":
+        return replace(self, cells=self.cells.iloc[rows])
+
+    def tidied(self) -> "Table":
+        """Without spaces around cells, empty rows, and the headers that joined exports repeat."""
+        cells = pd.DataFrame({at: column.str.strip() for at, column in self.cells.items()}, copy=False)
+        junk = np.zeros(len(cells), bool)
+        for pattern in filter(None, ([""] * cells.shape[1], self.header)):
+            same = np.ones(len(cells), bool)
+            for at, text in enumerate(pattern):
+                if same.any():
+                    same &= (cells[at] == text).to_numpy(bool)
+            junk |= same
+        return replace(self, cells=cells[~junk] if junk.any() else cells)
+
+
+def header_key(name: str) -> str:
+    """What "userId", "USER_ID" and "User ID" have in common."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+
+
+def positions(header: Sequence[str], name: str) -> list[int]:
+    key = header_key(name)
+    exact = [at for at, cell in enumerate(header) if cell == name]
+    return exact or [at for at, cell in enumerate(header) if header_key(cell) == key]
+
+
+def holds(row: Sequence[str], names: Sequence[str]) -> bool:
+    return {header_key(name) for name in names} <= {header_key(cell) for cell in row}
+
+
+def filled_width(row: Sequence[str]) -> int:
+    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
+
+
+def find_header(rows: Grid, layout: Layout, file: str) -> int | None:
+    """Which of a file's first rows is its header, if any. Rows above it are titles."""
+    if layout.header is False:
+        return None
+    if layout.names:
+        found = next((at for at, row in enumerate(rows) if holds(row, layout.names)), None)
+        if found is not None:
+            return found
+        if layout.header:
+            nearest = max(rows, key=lambda row: (sum(holds(row, [n]) for n in layout.names), len(row) > 1))
+            absent = next(name for name in layout.names if not holds(nearest, [name]))
+            raise InputError(
+                f"{file} has no column {absent!r}. {choices(absent, [c[:40] for c in nearest if c])} "
+                "If the file has no header, name columns by number; if they run together, set `separator`."
+            )
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = Counter(count for count in reversed(filled) if count).most_common(1)
+    if not usual:
+        return None
+    # A header may leave one cell empty, as pandas does above its index.
+    least = max(usual[0][0] - 1, min(usual[0][0], 2))
+    near = [at for at, count in enumerate(filled) if count >= least]
+    first = near[0]
+    if len(near) > 1 and filled[first] < filled[near[1]] and _is_header(rows[near[1]], rows[near[1] + 1 :]):
+        first = near[1]
+    return first if layout.header or _is_header(rows[first], rows[first + 1 :]) else None
+
+
+def _is_header(row: Sequence[str], below: Grid) -> bool:
+    if any(_VALUE.fullmatch(cell) for cell in row):
+        return False
+    if any(cell and _HEADER_WORD.fullmatch(header_key(cell)) for cell in row):
+        return True
+    for at, cell in enumerate(row):
+        values = [other[at] for other in below if at < len(other) and other[at]]
+        numbered = sum(any(map(str.isdigit, value)) for value in values)
+        if cell and not any(map(str.isdigit, cell)) and len(row) > 1 and numbered > 0.9 * len(values):
+            return True
+    return False

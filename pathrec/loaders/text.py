@@ -1,0 +1,88 @@
+"""From a file to its text."""
+
+import gzip
+import io
+import logging
+import zlib
+from pathlib import Path
+
+import chardet
+
+from pathrec.errors import InputError
+from pathrec.loaders import limits
+
+log = logging.getLogger(__name__)
+
+# Left to choose among all encodings, the detector misreads Latin-1.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+def check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{path} holds more than the limit of {limits.size_text(limit)} for one such file. Split it.")
+
+
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+    """The content of a file, gzipped or not."""
+    try:
+        check_size(path, path.stat().st_size, limit)
+        with path.open("rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            content = io.BytesIO()
+            while chunk := stream.read(2 * limits.LINE_BYTES):
+                content.write(chunk)
+                check_size(path, content.tell(), limit)
+                if len(chunk) > limits.LINE_BYTES and _is_one_line(chunk, content):
+                    raise long_line(path, content.getvalue().count(b"\n") + 1)
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}. Check the name and the folder.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file ({error}). Copy or export it again.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if not content.tell():
+        raise InputError(f"{path} is empty. Export it again.")
+    return content.getvalue()
+
+
+def _is_one_line(chunk: bytes, content: io.BytesIO) -> bool:
+    with content.getbuffer() as view:
+        return b"\n" not in chunk and b"\r" not in chunk and view[:4] != b"PAR1"
+
+
+def long_line(path: Path, line: int) -> InputError:
+    return InputError(
+        f"{path}, line {line}, is longer than the limit of {limits.size_text(limits.LINE_BYTES)}. "
+        "A table has one row on each line."
+    )
+
+
+def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
+    """The same text as UTF-8, with Unix line ends and no byte-order mark."""
+    if encoding is None:
+        found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
+        encoding = found["encoding"]
+        if encoding is None:
+            raise InputError(f"{path} is binary, or text in a rare encoding. Save it as UTF-8 text.")
+        if encoding == "Windows-1252":
+            log.warning(
+                f"{path} is not UTF-8 and was read as Windows-1252. Other code pages look the same: "
+                'if names come out wrong, save it as UTF-8 or set, say, encoding = "cp1251".'
+            )
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path}, line {line}, is not {encoding} text. Save the file as UTF-8, or set its `encoding`."
+        ) from None
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (at := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, at) + 1
+        raise InputError(f"{path}, line {line}, holds a NUL byte, so it is binary or damaged. Save it as text.")
+    return text
+
+
+def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
+    return decode(read_bytes(path, limit), path).decode()
