@@ -37,7 +37,7 @@ class Counter(Protocol):
 class PathCounts:
     def __init__(self, graph: Graph, counter: Counter | None = None, folder: Path | None = None) -> None:
         self.graph = graph
-        self._counter = counter or MatrixCounter()
+        self.counter = counter or MatrixCounter()
         self._folder = folder
         self._memory = MemoryCache()
 
@@ -91,7 +91,7 @@ class PathCounts:
         return self._counted(chain, False, rows)
 
     def _counted(self, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
-        counter = self._counter if chain.steps else MatrixCounter()
+        counter = self.counter if chain.steps else MatrixCounter()
         matrix = counter.count(self.graph, chain, walk, rows)
         matrix.eliminate_zeros()
         matrix.sort_indices()

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # For this many rows or fewer, a plain product beats loading and preparing the block kernel.
 _FEW_ROWS = 4
+_SAMPLE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,12 @@ class Similarity:
         else:
             return block
         return np.divide(block, divisor, out=np.zeros_like(block), where=divisor > 0)
+
+    def estimated_entries(self, k: int | None = None) -> float:
+        """About how many scores `neighbours` would keep, from a sample of rows."""
+        sample = np.unique(np.linspace(0, self.shape[0] - 1, min(_SAMPLE, self.shape[0])).astype(np.intp))
+        filled = [np.count_nonzero(self.rows(sample[at : at + 1])) for at in range(len(sample))]
+        return float(np.minimum(filled, k or self.shape[1]).sum() / max(len(sample), 1) * self.shape[0])
 
     def neighbours(self, k: int | None, blocks: BlockMap | None = None, keep_self: bool = False) -> Sparse:
         """Each row's k highest positive scores, or all of them; on a square matrix, without the node itself."""

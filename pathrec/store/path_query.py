@@ -1,0 +1,89 @@
+"""One self-contained Cypher query that answers `similar`, normalisation included, for pasting into Neo4j Browser."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pathrec.graph_schema.path import Chain, Stop
+from pathrec.graph_schema.where import Where
+from pathrec.store.graph import StoredGraph
+from pathrec.store.path_walk import Walker, subquery, where
+from pathrec.store.quoting import quote
+
+
+def similar_query(
+    stored: StoredGraph, chains: Sequence[tuple[Chain, float]], row: int, measure: str, k: int, only: Where | None
+) -> str:
+    """`chains` are the paths, each with its share of the score."""
+    walker = Walker(stored, stored, inline=True)
+    source, target = chains[0][0].source, chains[0][0].target
+    lines = [walker.start("x", Stop(source), np.array([row]))]
+    if len(chains) == 1:
+        lines += _scores(walker, chains[0][0], measure)
+    else:
+        branches: list[str] = []
+        for chain, share in chains:
+            branches += [
+                *_scores(walker, chain, measure),
+                f"RETURN y, {walker.value(share)} * score AS part",
+                "UNION ALL",
+            ]
+        lines += [*subquery("x", branches[:-1]), "WITH x, y, sum(part) AS score"]
+    binding = stored.binding.nodes[target]
+    identity = f"toString(y.{quote(binding.id)})"
+    name = f"coalesce(toString(y.{quote(binding.name)}), {identity})" if binding.name else identity
+    tests = [*(["y <> x"] if source == target else []), "score > 0", *walker.tests("y", Stop(target, only))]
+    lines += [
+        f"WITH x, y, score{where(tests)}",
+        f"RETURN {identity} AS id, {name} AS name, score",
+        f"ORDER BY round(score, 12) DESC, id LIMIT {k}",
+    ]
+    return "\n".join(lines)
+
+
+def _scores(walker: Walker, chain: Chain, measure: str) -> list[str]:
+    """Clauses that give each node y its `score` with x."""
+    length = len(chain.steps)
+    # HeteSim's two walkers meet in the middle. On an odd path, both take the middle edge.
+    leaving = {"pcrw": range(length), "hetesim": range((length + 1) // 2)}.get(measure, ())
+    arriving = range(length // 2, length) if measure == "hetesim" else ()
+    path = walker.walk(chain, "x", leaving, arriving)
+    tests = walker.tests("x", chain.stops[0])
+    begin = [path.lines[0] + where(tests), *path.lines[1:]]
+    reach = subquery("x", [*begin, f"RETURN {path.end} AS y, sum(walks) AS between"])
+    if measure == "pathsim":
+        own = [_own_count(walker, chain, node) for node in "xy"]
+        # Under a condition such as i != j, a node may have no walk back to itself.
+        score = "CASE WHEN x_own + y_own > 0 THEN 2.0 * between / (x_own + y_own) ELSE 0.0 END"
+        return [*own[0], *reach, *own[1], f"WITH x, y, {score} AS score"]
+    if measure == "hetesim":
+        norms = _squared_norm(walker, chain, "x"), _squared_norm(walker, chain.reversed(), "y")
+        return [*norms[0], *reach, *norms[1], "WITH x, y, between / sqrt(x_own * y_own) AS score"]
+    return [*reach, "WITH x, y, between AS score"]
+
+
+def _own_count(walker: Walker, chain: Chain, node: str) -> list[str]:
+    """The walks from a node back to itself: pairs of half walks that meet."""
+    half = walker.walk(chain.part(0, len(chain.steps) // 2), node)
+    if not half.levels:
+        return subquery(node, [*half.lines, f"RETURN sum(1.0 * walks * walks) AS {node}_own"])
+    allowed = walker.value([list(levels) for levels in chain.allowed])
+    pairs = [
+        f"WITH {half.end}, collect({{levels: [{', '.join(half.levels)}], walks: walks}}) AS halves",
+        "UNWIND halves AS out UNWIND halves AS back",
+        f"WITH out, back WHERE out.levels + reverse(back.levels) IN {allowed}",
+        f"RETURN sum(1.0 * out.walks * back.walks) AS {node}_own",
+    ]
+    return subquery(node, [*half.lines, *pairs])
+
+
+def _squared_norm(walker: Walker, chain: Chain, node: str) -> list[str]:
+    length = len(chain.steps)
+    steps, odd = (length + 1) // 2, length % 2 == 1
+    part = chain.part(0, steps)
+    half = walker.walk(part, node, range(steps), keep_last_edge=odd)
+    keyed = {*chain.crossing(0, length // 2), *([steps - 1] if odd else [])}
+    places = [f"{node}{steps - 1 or ''}"] if odd else []
+    places += [half.end, *(level for at, level in zip(part.tied, half.levels, strict=True) if at in keyed)]
+    summed = f"WITH {', '.join(places)}, sum(walks) AS chance"
+    return subquery(node, [*half.lines, summed, f"RETURN sum(chance * chance) AS {node}_own"])
