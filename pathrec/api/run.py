@@ -1,0 +1,167 @@
+"""A trained model that answers in the user's own ids, with no database."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pathrec.algorithms.blocks import BlockMap, Threads
+from pathrec.errors import InputError
+from pathrec.jobs import catalogue, evaluating, explaining, recommending
+from pathrec.jobs.assessing import Evaluation, cutoffs
+from pathrec.jobs.explaining import Explanation
+from pathrec.jobs.histories import History, read_history
+from pathrec.jobs.opening import Trust, restore, warn_if_stale
+from pathrec.jobs.recommending import Ids, Unknown
+from pathrec.jobs.run_folder import Contents, read_run
+from pathrec.jobs.run_places import locate
+from pathrec.jobs.scorer import Scorer
+from pathrec.jobs.tables import TableSource, numbered, read_table
+from pathrec.models.base import Model
+
+__all__ = ["Evaluation", "Explanation", "Run", "describe_run", "list_runs", "open_run", "remove_runs"]
+
+
+class Run:
+    """Made by `Dataset.train` and `open_run`. It holds all that it needs, and may be shared between threads."""
+
+    def __init__(self, folder: Path, contents: Contents, scorer: Scorer) -> None:
+        self.folder = folder
+        self._contents, self._scorer = contents, scorer
+        self._blocks: BlockMap = Threads()
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def model(self) -> Model:
+        """The fitted model, with the settings that it chose."""
+        return self._scorer.model
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The job, settings, split, data version, library versions, results, curves, time and memory."""
+        return copy.deepcopy(self._contents.record)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """On the test rows; empty if there were none."""
+        return dict(self._contents.record["metrics"])
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        return pd.DataFrame(self._contents.record["curves"])
+
+    def predict(
+        self, pairs: TableSource | Iterable[tuple[object, object]], *, unknown: Unknown = "fallback"
+    ) -> pd.DataFrame:
+        """The score of each (user, item), in order. `pairs` may be a frame or a file with those columns."""
+        if not isinstance(pairs, str | os.PathLike | pd.DataFrame):
+            pairs = pd.DataFrame(list(pairs), columns=["user", "item"], dtype=object)
+        table = read_table(pairs, ["user", "item"])[["user", "item"]]
+        run = self._contents
+        users, items = numbered(run.users, table["user"])[0], numbered(run.items, table["item"])[0]
+        strange_user = ~self._scorer.knows(users)
+        keep = recommending.answered(
+            strange_user | (items >= len(run.items)),
+            np.where(strange_user, table["user"], table["item"]),
+            "pairs have an unknown id or a user who had no interactions in training",
+            unknown,
+        )
+        answers = self._scorer.predict(users[keep], items[keep])
+        columns = {name: values for name, values in answers._asdict().items() if values is not None}
+        return table[keep].reset_index(drop=True).assign(**columns)
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        *,
+        where: str | None = None,
+        include_seen: bool = False,
+        allow: Ids | None = None,
+        deny: Ids | None = None,
+        unknown: Unknown | None = None,
+        history: History | None = None,
+    ) -> pd.DataFrame:
+        """The best k items for some users (by default all), or for new users given their `history`.
+
+        `unknown` says what happens to users whom the model knows nothing of. By default an id that the data
+        lacks is an error, and a user without training interactions gets a marked fallback.
+        """
+        batches = self._recommend(users, k, where, include_seen, allow, deny, unknown, history)
+        return pd.concat(batches, ignore_index=True)
+
+    def recommend_batches(self, users: Ids | None = None, k: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
+        """`recommend`, a block of users at a time, in bounded memory."""
+        return self._recommend(users, k, **options)
+
+    def _recommend(
+        self,
+        users: Ids | None,
+        k: int,
+        where: str | None = None,
+        include_seen: bool = False,
+        allow: Ids | None = None,
+        deny: Ids | None = None,
+        unknown: Unknown | None = None,
+        history: History | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        run, scorer, k = self._contents, self._scorer, cutoffs([k])[0]
+        allowed = recommending.allowed_items(run, where, allow, deny)
+        if history is None:
+            return recommending.recommend(run, scorer, users, k, allowed, include_seen, unknown, self._blocks)
+        if users is not None:
+            raise InputError("Give either users or a history. A history names its users in a `user` column.")
+        ids, values, named = read_history(run, scorer, history)
+        return recommending.recommend_for(run, scorer, ids, values, named[:, :0] if include_seen else named, k, allowed)
+
+    def related(self, items: Ids, k: int = 10, *, by: str | None = None, where: str | None = None) -> pd.DataFrame:
+        """The k items that the model puts closest to each of these. `by` picks one view, such as a modality."""
+        allowed = recommending.allowed_items(self._contents, where, None, None)
+        return recommending.related(self._contents, self._scorer, items, cutoffs([k])[0], allowed, by)
+
+    def explain(self, user: object, item: object) -> Explanation:
+        return explaining.explain(self._contents, self._scorer, user, item)
+
+    def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:
+        """Learned numbers, such as each user's path weights: for these users or items, or for all."""
+        return explaining.learned_table(self._contents, self._scorer, table, ids)
+
+    def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
+        """The test results: as recorded, at other list lengths `k`, or on other `test` rows."""
+        return evaluating.evaluate_run(self._contents, self._scorer, k, test, self._blocks)
+
+    def __repr__(self) -> str:
+        record = self._contents.record
+        split = record["split"]["spec"]
+        return (
+            f"Run {self.name!r}: {record['model']} on {record['dataset']}, split {split}\n{evaluating.recorded(record)}"
+        )
+
+
+def open_run(run: str | os.PathLike[str], *, trust: Trust = ()) -> Run:
+    """Open a run by its name or its folder. `trust` names the outside classes that it may import."""
+    folder = locate(run)
+    contents = read_run(folder)
+    warn_if_stale(contents.record)
+    return Run(folder, contents, restore(contents, trust))
+
+
+def list_runs() -> pd.DataFrame:
+    """A row for each run, whose status is done, running, dead or unreadable."""
+    return catalogue.list_runs()
+
+
+def describe_run(run: str | os.PathLike[str]) -> dict[str, Any]:
+    """A run's record and status, without opening its model."""
+    return catalogue.describe(run)
+
+
+def remove_runs(*names: str) -> None:
+    catalogue.remove_runs(list(names))

@@ -1,0 +1,56 @@
+"""Options and displays that the commands around runs share."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pathrec.cli import output
+
+if TYPE_CHECKING:
+    from pathrec.api.run import Evaluation, Run
+
+Split = Annotated[
+    str | None,
+    typer.Option(
+        metavar="S",
+        help="random:0.2 (the default), per-user:0.2, last:N, time:DATE, kfold:1/5, cold-items:0.2, "
+        "cold-users:0.2, column:NAME, files:TRAIN,[VALID,]TEST or none.",
+    ),
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Fixes all that is random. The default is 0.")]
+MinRating = Annotated[float | None, typer.Option(metavar="R", help="Keep only the ratings of R and up.")]
+Core = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Keep only users and items with N interactions or more.")
+]
+Trust = Annotated[list[str] | None, typer.Option(metavar="MODULE:CLASS", help="Outside code that the run may import.")]
+Where = Annotated[
+    str | None, typer.Option(metavar="EXPR", help="Only items whose properties fit, such as 'year >= 2000'.")
+]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave, so that the API's defaults hold for the rest."""
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def opened(run: str, trust: list[str] | None) -> "Run":
+    from pathrec.api.run import open_run
+
+    return open_run(run, trust=trust or ())
+
+
+def results(evaluation: "Evaluation") -> list[Any]:
+    """The readable form of test results."""
+    if not evaluation.metrics:
+        return ["No rows were held out, so there are no test results."]
+    counts = "Tested on {rows:,} rows of {users:,} users; fallbacks: {fallbacks:,}.".format(**evaluation.tested)
+    return [counts, "", evaluation.table()]
+
+
+def show_evaluation(evaluation: "Evaluation") -> None:
+    import pandas as pd
+
+    slices = pd.DataFrame(evaluation.slices)
+    wide = slices.columns.str.match("precision|map|hit_rate")
+    output.show(asdict(evaluation), *results(evaluation), "", "By training interactions:", slices.loc[:, ~wide])

@@ -1,0 +1,63 @@
+"""Views of a graph in which held-out pairs leave no trace."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.graph import Graph
+
+
+def among(keys: Array, others: Array) -> Array:
+    """`np.isin` for pair keys, which is several times slower on a million of them."""
+    if not len(others):
+        return np.zeros(len(keys), bool)
+    others = np.sort(others)
+    return others[np.minimum(np.searchsorted(others, keys), len(others) - 1)] == keys
+
+
+def _showing(graph: Graph, visible: Mapping[str, Edges]) -> Graph:
+    # Untouched relations stay out of the view, so that their kept counts serve every split.
+    changed = {name: edges for name, edges in visible.items() if edges is not graph.edges(name)}
+    return graph.showing(changed) if changed else graph
+
+
+def _where(edges: Edges, keep: Array) -> Edges:
+    return edges if keep.all() else edges.take(keep)
+
+
+def _parallel(graph: Graph, held: Edges) -> dict[str, Edges]:
+    """The other relations between users and items, in either direction, without the held-out pairs."""
+    main = graph.schema.main
+    visible = {}
+    for name, relation in graph.schema.relations.items():
+        forwards = (relation.source, relation.target) == (main.source, main.target)
+        backwards = (relation.target, relation.source) == (main.source, main.target)
+        if name != main.name and (forwards or backwards):
+            keys = [held.keys] * forwards + [pair_keys(held.target, held.source)] * backwards
+            edges = graph.edges(name)
+            visible[name] = _where(edges, ~among(edges.keys, np.concatenate(keys)))
+    return visible
+
+
+def keeping(graph: Graph, keep: Array, held: Edges) -> Graph:
+    """Only the marked edges of the evaluated relation, and the `held` pairs in no other."""
+    main = graph.schema.main.name
+    return _showing(graph, {**_parallel(graph, held), main: _where(graph.edges(main), keep)})
+
+
+def among_nodes(graph: Graph, users: Array, items: Array) -> Graph:
+    """Only the interactions, of every kind, between the marked users and items."""
+    kinds = {name: graph.edges(name) for name in graph.schema.interactions}
+    return _showing(graph, {name: _where(e, users[e.source] & items[e.target]) for name, e in kinds.items()})
+
+
+def before(graph: Graph, cut: float, held: Edges) -> Graph:
+    """Every timed relation as it stood before a time. An untimed one cannot tell, and loses the `held` pairs."""
+    timed = {
+        name: graph.edges(name).before(cut, relation.repeats)
+        for name, relation in graph.schema.relations.items()
+        if relation.timed
+    }
+    return _showing(graph, {**_parallel(graph, held), **timed})

@@ -1,0 +1,74 @@
+"""Each user's best items, from a scoring function, in blocks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.errors import TrainingError
+
+Shared = TypeVar("Shared")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+ScoreFunction = Callable[[Array], Array]
+
+NO_ITEM = -1
+
+
+def top_k(block: Array, k: int, left_out: Sparse, allowed: Array, salts: Array | None = None) -> tuple[Array, Array]:
+    """The columns and scores of each row's k best; a short list ends in NO_ITEM. A score of -inf is no candidate."""
+    # Imported here: numba is slow to load, and ratings are evaluated without it.
+    from pathrec.evaluation._top_k import best_columns
+
+    block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
+    if block.shape != (left_out.shape[0], len(allowed)):
+        raise TrainingError(
+            f"The model gave scores of shape {block.shape} for {left_out.shape[0]} users and {len(allowed)} items."
+        )
+    shape = (len(block), max(1, min(k, len(allowed))))
+    items, scores = np.full(shape, NO_ITEM, np.int32), np.full(shape, -np.inf, block.dtype)
+    indptr, indices = (np.asarray(part, np.int64) for part in (left_out.indptr, left_out.indices))
+    salts = np.zeros(0, np.int64) if salts is None else salts.astype(np.int64)
+    if not best_columns(block, indptr, indices, allowed, salts, items, scores):
+        raise not_finite()
+    return items, scores
+
+
+def not_finite() -> TrainingError:
+    return TrainingError(
+        "The model gave scores that are NaN or infinite. Try a lower learning rate or a stronger penalty."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    scores: ScoreFunction
+    left_out: Sparse  # a row for every user
+    allowed: Array  # a mask of items
+    k: int
+    # Evaluation draws lots between equal scores anew for each user, so that no order of items is favoured.
+    shuffle_ties: bool = False
+
+    def blocks(self, users: Array) -> list[Array]:
+        return [users[block] for block in row_blocks(len(users), 4 * len(self.allowed), most=256)]
+
+
+def rank_block(ranker: Ranker, users: Array) -> tuple[Array, Array]:
+    salts = users if ranker.shuffle_ties else None
+    block = ranker.scores(users) if len(users) else np.zeros((0, len(ranker.allowed)))
+    return top_k(block, ranker.k, ranker.left_out[users], ranker.allowed, salts)
+
+
+def spread(
+    runner: BlockMap, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
+) -> Iterator[Result]:
+    """`runner.map`, without its overhead for one block, and without BLAS threads that fight its own."""
+    if len(blocks) == 1:
+        yield work(shared, blocks[0])
+        return
+    with threadpool_limits(1, user_api="blas"):
+        yield from runner.map(work, shared, blocks)

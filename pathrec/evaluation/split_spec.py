@@ -1,0 +1,78 @@
+"""The text that names a split, such as `random:0.2`."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pathrec.errors import InputError, choices
+
+DEFAULT_SPLIT = "random:0.2"
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    kind: str
+    value: Any = None
+
+
+def _checked(value: Any, fine: bool) -> Any:
+    if not fine:
+        raise ValueError
+    return value
+
+
+def _share(text: str) -> float:
+    share = float(text or 0.2)
+    return _checked(share, 0 < share < 1)
+
+
+def _count(text: str) -> int:
+    count = int(text or 1)
+    return _checked(count, 0 < count < 2**31)
+
+
+def _moment(text: str) -> float:
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        # 2015 and 20150101 read as dates, but would be taken for moments in 1970.
+        return _checked(float(text), math.isfinite(float(text)) and not re.fullmatch(r"(19|20)\d{6}", text))
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _fold(text: str) -> tuple[int, int]:
+    fold, folds = map(int, text.split("/"))
+    return _checked((fold, folds), 1 <= fold <= folds and 2 <= folds < 2**31)
+
+
+def _files(text: str) -> list[str]:
+    files = [file.strip() for file in text.split(",")]
+    return _checked(files, len(files) in (2, 3) and all(files))
+
+
+_SHARE = "SHARE, where the held-out share is between 0 and 1, such as 0.2"
+_KINDS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "random": (_share, f"random:{_SHARE}"),
+    "per-user": (_share, f"per-user:{_SHARE}"),
+    "last": (_count, "last:N, where N is 1 or more"),
+    "time": (_moment, "time:DATE, such as time:2015-01-31 or time:2015-01-31T12:00, or seconds since 1970"),
+    "kfold": (_fold, "kfold:FOLD/FOLDS, such as kfold:1/5 for the first of five folds"),
+    "cold-items": (_share, f"cold-items:{_SHARE}"),
+    "cold-users": (_share, f"cold-users:{_SHARE}"),
+    "column": (lambda text: _checked(text, bool(text)), "column:NAME"),
+    "files": (_files, "files:TRAIN,TEST or files:TRAIN,VALID,TEST"),
+    "none": (lambda text: _checked(None, not text), "none"),
+}
+
+
+def parse_split(text: str) -> SplitSpec:
+    kind, _, argument = (piece.strip() for piece in text.partition(":"))
+    if kind not in _KINDS:
+        raise InputError(f"There is no split {kind!r}. {choices(kind, _KINDS)}")
+    read, form = _KINDS[kind]
+    try:
+        return SplitSpec(kind, read(argument))
+    except ValueError:
+        raise InputError(f"The split {text!r} cannot be used. Write {form}.") from None

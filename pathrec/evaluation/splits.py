@@ -1,0 +1,193 @@
+"""Dividing a graph into what training may see, validation rows and test rows."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array
+from pathrec.errors import InputError, choices
+from pathrec.evaluation import hiding, holding_out
+from pathrec.evaluation.filters import Filter
+from pathrec.evaluation.holding_out import Lots
+from pathrec.evaluation.split_spec import SplitSpec
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Graph
+
+log = logging.getLogger(__name__)
+
+VALIDATION_SHARE = 0.1
+# Fewer rows than this would choose settings by chance.
+MIN_VALIDATION_ROWS = 10
+_PART_OF = {
+    **dict.fromkeys(["train", "training"], 0),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], 1),
+    **dict.fromkeys(["test", "testing"], 2),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The user's own train, (validation) and test pairs. Ids that the graph lacks follow its own."""
+
+    edges: Sequence[Edges]
+    user_ids: Array
+    item_ids: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    graph: Graph  # all that training may see
+    inner: Graph  # the same without the validation rows
+    validation: Edges
+    included: bool  # whether `graph` holds the validation rows
+    test: Edges  # its rows index the ids below, and so may lie past the graph's last
+    user_ids: Array
+    item_ids: Array
+    candidates: Array  # a mask of the items to rank: all but those outside the core
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        train = self.inner.edge_count(self.graph.schema.main.name)
+        return {"train": train, "valid": len(self.validation), "test": len(self.test)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two splits with the same training pairs and test rows, in whatever data set."""
+        lots = Lots.draw(self.user_ids, self.item_ids, 0)
+        train, test = lots.pairs(self.graph.edges(self.graph.schema.main.name)), lots.pairs(self.test)
+        values = 0 if self.test.weight is None else (test * pd.util.hash_array(self.test.weight)).sum()
+        sums = [len(train), int(train.sum()), len(test), int(test.sum()), int(values)]
+        return hashlib.sha256(json.dumps(sums).encode()).hexdigest()[:16]
+
+
+def split_graph(
+    graph: Graph,
+    spec: SplitSpec,
+    seed: int = 0,
+    min_rating: float | None = None,
+    core: int | None = None,
+    parts: Parts | None = None,
+) -> Split:
+    """`parts` holds the rows of a `files` split."""
+    main = graph.schema.main
+    if spec.kind in ("last", "time") and not main.timed:
+        raise InputError(
+            f"A {spec.kind} split needs times, and {main.name} has none. "
+            'Name its time column in the manifest (time = "..."), or use another split.'
+        )
+    admitted = Filter.fit(graph, min_rating, core)
+    user_ids, item_ids = graph.nodes(main.source).ids, graph.nodes(main.target).ids
+    lots = Lots.draw(user_ids, item_ids, seed)
+    named = None
+    if parts is not None:
+        user_ids, item_ids = parts.user_ids, parts.item_ids
+    if spec.kind in ("files", "column"):
+        given = parts.edges if parts else _by_column(graph, spec.value)
+        visible, named, test = _given(graph, given, admitted)
+    elif spec.kind == "time":
+        # The threshold comes last here, or a pair's later rating would decide whether its earlier one counts.
+        visible, test = _hold_out(graph, spec, lots)
+        visible, test = admitted.applied(visible), test.take(admitted.admits(test))
+    else:
+        visible, test = _hold_out(admitted.applied(graph), spec, lots)
+    for part, rows in [("training", visible.edges(main.name)), ("test", test)]:
+        if not len(rows) and spec.kind != "none":
+            raise InputError(f"The {spec.kind} split leaves no {part} rows. {_advice(graph, spec)}")
+    if named is not None and len(named):
+        return Split(visible, visible, named, False, test, user_ids, item_ids, admitted.items)
+    inner, validation = _hold_out(visible, _for_validation(visible, spec), lots.again())
+    if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
+        inner, validation = visible, validation.take(np.arange(0))
+    return Split(visible, inner, validation, True, test, user_ids, item_ids, admitted.items)
+
+
+def _advice(graph: Graph, spec: SplitSpec) -> str:
+    edges = graph.edges(graph.schema.main.name).unmerged()
+    if spec.kind != "time" or edges.time is None:
+        return f"{graph.name} has {len(edges):,} interactions. Check the split, or use --split none."
+    first, last = (np.datetime64(int(end(edges.time)), "s") for end in (np.nanmin, np.nanmax))
+    return f"Choose a time between {first} and {last}."
+
+
+def _for_validation(graph: Graph, spec: SplitSpec) -> SplitSpec:
+    """Validation rows are held out the way that the test rows were, so that choices carry over."""
+    if spec.kind == "time":
+        times = graph.edges(graph.schema.main.name).time
+        assert times is not None
+        return SplitSpec("time", float(np.nanquantile(times, 1 - VALIDATION_SHARE)))
+    if spec.kind == "last":
+        return spec
+    return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE)
+
+
+def _hold_out(graph: Graph, spec: SplitSpec, lots: Lots) -> tuple[Graph, Edges]:
+    main = graph.schema.main
+    edges = graph.edges(main.name)
+    users, items = np.ones(len(lots.users), bool), np.ones(len(lots.items), bool)
+    match spec.kind:
+        case "none":
+            return graph, edges.take(np.arange(0))
+        case "time":
+            events = edges.unmerged()
+            later = events.take(events.time >= spec.value).merged(main.repeats)
+            return hiding.before(graph, spec.value, later), later
+        case "random":
+            held = holding_out.at_random(edges, lots, spec.value)
+        case "kfold":
+            held = holding_out.in_fold(edges, lots, *spec.value)
+        case "per-user":
+            held = holding_out.per_user(edges, lots, spec.value)
+        case "last":
+            held = holding_out.latest(edges, lots, spec.value)
+        case "cold-users":
+            users = ~holding_out.cold_nodes(edges.source, lots.users, spec.value)
+            held = ~users[edges.source]
+        case _:
+            items = ~holding_out.cold_nodes(edges.target, lots.items, spec.value)
+            held = ~items[edges.target]
+    rows = edges.take(held)
+    visible = hiding.keeping(graph, ~held, rows)
+    return hiding.among_nodes(visible, users, items) if spec.kind.startswith("cold") else visible, rows
+
+
+def _by_column(graph: Graph, column: str) -> list[Edges]:
+    main = graph.schema.main
+    edges = graph.edges(main.name)
+    if column not in edges.columns:
+        raise InputError(
+            f"{main.name} keeps no column {column!r}. List it under the relation's `columns` in the manifest, "
+            f"and load again. {choices(column, edges.columns)}"
+        )
+    codes, labels = pd.factorize(edges.columns[column], use_na_sentinel=False)
+    numbers = [_PART_OF.get(str(label).strip().lower(), -1) for label in labels]
+    if -1 in numbers:
+        raise InputError(
+            f"The column {column!r} of {main.name} holds {labels[numbers.index(-1)]!r}. "
+            "Each row must say train, valid or test."
+        )
+    return [edges.take(np.array(numbers)[codes] == number) for number in range(3)]
+
+
+def _given(graph: Graph, parts: Sequence[Edges], admitted: Filter) -> tuple[Graph, Edges | None, Edges]:
+    """The visible graph, the validation rows if they are named, and the test rows."""
+    main = graph.schema.main
+    train, *named, test = parts
+    graph = admitted.applied(graph)
+    keys = graph.edges(main.name).keys
+    listed = hiding.among(keys, train.keys)
+    held = Edges(*(np.concatenate(ends) for ends in zip(*((p.source, p.target) for p in parts[1:]), strict=True)))
+    twice = listed & hiding.among(keys, held.keys)
+    if twice.any():
+        log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")
+    visible = hiding.keeping(graph, listed & ~twice, held)
+    validation = None
+    for rows in named:
+        known = (rows.source < len(admitted.users)) & (rows.target < len(admitted.items))
+        validation = rows.take(known & admitted.admits(rows) & ~hiding.among(rows.keys, test.keys))
+    return visible, validation, replace(test, events=None).take(admitted.admits(test))

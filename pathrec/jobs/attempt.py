@@ -1,0 +1,153 @@
+"""A run while it is trained: its claim on the name, and its checkpoint."""
+
+import itertools
+import json
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from pathrec._atomic import replacing
+from pathrec.errors import InputError, TrainingError
+from pathrec.jobs.formats import check_format, read_state, write_state
+from pathrec.jobs.job import Job
+from pathrec.jobs.run_places import clear_work, present, run_folder, run_names, work_folder
+from pathrec.models.training import Checkpoints, State
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+CHECKPOINT = "checkpoint.npz"
+CHECKPOINT_SECONDS = 5.0
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _lock(name: str) -> FileLock:
+    # The system releases it however the process ends, which a stored process id could not promise.
+    work = work_folder(run_folder(name))
+    work.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(work.parent / f".{name}.lock")
+
+
+@contextmanager
+def holding(name: str, wait: float = 1) -> Iterator[None]:
+    try:
+        held = _lock(name).acquire(timeout=wait)
+    except Timeout:
+        raise InputError(f"The run {name!r} is being trained. Wait for it, stop it, or choose another name.") from None
+    with held:
+        yield
+
+
+def is_live(name: str) -> bool:
+    try:
+        with holding(name, wait=0):
+            return False
+    except InputError:
+        return True
+
+
+def read_attempt(name: str) -> dict[str, Any] | None:
+    """What an unfinished run set out to do."""
+    try:
+        attempt = json.loads((work_folder(run_folder(name)) / "attempt.json").read_text())
+    except FileNotFoundError:
+        return None
+    check_format(attempt["format"], FORMAT, f"The unfinished run {name!r}")
+    return attempt
+
+
+@dataclass(eq=False)
+class SavedProgress(Checkpoints):
+    """One file holds the model's checkpoint and the job's own progress, so that the two always agree."""
+
+    file: Path
+    job: dict[str, Any] = field(default_factory=lambda: {"curves": []})
+    model: State | None = None
+    _due: float = field(default_factory=lambda: time.monotonic() + CHECKPOINT_SECONDS)
+
+    def latest(self) -> State | None:
+        return self.model
+
+    def offer(self, state: Callable[[], State | None], now: bool = False) -> None:
+        started = time.monotonic()
+        if now or started >= self._due:
+            with replacing(self.file) as draft:
+                write_state(draft, {"job": self.job, "model": state()})
+            # Saving takes at most a thirtieth of the time, however large the model.
+            self._due = time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - started))
+
+    def finish_stage(self, **results: Any) -> None:
+        self.job, self.model = {**self.job, **results}, None
+        self.offer(lambda: None, now=True)
+
+
+def choose_name(job: Job, resume: bool) -> str:
+    if job.run is not None:
+        return job.run
+    for name in run_names() if resume else []:
+        attempt = read_attempt(name)
+        if attempt and not job.differences(Job(**attempt["job"])) and not is_live(name):
+            return name
+    stem = re.sub(r"\W+", "-", f"{job.dataset[:24]}-{job.model.rpartition(':')[2][:20]}").strip("-")
+    for name in (f"{stem}-{number}" for number in itertools.count(1)):
+        folder = run_folder(name)
+        try:
+            if not present(folder):
+                # Making the folder is what reserves the name against a job that starts at the same moment.
+                work_folder(folder).mkdir(parents=True)
+                break
+        except FileExistsError:
+            pass
+    return name
+
+
+@contextmanager
+def attempting(name: str, job: Job, data: str, resume: bool) -> Iterator[SavedProgress]:
+    """Hold a run's name while it trains. `data` identifies the data and the split."""
+    folder = run_folder(name)
+    work = work_folder(folder)
+    with holding(name):
+        saved = _resumed(name, job, data) if resume else None
+        progress = SavedProgress(work / CHECKPOINT, **(saved or {}))
+        if saved is None:
+            clear_work(folder)
+            work.mkdir()
+            with replacing(work / "attempt.json") as draft:
+                draft.write_text(
+                    json.dumps({"format": FORMAT, "job": job.model_dump(), "data": data, "started": now()})
+                )
+        try:
+            yield progress
+        except BaseException as error:
+            # The same job would only go NaN again. Any other failure may pass, and keeps its checkpoint.
+            if progress.file.exists() and not isinstance(error, TrainingError):
+                log.warning("To go on from the last checkpoint: pathrec train --run %s --resume", name)
+            elif not isinstance(error, KeyboardInterrupt):
+                clear_work(folder)
+            raise
+        clear_work(folder)
+
+
+def _resumed(name: str, job: Job, data: str) -> dict[str, Any] | None:
+    attempt, file = read_attempt(name), work_folder(run_folder(name)) / CHECKPOINT
+    if attempt is None or not file.exists():
+        log.warning("The run %r left no checkpoint, so it starts from the beginning.", name)
+        return None
+    cure = "Leave out --resume to start it again."
+    if changed := job.differences(Job(**attempt["job"])):
+        raise InputError(f"The run {name!r} was started with other values for: {', '.join(changed)}. {cure}")
+    if attempt["data"] != data:
+        raise InputError(f"The data or the split has changed since the run {name!r} was started. {cure}")
+    log.info("Resuming %r from its last checkpoint.", name)
+    return read_state(file)

@@ -1,0 +1,66 @@
+"""New users' few interactions, as a model takes them."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema.edges import Edges
+from pathrec.jobs.recommending import find_rows, id_list
+from pathrec.jobs.run_folder import Contents
+from pathrec.jobs.scorer import Scorer
+from pathrec.jobs.tables import TableSource, read_table
+
+log = logging.getLogger(__name__)
+
+History = TableSource | Mapping[object, float] | Iterable[object]
+NEW_USER = "new"
+
+
+def read_history(run: Contents, scorer: Scorer, history: History) -> tuple[Array, Sparse, Sparse]:
+    """The users' ids; their ratings or confidences; and all the items that they named."""
+    if isinstance(history, Mapping):
+        history = pd.DataFrame({"item": id_list(history), "rating": list(history.values())})
+    elif not isinstance(history, str | os.PathLike | pd.DataFrame):
+        history = pd.DataFrame({"item": id_list(history)})
+    table = read_table(history, ["item"], ["rating", "user"])
+    if "user" in table and table.attrs["separator"] and table.index[0] == 1:
+        raise InputError(f"{history} has no header, so its columns cannot be told apart. Add: user,item,rating")
+    users, ids = pd.factorize(table["user"] if "user" in table else pd.Series(NEW_USER, table.index))
+    items = find_rows(run.items, table["item"], strict=False)
+    known = items < len(run.items)
+    if not known.any():
+        raise NotFoundError("The history holds no item that the run knows. Give items by their ids or whole names.")
+    if not known.all():
+        first = table["item"][~known].iloc[0]
+        log.warning("The run lacks %d of the history's items, such as %r. They are left out.", (~known).sum(), first)
+    ratings = table["rating"].to_numpy(float) if "rating" in table else None
+    named = Edges(users, items, ratings).take(known).merged("latest")
+    values = _values(run, scorer, named)
+    least = run.record["job"]["min_rating"]
+    kept = np.ones(len(named), bool) if least is None or named.weight is None else named.weight >= least
+    shape = len(ids), len(run.items)
+    return (
+        np.asarray(ids, object),
+        sp.csr_array((values[kept], (named.source[kept], named.target[kept])), shape=shape),
+        sp.csr_array((np.ones(len(named), bool), (named.source, named.target)), shape=shape),
+    )
+
+
+def _values(run: Contents, scorer: Scorer, named: Edges) -> Array:
+    if scorer.scale is None:
+        return np.full(len(named), run.record["schema"]["interactions"][0][1], np.float32)
+    low, high = scorer.scale
+    if named.weight is None:
+        raise InputError(f"{run.record['model']} predicts ratings, so give each item of the history a rating.")
+    # Under a threshold, ratings below the scale are dropped as they were in training.
+    too_low = (named.weight < low) & (run.record["job"]["min_rating"] is None)
+    if len(wrong := np.flatnonzero(too_low | ~(named.weight <= high))):
+        item, rating = run.items.ids[named.target[wrong[0]]], named.weight[wrong[0]]
+        raise InputError(f"The history rates {item!r} {rating:g}. The run's ratings go from {low:g} to {high:g}.")
+    return named.weight

@@ -1,0 +1,85 @@
+"""All that decides a training run, and the TOML file that holds it."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+import tomli_w
+from pydantic import Field
+
+from pathrec.errors import InputError, choices
+from pathrec.evaluation.split_spec import DEFAULT_SPLIT, parse_split
+from pathrec.jobs.formats import check_format
+
+FORMAT = 1
+# TOML has no null, so a setting that is switched off is written as an empty table.
+_NULL: dict[str, Any] = {}
+
+
+class Job(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    dataset: str
+    model: str
+    run: str | None = None
+    split: str = DEFAULT_SPLIT
+    min_rating: float | None = None
+    core: Annotated[int, Field(ge=1)] | None = None
+    refit: bool = False
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    engine: str | None = None
+    device: str = "auto"
+    settings: dict[str, Any] = {}
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], place: str = "The job") -> "Job":
+        try:
+            job = cls(**values)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            key = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                raise InputError(f"{place} has an unknown key {key!r}. {choices(key, cls.model_fields)}") from None
+            if problem["type"] == "missing":
+                raise InputError(f"{place} names no {key}. Write: pathrec train DATASET MODEL") from None
+            raise InputError(f"{place} cannot have {key} = {problem['input']!r}: {problem['msg']}.") from None
+        return job.model_copy(update={"split": _anchored(job.split, Path.cwd())})
+
+    def differences(self, other: "Job") -> list[str]:
+        """The keys that would give another model. Where and how fast it is trained are not among them."""
+        keys = [key for key in Job.model_fields if key not in ("run", "threads", "engine", "device")]
+        return [key for key in keys if getattr(self, key) != getattr(other, key)]
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(
+            {"format": FORMAT, **self.model_dump(exclude_none=True), "settings": _swapped(self.settings, None, _NULL)}
+        )
+
+
+def _swapped(settings: Mapping[str, Any], old: Any, new: Any) -> dict[str, Any]:
+    return {key: new if value == old else value for key, value in settings.items()}
+
+
+def _anchored(split: str, folder: Path) -> str:
+    """The split with its files' whole paths, so that it means the same from any folder."""
+    spec = parse_split(split)
+    if spec.kind != "files":
+        return split
+    whole = [str(folder / Path(file).expanduser()) for file in spec.value]
+    return split if any("," in file for file in whole) else "files:" + ",".join(whole)
+
+
+def read_job(file: Path) -> dict[str, Any]:
+    """A job file's keys, which may be only some of a job's. Its split files are relative to it."""
+    try:
+        values = tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the job file {file}: {error}. It must be TOML, in UTF-8.") from None
+    check_format(values.pop("format", FORMAT), FORMAT, f"The job file {file}")
+    if isinstance(values.get("split"), str):
+        values["split"] = _anchored(values["split"], file.resolve().parent)
+    settings = Job.checked({"dataset": "", "model": "", **values}, f"The job file {file}").settings
+    return {**values, "settings": _swapped(settings, _NULL, None)}

@@ -1,0 +1,163 @@
+"""Lists of items from a run: for its users, for new ones, and around an item."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.errors import InputError, NotFoundError, choices
+from pathrec.evaluation.judge import padded
+from pathrec.evaluation.ranking import NO_ITEM, Ranker, rank_block, spread, top_k
+from pathrec.graph_schema.lookup import find_node
+from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
+from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.where import parse_where
+from pathrec.jobs.run_folder import Contents
+from pathrec.jobs.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+Unknown = Literal["error", "skip", "fallback"]
+Ids = str | int | Iterable[object]
+
+
+def id_list(ids: Ids) -> list[str]:
+    return [as_id(value) for value in (ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])]
+
+
+def find_rows(nodes: Nodes, ids: Ids, strict: bool = True) -> Array:
+    """Rows by id, or else by name. Unless strict, by whole name only, and with a row past the last for none."""
+    asked = np.array(id_list(ids), object)
+    rows = nodes.rows(asked)
+    missing = np.flatnonzero(rows == UNKNOWN)
+    if strict:
+        rows[missing] = [find_node(nodes, text) for text in asked[missing]]
+    elif len(missing):
+        names = set(nodes.names)
+        rows[missing] = [find_node(nodes, text) if text in names else len(nodes) for text in asked[missing]]
+    return rows
+
+
+def allowed_items(run: Contents, where: str | None, allow: Ids | None, deny: Ids | None) -> Array:
+    allowed = np.ones(len(run.items), bool)
+    if where is not None:
+        item_type = Schema.from_json(run.record["schema"]).node_types[run.items.type]
+        allowed &= parse_where(where, item_type).mask(run.properties)
+    for name, ids in [("allow", allow), ("deny", deny)]:
+        if ids is not None:
+            asked = id_list(ids)
+            rows = find_rows(run.items, asked, strict=False)
+            if len(strangers := np.flatnonzero(rows == len(allowed))):
+                first = asked[strangers[0]]
+                log.warning("The run lacks %d of the %s list's items, such as %r.", len(strangers), name, first)
+            allowed &= np.isin(np.arange(len(allowed)), rows, invert=name == "deny")
+    return allowed
+
+
+def answered(strange: Array, ids: Array, what: str, unknown: Unknown) -> Array:
+    """Which entries to answer, after raising or warning about the strange ones, as chosen."""
+    policies = ["error", "skip", "fallback"]
+    if unknown not in policies:
+        raise InputError(f"Unknown ids cannot be handled by {unknown!r}. {choices(unknown, policies)}")
+    if strange.any():
+        problem = f"{strange.sum():,} of {len(strange):,} {what}, such as {ids[strange.argmax()]!r}."
+        if unknown == "error":
+            raise NotFoundError(f"{problem} To go on, choose --unknown skip or --unknown fallback.")
+        log.warning("%s They %s.", problem, "are skipped" if unknown == "skip" else "get a fallback")
+    return ~strange if unknown == "skip" else np.ones(len(strange), bool)
+
+
+def list_rows(owner: str, ids: Array, items: Nodes, found: Array, scores: Array) -> pd.DataFrame:
+    """A row for each entry of some lists, one list for each of `ids`."""
+    row, place = np.nonzero(found != NO_ITEM)
+    columns = {
+        owner: pd.array(ids[row], "str"),
+        "rank": place + 1,
+        "item": pd.array(items.ids[found[row, place]], "str"),
+        "name": pd.array(items.names[found[row, place]], "str"),
+        "score": scores[row, place].astype(float),
+    }
+    return pd.DataFrame(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class _Lister:
+    scorer: Scorer
+    ranker: Ranker
+
+
+def _list_block(lister: _Lister, users: Array) -> tuple[Array, Array, dict[str, Array]]:
+    found, scores = rank_block(lister.ranker, users)
+    listed = found != NO_ITEM
+    owners = np.repeat(users, listed.sum(axis=1))
+    if lister.scorer.scale is None:
+        return found, scores, {"fallback": ~lister.scorer.knows(owners)}
+    answers = lister.scorer.predict(owners, found[listed])
+    assert answers.rating is not None
+    return found, scores, {"fallback": answers.fallback, "rating": answers.rating}
+
+
+def recommend(
+    run: Contents,
+    scorer: Scorer,
+    users: Ids | None,
+    k: int,
+    allowed: Array,
+    include_seen: bool,
+    unknown: Unknown | None,
+    runner: BlockMap,
+) -> Iterator[pd.DataFrame]:
+    """The lists, a block of users at a time. There is always one block, so that the columns are known."""
+    if users is None:
+        ids, rows = run.users.ids, np.arange(len(run.users))
+    else:
+        ids = np.array(id_list(users), object)
+        rows = find_rows(run.users, ids, strict=unknown is None)
+        ids[rows < len(run.users)] = run.users.ids[rows[rows < len(run.users)]]
+    what = "users are unknown or had no interactions in training"
+    keep = answered(~scorer.knows(rows), ids, what, unknown or "fallback")
+    ids, rows = ids[keep], rows[keep]
+    shape = len(run.users) + 1, len(run.items)
+    ranker = Ranker(scorer.scores, sp.csr_array(shape) if include_seen else padded(run.seen, shape), allowed, k)
+    blocks, done = ranker.blocks(rows) or [rows], 0
+    with track("Recommending", len(rows)) as advance:
+        for found, scores, marks in spread(runner, _list_block, _Lister(scorer, ranker), blocks):
+            yield list_rows("user", ids[done : done + len(found)], run.items, found, scores).assign(**marks)
+            done += len(found)
+            advance(len(found))
+
+
+def recommend_for(
+    run: Contents, scorer: Scorer, ids: Array, history: Sparse, left_out: Sparse, k: int, allowed: Array
+) -> Iterator[pd.DataFrame]:
+    """The lists of new users. One whose history is empty gets the fallback."""
+    for block in row_blocks(len(ids), 8 * len(allowed), most=256):
+        personal = np.diff(history[block].indptr) > 0
+        scores = scorer.scores(np.full(len(personal), len(run.users))).astype(float)
+        if personal.any():
+            scores[personal] = scorer.model.scores_for(history[block][personal])
+        found, best = top_k(scores, k, left_out[block], allowed)
+        fallback = np.repeat(~personal, (found != NO_ITEM).sum(axis=1))
+        yield list_rows("user", ids[block], run.items, found, best).assign(fallback=fallback)
+
+
+def related(run: Contents, scorer: Scorer, items: Ids, k: int, allowed: Array, by: str | None) -> pd.DataFrame:
+    views = scorer.model.related_by()
+    if by is not None and by not in views:
+        raise InputError(f"{run.record['model']} cannot relate items by {by!r}. {choices(by, views)}")
+    rows = find_rows(run.items, items)
+    if not len(rows):
+        raise InputError("Name at least one item.")
+    itself = sp.eye_array(len(allowed), format="csr")
+    frames = []
+    for block in row_blocks(len(rows), 8 * len(allowed)):
+        found, scores = top_k(scorer.model.related(rows[block], by), k, itself[rows[block]], allowed)
+        frames.append(list_rows("source", run.items.ids[rows[block]], run.items, found, scores))
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,57 @@
+"""The memory that a job may take, and what it used."""
+
+import platform
+import sys
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import psutil
+
+from pathrec.errors import InputError
+from pathrec.models.base import Model
+from pathrec.models.training import Training
+
+_LIBRARIES = ["pathrec", "numpy", "scipy", "pandas", "numba", "neo4j", "torch", "implicit"]
+
+
+def free_memory() -> int:
+    """The least that the machine, the container and `ulimit -v` leave to this process."""
+    process = psutil.Process()
+    used = process.memory_info()
+    limits = [psutil.virtual_memory().available]
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()) - used.rss)
+    if sys.platform == "linux" and (space := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        limits.append(space - used.vms)
+    return max(min(limits), 0)
+
+
+def check_memory(model: Model, name: str, data: Training) -> int:
+    """The model's estimate, if it fits."""
+    (needed, advice), free = model.memory(data), free_memory()
+    if needed > free:
+        raise InputError(
+            f"{name} would need about {needed / 2**30:,.1f} GiB of memory, "
+            f"and {free / 2**30:,.1f} GiB is free. {advice}"
+        )
+    return int(needed)
+
+
+def peak_memory() -> int:
+    """Of this process so far, in bytes."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            if library in sys.modules:
+                versions[library] = version(library)
+    return versions

@@ -1,0 +1,124 @@
+"""A run on disk: all that it needs to answer with no database."""
+
+import json
+import uuid
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema.nodes import Nodes, as_id
+from pathrec.jobs.formats import check_format, read_state, write_state
+from pathrec.jobs.job import Job
+from pathrec.jobs.run_places import RECORD, present, run_folder, run_names
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    record: dict[str, Any]
+    users: Nodes
+    items: Nodes
+    properties: pd.DataFrame  # of the items
+    # The test rows' ids that the data set lacks: their rows follow the last user's and the last item's.
+    strangers: dict[str, list[str]]
+    seen: Sparse  # every interaction that the data set held
+    model: dict[str, Any]  # the scorer's state
+    # The test rows and their detailed results; and the training pairs, candidates and baselines, to test again.
+    test: dict[str, Any]
+
+
+def _nodes_json(nodes: Nodes) -> dict[str, Any]:
+    named = (nodes.names != nodes.ids).any()
+    return {"type": nodes.type, "ids": nodes.ids.tolist(), "names": nodes.names.tolist() if named else None}
+
+
+def _nodes(stored: dict[str, Any]) -> Nodes:
+    ids: Array = np.array(stored["ids"], object)
+    return Nodes(stored["type"], ids, np.array(stored["names"], object) if stored["names"] else ids)
+
+
+def write_run(folder: Path, run: Contents) -> None:
+    folder.mkdir()
+    properties = {
+        name: {"type": str(column.dtype), "values": column.to_numpy(object, na_value=None).tolist()}
+        for name, column in run.properties.items()
+    }
+    nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.strangers}
+    (folder / "nodes.json").write_text(json.dumps({**nodes, "properties": properties}))
+    write_state(folder / "model.npz", run.model)
+    write_state(folder / "data.npz", {"seen": run.seen, "test": run.test})
+    (folder / "job.toml").write_text(Job(**run.record["job"]).to_toml(), "utf-8")
+    (folder / RECORD).write_text(json.dumps(run.record, indent=1))
+
+
+def new_record(**entries: Any) -> dict[str, Any]:
+    # The id tells a reader that the folder was replaced between two of its files.
+    return {"format": FORMAT, "id": uuid.uuid4().hex, **entries}
+
+
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
+
+
+def _damaged(folder: Path, error: Exception) -> InputError:
+    return InputError(f"The run in {folder} is damaged ({type(error).__name__}: {error}). Train it again.")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    while place := present(folder):
+        try:
+            record = json.loads((place / RECORD).read_text())
+            found = record["format"]
+        except FileNotFoundError:
+            continue
+        except _DAMAGE as error:
+            raise _damaged(folder, error) from error
+        check_format(found, FORMAT, f"The run in {folder}")
+        return record
+    raise NotFoundError(f"The run in {folder} has been removed.")
+
+
+def read_run(folder: Path) -> Contents:
+    failed = None
+    while True:
+        record = read_record(folder)
+        try:
+            run = _read(present(folder) or folder, record)
+        except _DAMAGE as error:
+            # Files move while a run is replaced. Only the same run failing twice is damage.
+            if record == failed:
+                raise _damaged(folder, error) from error
+            failed = record
+            continue
+        if read_record(folder)["id"] == record["id"]:
+            return run
+
+
+def _read(folder: Path, record: dict[str, Any]) -> Contents:
+    nodes = json.loads((folder / "nodes.json").read_text())
+    users, items = _nodes(nodes["users"]), _nodes(nodes["items"])
+    columns = {name: pd.array(kept["values"], dtype=kept["type"]) for name, kept in nodes["properties"].items()}
+    properties = pd.DataFrame(columns, index=range(len(items)))
+    model, data = read_state(folder / "model.npz"), read_state(folder / "data.npz")
+    if data["seen"].shape != (len(users), len(items)):
+        raise ValueError("its files are from different runs")
+    return Contents(record, users, items, properties, nodes["strangers"], model=model, **data)
+
+
+def runs_holding(dataset: str, node_type: str, id: object) -> list[str]:
+    """The runs of a data set in whose files this node's id stands."""
+    holding = []
+    for name in run_names():
+        place = present(run_folder(name))
+        if place and read_record(place)["dataset"] == dataset:
+            nodes = json.loads((place / "nodes.json").read_text())
+            ends = [end for end in ("users", "items") if nodes[end]["type"] == node_type]
+            if any(as_id(id) in nodes[end]["ids"] + nodes["strangers"][end] for end in ends):
+                holding.append(name)
+    return holding

@@ -1,0 +1,74 @@
+"""Where runs live, and how one folder takes another's place."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from pathrec._folders import home
+from pathrec.errors import InputError, NotFoundError, choices
+
+RECORD = "run.json"
+_NAME = re.compile(r"\w(?:[\w.+=@-]*[\w+=@-])?")
+
+
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text)) and len(text.encode()) <= 200
+
+
+def run_folder(name: str) -> Path:
+    if not is_name(name):
+        raise InputError(
+            f"{name!r} cannot name a run. Use letters, digits and _ . - in at most 200 bytes, "
+            "and start with a letter or a digit."
+        )
+    return home() / "runs" / name
+
+
+def work_folder(folder: Path) -> Path:
+    """Beside a run: its training's checkpoint, and the new and the old folder while one replaces the other."""
+    return folder.parent / ".work" / folder.name
+
+
+def present(folder: Path) -> Path | None:
+    """The folder that holds this run now. Halfway through a replacement, that is the old one, set aside."""
+    places = [folder, work_folder(folder) / "old", folder]
+    return next((place for place in places if (place / RECORD).is_file()), None)
+
+
+def run_names() -> list[str]:
+    """Of finished and unfinished runs."""
+    runs = home() / "runs"
+    folders = [*runs.glob("*"), *runs.glob(".work/*")]
+    return sorted({folder.name for folder in folders if folder.is_dir() and is_name(folder.name)})
+
+
+def locate(run: str | os.PathLike[str]) -> Path:
+    """The folder of a finished run, given its name or its path."""
+    text = os.fspath(run)
+    named = [run_folder(text)] if isinstance(run, str) and is_name(text) else []
+    for folder in [*named, Path(text).expanduser().absolute()]:
+        if len(folder.name.encode()) < 256 and present(folder):
+            return folder
+    if named and work_folder(named[0]).exists():
+        raise NotFoundError(f"The run {text!r} has not finished. See: pathrec runs show {text}")
+    raise NotFoundError(f"There is no run {text!r}. {choices(text, run_names())}")
+
+
+def swap_in(draft: Path, folder: Path) -> None:
+    """Make `draft` the run. Killed at any point, this leaves the old run or the new one, whole."""
+    for file in draft.iterdir():
+        with file.open("rb+") as written:
+            os.fsync(written.fileno())
+    old = work_folder(folder) / "old"
+    if folder.exists():
+        folder.rename(old)
+    draft.rename(folder)
+
+
+def clear_work(folder: Path) -> None:
+    """Remove a run's work folder, after undoing a replacement that stopped halfway."""
+    work = work_folder(folder)
+    if (work / "old").exists() and not folder.exists():
+        (work / "old").rename(folder)
+    shutil.rmtree(work, ignore_errors=True)

@@ -1,0 +1,71 @@
+"""A split as the user's own files, read or written."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pathrec.errors import InputError
+from pathrec.evaluation.hiding import among
+from pathrec.evaluation.splits import Parts, Split
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Graph
+from pathrec.jobs.tables import numbered, read_table
+
+log = logging.getLogger(__name__)
+
+
+def read_parts(graph: Graph, files: Sequence[str]) -> Parts:
+    main = graph.schema.main
+    tables = [read_table(file, ["user", "item"], ["rating"] if main.weight else []) for file in files]
+    users, user_ids = numbered(graph.nodes(main.source), pd.concat([table["user"] for table in tables]))
+    items, item_ids = numbered(graph.nodes(main.target), pd.concat([table["item"] for table in tables]))
+    if main.symmetric:
+        inside = (users < graph.size(main.source)) & (items < graph.size(main.source)) & (users > items)
+        users, items = np.where(inside, items, users), np.where(inside, users, items)
+    stored = graph.edges(main.name)
+    ends = np.cumsum([len(table) for table in tables])[:-1]
+    train, *held = (
+        Edges(source, target, table["rating"].to_numpy(float) if "rating" in table else None).merged("latest")
+        for source, target, table in zip(np.split(users, ends), np.split(items, ends), tables, strict=True)
+    )
+    filled = _with_stored_values(train, stored)
+    absent = np.flatnonzero(~among(train.keys, stored.keys))
+    if len(absent):
+        user, item = user_ids[train.source[absent[0]]], item_ids[train.target[absent[0]]]
+        problem = (
+            f"{len(absent):,} of the {len(train):,} pairs in {files[0]} are no {main.name} edges of {graph.name}, "
+            f"such as user {user!r} with item {item!r}."
+        )
+        if 2 * len(absent) > len(train):
+            raise InputError(f"{problem} A training file picks from the loaded edges: check its columns and ids.")
+        log.warning("%s They are left out: load them to train on them.", problem)
+    if main.feedback == "rating" and train.weight is not None and filled.weight is not None:
+        differing = np.count_nonzero(np.abs(train.weight - filled.weight) > 1e-6)
+        if differing:
+            log.warning("%d ratings in %s differ from the loaded ones, which are used.", differing, files[0])
+    held = [part if part.weight is not None else _with_stored_values(part, stored) for part in held]
+    return Parts([train, *held], user_ids, item_ids)
+
+
+def _with_stored_values(part: Edges, stored: Edges) -> Edges:
+    """NaN for the pairs that are not stored."""
+    if stored.weight is None or not len(stored):
+        return replace(part, weight=None)
+    keys = stored.keys
+    at = np.minimum(np.searchsorted(keys, part.keys), len(keys) - 1)
+    return replace(part, weight=np.where(keys[at] == part.keys, stored.weight[at], np.nan))
+
+
+def split_rows(split: Split) -> pd.DataFrame:
+    """Every pair with its part: train, valid or test."""
+    train = split.inner.edges(split.graph.schema.main.name)
+    frames = []
+    for part, edges in [("train", train), ("valid", split.validation), ("test", split.test)]:
+        columns = {"user": split.user_ids[edges.source], "item": split.item_ids[edges.target]}
+        if train.weight is not None and edges.weight is not None:
+            columns["rating"] = edges.weight
+        frames.append(pd.DataFrame(columns).astype({"user": str, "item": str}).assign(part=part))
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,106 @@
+"""Baselines that score an item by its ties to the items in a user's history."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.models.base import Evidence, Model, Part
+from pathrec.models.training import State, Training
+
+_EVIDENCE = 5
+
+
+def climb(steps: int, start: int, quality: Callable[[int], float]) -> int:
+    """The step of a ladder at which quality stops rising, trying as few as it can."""
+    quality, best = cache(quality), start
+    for direction in (1, -1):
+        while 0 <= best + direction < steps and quality(best + direction) > quality(best):
+            best += direction
+    return best
+
+
+class ItemBased(Model):
+    """`scores` is `history @ weights`. One setting may be left open, to be chosen on validation rows."""
+
+    open_setting: ClassVar[str]
+    ladder: ClassVar[Sequence[float]]
+    history: Sparse
+    weights: Sparse
+
+    @abstractmethod
+    def _learn(self, data: Training, value: float) -> None:
+        """Set `weights`, given this value of the open setting."""
+
+    def _first_step(self, data: Training) -> int:
+        return len(self.ladder) // 2
+
+    def _prepared(self, history: Sparse) -> Sparse:
+        return history.astype(np.float32)
+
+    def _times_weights(self, history: Sparse) -> Array:
+        return (history @ self.weights).toarray()
+
+    def fit(self, data: Training) -> None:
+        value = getattr(self.settings, self.open_setting)
+        if value is None:
+            value = self.ladder[self._choose(data)]
+            self.settings = self.settings.model_copy(update={self.open_setting: value})
+        self._fit(data, value)
+
+    def _fit(self, data: Training, value: float) -> None:
+        self.history, self.weights = self._prepared(data.interactions), None
+        self._learn(data, value)
+
+    def _choose(self, data: Training) -> int:
+        validation = data.validation
+        if validation is None:
+            return self._first_step(data)
+        tried: list[float] = []
+
+        def quality(step: int) -> float:
+            self._fit(validation.training, self.ladder[step])
+            tried.append(validation.score(self.scores))
+            data.options.record({"step": len(tried), self.open_setting: self.ladder[step], "validation": tried[-1]})
+            return tried[-1]
+
+        return climb(len(self.ladder), self._first_step(data), quality)
+
+    def scores(self, users: Array) -> Array:
+        return self._times_weights(self.history[users])
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._times_weights(self._prepared(history))
+
+    def _rows(self, items: Array) -> Array:
+        return self._times_weights(sp.eye_array(self.history.shape[1], format="csr", dtype=np.float32)[items])
+
+    def _column(self, items: Array, item: int) -> Array:
+        return self.weights[items][:, [item]].toarray().ravel()
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        rows = self._rows(items)
+        return np.where(rows > 0, rows, -np.inf)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        row = self.history[[user]]
+        ties = self._column(row.indices, item).astype(float)
+        shares = row.data * ties
+        order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
+        evidence = [
+            Evidence("item", int(row.indices[at]), float(ties[at]), contribution=float(shares[at]))
+            for at in order[:_EVIDENCE]
+        ]
+        if len(order) > _EVIDENCE:
+            evidence.append(Evidence("rest", None, contribution=float(shares[order[_EVIDENCE:]].sum())))
+        return [Part("history", float(shares.sum()), evidence)]
+
+    def state(self) -> State:
+        return {"history": self.history, "weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self.history, self.weights = state["history"], state["weights"]
