@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.jobs.preparing import prepare
+from pathrec.models.ease import Ease
+from pathrec.models.item_based import climb
+from pathrec.models.item_neighbours import ItemKnn, Rp3Beta
+from pathrec.models.popular import Popular
+from pathrec.models.training import Training
+from tests.graphs import make_graph
+
+
+@pytest.fixture(params=[0, 1])
+def data(request, monkeypatch):
+    # Small blocks, so that their seams are tested.
+    monkeypatch.setattr("pathrec.algorithms.blocks.BLOCK_BYTES", 700)
+    random = np.random.default_rng(request.param)
+    bought, viewed = (np.argwhere(random.random((40, 25)) < 0.2).tolist() for _ in range(2))
+    relations = {"BOUGHT": ("User", "Item", bought), "VIEWED": ("User", "Item", viewed)}
+    return Training(PathCounts(make_graph(relations, interactions={"BOUGHT": 1.0, "VIEWED": 0.25})))
+
+
+def scores(model, data):
+    model.fit(data)
+    return model.scores(np.arange(data.shape[0]))
+
+
+def test_popular_counts_by_confidence(data):
+    assert np.allclose(scores(Popular(), data), data.interactions.toarray().sum(axis=0))
+
+
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others(data):
+    x = data.interactions.toarray().astype(float)
+    expected = np.empty_like(x)
+    for item in range(x.shape[1]):
+        others = np.delete(x, item, axis=1)
+        expected[:, item] = others @ np.linalg.solve(others.T @ others + 3 * np.eye(24), others.T @ x[:, item])
+    assert np.allclose(scores(Ease(penalty=3), data), expected, atol=1e-5)
+
+
+def test_ease_past_its_budget_keeps_the_popular_items_and_says_so(data, caplog):
+    model = Ease(penalty=3, max_items=10)
+    scored = scores(model, data).any(axis=0)
+    degrees = data.interactions.sum(axis=0)
+    assert scored.sum() == 10 and degrees[scored].min() >= degrees[~scored].max()
+    assert "10 most popular of 25" in caplog.text
+    for item in range(25):
+        assert model.explain(0, item)[0].contribution == pytest.approx(model.scores(np.array([0]))[0, item], abs=1e-6)
+
+
+def test_itemknn_keeps_the_strongest_shrunk_cosines(data):
+    x = data.interactions.toarray()
+    norms = np.linalg.norm(x, axis=0)
+    cosine = x.T @ x / (np.outer(norms, norms) + 2)
+    np.fill_diagonal(cosine, 0)
+    assert np.allclose(scores(ItemKnn(shrink=2), data), x @ cosine, atol=1e-6)
+    model = ItemKnn(shrink=2, neighbours=3)
+    model.fit(data)
+    assert np.allclose(np.sort(model.weights.toarray())[:, -4:], np.sort(cosine)[:, -4:] * [0, 1, 1, 1])
+
+
+def test_rp3beta_is_a_three_step_walk_over_the_degree(data):
+    x = data.interactions.toarray()
+    to_item, to_user = x / x.sum(axis=1, keepdims=True), x.T / x.sum(axis=0)[:, None]
+    assert np.allclose(scores(Rp3Beta(beta=0.7), data), to_item @ to_user @ to_item / x.sum(axis=0) ** 0.7)
+
+
+def test_an_open_setting_is_the_one_that_validates_best(data):
+    training, _ = prepare(data.counts, "none")
+    model = Rp3Beta()
+    model.fit(training)
+
+    def quality(beta):
+        trial = Rp3Beta(beta=beta)
+        trial.fit(training.validation.training)
+        return training.validation.score(trial.scores)
+
+    at = Rp3Beta.ladder.index(model.settings.beta)
+    assert quality(model.settings.beta) == max(map(quality, Rp3Beta.ladder[max(at - 1, 0) : at + 2]))
+    assert model.history.nnz == data.interactions.nnz
+
+
+@pytest.mark.parametrize("peak", range(7))
+def test_climbing_finds_a_single_peak(peak):
+    assert climb(7, 3, lambda step: -abs(step - peak)) == peak
