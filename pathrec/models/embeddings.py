@@ -1,0 +1,70 @@
+"""The base of models whose score is the dot product of a user's vector and an item's."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.algorithms.blocks import row_blocks
+from pathrec.errors import InputError, TrainingError
+from pathrec.models.base import Model, Prediction, Table
+from pathrec.models.training import State
+
+
+def diverged(model: str) -> TrainingError:
+    return TrainingError(
+        f"Training {model} diverged: its vectors became NaN or infinite. Try a lower learning rate or a stronger penalty."
+    )
+
+
+def check_finite(model: str, *vectors: Array) -> None:
+    # Finite squares also rule out an overflow in any score.
+    if not all(np.isfinite(np.einsum("ij,ij->i", each, each)).all() for each in vectors):
+        raise diverged(model)
+
+
+class Embeddings(Model):
+    _users: Array
+    _items: Array
+    _biased = False  # whether the last column holds the items' biases, and ones for the users
+
+    def _keep(self, users: Array, items: Array) -> None:
+        self._users, self._items = (np.ascontiguousarray(each, np.float32) for each in (users, items))
+        for name in list(vars(self)):  # what an earlier fit left cached
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
+
+    def scores(self, users: Array) -> Array:
+        return self._users[users] @ self._items.T
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score = np.empty(len(users))
+        for block in row_blocks(len(users), 8 * self._users.shape[1], most=2**14):
+            score[block] = np.einsum("ij,ij->i", self._users[users[block]], self._items[items[block]])
+        return Prediction(score)
+
+    @cached_property
+    def _directions(self) -> Array:
+        items = self._items[:, :-1] if self._biased else self._items
+        lengths = np.linalg.norm(items, axis=1, keepdims=True)
+        return items / np.where(lengths > 0, lengths, 1)
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        """The cosine of the items' vectors."""
+        if by is not None:
+            raise InputError(f"The model {self.name} has one view of related items. Leave out {by!r}.")
+        cosines = self._directions[items] @ self._directions.T
+        return np.where(cosines == 0, -np.inf, cosines)  # an item that learned nothing has no direction
+
+    def tables(self) -> dict[str, Table]:
+        columns = [f"d{number}" for number in range(self._users.shape[1] - self._biased)] + ["bias"] * self._biased
+        return {
+            "user_embeddings": Table("user", columns, self._users),
+            "item_embeddings": Table("item", columns, self._items),
+        }
+
+    def state(self) -> State:
+        return {"users": self._users, "items": self._items}
+
+    def restore(self, state: State) -> None:
+        self._keep(state["users"], state["items"])

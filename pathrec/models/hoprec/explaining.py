@@ -1,0 +1,62 @@
+"""Relating a user's vector to the walks that trained it.
+
+Training pulls a user towards the items where the walks end. The least-squares image of those ends in the item
+space therefore resembles the user's vector, and is a sum over routes and over the history. It explains scores,
+and stands in for the vector of a new user.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.models.base import Evidence, Part
+from pathrec.models.hoprec.routes import Route
+
+_RIDGE = 1.0  # as a share of the mean variance of the item vectors
+_LISTED = 5
+
+
+class ItemSpace:
+    def __init__(self, items: Array) -> None:
+        self._mean = items.mean(axis=0)
+        self._centred = items - self._mean
+        self._gram = (self._centred.T @ self._centred).astype(np.float64)
+        ridge = _RIDGE * self._gram.trace() / len(self._gram) or 1.0
+        self._inverse = np.linalg.inv(self._gram + ridge * np.eye(len(self._gram))).astype(np.float32)
+
+    def image(self, weights: Array) -> Array:
+        """For each row of weights on the items, the vector whose scores come closest to them."""
+        return (weights @ self._centred) @ self._inverse
+
+    def parts(self, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]) -> list[Part]:
+        """The user's mean score, a part for each route, and what these leave of the score."""
+        asked = np.array([user])
+        pulled = self.image(sum(route.confidence * route.reach(asked) for route in routes))[0]
+        # The one fitted number: the scale at which the image's scores of all items best match the user's own.
+        fit, norm = vector @ self._gram @ pulled, pulled @ self._gram @ pulled
+        scale = max(fit, 0) / norm if norm > 0 else 0.0
+        closeness = self._centred @ (self._inverse @ self._centred[item])
+        parts = [
+            _part(route, asked, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes
+        ]
+        rest = float(vector @ self._centred[item]) - sum(part.contribution for part in parts)
+        return [Part("baseline", float(vector @ self._mean)), *parts, Part("unexplained", rest)]
+
+
+def _part(route: Route, user: Array, item: int, worth: Array, size: int) -> Part:
+    """`worth` is what a walk that ends at each item adds to the score."""
+    onward = np.column_stack([worth, np.arange(len(worth)) == item]).astype(np.float32)
+    for step in reversed(route.steps[route.via :]):
+        onward = step @ onward
+    # Between tied steps a node has several copies.
+    shares, chances = (route.reach(user, route.via).T * onward).reshape(-1, size, 2).sum(axis=0, dtype=float).T
+    passed = np.flatnonzero(shares)
+    listed = passed[np.argsort(-shares[passed], kind="stable")[:_LISTED]]
+    evidence = [
+        Evidence(route.via_kind, row, float(chances[row]) or None, contribution=float(shares[row]))
+        for row in listed.tolist()
+    ]
+    if len(passed) > len(listed):
+        evidence.append(Evidence("rest", None, contribution=float(shares.sum() - shares[listed].sum())))
+    return Part(route.name, float(shares.sum()), evidence)

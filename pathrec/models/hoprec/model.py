@@ -1,0 +1,115 @@
+"""The HOP-Rec model."""
+
+import logging
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError
+from pathrec.models.base import Part, Prediction, Range, Table
+from pathrec.models.embeddings import Embeddings
+from pathrec.models.hoprec.choosing import choose_paths
+from pathrec.models.hoprec.explaining import ItemSpace
+from pathrec.models.hoprec.routes import Route, Walker, order_routes
+from pathrec.models.hoprec.schedule import Schedule
+from pathrec.models.hoprec.settings import HopRecSettings
+from pathrec.models.training import State, Training
+
+log = logging.getLogger(__name__)
+
+
+class HopRec(Embeddings):
+    """Yang, Chen, Wang and Tsai, "HOP-Rec: High-Order Proximity for Implicit Recommendation" (RecSys 2018).
+
+    Beyond the paper, walks along the meta paths in `paths` supply positives too.
+    """
+
+    name = "hoprec"
+    settings: HopRecSettings
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "dimensions": [64, 128, 256],
+        "orders": [1, 2, 3],
+        "learning_rate": Range(0.02, 0.15, log=True),
+        "margin": Range(0.5, 8.0, log=True),
+        "user_decay": Range(0.005, 0.1, log=True),
+        "item_decay": Range(0.001, 0.05, log=True),
+        "next_exponent": Range(-0.75, 0.5),
+    }
+
+    def fit(self, data: Training) -> None:
+        if not data.interactions.nnz:
+            raise InputError("hoprec has no interactions to learn from. Lower --min-rating or --core.")
+        chosen = choose_paths(data, self.settings)
+        settings = self.settings.model_copy(
+            update={"paths": [path.long for path in chosen], "path_confidences": list(chosen.values())}
+        )
+        walker = Walker(data, chosen, settings)
+        for route in walker.paths:
+            if not route.steps[0].nnz:
+                log.warning("No walk along %s reaches an item, so it adds nothing. Loosen its conditions.", route.name)
+        schedule = Schedule(data, settings)
+        if schedule.plan.walks is None:
+            assert data.validation is not None
+            schedule.find_length(
+                Walker(data.validation.training, chosen, settings) if data.validation.included else walker
+            )
+        self.settings = settings.model_copy(update={"walks": schedule.finish(walker)})
+
+        users = schedule.descent.users
+        self._walked = walker.starts > 0
+        users[~self._walked] = users[self._walked].mean(axis=0)  # rather than their random start
+        self._interactions, self._paths = data.interactions, walker.paths
+        self._keep(users, schedule.descent.items)
+
+    @cached_property
+    def _orders(self) -> list[Route]:
+        return order_routes(self._interactions, self.settings.orders, self.settings.next_exponent)
+
+    @cached_property
+    def _space(self) -> ItemSpace:
+        return ItemSpace(self._items)
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        return Prediction(super().predict(users, items).score, ~self._walked[users])
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        sizes = {"user": len(self._users), "item": len(self._items)}
+        return self._space.parts(self._users[user], user, item, self._orders + self._paths, sizes)
+
+    def scores_for(self, history: Sparse) -> Array:
+        users = self._space.image(history)
+        lengths = np.linalg.norm(users, axis=1, keepdims=True)
+        return (users * (self._usual_length / np.where(lengths > 0, lengths, 1))) @ self._items.T
+
+    @cached_property
+    def _usual_length(self) -> float:
+        return float(np.median(np.linalg.norm(self._users, axis=1)[self._walked]))
+
+    def tables(self) -> dict[str, Table]:
+        names = [f"order {k}" for k in range(1, self.settings.orders + 1)] + [route.name for route in self._paths]
+        confidences = [1 / k for k in range(1, self.settings.orders + 1)] + [route.confidence for route in self._paths]
+        return {"weights": Table("model", names, np.array([confidences])), **super().tables()}
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        graph, settings = data.graph, self.settings
+        if settings.paths is None:
+            steps = [*graph.schema.relations] * 2
+        else:
+            chains = [data.counts.path(text).chain for text in settings.paths]
+            steps = [step.relation for chain in chains for step in chain.steps]
+        # A step keeps 24 bytes for an edge, once with the validation rows and once without.
+        edges = 3 * data.interactions.nnz + sum(graph.edge_count(relation) for relation in steps)
+        vectors = 4 * sum(data.shape) * (2 * settings.dimensions + 16)
+        return vectors + 48 * edges, "Lower dimensions, walk fewer paths, or drop thin users and items with --core."
+
+    def state(self) -> State:
+        paths = [vars(route) for route in self._paths]
+        return {**super().state(), "walked": self._walked, "interactions": self._interactions, "paths": paths}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._walked, self._interactions = state["walked"], state["interactions"]
+        self._paths = [Route(**route) for route in state["paths"]]

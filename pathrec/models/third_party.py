@@ -1,0 +1,183 @@
+"""The baselines of the HOP-Rec paper, trained by implicit and LightFM. Their runs need neither to open."""
+
+import importlib
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from threadpoolctl import threadpool_limits
+
+from pathrec._progress import Advance, track
+from pathrec._types import Array, Sparse
+from pathrec.errors import missing_extra
+from pathrec.models.base import Range, Settings
+from pathrec.models.embeddings import Embeddings, check_finite, diverged
+from pathrec.models.training import Options, Training
+
+
+class _Settings(Settings):
+    dimensions: int = Field(64, ge=1, le=1024)
+    epochs: int = Field(30, ge=1, le=100_000)
+
+
+class AlsSettings(_Settings):
+    epochs: int = Field(15, ge=1, le=100_000)
+    regularisation: float = Field(20.0, gt=0)
+    alpha: float = Field(5.0, gt=0, le=1e6, description="An interaction's weight, where any other pair has 1")
+
+
+class BprSettings(_Settings):
+    epochs: int = Field(100, ge=1, le=100_000)
+    learning_rate: float = Field(0.05, gt=0, le=100)
+    regularisation: float = Field(0.01, ge=0, le=1)
+
+
+class WarpSettings(_Settings):
+    learning_rate: float = Field(0.05, gt=0, le=100)
+    regularisation: float = Field(1e-4, ge=0, le=1)
+    max_sampled: int = Field(30, ge=1, le=10_000, description="Draws in search of a misranked item")
+
+
+class KosSettings(WarpSettings):
+    k: int = Field(5, ge=1, le=1000, description="Learn from the k-th best ...")
+    n: int = Field(10, ge=1, le=1000, description="... of n of the user's items")
+
+
+class _Borrowed(Embeddings):
+    settings: _Settings
+    _library: ClassVar[str]
+
+    def fit(self, data: Training) -> None:
+        try:
+            library = importlib.import_module(self._library)
+        except ImportError:
+            raise missing_extra(f"The model {self.name}", "baselines") from None
+        given = data.interactions
+        # Both libraries take only the older matrix class, with 32-bit indices.
+        matrix = sp.csr_matrix((given.data, given.indices.astype(np.int32), given.indptr.astype(np.int32)), given.shape)
+        with threadpool_limits(1, "blas"), track(f"Training {self.name}", self.settings.epochs) as advance:
+            vectors = self._train(library, matrix, data.options, advance)
+        check_finite(self.name, *vectors)
+        self._keep(*vectors)
+
+    @abstractmethod
+    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]: ...
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        return 16 * sum(data.shape) * self.settings.dimensions + 40 * data.interactions.nnz, "Lower dimensions."
+
+
+class _Implicit(_Borrowed):
+    settings: AlsSettings | BprSettings
+
+    @abstractmethod
+    def _make(self, library: Any, **shared: Any) -> Any: ...
+
+    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
+        from implicit.recommender_base import ModelFitError
+
+        model = self._make(
+            library,
+            factors=self.settings.dimensions,
+            iterations=self.settings.epochs,
+            regularization=self.settings.regularisation,
+            num_threads=options.threads,
+            random_state=options.seed,
+        )
+        try:
+            model.fit(matrix, show_progress=False, callback=lambda *_: advance(1))
+        except ModelFitError:
+            raise diverged(self.name) from None
+        return model.user_factors, model.item_factors
+
+
+class Als(_Implicit):
+    """Weighted matrix factorisation by alternating least squares (Hu, Koren and Volinsky, 2008)."""
+
+    name = "als"
+    settings: AlsSettings
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "dimensions": [32, 64, 128, 256],
+        "regularisation": Range(0.1, 300.0, log=True),
+        "alpha": Range(1.0, 100.0, log=True),
+    }
+    _library = "implicit.cpu.als"
+
+    def _make(self, library: Any, **shared: Any) -> Any:
+        return library.AlternatingLeastSquares(alpha=self.settings.alpha, **shared)
+
+    def scores_for(self, history: Sparse) -> Array:
+        """The least squares that every user solves in training."""
+        items = self._items
+        gram = items.T @ items + self.settings.regularisation * np.eye(items.shape[1])
+        users = np.zeros((history.shape[0], items.shape[1]), np.float32)
+        for user in range(len(users)):
+            held = slice(*history.indptr[user : user + 2])
+            seen, weight = items[history.indices[held]], self.settings.alpha * history.data[held]
+            users[user] = np.linalg.solve(gram + (seen.T * (weight - 1)) @ seen, seen.T @ weight)
+        return users @ items.T
+
+
+class Bpr(_Implicit):
+    """Bayesian personalised ranking (Rendle and others, 2009). Every kind of event counts alike."""
+
+    name = "bpr"
+    settings: BprSettings
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "dimensions": [32, 64, 128, 256],
+        "learning_rate": Range(0.003, 0.2, log=True),
+        "regularisation": Range(1e-4, 0.1, log=True),
+    }
+    _library = "implicit.cpu.bpr"
+    _biased = True
+
+    def _make(self, library: Any, **shared: Any) -> Any:
+        return library.BayesianPersonalizedRanking(learning_rate=self.settings.learning_rate, **shared)
+
+
+class Warp(_Borrowed):
+    """Weighted approximate-rank pairwise loss (Weston, Bengio and Usunier, 2011)."""
+
+    name = "warp"
+    settings: WarpSettings
+    search_space: ClassVar[Mapping[str, Any]] = {
+        "dimensions": [32, 64, 128],
+        "learning_rate": Range(0.01, 0.2, log=True),
+        "regularisation": Range(1e-6, 1e-3, log=True),
+        "max_sampled": Range(10, 100, log=True),
+    }
+    _library = "lightfm"
+    _biased = True
+
+    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
+        settings, pairs = self.settings, matrix.tocoo()
+        kos = isinstance(settings, KosSettings)
+        model = library.LightFM(
+            no_components=settings.dimensions,
+            loss="warp-kos" if kos else "warp",
+            user_alpha=settings.regularisation,
+            item_alpha=settings.regularisation,
+            random_state=options.seed,
+            # With more draws than other items, k-OS takes the logarithm of a rank of zero.
+            max_sampled=max(1, min(settings.max_sampled, matrix.shape[1] - 1)),
+            **settings.model_dump(include={"learning_rate", "k", "n"}),
+        )
+        for _ in range(settings.epochs):
+            try:
+                model.fit_partial(pairs, sample_weight=None if kos else pairs, num_threads=options.threads)
+            except ValueError as error:  # how LightFM reports parameters that are not finite
+                raise diverged(self.name) from error
+            advance(1)
+        # A user's bias changes no ranking, and is left out.
+        users = np.column_stack([model.user_embeddings, np.ones(matrix.shape[0])])
+        return users, np.column_stack([model.item_embeddings, model.item_biases])
+
+
+class Kos(Warp):
+    """WARP with the k-th order statistic (Weston, Yee and Weiss, 2013). Every kind of event counts alike."""
+
+    name = "kos"
+    settings: KosSettings

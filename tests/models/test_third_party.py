@@ -1,0 +1,42 @@
+import sys
+
+import numpy as np
+import pytest
+
+from pathrec import InputError, TrainingError, open_run
+from tests.graphs import as_dataset, make_graph
+
+pytest.importorskip("implicit")
+pytest.importorskip("lightfm")
+
+
+@pytest.fixture
+def dataset():
+    liked = [(user, item) for user in range(30) for item in range(20) if user % 2 == item % 2 and (user + item) % 3]
+    return as_dataset(make_graph({"LIKED": ("User", "Movie", liked)}))
+
+
+def uninstall(monkeypatch):
+    for name in ["implicit", "implicit.cpu.als", "implicit.cpu.bpr", "lightfm"]:
+        monkeypatch.setitem(sys.modules, name, None)
+
+
+@pytest.mark.parametrize("name", ["als", "bpr", "warp", "kos"])
+def test_only_training_needs_the_library(dataset, name, monkeypatch):
+    run = dataset.train(name, settings={"dimensions": 4}, split="none", threads=1)
+    uninstall(monkeypatch)
+    assert open_run(run.name).recommend(["0"]).equals(run.recommend(["0"]))
+    assert {int(item) % 2 for item in run.related(["0"], k=3)["item"]} == {0}
+    with pytest.raises(InputError, match="baselines"):
+        dataset.train(name)
+
+
+def test_als_gives_a_known_history_that_users_scores(dataset):
+    model = dataset.train("als", settings={"dimensions": 4, "epochs": 60}, split="none", threads=1).model
+    history = dataset._graph.adjacency("LIKED")[:5]
+    np.testing.assert_allclose(model.scores_for(history), model.scores(np.arange(5)), atol=0.01)
+
+
+def test_divergence_is_an_error(dataset):
+    with pytest.raises(TrainingError, match="diverged"):
+        dataset.train("bpr", settings={"learning_rate": 100, "regularisation": 1}, threads=1)
