@@ -1,7 +1,10 @@
 """Features of nodes: ready vectors, ready neighbour graphs, and text and images for a pretrained encoder."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.schema import Feature
@@ -9,18 +12,22 @@ from pathrec.loaders.features.source import Column, FeatureSource
 
 __all__ = ["FeatureSource", "read_feature"]
 
+log = logging.getLogger(__name__)
+
 
 def read_feature(
     name: str, source: FeatureSource, *, ids: Array, column: Callable[[Column], Array], folder: Path
 ) -> tuple[Feature, Array | Sparse]:
     """A modality with a row for each of `ids`. `column` gives a column of the node file in the same order."""
     from pathrec.loaders.features import raw, ready
+    from pathrec.loaders.features.place import Place, some
 
-    place = ready.Place(name, source, ids, folder)
+    place = Place(name, source, ids, folder)
     if source.form == "graph":
         return Feature("graph"), ready.read_graph(place)
-    if source.form in ("npy", "parquet"):
-        vectors, encoder = ready.read_vectors(place), None
-    else:
-        vectors, encoder = raw.encode(place, column)
+    vectors, encoder = (
+        raw.encode(place, column) if source.form in ("text", "images") else (ready.read_vectors(place), None)
+    )
+    if len(lacking := ids[~np.any(vectors, axis=1)]):
+        log.info("Feature %r: %s of %s nodes lack it: %s.", name, f"{len(lacking):,}", f"{len(ids):,}", some(lacking))
     return Feature("vectors", vectors.shape[1], encoder), vectors

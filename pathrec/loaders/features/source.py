@@ -1,19 +1,19 @@
 """One `features.NAME = {...}` entry of a manifest."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
-Column = pydantic.StrictStr | pydantic.StrictInt  # a header, or a number from 1
+Column = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]  # a header, or a number from 1
 Form = Literal["npy", "parquet", "graph", "text", "images"]
 
-_DIALECT = {"separator", "encoding", "header", "skip", "quote"}
+DIALECT = {"separator", "encoding", "header", "skip", "quote"}
 _KEYS: dict[Form, set[str]] = {
-    "npy": {"file", "ids", "unlisted"},
+    "npy": {"file", "ids", "id", "unlisted", *DIALECT},
     "parquet": {"file", "id", "vector", "unlisted"},
-    "graph": {"graph", "id", "neighbour", "weight", "unlisted", *_DIALECT},
-    "text": {"text", "encoder", "file", "id", "unlisted", *_DIALECT},
-    "images": {"images", "image", "encoder"},
+    "graph": {"graph", "id", "neighbour", "weight", "unlisted", *DIALECT},
+    "text": {"text", "encoder", "file", "id", "unlisted", *DIALECT},
+    "images": {"images", "image", "encoder", "unlisted"},
 }
 
 
@@ -37,7 +37,7 @@ class FeatureSource(pydantic.BaseModel):
     separator: str | None = None
     encoding: str | None = None
     header: bool | None = None
-    skip: int | None = None
+    skip: pydantic.NonNegativeInt | None = None
     quote: str | None = None
 
     @property
@@ -69,9 +69,7 @@ class FeatureSource(pydantic.BaseModel):
         given = set(self.model_dump(exclude_defaults=True))
         allowed = {"text", "encoder"} if self.form == "text" and self.file is None else _KEYS[self.form]
         if stray := sorted(given - allowed):
-            raise ValueError(
-                f"`{stray[0]}` does not go with this form, which takes {', '.join(sorted(allowed))}"
-            )
+            raise ValueError(f"`{stray[0]}` does not go with this form, which takes {', '.join(sorted(allowed))}")
         if self.text == []:
             raise ValueError("`text` needs at least one column")
         if self.form == "text" and self.file is not None and self.id is None:

@@ -1,0 +1,85 @@
+"""Each row's nearest rows by cosine, found in blocks: no rows-by-rows matrix is ever dense."""
+
+import numpy as np
+import scipy.sparse as sp
+from threadpoolctl import ThreadpoolController
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.neighbours_index import search_index
+
+_FOLDS = 16
+_SAMPLE = 500
+_POOLS = ThreadpoolController()
+
+
+def nearest(vectors: Array, k: int, blocks: BlockMap, exact_up_to: float = np.inf) -> tuple[Sparse, float | None]:
+    """Each row's `k` largest positive cosines, its own among them. A zero row has none, and is in none.
+
+    With more rows than `exact_up_to` an index may be used; its recall on a sample is then the second result.
+    """
+    units, present = _unit_rows(vectors)
+    found = None
+    if len(units) > max(exact_up_to, _SAMPLE):
+        sample = units[np.linspace(0, len(units) - 1, _SAMPLE).astype(int)]
+        found = search_index(units, sample, _search(sample, units, k, blocks)[1])
+    numbers, cosines, recall = found or (*_search(units, units, k, blocks), None)
+    # Among more than k equal rows, a row may have lost its own place.
+    lost = np.flatnonzero((numbers != np.arange(len(units))[:, None]).all(axis=1))
+    if len(lost):
+        weakest = cosines[lost].argmin(axis=1)
+        numbers[lost, weakest], cosines[lost, weakest] = lost, 1
+    rows, ranks = np.nonzero(cosines > 0)
+    edges = present[rows], present[numbers[rows, ranks]]
+    return sp.csr_array((cosines[rows, ranks], edges), shape=(len(vectors),) * 2), recall
+
+
+def _unit_rows(vectors: Array) -> tuple[Array, Array]:
+    """The rows that are not zero, as float32 of length 1, and their numbers."""
+    largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
+    present = np.flatnonzero(largest > 0)
+    units = vectors[present].astype(np.float32, copy=False)
+    units /= largest[present, None]  # so that no square overflows or vanishes
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None]
+    return units, present
+
+
+def _search(queries: Array, rows: Array, k: int, blocks: BlockMap) -> tuple[Array, Array]:
+    """The numbers of the `k` rows with the largest product with each query, and those products."""
+    k = min(k, len(rows))
+    numbers, products = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+    parts = row_blocks(len(queries), 4 * len(rows), most=128)
+    # The blocks are the threads, and BLAS's own would only compete with them.
+    with _POOLS.limit(limits=1, user_api="blas"):
+        for part, found in zip(parts, blocks.map(_search_block, (queries, rows, k), parts), strict=True):
+            numbers[part], products[part] = found
+    return numbers, products
+
+
+def _search_block(shared: tuple[Array, Array, int], part: slice) -> tuple[Array, Array]:
+    queries, rows, k = shared
+    products = queries[part] @ rows.T
+    numbers = _largest(products, k)
+    return numbers, np.take_along_axis(products, numbers, axis=1)
+
+
+def _largest(values: Array, k: int) -> Array:
+    """The columns of each row's `k` largest values, in no order."""
+    rows, columns = values.shape
+    groups = columns // _FOLDS
+    if groups < 4 * k:
+        return np.argpartition(values, -k, axis=1)[:, -k:]
+    # The k largest lie in the k groups with the largest maxima, and a maximum costs far less than a partition.
+    maxima = values[:, : groups * _FOLDS].reshape(rows, _FOLDS, groups).max(axis=1)
+    members = _largest(maxima, k)[:, :, None] + groups * np.arange(_FOLDS)
+    ungrouped = np.tile(np.arange(groups * _FOLDS, columns), (rows, 1))
+    candidates = np.hstack([members.reshape(rows, -1), ungrouped])
+    best = np.argpartition(np.take_along_axis(values, candidates, axis=1), -k, axis=1)[:, -k:]
+    return np.take_along_axis(candidates, best, axis=1)
+
+
+def normalised(graph: Sparse) -> Sparse:
+    """`D^-1/2 S D^-1/2` in float32, where D holds the row sums. A node that lists no neighbour counts as 1."""
+    sums = graph.sum(axis=1, dtype=np.float64)
+    scale = sp.diags_array(np.where(sums > 0, sums, 1) ** -0.5)
+    return (scale @ graph @ scale).astype(np.float32).tocsr().sorted_indices()

@@ -1,0 +1,141 @@
+"""Pretrained models from Hugging Face or a folder. Only safetensors weights are read, and no model's own code runs."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.errors import missing_extra
+from pathrec.loaders.features.place import Place
+
+_DOWNLOADED = ["*.safetensors", "*.json", "*.txt", "*.model"]
+_LARGEST_SIDE = 1024
+
+
+class Encoder(ABC):
+    """The model is loaded only when something is not in the cache."""
+
+    default: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]]
+
+    def __init__(self, place: Place) -> None:
+        if not all(map(find_spec, ("torch", "transformers", *self.needs))):
+            raise missing_extra(f"Encoding the feature {place.name!r}", "encoders")
+        self.place, self.name = place, place.source.encoder or self.default
+        local = place.path(self.name)
+        self.folder = local if local.is_dir() else self._download()
+        if not any(self.folder.glob("*.safetensors")) or any(
+            not any(pickled.parent.glob("*.safetensors")) for pickled in self.folder.glob("*/pytorch_model.bin")
+        ):
+            raise place.error(
+                f"the encoder {self.name!r} has no weights in safetensors format. Other formats can run code, "
+                "so they are not read. Convert it, or name another."
+            )
+
+    def _download(self) -> Path:
+        from huggingface_hub import snapshot_download
+
+        try:
+            return Path(snapshot_download(self.name, allow_patterns=_DOWNLOADED))
+        except Exception as error:  # from the hub, or from whichever HTTP library it uses
+            raise self.place.error(
+                f"the encoder {self.name!r} is no folder beside the manifest, and could not be fetched from "
+                f"Hugging Face ({_first_line(error)}). Check the name and the connection."
+            ) from error
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the model's files do."""
+        files = sorted(file for pattern in _DOWNLOADED for file in self.folder.rglob(pattern))
+        described = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(repr((self.place.source.form, described)).encode()).hexdigest()[:32]
+
+    @cached_property
+    def _model(self) -> Callable[[list[Any]], Any]:
+        return self._load()
+
+    def encode(self, batch: list[Any]) -> Array:
+        import torch
+
+        try:
+            with torch.inference_mode():
+                vectors = self._model(batch).float().cpu().numpy()
+            if not np.isfinite(vectors).all():
+                raise ValueError("it gave NaN")
+        except Exception as error:  # a model of the wrong kind may fail in any way
+            raise self.place.error(
+                f"{self.name!r} cannot encode {self.place.source.form} ({_first_line(error)}). "
+                f"Name an `encoder` such as {self.default}."
+            ) from error
+        return vectors
+
+    def prepare(self, content: Any) -> Any:
+        """What the model takes, or None to skip this content."""
+        return content
+
+    @abstractmethod
+    def _load(self) -> Callable[[list[Any]], Any]: ...
+
+
+class TextEncoder(Encoder):
+    default = "sentence-transformers/all-MiniLM-L6-v2"
+    needs = ("sentence_transformers",)
+
+    def _load(self) -> Callable[[list[Any]], Any]:
+        from sentence_transformers import SentenceTransformer
+
+        # The library would import whatever a folder's list of modules names.
+        for listing in self.folder.glob("modules.json"):
+            if not all(part["type"].startswith("sentence_transformers.") for part in json.loads(listing.read_bytes())):
+                raise ValueError("it brings code of its own")
+        model = SentenceTransformer(str(self.folder), trust_remote_code=False, model_kwargs={"use_safetensors": True})
+        return lambda texts: model.encode(texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False)
+
+
+class ImageEncoder(Encoder):
+    default = "facebook/dinov2-small"
+    needs = ("timm", "PIL")
+
+    def prepare(self, content: Path) -> Any:
+        from PIL import Image, ImageOps
+
+        try:
+            with Image.open(content, formats=["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF"]) as opened:
+                opened.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+                image = ImageOps.exif_transpose(opened).convert("RGBA")
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            self.place.warn(f"skipped the image {content}, which cannot be read ({_first_line(error)}).")
+            return None
+        # What is transparent is shown on white, whatever colour lies under it.
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+    def _load(self) -> Callable[[list[Any]], Any]:
+        import torch
+        from transformers import AutoImageProcessor, AutoModel
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        processor = AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
+        model, loaded = AutoModel.from_pretrained(
+            self.folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+        )
+        model = model.to(device).eval()
+        # A classifier's checkpoint has no weights for the pooling layer, which would then be random.
+        pools = not any("pooler" in key for key in loaded["missing_keys"])
+        run = getattr(model, "get_image_features", model)  # of a model that also reads text, such as CLIP
+
+        def encode(images: list[Any]) -> Any:
+            output = run(pixel_values=processor(images, return_tensors="pt")["pixel_values"].to(device, model.dtype))
+            return output.pooler_output.flatten(1) if pools else output.last_hidden_state[:, 0]
+
+        return encode
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -1,0 +1,149 @@
+"""Vectors and neighbour graphs that were computed elsewhere."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import row_blocks
+from pathrec.errors import choices
+from pathrec.graph_schema.nodes import UNKNOWN, as_id
+from pathrec.loaders.columns import parse_numbers
+from pathrec.loaders.features.place import Place, some
+from pathrec.loaders.table import Table, positions
+
+MAX_WIDTH = 65_536
+
+
+def read_vectors(place: Place) -> Array:
+    file = place.path(place.source.file)
+    if not file.is_file():
+        raise place.error(f"there is no file {file}. Check the name and the folder.")
+    listed, given = _from_npy(place, file) if place.source.form == "npy" else _from_parquet(place, file)
+    if not 1 <= given.shape[1] <= MAX_WIDTH:
+        raise place.error(
+            f"the vectors in {file} have {given.shape[1]:,} numbers; from 1 to {MAX_WIDTH:,} are allowed."
+        )
+    rows = place.rows(listed, place.path(place.source.ids) if place.source.ids else file)
+    vectors, wanted = np.zeros((len(place.ids), given.shape[1]), np.float32), np.flatnonzero(rows != UNKNOWN)
+    with np.errstate(over="ignore"):
+        for part in row_blocks(len(wanted), 8 * given.shape[1]):
+            vectors[rows[wanted[part]]] = given[wanted[part]]
+    if len(bad := place.ids[~np.isfinite(vectors).all(axis=1)]):
+        raise place.error(
+            f"in {file}, the vectors of {some(bad)} hold NaN, or a number too large for float32. "
+            "Mend them, or use zeros where a node lacks this feature."
+        )
+    return vectors
+
+
+def _from_npy(place: Place, file: Path) -> tuple[Array, Array]:
+    try:
+        given = np.lib.format.open_memmap(file, mode="r")
+    except (OSError, ValueError, SyntaxError) as error:
+        raise place.error(f"cannot read {file} ({error}). Save a matrix of numbers with numpy.save.") from None
+    if given.ndim != 2 or given.dtype.kind not in "fiub":
+        raise place.error(
+            f"{file} holds {given.dtype} of shape {given.shape}. It needs a row of numbers for each node."
+        )
+    if place.source.ids is not None:
+        listed = _listed_ids(place)
+        if len(listed) != len(given):
+            raise place.error(
+                f"{file} has {len(given):,} rows, but {place.path(place.source.ids)} lists {len(listed):,} ids. "
+                "It needs one id for each row; if its first line is a header, set header = true."
+            )
+        return listed, given
+    known = set(place.ids)
+    if "0" not in known and str(len(given)) in known:
+        raise place.error(
+            f"without `ids`, row n of {file} is id n from 0, but these ids seem to start from 1. "
+            "Name a file that lists each row's id as `ids`."
+        )
+    return np.arange(len(given)).astype(str), given
+
+
+def _listed_ids(place: Place) -> Array:
+    column = place.source.id
+    table = _without_guessed_header(place, place.source.ids, [column])
+    if column is None and (table.cells.iloc[:, 1:] != "").any(axis=None):
+        raise place.error(
+            f"{table.file} has several columns. Name the one with the ids as `id`, or if each whole line is an id, "
+            'set separator = "\\t".'
+        )
+    return table[column or 1].to_numpy(object)
+
+
+def _without_guessed_header(place: Place, file: str | None, columns: list[str | int | None]) -> Table:
+    """A first line that only looks like a header, such as the id "NA", stays a row."""
+    table = place.table(file, columns)
+    return place.table(file, columns, header=False) if table.header and table.header[0] in place.ids else table
+
+
+def _from_parquet(place: Place, file: Path) -> tuple[Array, Array]:
+    try:
+        schema = pq.read_schema(file)
+        lists = [field.name for field in schema if hasattr(field.type, "value_field")]
+        others = [name for name in schema.names if name not in lists and not name.startswith("__index_level_")]
+        given = place.source.id
+        given = schema.names[given - 1] if isinstance(given, int) and given <= len(schema) else given
+        names = _one_of(place, "id", given, others), _one_of(place, "vector", place.source.vector, lists)
+        ids, cells = pq.read_table(file, columns=list(names)).columns
+        values = pc.list_flatten(cells).cast(pa.float64(), safe=False).to_numpy()
+    except (OSError, pa.ArrowException) as error:
+        raise place.error(f"cannot read {file} as Parquet with a list of numbers ({error}).") from None
+    if ids.null_count:
+        raise place.error(f"row {ids.to_pylist().index(None) + 1} of {file} has no id. Fill it or remove the row.")
+    listed = np.array([as_id(value) for value in ids.to_pylist()], object)
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    if not lengths.any():
+        raise place.error(f"the column {names[1]!r} of {file} holds no vector.")
+    width = np.bincount(lengths[lengths > 0]).argmax()
+    if len(bad := listed[(lengths > 0) & (lengths != width)]):
+        raise place.error(
+            f"in {file}, the vectors of {some(bad)} do not have {width} numbers like the rest. Mend them."
+        )
+    return listed[lengths > 0], values.reshape(-1, width)
+
+
+def _one_of(place: Place, key: str, given: str | int | None, suitable: list[str]) -> str:
+    found = positions(suitable, str(given)) if given is not None else range(len(suitable))
+    if len(found) != 1:
+        problem = f"set `{key}` to a column of" if given is None else f"{given!r} is no `{key}` column of"
+        raise place.error(f"{problem} {place.source.file}. {choices(str(given or ''), suitable)}")
+    return suitable[found[0]]
+
+
+def read_graph(place: Place) -> Sparse:
+    source = place.source
+    table = _without_guessed_header(place, source.graph, [source.id, source.neighbour])
+    if source.id is None and table.header and not table.header[0]:
+        raise place.error(f"the first column of {table.file} has no header. Name the columns as `id` and `neighbour`.")
+    columns = [source.id or 1, source.neighbour or 2]
+    if source.weight is not None:
+        columns.append(source.weight)
+    elif source.id is None and source.neighbour is None and table.cells.shape[1] > 2 and (table[3] != "").any():
+        columns.append(3)
+    cells = [table[column] for column in columns]
+    if (empty := pd.concat(cells, axis=1).eq("").any(axis=1)).any():
+        raise place.error(f"{table.file}, {table.unit} {empty.idxmax()}, has an empty cell. Fill it or remove the row.")
+    weights = np.ones(len(table), np.float32)
+    if len(cells) > 2:
+        cells[2].attrs["separator"] = table.separator
+        with np.errstate(over="ignore"):
+            weights = parse_numbers(cells[2], table.file).astype(np.float32)
+        if np.isinf(weights).any():
+            raise place.error(
+                f"{table.file}, {table.unit} {cells[2].index[np.isinf(weights)][0]}: the weight is too large."
+            )
+    ends = place.rows(pd.concat(cells[:2]).to_numpy(object), table.file, once=False).reshape(2, -1)
+    edges = pd.DataFrame({"node": ends[0], "neighbour": ends[1], "weight": weights})
+    # As with cosines, what is not positive is no neighbour.
+    edges = edges[(ends != UNKNOWN).all(axis=0) & (weights > 0)]
+    edges = edges.groupby(["node", "neighbour"], as_index=False).max()
+    return sp.csr_array((edges["weight"], (edges["node"], edges["neighbour"])), shape=(len(place.ids),) * 2)

@@ -1,0 +1,120 @@
+"""A backbone trained without an item graph, and all that LATTICE shares with one."""
+
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError, missing_extra
+from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.models.lattice import vectors
+from pathrec.models.lattice.interactions import balanced
+from pathrec.models.lattice.settings import BackboneSettings
+from pathrec.models.training import State, Training
+
+_TORCH_BYTES = 400 * 2**20
+_PAIRS_AT_ONCE = 2**16
+
+
+class BackboneModel(Model):
+    settings: BackboneSettings
+    search_space: ClassVar[dict[str, Any]] = {
+        "temperature": Range(0.07, 0.5, log=True),
+        "learning_rate": Range(0.005, 0.1, log=True),
+        "edge_dropout": Range(0.0, 0.8),
+        "popularity": Range(0.0, 0.8),
+        "users": ["history", "ids"],
+    }
+    _state: State
+
+    @property
+    def _backbone(self) -> str:
+        return self.name
+
+    def fit(self, data: Training) -> None:
+        if find_spec("torch") is None:
+            raise missing_extra(f"Training {self.name}", "torch")
+        from pathrec.models.lattice.trainer import train
+
+        state, seen = train(data, self.settings, self._backbone), data.interactions
+        self.settings = self.settings.model_copy(update={"epochs": state.pop("epochs")})
+        history = vectors.history_vectors(seen, state.pop("unscaled_users"))
+        self._state = state | {"format": vectors.FORMAT, "seen": seen, "history": history}
+
+    def scores(self, users: Array) -> Array:
+        return vectors.scores(self._state, users)
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score = self._state["popularity"][items].astype(float)
+        for start in range(0, len(users), _PAIRS_AT_ONCE):
+            part = slice(start, start + _PAIRS_AT_ONCE)
+            pairs = self._state["users"][users[part]], self._state["items"][items[part]]
+            score[part] += np.einsum("ij,ij->i", *pairs, dtype=float)
+        return Prediction(score)
+
+    def scores_for(self, history: Sparse) -> Array:
+        liked = (history != 0).astype(np.float32)
+        users = balanced(liked, self._state["seen"].sum(axis=0)) @ self._state["history"]
+        if self.settings.temperature is not None:
+            users /= self.settings.temperature * np.linalg.norm(users, axis=1, keepdims=True).clip(1e-12)
+        return vectors.scores_of(self._state, users)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        parts = self._modality_parts(user, item)
+        if self.settings.popularity:
+            parts.append(Part("popularity", float(self._state["popularity"][item])))
+        score = float(self.predict(np.array([user]), np.array([item])).score[0])
+        return [Part("backbone", score - sum(part.contribution for part in parts)), *parts]
+
+    def _modality_parts(self, user: int, item: int) -> list[Part]:
+        return []
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        if by is not None:
+            return self._related_by(items, by)
+        every = self._state["items"]
+        lengths = np.linalg.norm(every, axis=1).clip(1e-12)
+        return every[items] @ every.T / lengths / lengths[items, None]
+
+    def _related_by(self, items: Array, by: str) -> Array:
+        raise InputError(f"The model {self.name} has no modalities. Train lattice for neighbours by {by!r}.")
+
+    def tables(self) -> dict[str, Table]:
+        columns = [f"d{number}" for number in range(self.settings.dimensions)]
+        return {
+            "user_embeddings": Table("user", columns, self._state["users"]),
+            "item_embeddings": Table("item", columns, self._state["items"]),
+        }
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        tables = 14 + self.settings.layers * (8 if self._backbone == "ngcf" else 1)
+        embeddings = 4 * sum(data.shape) * self.settings.dimensions * tables
+        return _TORCH_BYTES + embeddings + 120 * data.interactions.nnz, "Lower the setting dimensions."
+
+    def state(self) -> State:
+        return self._state
+
+    def restore(self, state: State) -> None:
+        vectors.check_format(state)
+        self._state = state
+
+
+class Mf(BackboneModel):
+    """Matrix factorisation: the embeddings themselves are the vectors."""
+
+    name = "mf"
+
+
+class Ngcf(BackboneModel):
+    """Neural graph collaborative filtering (Wang et al., SIGIR 2019)."""
+
+    name = "ngcf"
+    search_space: ClassVar[dict[str, Any]] = BackboneModel.search_space | {"layers": Range(1, 3)}
+
+
+class LightGcn(BackboneModel):
+    """LightGCN (He et al., SIGIR 2020): embeddings averaged over the user-item graph."""
+
+    name = "lightgcn"
+    search_space = Ngcf.search_space

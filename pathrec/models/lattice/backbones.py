@@ -1,0 +1,68 @@
+"""The collaborative filters that LATTICE builds on, and the interface for a user's own."""
+
+from torch import Tensor, nn
+
+from pathrec.errors import InputError
+from pathrec.models.lattice.sparse import SparseMatrix, unit
+from pathrec.models.registry import import_named
+
+__all__ = ["Backbone", "SparseMatrix"]
+
+
+class Backbone(nn.Module):
+    """Turns embeddings into the vectors whose products are scores. Parameters of a subclass are trained too."""
+
+    def __init__(self, dimensions: int, layers: int) -> None:
+        super().__init__()
+        self.dimensions, self.layers = dimensions, layers
+
+    def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
+        """A vector of `dimensions` for each of `rows`.
+
+        Nodes are all users and then all items. `embeddings` has a row for each, and `graph` is their normalised
+        adjacency. `graph[rows] @ x` is a cheaper `(graph @ x)[rows]`.
+        """
+        raise NotImplementedError
+
+
+class _Mf(Backbone):
+    def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
+        return embeddings.index_select(0, rows)
+
+
+class _LightGcn(Backbone):
+    def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
+        own = embeddings.index_select(0, rows)
+        if not self.layers:
+            return own
+        # Horner's rule for the sum of the layers, so that the last product needs only the rows asked for.
+        total = embeddings
+        for _ in range(self.layers - 1):
+            total = embeddings + graph @ total
+        return (own + graph[rows] @ total) / (self.layers + 1)
+
+
+class _Ngcf(Backbone):
+    """As in LATTICE's code, the layers are averaged rather than joined, so that the item graph's vector fits."""
+
+    def __init__(self, dimensions: int, layers: int) -> None:
+        super().__init__(dimensions, layers)
+        self.sums = nn.ModuleList(nn.Linear(dimensions, dimensions) for _ in range(layers))
+        self.products = nn.ModuleList(nn.Linear(dimensions, dimensions) for _ in range(layers))
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
+        layer, total = embeddings, embeddings.index_select(0, rows)
+        activate = nn.functional.leaky_relu
+        for of_sum, of_product in zip(self.sums, self.products, strict=True):
+            around = graph @ layer
+            layer = self.dropout(activate(of_sum(around)) + activate(of_product(layer * around)))
+            total = total + unit(layer.index_select(0, rows))
+        return total / (self.layers + 1)
+
+
+def make_backbone(name: str, dimensions: int, layers: int) -> Backbone:
+    kind = {"mf": _Mf, "lightgcn": _LightGcn, "ngcf": _Ngcf}.get(name) or import_named(name)
+    if not (isinstance(kind, type) and issubclass(kind, Backbone)):
+        raise InputError(f"{name} is no backbone: it must be a subclass of {__name__}.Backbone.")
+    return kind(dimensions, layers)

@@ -1,0 +1,123 @@
+"""The views of which items are alike: one neighbour graph for each feature and each meta path."""
+
+import hashlib
+import logging
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._folders import home
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.count_cache import kept_on_disk
+from pathrec.algorithms.neighbours import nearest, normalised
+from pathrec.errors import InputError, choices
+from pathrec.graph_schema.listing import list_paths
+from pathrec.graph_schema.path import MetaPath
+from pathrec.models.lattice.settings import LatticeSettings
+from pathrec.models.training import Training
+
+log = logging.getLogger(__name__)
+
+CACHE_FORMAT = 1
+_MOST_CHOSEN_PATHS = 8
+_OVERLAP_SAMPLE = 20_000
+
+
+class Modality(NamedTuple):
+    name: str
+    fixed: Sparse  # normalised
+    vectors: Array | None = None  # what a graph can be learned from
+
+
+def resolved(settings: LatticeSettings, data: Training) -> LatticeSettings:
+    """The settings with their features and paths checked, and chosen where they were left open."""
+    known = data.graph.schema.node_types[data.item_type].features
+    features = list(dict.fromkeys(known if settings.features is None else settings.features))
+    for name in features:
+        if name not in known:
+            raise InputError(f"{data.item_type} has no feature {name!r}. {choices(name, known)}")
+    paths = list(dict.fromkeys(data.counts.path(text) for text in settings.paths or []))
+    for path in paths:
+        if not path.chain.source == path.chain.target == data.item_type:
+            example = _sensible_paths(data)[0]
+            raise InputError(
+                f"LATTICE needs paths from {data.item_type} to {data.item_type}, such as {example}: not {path}."
+            )
+    if not features and not paths:
+        paths = _sensible_paths(data)
+        log.info("With no item features, the modalities are these paths: %s.", ", ".join(map(str, paths)))
+    return settings.model_copy(update={"features": features, "paths": [path.long for path in paths]})
+
+
+def _sensible_paths(data: Training) -> list[MetaPath]:
+    """Links between items, and shared attributes; failing those, shared users."""
+    schema = data.graph.schema
+    paths = [
+        path
+        for path in list_paths(schema, data.item_type, data.item_type, 2)
+        if len(path.chain.steps) == 1 or path.chain.symmetric
+    ]
+    beside = [path for path in paths if path.chain.steps[0].relation not in schema.interactions]
+    return (beside or paths)[:_MOST_CHOSEN_PATHS]
+
+
+def gather(settings: LatticeSettings, data: Training) -> list[Modality]:
+    found = [_of_feature(name, settings, data) for name in settings.features or []]
+    for text in settings.paths or []:
+        path = data.counts.path(text)
+        name = path.long if path.short in (settings.features or []) else path.short
+        found.append(Modality(name, _along(path, settings.neighbours, data)))
+    for modality in found:
+        if not modality.fixed.nnz:
+            log.warning("No item has a neighbour by %s.", modality.name)
+    return [m._replace(fixed=normalised(m.fixed + m.fixed.T if settings.mutual else m.fixed)) for m in found]
+
+
+def _of_feature(name: str, settings: LatticeSettings, data: Training) -> Modality:
+    feature = data.graph.feature(data.item_type, name)
+    if sp.issparse(feature):
+        return Modality(name, feature)
+    digest = hashlib.sha256(np.ascontiguousarray(feature).data)
+    digest.update(repr((CACHE_FORMAT, feature.shape, settings.neighbours, settings.exact_up_to)).encode())
+
+    def search() -> Sparse:
+        with track(f"Finding neighbours by {name}"):
+            graph, recall = nearest(feature, settings.neighbours, data.options.blocks, settings.exact_up_to)
+        if recall is not None:
+            log.info(
+                "The neighbours by %s are approximate: %.1f%% of a sample's true ones were found.", name, 100 * recall
+            )
+        return graph
+
+    return Modality(name, kept_on_disk(home() / "neighbours" / f"{digest.hexdigest()[:32]}.npz", search), feature)
+
+
+def _along(path: MetaPath, k: int, data: Training) -> Sparse:
+    measure = "pathsim" if path.chain.symmetric and len(path.chain.steps) % 2 == 0 else "hetesim"
+    others = data.counts.similarity(path, measure).neighbours(k - 1, data.options.blocks)
+    # As with features, an item is one of its own neighbours, even where many others tie with it.
+    return sp.csr_array(others + sp.diags_array((np.diff(others.indptr) > 0).astype(float)))
+
+
+def overlaps(modalities: list[Modality], seen: Sparse) -> Array:
+    """For each modality, how much more often than chance two neighbours share a user."""
+    holders, generator = seen.T.tocsr(), np.random.default_rng(0)
+    warm = np.diff(holders.indptr) > 0
+
+    def shared(first: Array, second: Array) -> float:
+        parts = np.array_split(np.arange(len(first)), 16)
+        return sum(
+            np.count_nonzero(np.diff(holders[first[p]].multiply(holders[second[p]]).indptr)) for p in parts
+        ) / max(len(first), 1)
+
+    found = []
+    for modality in modalities:
+        first, second = modality.fixed.tocoo().coords
+        usable = np.flatnonzero((first != second) & warm[first] & warm[second])
+        sample = generator.permutation(usable)[:_OVERLAP_SAMPLE]
+        found.append(
+            shared(first[sample], second[sample]) - shared(first[sample], generator.permutation(second[sample]))
+        )
+    return np.maximum(found, 0)

@@ -1,0 +1,119 @@
+"""From embeddings to scores and losses: a backbone, with or without an item graph."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from pathrec._types import Array, Sparse
+from pathrec.models.lattice.backbones import Backbone
+from pathrec.models.lattice.interactions import GROUP, Batch, adjacency, balanced
+from pathrec.models.lattice.item_graph import ItemGraph
+from pathrec.models.lattice.settings import BackboneSettings
+from pathrec.models.lattice.sparse import SparseMatrix, inverse_lengths, unit
+from pathrec.models.training import State
+
+
+class UserItemGraph:
+    def __init__(self, seen: Sparse, normalisation: str, device: torch.device) -> None:
+        self._seen, self._device = seen, device
+        self.adjacency = SparseMatrix(adjacency(seen, normalisation), device, symmetric=normalisation == "symmetric")
+
+    @cached_property
+    def histories(self) -> SparseMatrix:
+        return SparseMatrix(balanced(self._seen), self._device)
+
+
+class Network(nn.Module):
+    popularity: Tensor
+
+    def __init__(
+        self, seen: Sparse, settings: BackboneSettings, backbone: Backbone, item_graph: ItemGraph | None
+    ) -> None:
+        super().__init__()
+        self.settings, self.backbone, self.item_graph = settings, backbone, item_graph
+        self._users, self._items = seen.shape
+        # One table, users first, so that a step need not join two.
+        sizes = seen.shape if settings.users == "ids" else seen.shape[1:]
+        tables = [torch.empty(size, settings.dimensions) for size in sizes]
+        for table in tables:
+            if settings.temperature is None:
+                nn.init.xavier_uniform_(table)
+            else:
+                table.normal_(std=0.1)  # cosines ignore length, so this only sets the size of a step
+        self.embeddings = nn.Parameter(torch.cat(tables))
+        popularity = settings.popularity * np.log1p(seen.sum(axis=0))
+        self.register_buffer("popularity", torch.tensor(popularity, dtype=torch.float32), persistent=False)
+
+    def _tensor(self, rows: Array) -> Tensor:
+        return torch.from_numpy(rows.astype(np.int64)).to(self.embeddings.device)
+
+    def _spread(self, item_graph: ItemGraph, items: Tensor) -> Tensor:
+        """The item embeddings after every layer of the item graph but the last."""
+        for _ in range(item_graph.settings.item_layers - 1):
+            items = item_graph.matrix @ items
+        return items
+
+    def vectors(self, graph: UserItemGraph, users: Tensor, items: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The vectors of these users and items (all, by default), before any scaling to unit length."""
+        embeddings, item_graph = self.embeddings, self.item_graph
+        own = inputs = embeddings[-self._items :] if self.settings.users == "ids" else embeddings
+        alike = None
+        if item_graph is not None:
+            first = item_graph.settings.graph_first
+            last_layer = item_graph.matrix if first or items is None else item_graph.matrix[items]
+            alike = unit(last_layer @ self._spread(item_graph, own))
+            if first:
+                inputs, alike = own + alike, alike if items is None else alike.index_select(0, items)
+        if self.settings.users == "history":
+            embeddings = torch.cat([graph.histories @ inputs, inputs])
+        elif inputs is not own:
+            embeddings = torch.cat([embeddings[: self._users], inputs])
+        items = torch.arange(self._items, device=users.device) if items is None else items
+        found = self.backbone(embeddings, graph.adjacency, torch.cat([users, items + self._users]))
+        of_users, of_items = found.split([len(users), len(items)])
+        return of_users, of_items if alike is None else of_items + alike
+
+    def _scaled(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        temperature = self.settings.temperature
+        return (users, items) if temperature is None else (unit(users) / temperature, unit(items))
+
+    def loss(self, graph: UserItemGraph, batch: Batch, candidates: int) -> Tensor:
+        """The mean loss of the batch's positives, each weighted by its confidence."""
+        liked, negatives = SparseMatrix(batch.liked, self.embeddings.device), self._tensor(batch.negatives)
+        rows = torch.cat([liked.columns, negatives]) if self.settings.loss == "bpr" else None
+        unscaled = self.vectors(graph, self._tensor(batch.users), rows)
+        users, items = self._scaled(*unscaled)
+        if rows is not None:
+            better, worse = items.chunk(2)
+            margins = (users * (worse - better)).sum(1) + self.popularity[negatives]
+        else:
+            drawn = items.index_select(0, negatives.flatten()).split(negatives.shape[1])
+            groups = zip(users.split(GROUP), drawn, self.popularity[negatives], strict=True)
+            rivals = torch.cat([torch.addmm(bias, some, others.T).logsumexp(1) for some, others, bias in groups])
+            rivals = rivals + math.log(candidates / negatives.shape[1])
+            margins = rivals.index_select(0, liked.rows) - liked.pair_products(users, items)
+        loss = softplus(margins - self.popularity[liked.columns]) @ liked.values.to(margins) / liked.values.sum()
+        if self.settings.l2:
+            loss = loss + self.settings.l2 / 2 * sum(part.square().sum() for part in unscaled) / len(margins)
+        return loss
+
+    @torch.no_grad()
+    def export(self, graph: UserItemGraph) -> State:
+        """Plain arrays that score and explain without torch."""
+        self.eval()
+        users, items = self.vectors(graph, self._tensor(np.arange(self._users)))
+        self.train()
+        scaled = self._scaled(users, items)
+        tensors = {"users": scaled[0], "items": scaled[1], "popularity": self.popularity, "unscaled_users": users}
+        state: State = {}
+        if (item_graph := self.item_graph) is not None:
+            spread = self._spread(item_graph, self.embeddings[-self._items :])
+            reach = inverse_lengths(item_graph.matrix @ spread)
+            reach = reach if self.settings.temperature is None else reach * inverse_lengths(items)
+            tensors |= {"spread": spread, "reach": reach[:, 0], "weights": item_graph.weights}
+            state = {f"graph_{number}": matrix for number, matrix in enumerate(item_graph.by_modality())}
+        return state | {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}

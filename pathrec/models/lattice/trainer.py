@@ -1,0 +1,155 @@
+"""The training loop: epochs, early stopping and checkpoints."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+
+from pathrec._progress import track
+from pathrec.algorithms.blocks import Threads
+from pathrec.errors import InputError, TrainingError
+from pathrec.models.lattice import modalities, vectors
+from pathrec.models.lattice.adam import Adam
+from pathrec.models.lattice.backbones import make_backbone
+from pathrec.models.lattice.interactions import Batches, thinned
+from pathrec.models.lattice.item_graph import ItemGraph
+from pathrec.models.lattice.network import Network, UserItemGraph
+from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings
+from pathrec.models.training import Options, State, Training, Validation
+
+log = logging.getLogger(__name__)
+
+
+def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
+    """What `Network.export` gives, with the modalities' `names` and the number of `epochs`."""
+    options, validation = data.options, data.validation
+    if not data.interactions.nnz:
+        raise InputError("There are no interactions to learn from.")
+    with _borrowing_torch(options.threads):
+        start = partial(Trainer, settings=settings, backbone=backbone, options=options)
+        saved, epochs = options.checkpoints.latest(), settings.epochs
+        if saved is not None and not saved["choosing"]:
+            epochs = saved["last"]
+        elif epochs is None and validation is not None:
+            best = start(validation.training).run(settings.max_epochs, validation, saved)
+            if not validation.included:
+                return best
+            log.info("Validation was best after %d epochs. Training for as many with its rows too.", best["epochs"])
+            saved, epochs = None, best["epochs"]
+            del best
+        return start(data).run(epochs or (settings.max_epochs + 1) // 2, None, saved)
+
+
+@contextmanager
+def _borrowing_torch(threads: int) -> Iterator[None]:
+    """The caller gets torch's thread count and its processor's random state back."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.ones(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0]
+        raise InputError(f"Cannot train on the device {name!r}: {cause}. Use auto, cpu, cuda or cuda:N.") from None
+    return torch.device(name)
+
+
+class Trainer:
+    def __init__(self, data: Training, *, settings: BackboneSettings, backbone: str, options: Options) -> None:
+        self.settings, self.options, self.seen = settings, options, data.interactions
+        self.device = choose_device(options.device)
+        self._seeded(0)
+        filtering = make_backbone(backbone, settings.dimensions, settings.layers)
+        self.names, item_graph = [], None
+        if isinstance(settings, LatticeSettings):
+            found = modalities.gather(settings, data)
+            start = np.ones(len(found))
+            if settings.start_weights == "overlap" and len(found) > 1:
+                start = modalities.overlaps(found, self.seen) ** 2 + 1e-5
+            self.names = [modality.name for modality in found]
+            item_graph = ItemGraph(found, start, settings, self.device, Threads(options.threads))
+        self.network = Network(self.seen, settings, filtering, item_graph).to(self.device)
+        self.adam = Adam(self.network, settings.learning_rate, settings.averaging)
+        self.graph = UserItemGraph(self.seen, settings.normalisation, self.device)
+        self.batches = Batches(self.seen, settings)
+
+    def _seeded(self, epoch: int) -> np.random.Generator:
+        """Each epoch has its own stream of chance, so a resumed run needs none saved."""
+        generator = np.random.default_rng([self.options.seed % 2**64, epoch])
+        torch.manual_seed(int(generator.integers(2**63)))
+        return generator
+
+    def epoch(self, number: int) -> float:
+        """Train for one epoch, and give its mean loss."""
+        settings, generator, graph, item_graph = (
+            self.settings,
+            self._seeded(number),
+            self.graph,
+            self.network.item_graph,
+        )
+        if settings.edge_dropout:
+            kept = thinned(self.seen, settings.edge_dropout, settings.dropout_by_degree, generator)
+            graph = UserItemGraph(kept, settings.normalisation, self.device)
+        if item_graph is not None:
+            item_graph.rebuild()
+        losses = []
+        for batch in self.batches.epoch(generator):
+            loss = self.network.loss(graph, batch, len(self.batches.candidates))
+            loss.backward()
+            self.adam.step()
+            if item_graph is not None and not losses:
+                item_graph.settle()
+            losses.append(loss.detach())
+        self.adam.average(number)
+        mean = torch.stack(losses).mean().item() if losses else 0.0
+        if not math.isfinite(mean):
+            raise TrainingError(f"The loss became {mean} in epoch {number}. Lower the setting learning_rate.")
+        return mean
+
+    def export(self, epochs: int) -> State:
+        with self.adam.averaged():
+            return self.network.export(self.graph) | {"names": self.names, "epochs": epochs}
+
+    def _checkpoint(self, progress: State) -> State:
+        return progress | {"format": vectors.FORMAT, "adam": self.adam.state()}
+
+    def run(self, last: int, validation: Validation | None, saved: State | None) -> State:
+        """Train up to epoch `last`. With validation rows, stop when they say so and give the best state."""
+        settings = self.settings
+        progress = {"choosing": validation is not None, "last": last, "done": 0, "best": None, "score": None}
+        if saved is not None:
+            vectors.check_format(saved)
+            self.adam.restore(saved["adam"])
+            progress = {key: saved[key] for key in progress}
+        done, best, score = (progress[key] for key in ("done", "best", "score"))
+        with track("Training", last) as advance:
+            advance(done)
+            for number in range(done + 1, last + 1):
+                point = {"step": number, "loss": self.epoch(number)}
+                if validation is None:
+                    best = self.export(number) if number == last else None
+                elif number % settings.check_every == 0 or number == last:
+                    state = self.export(number)
+                    point["validation"] = validation.score(partial(vectors.scores, state))
+                    if best is None or point["validation"] > score:
+                        best, score = state, point["validation"]
+                self.options.record(point)
+                advance(1)
+                if number == last or (best and number - best["epochs"] >= settings.patience * settings.check_every):
+                    break
+                progress |= {"done": number, "best": best, "score": score}
+                self.options.checkpoints.offer(partial(self._checkpoint, progress))
+        return best

@@ -1,0 +1,47 @@
+"""Scoring with trained vectors, for known users and for new ones."""
+
+import numpy as np
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError
+from pathrec.models.lattice.interactions import balanced
+from pathrec.models.training import State
+
+FORMAT = 1
+_RIDGE = 0.01
+_ITERATIONS = 20
+
+
+def check_format(state: State) -> None:
+    if state["format"] > FORMAT:
+        raise InputError("This model was saved by a newer version. Upgrade pathrec to open it.")
+
+
+def scores(state: State, users: Array) -> Array:
+    return scores_of(state, state["users"][users])
+
+
+def scores_of(state: State, vectors: Array) -> Array:
+    found = vectors @ state["items"].T
+    found += state["popularity"]
+    return found
+
+
+def history_vectors(seen: Sparse, users: Array) -> Array:
+    """Item vectors whose balanced sums over the histories come closest to the users' own vectors.
+
+    This serves any backbone, and needs no torch. It is ridge regression by conjugate gradients.
+    """
+    edges = balanced(seen)
+    residual = edges.T @ users
+    found, direction, error = np.zeros_like(residual), residual.copy(), np.vdot(residual, residual)
+    for _ in range(_ITERATIONS):
+        if error < 1e-20:
+            break
+        image = edges.T @ (edges @ direction) + _RIDGE * direction
+        step = error / np.vdot(direction, image)
+        found += step * direction
+        residual -= step * image
+        error, before = np.vdot(residual, residual), error
+        direction = residual + error / before * direction
+    return found
