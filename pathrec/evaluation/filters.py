@@ -45,12 +45,12 @@ class Filter:
             source, target = source[stays], target[stays]
         return cls(min_rating, users, items)
 
-    def admits(self, edges: Edges) -> Array:
+    def admits(self, edges: Edges, unrated: bool = False) -> Array:
         """A mask of edges. A row past the last stands for a node that the graph lacks, which is admitted."""
         users, items = np.r_[self.users, True], np.r_[self.items, True]
         keep = users.take(edges.source, mode="clip") & items.take(edges.target, mode="clip")
         if self.min_rating is not None and edges.weight is not None:
-            keep &= edges.weight >= self.min_rating
+            keep &= (edges.weight >= self.min_rating) | (unrated & np.isnan(edges.weight))
         return keep
 
     def applied(self, graph: Graph) -> Graph:

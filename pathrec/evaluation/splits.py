@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -189,5 +189,5 @@ def _given(graph: Graph, parts: Sequence[Edges], admitted: Filter) -> tuple[Grap
     validation = None
     for rows in named:
         known = (rows.source < len(admitted.users)) & (rows.target < len(admitted.items))
-        validation = rows.take(known & admitted.admits(rows) & ~hiding.among(rows.keys, test.keys))
-    return visible, validation, replace(test, events=None).take(admitted.admits(test))
+        validation = rows.take(known & admitted.admits(rows, unrated=True) & ~hiding.among(rows.keys, test.keys))
+    return visible, validation, test.take(admitted.admits(test, unrated=True))

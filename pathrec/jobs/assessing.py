@@ -1,7 +1,8 @@
 """A model's test results, beside the simple baselines'."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.jobs.scorer import Scorer
 from pathrec.models.registry import model_class
 from pathrec.models.training import Training
+
+log = logging.getLogger(__name__)
 
 BASELINES = {"rating": ["mean", "bias"], "ranking": ["popular"]}
 
@@ -56,22 +59,21 @@ def cutoffs(k: int | Sequence[int] | None) -> list[int]:
     return ks
 
 
-def check_ratings(data: Training, split: Split, model: str) -> None:
-    """Refuse to predict ratings where there are none to learn from or to compare with."""
-    main = data.graph.schema.main
-    if main.feedback != "rating" or not len(data.ratings):
+def rated_only(split: Split, model: str) -> Split:
+    """The split without the held-out pairs that have no rating to compare with."""
+    main = split.graph.schema.main
+    ratings = split.graph.edges(main.name).weight
+    if main.feedback != "rating" or ratings is None or np.isnan(ratings).all():
         raise InputError(
             f"{model} predicts ratings, and {main.name} holds none. Give the relation a `weight` column with "
             'feedback = "rating" in the manifest, or use a ranking model such as hoprec or ease.'
         )
-    for rows in (split.test, split.validation):
-        missing = np.arange(len(rows)) if rows.weight is None else np.flatnonzero(np.isnan(rows.weight))
-        if len(missing):
-            user, item = split.user_ids[rows.source[missing[0]]], split.item_ids[rows.target[missing[0]]]
-            raise InputError(
-                f"{len(missing):,} held-out pairs have no rating, such as user {user!r} with item {item!r}. "
-                "Give the split's files a rating column, or leave such pairs out with --min-rating."
-            )
+    test, validation = (rows.take(~np.isnan(np.asarray(rows.weight))) for rows in (split.test, split.validation))
+    if missing := len(split.test) - len(test):
+        if not len(test):
+            raise InputError("No test pair has a rating. Give the test file a rating column.")
+        log.warning("%s test pairs have no rating, and are left out.", f"{missing:,}")
+    return replace(split, test=test, validation=validation)
 
 
 def fit_baselines(task: str, data: Training) -> dict[str, Scorer]:

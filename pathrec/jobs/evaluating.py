@@ -18,7 +18,7 @@ from pathrec.evaluation.ranking import NO_ITEM
 from pathrec.evaluation.splits import Split
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.jobs.assessing import Evaluation, assess, check_ratings, cutoffs, fit_baselines, measure, summarise
+from pathrec.jobs.assessing import Evaluation, assess, cutoffs, fit_baselines, measure, rated_only, summarise
 from pathrec.jobs.run_folder import Contents
 from pathrec.jobs.scorer import Scorer
 from pathrec.jobs.tables import TableSource, label, numbered, read_table
@@ -108,7 +108,7 @@ def evaluate_lists(data: Training, split: Split, source: TableSource, k: Cutoffs
 
 
 def evaluate_predictions(data: Training, split: Split, source: TableSource) -> Evaluation:
-    check_ratings(data, split, "A file of predictions")
+    split = rated_only(split, "A file of predictions")
     names = ["prediction", "rating", "score"]
     table = read_table(source, ["user", "item"], names)
     column = next((name for name in names if name in table), None)

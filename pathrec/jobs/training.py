@@ -20,7 +20,7 @@ from pathrec.evaluation.metrics import DEFAULT_K
 from pathrec.evaluation.splits import Split
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.jobs import resources
-from pathrec.jobs.assessing import Evaluation, assess, check_ratings, fit_baselines
+from pathrec.jobs.assessing import Evaluation, assess, fit_baselines, rated_only
 from pathrec.jobs.attempt import SavedProgress, attempting, choose_name, now
 from pathrec.jobs.job import Job
 from pathrec.jobs.preparing import make_split, training_data
@@ -45,13 +45,12 @@ def train(
     # Read before training, so that a change to the data in the meantime cannot cost a finished model.
     users, items, seen = graph.nodes(main.source), graph.nodes(main.target), interacted(graph)
     properties = graph.properties(main.target)
-    unfitted = training_data(counts, split, Options(job.seed, job.threads or cores(), job.device))
     if model.task == "rating":
-        check_ratings(unfitted, split, job.model)
+        split = rated_only(split, job.model)
     elif main.feedback == "rating" and job.min_rating is None:
         log.info("Every rating counts as a liking here. To keep only the high ones, add --min-rating.")
-    estimate = resources.check_memory(model, job.model, unfitted)
-    del unfitted
+    options = Options(job.seed, job.threads or cores(), job.device)
+    estimate = resources.check_memory(model, job.model, training_data(counts, split, options))
 
     name = choose_name(job, resume)
     job, folder = job.model_copy(update={"run": name}), run_folder(name)
@@ -116,6 +115,8 @@ class _Stages:
         model = copy.copy(model)
         model.settings = model.settings_class()(**self.progress.job["chosen"])
         everything = make_split(self.counts.graph, "none", job.seed, job.min_rating, job.core)
+        if model.task == "rating":
+            everything = rated_only(everything, job.model)
         return self._fit(model, everything, "refit"), tested
 
     def _fit(self, model: Model, split: Split, stage: str) -> "_Fitted":

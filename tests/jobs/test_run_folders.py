@@ -1,0 +1,152 @@
+import itertools
+import json
+import multiprocessing
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+import pathrec
+from pathrec.api.run import describe_run, list_runs, remove_runs
+from pathrec.errors import InputError, NotFoundError
+from pathrec.jobs.run_folder import runs_holding
+from tests.graphs import as_dataset, make_graph
+from tests.jobs.own_models import Stepper, die, interrupt
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
+
+
+def in_child(work):
+    """The exit code of a forked process, which starts far sooner than a new one."""
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(60)
+    child.kill()
+    return child.exitcode
+
+
+@pytest.fixture
+def tiny():
+    return as_dataset(make_graph({"RATED": ("User", "Movie", [("a", "x", 1), ("b", "y", 2)])}))
+
+
+def test_a_run_is_json_and_arrays_and_opens_anywhere(movies, tmp_path):
+    run = movies.train("ease", run="first")
+    assert sorted(file.name for file in run.folder.iterdir()) == [
+        "data.npz",
+        "job.toml",
+        "model.npz",
+        "nodes.json",
+        "run.json",
+    ]
+    moved = pathrec.open_run(shutil.move(run.folder, tmp_path / "elsewhere"))
+    assert_frame_equal(moved.recommend(where="year > 2000"), run.recommend(where="year > 2000"))
+    assert moved.metrics == run.metrics
+    with pytest.raises(NotFoundError):
+        pathrec.open_run("first")
+
+
+def test_a_newer_or_damaged_run_says_so(tiny):
+    folder = tiny.train("mean", run="r", split="none").folder
+    (folder / "model.npz").write_bytes((folder / "model.npz").read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        pathrec.open_run("r")
+    (folder / "run.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="Upgrade pathrec"):
+        pathrec.open_run("r")
+    assert list_runs()["status"].tolist() == ["unreadable"]
+
+
+def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, rows):
+    def answer():
+        run = pathrec.open_run("r")
+        return run.record["dataset"], run.predict([("a", "x")])["score"][0].round(6), run.record["job"]["seed"]
+
+    def killed_at(step):
+        steps = itertools.count()
+        changes = ("os.rename", "os.remove", "os.rmdir", "os.mkdir")
+        sys.addaudithook(lambda event, _: event in changes and next(steps) == step and die())
+        movies.train("mean", run="r", split="none", seed=1)
+
+    old, new = ("test", 1.5, 0), ("movies", round(sum(row[2] for row in rows) / len(rows), 6), 1)
+    found = []
+    for step in itertools.count():
+        tiny.train("mean", run="r", split="none")
+        finished = in_child(lambda step=step: killed_at(step)) == 0
+        found.append(answer())
+        if finished:
+            break
+    assert set(found) == {old, new} and found == sorted(found, reverse=True)
+
+
+def test_readers_never_meet_half_a_replacement(movies, tiny):
+    tiny.train("mean", run="r", split="none")
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 8])
+        while not writing.done():
+            run = pathrec.open_run("r")._contents
+            assert (
+                len(run.users)
+                == len(run.model["fallback"]["personal"])
+                == {"test": 2, "movies": 61}[run.record["dataset"]]
+            )
+    writing.result()
+
+
+def test_a_killed_run_is_dead_and_resumes_to_the_same_model(movies, rows, cli, monkeypatch):
+    whole = movies.train(Stepper(), run="whole", split="none")
+
+    def killed():
+        Stepper.stop = (len(rows), 3), die
+        movies.train(Stepper(), run="cut", split="none")
+
+    assert in_child(killed) == -9
+    assert {row["run"]: row["status"] for row in cli("runs", "--json").json} == {"cut": "dead", "whole": "done"}
+    assert "--resume" in cli("runs", "show", "cut").out and "has not finished" in cli("recommend", "cut", "1").err
+    with pytest.raises(InputError, match="other values for: seed"):
+        movies.train(Stepper(), run="cut", split="none", seed=1, resume=True)
+    with pytest.raises(InputError, match="has changed"):
+        changed = make_graph({"RATED": ("User", "Movie", rows[1:])}, name="movies")
+        as_dataset(changed).train(Stepper(), run="cut", split="none", resume=True)
+    monkeypatch.setattr(Stepper, "taken", [])
+    assert cli("train", "--run", "cut", "--resume").status == 0
+    resumed = pathrec.open_run("cut", trust=Stepper)
+    assert Stepper.taken == [3]
+    assert_frame_equal(resumed.weights(), whole.weights())
+    assert_frame_equal(resumed.curves, whole.curves)
+
+
+def test_an_interrupted_refit_does_not_train_the_first_model_again(movies, rows, monkeypatch):
+    whole = movies.train(Stepper(), run="whole", refit=True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Stepper, "stop", ((len(rows), 2), interrupt))
+        movies.train(Stepper(), refit=True)
+    monkeypatch.setattr(Stepper, "taken", [])
+    resumed = movies.train(Stepper(), refit=True, resume=True)
+    assert Stepper.taken == [2, 3] and resumed.metrics == whole.metrics and len(list_runs()) == 2
+    assert_frame_equal(resumed.weights(), whole.weights())
+
+
+def test_a_live_run_is_told_from_a_dead_one_and_protected(movies, rows, monkeypatch):
+    looked = []
+
+    def look():
+        looked.append(describe_run("r")["status"])
+        with pytest.raises(InputError, match="being trained"):
+            remove_runs("r")
+
+    monkeypatch.setattr(Stepper, "stop", ((len(rows), 1), look))
+    movies.train(Stepper(), run="r", split="none")
+    assert looked == ["running"] and describe_run("r")["status"] == "done"
+
+
+def test_removing_runs(tiny, cli):
+    for name in "ab":
+        tiny.train("mean", run=name, split="none")
+    assert runs_holding("test", "User", "a") == ["a", "b"]
+    assert runs_holding("test", "Movie", "a") == runs_holding("other", "User", "a") == []
+    assert cli("runs", "remove", "a").status == cli("runs", "remove", "a", "..", "--yes").status == 2
+    assert cli("runs", "remove", "a", "--yes", "--json").json == {"removed": ["a"]}
+    assert list_runs()["run"].tolist() == ["b"] and "job.toml" in cli("runs", "show", "b").out

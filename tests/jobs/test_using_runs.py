@@ -1,0 +1,123 @@
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from pathrec.errors import InputError, NotFoundError
+from tests.graphs import as_dataset, make_graph
+
+
+@pytest.fixture
+def run(movies):
+    return movies.train("ease", settings={"penalty": 5}, run="r")
+
+
+@pytest.mark.parametrize("model", ["ease", "bias"])
+def test_recommend_predict_and_explain_give_one_score(movies, cli, tmp_path, model):
+    movies.train(model, run="r")
+    listed = cli("recommend", "r", "4", "idle", "-k", 3, "--json").json
+    assert [(row["user"], row["rank"]) for row in listed] == [
+        (user, rank) for user in ("4", "idle") for rank in (1, 2, 3)
+    ]
+    assert [row["fallback"] for row in listed] == [False] * 3 + [True] * 3
+    pd.DataFrame(listed[::-1]).to_csv(tmp_path / "pairs.csv", index=False)
+    for row, predicted in zip(listed[::-1], cli("predict", "r", tmp_path / "pairs.csv", "--json").json, strict=True):
+        assert predicted == pytest.approx({key: row[key] for key in predicted}, abs=1e-6)
+        assert ("rating" in predicted) == (model == "bias")
+        explained = cli("explain", "r", row["user"], row["name"], "--json").json
+        assert explained["score"] == pytest.approx(row["score"], abs=1e-6)
+        assert sum(part["contribution"] for part in explained["parts"]) == pytest.approx(row["score"], abs=1e-6)
+
+
+def test_evidence_names_the_users_own_items(run, rows):
+    explanation = run.explain(4, run.recommend(4)["item"][0])
+    named = explanation.evidence.dropna(subset="id")
+    assert len(named) and set(named["id"]) <= {item for user, item, _ in rows if user == "4"}
+    assert f"item {named['name'][0]} ({named['id'][0]})" in repr(explanation)
+
+
+def test_predict_answers_every_row_in_order(run, caplog):
+    pairs = [(4, "m1"), ("who", "m1"), ("4", "what"), (4.0, "m1")]
+    answers = run.predict(pairs)
+    assert answers["user"].tolist() == ["4", "who", "4", "4"] and answers["score"][0] == answers["score"][3]
+    assert answers["fallback"].tolist() == [False, True, True, False] and "2 of 4 pairs" in caplog.text
+    assert len(run.predict(pairs, unknown="skip")) == 2
+    with pytest.raises(NotFoundError, match="'who'"):
+        run.predict(pairs, unknown="error")
+
+
+def test_known_unknown_and_filtered_out_users(caplog):
+    rows = [("a", "x", 5), ("b", "x", 5), ("b", "y", 5), ("harsh", "x", 1)]
+    run = as_dataset(make_graph({"RATED": ("User", "Item", rows)})).train("itemknn", split="none", min_rating=4)
+    batch = ["a", "nobody", "harsh"]
+    for unknown in (None, "error"):
+        with pytest.raises(NotFoundError, match="nobody"):
+            run.recommend(batch, unknown=unknown)
+    assert run.recommend(batch, unknown="skip")["user"].tolist() == ["a"]
+    assert run.recommend(["nobody"], unknown="skip").empty
+    marked = run.recommend(batch, unknown="fallback")[["user", "item", "fallback"]].to_numpy().tolist()
+    assert marked == [["a", "y", False], ["nobody", "x", True], ["nobody", "y", True], ["harsh", "y", True]]
+    assert "2 of 3 users" in caplog.text
+
+
+def test_lists_are_exactly_as_long_as_they_can_be():
+    rows = [("some", item) for item in range(5)] + [("all", item) for item in range(12)]
+    run = as_dataset(make_graph({"LIKED": ("User", "Item", rows)})).train("popular", split="random:0.4")
+    assert len(run.recommend("some", 3, deny=[5, 6])) == 3
+    assert sorted(run.recommend("some", 10, deny=[5, 6])["item"].astype(int)) == [7, 8, 9, 10, 11]
+    assert run.recommend("all").empty and len(run.recommend("all", 10**9, include_seen=True)) == 12
+
+
+def test_filters(run, cli, tmp_path, rows):
+    (tmp_path / "allow.csv").write_text("item\nm2\nm40\nm41\nm43\nm44\ngone\n")
+    (tmp_path / "deny.txt").write_text("m41\r\n")
+    lists = ["--allow", tmp_path / "allow.csv", "--deny", tmp_path / "deny.txt", "--deny", "=Film 43"]
+    done = cli("recommend", "r", "0", *lists, "--where", "year >= 2000", "--json")
+    assert [row["item"] for row in done.json] == ["m40"] and "'gone'" in done.err
+    assert cli("recommend", "r", "0", "--deny", "missing.csv").status == 2
+    assert "Did you mean 'year'" in cli("recommend", "r", "0", "--where", "yaer > 1").err
+    assert cli("recommend", "r").status == cli("recommend", "r", "0", "--all").status == 2
+    assert not set(run.recommend(k=45)[["user", "item"]].itertuples(index=False)) & {row[:2] for row in rows}
+
+
+def test_lists_for_everyone_are_streamed(run, cli, tmp_path, monkeypatch):
+    whole = run.recommend(k=2)
+    monkeypatch.setattr("pathrec.algorithms.blocks.BLOCK_BYTES", 2000)
+    assert len(list(run.recommend_batches())) > 3
+    assert_frame_equal(pd.DataFrame(cli("recommend", "r", "--all", "-k", 2, "--json").json), whole)
+    for name in ("all.parquet", "all.csv"):
+        assert "122 rows" in cli("recommend", "r", "--all", "-k", 2, "--out", tmp_path / name).out
+    assert_frame_equal(pd.read_parquet(tmp_path / "all.parquet"), whole)
+    assert pd.read_csv(tmp_path / "all.csv")["name"].tolist() == ("'" + whole["name"]).tolist()
+
+
+def test_a_new_users_history_gives_a_personal_list(movies, cli, tmp_path):
+    run = movies.train("ease", run="r", min_rating=2, split="none")
+    before = run.recommend()
+    liked = run.recommend(history={"m1": 5, "m4": 4, "=Film 7": 5, "m10": 1}, k=5)
+    numbers = liked["item"].str[1:].astype(int)
+    assert (numbers % 3 == 1).all() and not {1, 4, 7, 10} & set(numbers) and not liked["fallback"].any()
+    assert_frame_equal(run.recommend(history=["m1", "m4", "m7"], k=5, deny="m10"), liked)
+    assert_frame_equal(run.recommend(), before)
+    (tmp_path / "new.csv").write_text("user,item,rating\nann,m2,5\nbob,m1,1\nann,gone,5\n")
+    done = cli("recommend", "r", "--history", tmp_path / "new.csv", "-k", 1, "--json")
+    assert [(row["user"], row["fallback"]) for row in done.json] == [
+        ("ann", False),
+        ("bob", True),
+    ] and "'gone'" in done.err
+
+
+@pytest.mark.parametrize(
+    ("history", "message"), [(["m1"], "a rating"), ({"m1": 9}, "from 1 to 5"), ({"no": 3}, "no item")]
+)
+def test_a_history_that_cannot_be_used(movies, history, message):
+    with pytest.raises(InputError, match=message):
+        movies.train("bias").recommend(history=history)
+
+
+def test_related_items(run, cli):
+    related = cli("related", "r", "m1", "=film 5", "-k", 3, "--json").json
+    assert [row["source"] for row in related] == ["m1"] * 3 + ["m5"] * 3
+    assert all(
+        int(row["item"][1:]) % 3 == int(row["source"][1:]) % 3 and row["item"] != row["source"] for row in related
+    )
+    assert cli("related", "r", "m1", "--by", "image").status == cli("weights", "r").status == 2
