@@ -67,8 +67,9 @@ def read_graph(
     else:
         from pathrec.loaders.presets import open_preset
 
-        content, folder, tables = open_preset(preset, source)
-        manifest, frames = parse_manifest(content), {**tables, **(frames or {})}
+        plan = open_preset(preset, source)
+        manifest = parse_manifest(plan.manifest, f"The {preset} preset for {plan.folder}")
+        folder, frames = plan.folder, {**plan.frames, **(frames or {})}
     report = Report(dataset_name(source, name=name, preset=preset))
     report.given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
@@ -125,7 +126,9 @@ def _read_parts(
                 spec,
                 {} if append else listed,  # an end that the new node files lack may be loaded already
                 describes=[
-                    end.node in listed and inputs.sources(end.node, manifest.nodes[end.node]) == sources
+                    not is_interaction
+                    and end.node in listed
+                    and inputs.sources(end.node, manifest.nodes[end.node]) == sources
                     for end in (spec.source, spec.target)
                 ],
                 spare=stored.relations[spec.type].columns

@@ -223,9 +223,9 @@ class RelationSpec(FileSpec):
             raise ValueError("a symmetric relation must join a node type to itself")
         if self.source.column == self.target.column and not self.target.bins and not self.target.split:
             raise ValueError("`from` and `to` name the same column")
-        if self.weight is None and self.repeats != "count":
-            if self.bins or self.repeats != "latest" or self.feedback == "rating":
-                raise ValueError('bins, a sum, a mean or ratings need a `weight`, or repeats = "count"')
+        weighed = self.weight or self.repeats == "count"
+        if not weighed and (self.bins or self.repeats != "latest" or self.feedback == "rating"):
+            raise ValueError('bins, a sum, a mean or ratings need a `weight`, or repeats = "count"')
         for column in [self.weight, *(self.columns or ())]:
             if isinstance(column, str):
                 _name(column)

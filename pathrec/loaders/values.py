@@ -32,11 +32,10 @@ def _spelling(point: str) -> str:
 def plain_numbers(column: pd.Series) -> Array | None:
     """The values, if every cell is a number as programs write it."""
     try:
-        values = np.array(pa.array(column.array).cast(pa.float64()))
+        values = np.asarray(pa.array(column.array).cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-    values[np.isinf(values)] = np.nan
-    return values
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def numbers(column: pd.Series, place: Place, decimal: str | None = None, separator: str | None = None) -> Array:

@@ -1,0 +1,38 @@
+"""The layouts of published data sets, so that they load with no manifest."""
+
+from collections.abc import Callable
+from os import PathLike
+
+from pathrec.errors import InputError, choices
+from pathrec.loaders.presets import citeulike, movielens, multimodal, networks, recbole
+from pathrec.loaders.presets.download import fetch_movielens
+from pathrec.loaders.presets.plan import Plan
+from pathrec.loaders.sources import expanded
+
+PRESETS: dict[str, Callable[[Plan], None]] = {
+    "movielens": movielens.any_release,
+    "movielens-100k": movielens.release_100k,
+    "movielens-1m": movielens.release_1m,
+    "movielens-small": movielens.csv_release,
+    "movielens-hin": networks.movielens,
+    "yelp": networks.yelp,
+    "douban": networks.douban,
+    "amazon": networks.amazon,
+    "citeulike": citeulike.citeulike,
+    "recbole": recbole.recbole,
+    "lattice": multimodal.lattice,
+    "mmrec": multimodal.mmrec,
+}
+
+
+def open_preset(name: str, folder: object) -> Plan:
+    if name not in PRESETS:
+        raise InputError(f"There is no preset {name!r}. {choices(name, PRESETS)}")
+    if folder is None and name == "movielens-small":
+        folder = fetch_movielens()
+    if not isinstance(folder, str | PathLike) or not expanded(folder).is_dir():
+        found = "" if folder is None else f", and {folder} is no folder"
+        raise InputError(f"The {name} preset needs the folder of the unpacked data{found}.")
+    plan = Plan(name, expanded(folder))
+    PRESETS[name](plan)
+    return plan

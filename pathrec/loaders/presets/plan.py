@@ -1,0 +1,64 @@
+"""What a preset makes of a folder: a manifest, and frames for whatever is no plain table."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pathrec.errors import InputError
+from pathrec.loaders.sources import read_table
+from pathrec.loaders.table import Layout, Table
+
+
+@dataclass
+class Plan:
+    preset: str
+    folder: Path
+    nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    relations: list[dict[str, Any]] = field(default_factory=list)
+    frames: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return {"nodes": self.nodes, "relations": self.relations}
+
+    def matches(self, *patterns: str) -> list[str]:
+        """The files, gzipped or not, of the first pattern that has any."""
+        for pattern in patterns:
+            if found := sorted(self.folder.glob(pattern)) or sorted(self.folder.glob(f"{pattern}.gz")):
+                return [path.relative_to(self.folder).as_posix() for path in found]
+        return []
+
+    def find(self, *patterns: str) -> str:
+        if found := self.matches(*patterns):
+            return found[0]
+        raise InputError(
+            f"{self.folder} has no {' or '.join(patterns)}, which the {self.preset} preset needs. "
+            "Name the folder of the unpacked data, or draft a manifest with `pathrec init`."
+        )
+
+    def table(self, file: str, layout: Layout) -> Table:
+        table = read_table(self.folder / file, layout)
+        if table.broken:
+            raise InputError(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
+        return table
+
+    def letters(self, **letters: str) -> None:
+        for name, letter in letters.items():
+            self.nodes.setdefault(name, {})["letter"] = letter
+
+    def relate(
+        self, name: str, file: str | list[str], source: tuple[str, Any], target: tuple[str, Any], **keys: Any
+    ) -> None:
+        """Add a relation. Each end is a node type and a column; `split` and `bins` belong to the second."""
+        end = {key: keys.pop(key) for key in ("split", "bins") if key in keys}
+        self.relations.append(
+            {
+                "type": name,
+                "file": file,
+                "from": {"node": source[0], "column": source[1], "unlisted": "add"},
+                "to": {"node": target[0], "column": target[1], "unlisted": "add", **end},
+                **keys,
+            }
+        )
