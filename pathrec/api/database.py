@@ -1,28 +1,30 @@
-"""A Neo4j database and the data sets in it."""
+"""A Neo4j database and the data sets in it.
 
-import shutil
-from collections.abc import Collection, Mapping
-from pathlib import Path
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+Asking questions must start quickly, so the code that writes is imported only by the methods that do.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike
+from typing import Any, Self
 
 import pandas as pd
 
 from pathrec._folders import home
-from pathrec._versions import DROPPED, note_version
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.dataset import Dataset
 from pathrec.api.dataset_base import Engines
-from pathrec.errors import NotFoundError, choices
+from pathrec.api.server import local_server
+from pathrec.errors import InputError
 from pathrec.graph_schema.graph import MemoryGraph
-from pathrec.store import catalogue, loading
+from pathrec.graph_schema.nodes import as_id
+from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
 from pathrec.store.connection import Connection
 from pathrec.store.copies import file_name
-from pathrec.store.graph import StoredGraph
-from pathrec.store.layout import bind
-from pathrec.store.local.server import LocalServer
+from pathrec.store.indexes import warn_of_missing_indexes
+from pathrec.store.layout import check_dataset_name
 from pathrec.store.path_counter import CypherCounter
+from pathrec.store.shelf import Shelf
 
 
 def connect(
@@ -43,10 +45,10 @@ class Database:
     """Made by `connect`. Closing it closes its connections, and leaves the server running."""
 
     def __init__(self, address: Address | None) -> None:
-        self._connection = Connection((lambda: address) if address else LocalServer(home() / "neo4j").start)
+        self._connection = Connection((lambda: address) if address else local_server().start)
         server = file_name(f"{address.uri} {address.database or 'neo4j'}") if address else "local"
-        self._copies = home() / "copies" / server
-        self._opened: dict[str, tuple[StoredGraph, Engines]] = {}
+        self._shelf = Shelf(self._connection, home(), server)
+        self._counted: dict[str, Engines] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -57,65 +59,162 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def load(
-        self,
-        source: str | Path | Mapping[str, Any] | None = None,
-        *,
-        name: str | None = None,
-        preset: str | None = None,
-        frames: Mapping[str, pd.DataFrame] | None = None,
-        append: bool = False,
-        skip_bad_rows: bool = False,
-        **options: Any,
-    ) -> Dataset:
-        """Read a manifest's files and replace the data set with them in one step, or add them to it."""
-        from pathrec.loaders.build import read_graph
-
-        graph, report = read_graph(
-            source, name=name, preset=preset, frames=frames, skip_bad_rows=skip_bad_rows, **options
-        )
-        dataset = self._write(graph, getattr(report, "given_letters", ()))
-        dataset.report = report
-        return dataset
-
     def dataset(self, name: str) -> Dataset:
-        """Open a data set. It follows later changes."""
+        """Open a loaded or attached data set. It follows later changes."""
         self._engines(name)
         return Dataset(lambda: self._engines(name))
 
+    def datasets(self) -> pd.DataFrame:
+        """A row for each data set. An attached one has no counts here, since they would mean reading it."""
+        rows: list[tuple[Any, ...]] = []
+        for name in self._shelf.names():
+            if self._shelf.attachment(name):
+                rows.append((name, "attached", None, None, None))
+            elif entry := catalogue.find(self._connection, name):
+                rows.append((name, "loaded", sum(entry.sizes.values()), sum(entry.edge_counts.values()), entry.version))
+        table = pd.DataFrame(rows, columns=["name", "kind", "nodes", "edges", "version"])
+        return table.astype({"nodes": "Int64", "edges": "Int64"})
+
+    def load(
+        self,
+        source: str | PathLike[str] | Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        preset: str | None = None,
+        frames: Mapping[str, Any] | None = None,
+        append: bool = False,
+        skip_bad_rows: bool = False,
+        rejects: str | PathLike[str] | None = None,
+    ) -> Dataset:
+        """Replace a data set with a manifest's files in one step, or with `append` merge them into it.
+
+        `source` is a manifest's path or content or, with `preset`, a folder. `frames` gives a DataFrame or a path
+        in place of the file of a relation or node type. The result's `report` says what was read.
+        """
+        from pathrec.loaders.build import dataset_name, read_graph
+
+        target = dataset_name(source, name=name, preset=preset)
+        self._refuse_attached(target)
+        graph, report = read_graph(
+            source,
+            name=name,
+            preset=preset,
+            frames=frames,
+            skip_bad_rows=skip_bad_rows,
+            rejects=rejects,
+            append=append,
+            previous=self._shelf.open(target).schema if append else None,
+        )
+        dataset = self._append(graph) if append else self._write(graph, report.given_letters)
+        entry = self._shelf.open(graph.name).entry
+        report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
+        dataset.report = report
+        return dataset
+
+    def attach(
+        self,
+        name: str,
+        *,
+        labels: Sequence[str] = (),
+        keys: Mapping[str, str] | None = None,
+        names: Mapping[str, str] | None = None,
+        letters: Mapping[str, str] | None = None,
+        relations: Sequence[str] = (),
+        ratings: Mapping[str, str] | None = None,
+        weights: Mapping[str, str] | None = None,
+        times: Mapping[str, str] | None = None,
+        symmetric: Sequence[str] = (),
+        interactions: str | None = None,
+    ) -> Dataset:
+        """Use the graph that is already in the database as a data set, in place. Nothing is written there.
+
+        `keys`, `names` and `letters` are by label. `ratings`, `weights` (implicit feedback) and `times` give a
+        property for a relation. Whatever is left open is guessed, and attaching again replaces the choices.
+        """
+        from pathrec.store.attached.choosing import Choices, choose
+        from pathrec.store.attached.survey import Survey
+
+        check_dataset_name(name)
+        if catalogue.find(self._connection, name):
+            raise InputError(f"{name!r} is a loaded data set. Attach under another name.")
+        given = Choices(
+            labels=labels,
+            keys=keys or {},
+            names=names or {},
+            letters=letters or {},
+            relations=relations,
+            ratings=ratings or {},
+            weights=weights or {},
+            times=times or {},
+            symmetric=symmetric,
+            interactions=interactions,
+        )
+        earlier = self._shelf.attachment(name)
+        attachment = choose(name, Survey(self._connection), given, earlier.schema if earlier else None)
+        self._shelf.attach(attachment)
+        warn_of_missing_indexes(self._connection, attachment.binding.nodes.values())
+        return self.dataset(name)
+
+    def forget(self, name: str, node: object, *, node_type: str | None = None) -> dict[str, Any]:
+        """Erase a node, its edges and this machine's copies of them. `node` is an id, or else an exact name.
+
+        Returns its `type`, `id` and number of `edges`, and the `runs` that still hold it.
+        """
+        from pathrec.jobs.run_folder import runs_holding
+        from pathrec.store.forgetting import forget
+
+        self._refuse_attached(name)
+        self._shelf.open(name)
+        node_type, id, edges = forget(self._connection, name, as_id(node), node_type)
+        self._engines(name)  # opening the new version removes the copies of the old
+        return {"dataset": name, "type": node_type, "id": id, "edges": edges, "runs": runs_holding(name, node_type, id)}
+
     def drop(self, name: str) -> None:
-        """Delete a data set. Runs that were trained on it stay."""
-        loading.drop(self._connection, name)
-        self._opened.pop(name, None)
-        shutil.rmtree(self._copies / file_name(name), ignore_errors=True)
-        note_version(name, DROPPED)
+        """Delete a loaded data set, or detach an attached one and leave its graph as it is. Runs stay."""
+        from pathrec.store.loading import drop
+
+        if not self._going(name)["attached"]:
+            drop(self._connection, name)
+        self._shelf.remove(name)
+        self._counted.pop(name, None)
+
+    def _going(self, name: str) -> dict[str, Any]:
+        """What `drop` would delete."""
+        from pathrec.store.sweeping import leftovers
+
+        attached = self._shelf.attachment(name) is not None
+        if attached or (not catalogue.find(self._connection, name) and name in leftovers(self._connection)):
+            return {"attached": attached, "nodes": {}, "relations": {}}
+        entry = self._shelf.open(name).entry
+        return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts}
 
     def _write(self, graph: MemoryGraph, given_letters: Collection[str] | None = None) -> Dataset:
-        loading.check_storable(graph)
-        given = graph.schema.node_types if given_letters is None else given_letters
-        entry = loading.store(self._connection, graph, given)
-        stored = self._stored(graph.name)
-        if stored.entry.stamp == entry.stamp:
+        from pathrec.store.loading import check_storable, store
+
+        check_storable(graph)
+        entry = store(self._connection, graph, graph.schema.node_types if given_letters is None else given_letters)
+        if (stored := self._shelf.open(graph.name)).entry.stamp == entry.stamp:
             stored.keep(graph)
         return self.dataset(graph.name)
 
-    def _stored(self, name: str) -> StoredGraph:
-        return self._open(name)[0]
+    def _append(self, graph: MemoryGraph) -> Dataset:
+        from pathrec.store.appending import append
+        from pathrec.store.loading import check_storable
+
+        check_storable(graph)
+        append(self._connection, graph)
+        return self.dataset(graph.name)
+
+    def _refuse_attached(self, name: str) -> None:
+        if self._shelf.attachment(name):
+            raise InputError(
+                f"{name!r} is attached, and pathrec does not write to an attached graph. "
+                "Change it with Cypher, or use another name."
+            )
 
     def _engines(self, name: str) -> Engines:
-        return self._open(name)[1]
-
-    def _open(self, name: str) -> tuple[StoredGraph, Engines]:
-        """The data set as it is now: the same objects for as long as it does not change."""
-        opened = self._opened.get(name)
-        known = opened[0].entry if opened else None
-        entry = catalogue.find(self._connection, name, known)
-        if entry is None:
-            names = sorted(catalogue.names(self._connection))
-            raise NotFoundError(f"There is no data set {name!r}. {choices(name, names)}")
-        if opened is None or entry is not known:
-            graph = StoredGraph(self._connection, entry, bind(name, entry.schema), self._copies / file_name(name))
-            counted = PathCounts(graph, CypherCounter(graph), graph.folder / "cypher")
-            opened = self._opened[name] = graph, {"cypher": counted, "matrix": PathCounts(graph)}
-            note_version(name, graph.version)
-        return opened
+        graph, engines = self._shelf.open(name), self._counted.get(name)
+        if engines is None or engines["cypher"].graph is not graph:
+            cypher = PathCounts(graph, CypherCounter(graph), graph.folder / "cypher")
+            engines = self._counted[name] = {"cypher": cypher, "matrix": PathCounts(graph)}
+        return engines

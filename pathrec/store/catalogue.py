@@ -1,18 +1,20 @@
 """The catalogue: one node for each loaded data set, which says what it holds and at which version."""
 
+import hashlib
 import json
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.errors import InputError
+from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.graph import Graph
-from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
 from pathrec.store.connection import Connection, Run
 from pathrec.store.layout import RESERVED
 from pathrec.store.lease import Lease
@@ -48,6 +50,32 @@ class Entry:
             {name: _level_counts(kind, graph.edges(name).weight) for name, kind in relations.items()},
         )
 
+    def resized(self, node_type: str, change: int) -> "Entry":
+        sizes = {**self.sizes, node_type: self.sizes.get(node_type, 0) + change}
+        next_keys = {**self.next_keys, node_type: self.next_keys.get(node_type, 0) + max(change, 0)}
+        return replace(self, sizes=sizes, next_keys=next_keys)
+
+    def recounted(self, name: str, removed: Array, added: Array) -> "Entry":
+        """This entry after a relation lost and gained edges with these weights (NaN for none). Bins stay."""
+        relation, before = self.schema.relations[name], self.edge_counts.get(name, 0)
+        held = Counter(dict(zip(relation.levels, self.level_counts.get(name, ()), strict=False)))
+        # Edges without levels hold continuous values, and so they remain.
+        if relation.weight and (relation.levels or not before):
+            held.subtract(relation.level_of(removed[~np.isnan(removed)]).tolist())
+            held.update(relation.level_of(added[~np.isnan(added)]).tolist())
+        levels = tuple(sorted(map(float, +held))) if len(+held) <= MAX_LEVELS else ()
+        return replace(
+            self,
+            schema=replace(self.schema, relations={**self.schema.relations, name: replace(relation, levels=levels)}),
+            edge_counts={**self.edge_counts, name: before - len(removed) + len(added)},
+            level_counts={**self.level_counts, name: [held[level] for level in levels]},
+        )
+
+    def after(self, change: str) -> "Entry":
+        """This entry with the version that follows from a change."""
+        version = hashlib.sha256(f"{self.version} {change}".encode()).hexdigest()[:32]
+        return replace(self, version=version, stamp=uuid.uuid4().hex)
+
     def dumps(self) -> str:
         values = {part.name: getattr(self, part.name) for part in fields(self)}
         return json.dumps({**values, "schema": self.schema.to_json(), "format": FORMAT})
@@ -75,6 +103,13 @@ def find(connection: Connection, name: str, known: Entry | None = None) -> Entry
     if not rows:
         return None
     return known if rows[0][1] is None else Entry.loads(rows[0][1])
+
+
+def leased_entry(lease: Lease) -> Entry:
+    entry = find(lease.connection, lease.name)
+    if entry is None:
+        raise NotFoundError(f"The data set {lease.name!r} has just been dropped. Load it again.")
+    return entry
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """One version of a data set in Neo4j. Its tables are read when first needed, and kept on disk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -92,13 +92,12 @@ class StoredGraph(Graph):
             self._held["feature", node_type, name] = found
         return self._held["feature", node_type, name]
 
-    def keep(self, graph: Graph) -> None:
-        """Make the copies on disk from the graph that was just loaded."""
+    def keep(self, graph: Graph, keys: Mapping[str, Array] | None = None) -> None:
+        """Make the copies on disk from a graph that is this version. After a load, the keys are the rows."""
         for name, kind in self.schema.node_types.items():
             nodes = graph.nodes(name)
-            self._keep(
-                ("nodes", name), pd.DataFrame({"key": np.arange(len(nodes)), "id": nodes.ids, "name": nodes.names})
-            )
+            key = keys[name] if keys else np.arange(len(nodes))
+            self._keep(("nodes", name), pd.DataFrame({"key": key, "id": nodes.ids, "name": nodes.names}))
             if kind.properties:
                 self._keep(("properties", name), graph.properties(name))
         for name, relation in self.schema.relations.items():

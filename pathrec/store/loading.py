@@ -10,6 +10,8 @@ from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.graph_schema.schema import Schema
+from pathrec.loaders.declared import choose_letters
 from pathrec.store import catalogue
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry
@@ -17,7 +19,6 @@ from pathrec.store.connection import Connection, Run
 from pathrec.store.indexes import add_indexes, drop_indexes
 from pathrec.store.layout import bind, check_names, draft_label
 from pathrec.store.lease import Lease, leased
-from pathrec.store.letters import keeping_letters
 from pathrec.store.quoting import quote
 from pathrec.store.sweeping import sweep, sweep_leftovers
 from pathrec.store.values import node_values
@@ -45,7 +46,7 @@ def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[
     with leased(connection, graph.name) as lease:
         old = catalogue.find(connection, graph.name)
         if old:
-            graph = replace(graph, schema=keeping_letters(graph.schema, old.schema, given_letters))
+            graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
         binding = bind(graph.name, graph.schema)
         if old and old.version == graph.version and _is_intact(connection, graph, binding):
             log.info("%r already holds exactly this data.", graph.name)
@@ -77,6 +78,14 @@ def drop(connection: Connection, name: str) -> None:
                 catalogue.remove(run, name)
         sweep(lease)
         drop_indexes(connection, name)
+
+
+def _keeping_letters(schema: Schema, old: Schema, given: Collection[str]) -> Schema:
+    """Letters that the user did not give stay as they were, so that saved paths survive a growing schema."""
+    kinds = schema.node_types
+    earlier = {name: kind.letter for name, kind in old.node_types.items()}
+    letters = choose_letters(list(kinds), {name: kinds[name].letter for name in kinds if name in given}, earlier)
+    return replace(schema, node_types={name: replace(kind, letter=letters[name]) for name, kind in kinds.items()})
 
 
 def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Array]:

@@ -33,7 +33,7 @@ def read_nodes(connection: Connection, nodes: NodeBinding) -> pd.DataFrame:
     """The key, id and name of each node, in the order of rows."""
     name = f"toStringOrNull(n.{quote(nodes.name)})" if nodes.name else "null"
     found = _node_rows(connection, nodes, [f"n.{quote(nodes.id)}", name])
-    rows = [(key, as_id(id), as_id(id) if name is None else name) for key, id, name in found]
+    rows = [(key, as_id(id), as_id(id) if name is None else name) for key, id, name in found if key is not None]
     return pd.DataFrame(sorted(rows, key=lambda row: row[1]), columns=["key", "id", "name"])
 
 

@@ -28,8 +28,10 @@ def node_values(graph: Graph, node_type: str, binding: NodeBinding, keys: Array,
         binding.id: nodes.ids[rows].tolist(),
         "name": nodes.names[rows].tolist(),
     }
-    for name, stored in binding.properties.items():
-        columns[stored] = graph.properties(node_type)[name].iloc[rows].to_numpy(object, na_value=None).tolist()
+    for name in graph.schema.node_types[node_type].properties:
+        columns[binding.properties[name]] = (
+            graph.properties(node_type)[name].iloc[rows].to_numpy(object, na_value=None).tolist()
+        )
     for name in graph.schema.node_types[node_type].features:
         columns[feature_property(name)] = _packed(graph.feature(node_type, name)[rows], keys)
     return columns

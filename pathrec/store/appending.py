@@ -1,0 +1,177 @@
+"""Adding and updating rows in one transaction, in time that follows their number and not the data set's size."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pathrec._progress import track
+from pathrec._types import Array
+from pathrec.errors import InputError
+from pathrec.graph_schema.edges import Edges, concatenate
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.store import catalogue
+from pathrec.store.binding import NodeBinding
+from pathrec.store.catalogue import Entry
+from pathrec.store.connection import Connection, Run
+from pathrec.store.indexes import add_indexes
+from pathrec.store.layout import bind, edge_properties, events_property
+from pathrec.store.lease import leased
+from pathrec.store.quoting import quote
+from pathrec.store.values import Columns, edge_arrays, edge_values, edges_of, node_values
+from pathrec.store.writing import create_edges, create_nodes, edge_batches, node_batches
+
+# One transaction holds them all, in the server's heap.
+MAX_APPENDED = 1_000_000
+
+
+def append(connection: Connection, new: Graph) -> Entry:
+    """Merge a graph of new rows into the data set of its name."""
+    edge_total = sum(map(new.edge_count, new.schema.relations))
+    if max(edge_total, sum(map(new.size, new.schema.node_types))) > MAX_APPENDED:
+        raise InputError(
+            f"One append takes at most {MAX_APPENDED:,} edges and as many nodes. "
+            "Append the rows in parts, or load everything again."
+        )
+    with leased(connection, new.name) as lease:
+        old = catalogue.leased_entry(lease)
+        entry = replace(old, schema=_joined(old.schema, new.schema))
+        binding = bind(new.name, entry.schema)
+        if entry.schema.node_types.keys() - old.schema.node_types.keys():
+            add_indexes(connection, binding.nodes.values())
+        with catalogue.changing(lease) as run, track("Appending", edge_total) as advance:
+            element_ids, updates = {}, 0
+            for name in new.schema.node_types:
+                first_key = entry.next_keys.get(name, 0)
+                element_ids[name], added, updated = _merge_nodes(run, new, name, binding.nodes[name], first_key)
+                entry, updates = entry.resized(name, added), updates + updated
+            for name in new.schema.relations:
+                relation, edges = entry.schema.relations[name], new.edges(name)
+                ends = element_ids[relation.source], element_ids[relation.target]
+                for which in edge_batches(np.arange(len(edges))) or [np.arange(0)]:
+                    before, after = _merge_edges(run, relation, edges.take(which), ends)
+                    entry, updates = entry.recounted(name, before, after), updates + len(after)
+                    advance(len(which))
+            if not updates and entry == old:
+                return old
+            entry = entry.after(new.version)
+            catalogue.record(run, entry)
+    return entry
+
+
+def _joined(old: Schema, new: Schema) -> Schema:
+    """The stored schema with whatever the new rows add to it. What both have must agree."""
+
+    def agree(what: str, stored: object, given: object) -> None:
+        if stored != given:
+            raise InputError(
+                f"Cannot append: {what} is {stored!r} in the data set and {given!r} in the new rows. "
+                "Make them agree, or load everything again."
+            )
+
+    node_types, relations = dict(old.node_types), dict(old.relations)
+    for name, kind in new.node_types.items():
+        held = node_types.setdefault(name, kind)
+        for key in held.properties.keys() & kind.properties.keys():
+            agree(f"the type of {name}.{key}", held.properties[key], kind.properties[key])
+        for key in held.features.keys() & kind.features.keys():
+            agree(f"the feature {name}.{key}", held.features[key], kind.features[key])
+        node_types[name] = replace(
+            held, properties={**held.properties, **kind.properties}, features={**held.features, **kind.features}
+        )
+    for name, given in new.relations.items():
+        stored = relations.setdefault(name, given)
+        agree(f"whether {name} has a weight", bool(stored.weight), bool(given.weight))
+        agree(f"the columns of {name}", sorted(stored.columns), sorted(given.columns))
+        for key in ("source", "target", "symmetric", "timed", "repeats"):
+            agree(f"`{key}` of {name}", getattr(stored, key), getattr(given, key))
+    return replace(old, node_types=node_types, relations=relations)
+
+
+def _merge_nodes(run: Run, new: Graph, name: str, nodes: NodeBinding, first_key: int) -> tuple[Array, int, int]:
+    """Each row's element id, and how many nodes were added and updated."""
+    ids = new.nodes(name).ids
+    keys, element_ids = np.full(len(ids), -1), np.empty(len(ids), object)
+    for row, key, element_id in run(
+        f"UNWIND range(0, size($ids) - 1) AS i MATCH (n:{quote(nodes.label)} {{{quote(nodes.id)}: $ids[i]}}) "
+        f"RETURN i, n.{quote(nodes.key)}, elementId(n)",
+        ids=ids.tolist(),
+    ):
+        keys[row], element_ids[row] = key, element_id
+    is_new, updated = keys < 0, 0
+    keys[is_new] = first_key + np.arange(is_new.sum())
+    for rows in node_batches(new, name):
+        columns = node_values(new, name, nodes, keys, rows)
+        fresh = np.flatnonzero(is_new[rows])
+        if len(fresh):
+            created = {key: [values[at] for at in fresh] for key, values in columns.items()}
+            element_ids[rows][fresh] = create_nodes(run, [name, nodes.label], created)
+        # A name that only repeats the id was not given, and neither was a null: the stored value stays.
+        del columns[nodes.key], columns[nodes.id]
+        columns["name"] = [None if given == id else given for given, id in zip(columns["name"], ids[rows], strict=True)]
+        changes = [
+            [element_ids[rows][at], values] for at in np.flatnonzero(~is_new[rows]) if (values := _row(columns, at))
+        ]
+        if changes:
+            updated += run(
+                "UNWIND $changes AS change MATCH (n) WHERE elementId(n) = change[0] WITH n, change[1] AS given "
+                "WHERE any(key IN keys(given) WHERE n[key] IS NULL OR n[key] <> given[key]) "
+                "SET n += given RETURN count(n)",
+                changes=changes,
+            )[0][0]
+    return element_ids, int(is_new.sum()), updated
+
+
+def _merge_edges(run: Run, relation: Relation, new: Edges, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
+    found = run(
+        "UNWIND range(0, size($sources) - 1) AS i "
+        "MATCH (a) WHERE elementId(a) = $sources[i] MATCH (b) WHERE elementId(b) = $targets[i] "
+        f"CALL (a, b) {{ MATCH (a)-[r:{quote(relation.name)}]->(b) RETURN r LIMIT 1 }} "
+        "RETURN i, elementId(r), properties(r)",
+        sources=ends[0][new.source].tolist(),
+        targets=ends[1][new.target].tolist(),
+    )
+    places = np.array([at for at, _, _ in found], np.intp)
+    merged = _merged(_stored_events(new, relation, places, [values for _, _, values in found]), new, relation)
+    columns = edge_values(merged, relation, places)
+    changes = [(row, at) for row, at in enumerate(places) if _row(columns, row) != found[row][2]]
+    if changes:
+        run(
+            "UNWIND $changes AS change MATCH ()-[r]->() WHERE elementId(r) = change[0] SET r += change[1]",
+            changes=[[found[row][1], _row(columns, row)] for row, _ in changes],
+        )
+    fresh = np.setdiff1d(np.arange(len(new)), places)
+    if len(fresh):
+        create_edges(run, relation, merged, fresh, ends)
+    weight = edge_properties(relation)[0] if relation.weight else None
+    weights = np.full(len(merged), np.nan) if merged.weight is None else merged.weight
+    before = np.array([found[row][2].get(weight) for row, _ in changes], np.float64)
+    return before, weights[[*fresh, *(at for _, at in changes)]]
+
+
+def _stored_events(new: Edges, relation: Relation, places: Array, stored: list[dict[str, Any]]) -> Edges:
+    """What is stored for the new edges at these places, with a row for each event."""
+    lists = [
+        [values.get(events_property(name), [values.get(name)]) for values in stored]
+        for name in edge_properties(relation)
+    ]
+    repeated = np.repeat(places, np.array([len(events) for events in lists[0]], np.intp) if lists else 1)
+    flat = [[value for events in column for value in events] for column in lists]
+    return edges_of(new.source[repeated], new.target[repeated], flat, relation)
+
+
+def _merged(stored: Edges, new: Edges, relation: Relation) -> Edges:
+    events = concatenate([stored, new.unmerged()])
+    if relation.repeats == "latest":
+        # Then appending the same rows twice changes nothing.
+        rows = pd.DataFrame(dict(enumerate([events.keys, *edge_arrays(events, relation).values()])))
+        events = events.take(~rows.duplicated(keep="last").to_numpy())
+    # Both sides hold counts already.
+    return events.merged("sum" if relation.repeats == "count" else relation.repeats)
+
+
+def _row(columns: Columns, at: int | np.integer[Any]) -> dict[str, Any]:
+    return {name: values[at] for name, values in columns.items() if values[at] is not None}

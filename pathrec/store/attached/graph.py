@@ -1,0 +1,65 @@
+"""An attached graph at one version.
+
+Neo4j says only that something, somewhere, was committed. The graph is then read again and known by its content,
+so that other changes in the database leave its version, its kept counts and its runs as they were.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pathrec._atomic import replacing
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.schema import Relation
+from pathrec.store.attached.attachment import Attachment
+from pathrec.store.attached.snapshot import read_merged, read_snapshot
+from pathrec.store.catalogue import Entry
+from pathrec.store.connection import Connection
+from pathrec.store.copies import FORMAT, file_name
+from pathrec.store.graph import StoredGraph
+
+
+class AttachedGraph(StoredGraph):
+    def __init__(self, connection: Connection, attachment: Attachment, root: Path) -> None:
+        """Open the graph as it is now, from the copies under `root` if nothing was committed since."""
+        self.attachment = attachment
+        self._root = root
+        self._commit = connection.last_commit()
+        seen, snapshot = root / f"seen{FORMAT}.json", None
+        asked = file_name(f"{self._commit} {attachment}")
+        state = {}
+        with suppress(OSError, ValueError):
+            state = json.loads(seen.read_text())
+        if state.get("asked") != asked:
+            snapshot = read_snapshot(connection, attachment)
+            # Keys that turn from integers to text leave the content as it was, but not the copies.
+            layout = [str(keys.dtype) for keys in snapshot.keys.values()], snapshot.parallel, attachment.binding
+            entry = replace(Entry.of(snapshot.graph), stamp=file_name(f"{snapshot.graph.version} {layout}"))
+            state = {"asked": asked, "entry": entry.dumps(), "parallel": snapshot.parallel}
+        relations = {
+            name: replace(bound, parallel=name in state["parallel"])
+            for name, bound in attachment.binding.relations.items()
+        }
+        binding = replace(attachment.binding, relations=relations)
+        super().__init__(connection, Entry.loads(state["entry"]), binding, root)
+        if snapshot:
+            self.keep(snapshot.graph, snapshot.keys)
+            with suppress(OSError), replacing(seen) as draft:
+                draft.write_text(json.dumps(state))
+
+    def refreshed(self) -> "AttachedGraph":
+        """This object while the content is the same, and else the graph as it is now."""
+        if self.connection.last_commit() == self._commit:
+            return self
+        now = AttachedGraph(self.connection, self.attachment, self._root)
+        if now.entry.stamp != self.entry.stamp:
+            return now
+        self._commit = now._commit
+        return self
+
+    def is_current(self) -> bool:
+        return self.refreshed() is self
+
+    def _read_edges(self, relation: Relation) -> Edges:
+        return read_merged(self.connection, self.binding, relation, self.rows_of)[0]

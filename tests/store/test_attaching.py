@@ -1,0 +1,100 @@
+import logging
+
+import numpy as np
+import pytest
+
+import pathrec
+from tests.store.comparing import small
+
+# Several labels, integer keys, parallel edges, missing and integer ratings, spaces, and one type to two labels.
+OWN_GRAPH = """
+CREATE (a:Entity:Customer:Premium {`customer id`: 42, name: 'Ann'}), (b:Entity:Customer {`customer id`: 7}),
+  (c:Entity:Customer {`customer id`: 100}), (keyless:Entity:Customer),
+  (x:Entity:`Feature Film` {code: 'x', title: 'Alien', year: 1979, plot: [0.5]}),
+  (y:Entity:`Feature Film` {code: 'y', title: 'Brazil', year: 1985}), (book:Entity:Book {isbn: 'x'}),
+  (a)-[:`GAVE STARS` {stars: 3, at: date('1970-01-02')}]->(x),
+  (a)-[:`GAVE STARS` {stars: 5.0, at: datetime('1970-01-03T00:00Z')}]->(x), (a)-[:`GAVE STARS`]->(x),
+  (b)-[:`GAVE STARS` {stars: 4, note: 'good'}]->(x), (c)-[:`GAVE STARS`]->(x), (c)-[:`GAVE STARS` {stars: 1}]->(y),
+  (keyless)-[:`GAVE STARS` {stars: 4}]->(x), (a)-[:`GAVE STARS` {stars: 2}]->(book),
+  (a)-[:KNOWS]->(b), (b)-[:KNOWS]->(a), (c)-[:KNOWS]->(b)
+"""
+EQUAL = "C(i)F(j)C|i=j"
+
+
+@pytest.fixture
+def own(db):
+    db._connection.write(OWN_GRAPH)
+    return db
+
+
+def test_a_graph_is_understood_and_queried_without_a_write(own, cli, home, neo4j_address):
+    own._write(small())
+    commit = own._connection.last_commit()
+    done = cli("attach", "shop", "--symmetric", "KNOWS", "--json")
+    found = {kind["name"]: (kind["id_property"], kind["count"]) for kind in done.json["node_types"]}
+    assert found.items() >= {"Customer": ("customer id", 3), "Feature Film": ("code", 2), "Book": ("isbn", 1)}.items()
+    assert not found.keys() & {"Entity", "Premium", "User"}
+    assert "CREATE INDEX IF NOT EXISTS FOR (n:`Customer`) ON (n.`customer id`)" in done.err
+    assert "1 Customer nodes have no customer id" in done.err
+
+    shop = own.dataset("shop")
+    ratings = shop._graph.edges("GAVE STARS")
+    assert shop._graph.schema.main.name == "GAVE STARS"
+    np.testing.assert_array_equal(ratings.weight, [np.nan, 1, 4, 4])
+    assert ratings.time.tolist() == [86400, 86400, 2 * 86400, 86400]
+    assert [shop._graph.edge_count(name) for name in ("KNOWS", "GAVE STARS_Customer_Book")] == [2, 1]
+    for engine in ("cypher", "matrix"):
+        assert shop.similar(EQUAL, 42, engine=engine)[["id", "score"]].values.tolist() == [["7", 1.0]]
+        assert shop.similar("CF{year<1980}C", "Ann", measure="count", engine=engine)["score"].tolist() == [1, 1]
+    assert shop.train("mean", split="none").recommend([42])["item"].tolist() == ["y"]
+
+    assert cli("datasets", "--json").json[0] | {"kind": "attached", "name": "shop"} == cli("datasets", "--json").json[0]
+    assert cli("forget", "shop", 42).status == 2
+    assert cli("drop", "shop", "--yes").status == 0
+    assert own.datasets()["name"].tolist() == ["test"]
+    assert own._connection.last_commit() == commit
+
+
+def test_the_version_follows_the_content_and_nothing_else(own, home, neo4j_address):
+    shop = own.attach("shop", labels=["Customer", "Feature Film"], relations=["GAVE STARS"])
+    assert list(shop._graph.schema.relations) == ["GAVE STARS"]
+    assert not any(neo4j_address.password.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    graph = shop._graph
+    own._connection.write("CREATE (:Unrelated)")
+    assert shop._graph is graph
+    assert shop.similar(EQUAL, 42)["id"].tolist() == ["7"]
+    own._connection.write("MATCH ()-[r {note: 'good'}]->() SET r.stars = 2.5")
+    assert shop.similar(EQUAL, 42).empty
+    assert pathrec.connect().dataset("shop").version == shop.version != graph.version
+    assert shop._graph.schema.main.levels == (1, 2.5, 4)
+
+
+def test_an_index_silences_the_warning(own, caplog):
+    own._connection.write("CREATE INDEX IF NOT EXISTS FOR (n:Book) ON (n.isbn)")
+    with caplog.at_level(logging.WARNING):
+        own.attach("shop")
+    assert "Feature Film.code has no index" in caplog.text
+    assert "Book.isbn" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"labels": ["Costumer"]}, "Did you mean 'Customer'"),
+        ({"relations": ["KNOW"]}, "Did you mean 'KNOWS'"),
+        ({"keys": {"Feature Film": "plot"}}, "only text or only integers"),
+        ({"keys": {"Book": "id"}}, "no property of Book"),
+        ({"ratings": {"GAVE STARS": "note"}}, "holds STRING values"),
+        ({"symmetric": ["GAVE STARS"]}, "cannot be symmetric"),
+    ],
+)
+def test_a_wrong_choice_is_named_and_nothing_is_kept(own, choices, message):
+    with pytest.raises(pathrec.InputError, match=message):
+        own.attach("shop", **choices)
+    assert own.datasets().empty
+
+
+def test_a_key_must_tell_nodes_apart(own):
+    own._connection.write("MATCH (n:`Feature Film`) SET n.year = 2000")
+    with pytest.raises(pathrec.InputError, match="Several Feature Film nodes have the year '2000'"):
+        own.attach("shop", keys={"Feature Film": "year"})
