@@ -18,7 +18,7 @@ class Edges:
     weight: Array | None = None  # float64; NaN where an attached graph has none
     time: Array | None = None  # float64 seconds since 1970 UTC; of the latest event, for a merged pair
     columns: Mapping[str, Array] = field(default_factory=dict)  # of str
-    # Every timed event of the pairs that were listed more than once, so that `before` can merge them again.
+    # Every event of the pairs that were listed more than once, where times or a mean need them to merge again.
     events: "Edges | None" = None
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Edges:
         elif rule != "latest" and rows.weight is not None:
             total = np.add.reduceat(rows.weight, starts)
             edges = replace(edges, weight=total / sizes if rule == "mean" else total)
-        if rows.time is None or len(edges) == len(rows):
+        if (rows.time is None and rule != "mean") or len(edges) == len(rows):
             return edges
         events = rows.take(np.repeat(sizes > 1, sizes))
         return replace(edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events)
