@@ -4,8 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Protocol, TypeVar
+
+from pathrec.errors import missing_extra
 
 Shared = TypeVar("Shared")
 Block = TypeVar("Block")
@@ -16,9 +20,7 @@ BLOCK_BYTES = 32 * 2**20
 
 
 class BlockMap(Protocol):
-    def map(
-        self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]
-    ) -> Iterator[Result]:
+    def map(self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]) -> Iterator[Result]:
         """`work(shared, block)` for each block, in order.
 
         `work` is a module-level function without side effects, so that another machine can run it, twice if need be.
@@ -33,9 +35,7 @@ def cores() -> int:
 class Threads:
     count: int = field(default_factory=cores)
 
-    def map(
-        self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]
-    ) -> Iterator[Result]:
+    def map(self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]) -> Iterator[Result]:
         with ThreadPoolExecutor(self.count) as pool:
             # Few blocks are in flight, which bounds memory and lets Ctrl-C end the rest.
             pending: deque[Future[Result]] = deque()
@@ -45,6 +45,17 @@ class Threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+def running(scheduler: str | None, threads: int | None = None) -> AbstractContextManager[BlockMap]:
+    """The workers of the Dask scheduler at this address, or without one this machine's threads."""
+    if scheduler is None:
+        return nullcontext(Threads(threads or cores()))
+    if find_spec("distributed") is None:
+        raise missing_extra("A scheduler", "dask")
+    from pathrec.algorithms.cluster import connected
+
+    return connected(scheduler)
 
 
 def row_blocks(rows: int, row_bytes: int, most: int = 1024) -> list[slice]:

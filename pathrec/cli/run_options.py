@@ -27,6 +27,9 @@ Trust = Annotated[list[str] | None, typer.Option(metavar="MODULE:CLASS", help="O
 Where = Annotated[
     str | None, typer.Option(metavar="EXPR", help="Only items whose properties fit, such as 'year >= 2000'.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers take the work that splits.")
+]
 
 
 def given(**options: Any) -> dict[str, Any]:
