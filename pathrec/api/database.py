@@ -150,7 +150,7 @@ class Database:
             interactions=interactions,
         )
         earlier = self._shelf.attachment(name)
-        attachment = choose(name, Survey(self._connection), given, earlier.schema if earlier else None)
+        attachment = choose(name, Survey(self._connection, labels), given, earlier.schema if earlier else None)
         self._shelf.attach(attachment)
         warn_of_missing_indexes(self._connection, attachment.binding.nodes.values())
         return self.dataset(name)

@@ -30,6 +30,8 @@ def configured_address(
         return None
     if "@" in uri:
         raise SettingsError("Keep the account out of NEO4J_URI: set NEO4J_USERNAME and NEO4J_PASSWORD.")
+    if not uri.lower().startswith(("bolt", "neo4j")):
+        raise SettingsError(f"NEO4J_URI is {uri}. It must start with bolt:// or neo4j://, as in bolt://localhost:7687.")
     return Address(
         uri,
         username or os.environ.get("NEO4J_USERNAME") or "neo4j",

@@ -32,8 +32,7 @@ def test_a_graph_is_understood_and_queried_without_a_write(own, cli, home, neo4j
     commit = own._connection.last_commit()
     done = cli("attach", "shop", "--symmetric", "KNOWS", "--json")
     found = {kind["name"]: (kind["id_property"], kind["count"]) for kind in done.json["node_types"]}
-    assert found.items() >= {"Customer": ("customer id", 3), "Feature Film": ("code", 2), "Book": ("isbn", 1)}.items()
-    assert not found.keys() & {"Entity", "Premium", "User"}
+    assert found == {"Customer": ("customer id", 3), "Feature Film": ("code", 2), "Book": ("isbn", 1)}
     assert "CREATE INDEX IF NOT EXISTS FOR (n:`Customer`) ON (n.`customer id`)" in done.err
     assert "1 Customer nodes have no customer id" in done.err
 
@@ -48,7 +47,7 @@ def test_a_graph_is_understood_and_queried_without_a_write(own, cli, home, neo4j
         assert shop.similar("CF{year<1980}C", "Ann", measure="count", engine=engine)["score"].tolist() == [1, 1]
     assert shop.train("mean", split="none").recommend([42])["item"].tolist() == ["y"]
 
-    assert cli("datasets", "--json").json[0] | {"kind": "attached", "name": "shop"} == cli("datasets", "--json").json[0]
+    assert [row["kind"] for row in cli("datasets", "--json").json] == ["attached", "loaded"]
     assert cli("forget", "shop", 42).status == 2
     assert cli("drop", "shop", "--yes").status == 0
     assert own.datasets()["name"].tolist() == ["test"]

@@ -1,6 +1,7 @@
 """What somebody's own graph holds: its labels, what joins them, and their properties."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pathrec.graph_schema.schema import PropertyType
@@ -30,21 +31,28 @@ class Property:
 
 
 class Survey:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, wanted: Collection[str]) -> None:
+        """Loaded data sets are passed over, unless their labels are wanted or the database holds nothing else."""
         self._connection = connection
         self._ours = (RESERVED, *(f"{name}:" for name in catalogue.names(connection)))
         self.sizes: Counter[str] = Counter()
-        self.labelled = 0
+        self.loaded: Counter[str] = Counter()  # how many of a label's nodes belong to loaded data sets
         for labels, count in connection.read("MATCH (n) RETURN labels(n), count(*)"):
             self.sizes.update(dict.fromkeys(self._theirs(labels), count))
-            self.labelled += count if self._theirs(labels) else 0
+            self.loaded.update(dict.fromkeys(self._theirs(labels) if self._is_loaded(labels) else (), count))
+        rows = connection.read("MATCH (a)-[r]->(b) RETURN type(r), labels(a), labels(b), count(*)")
+        rows = [row for row in rows if self._theirs(row[1]) and self._theirs(row[2])]
+        own = [row for row in rows if not self._is_loaded(row[1]) or set(row[1]) & set(wanted)]
         # For each relationship type, the number of edges between each two sets of labels.
         self.joins: dict[str, Counter[tuple[Labels, Labels]]] = {}
-        for kind, start, end, count in connection.read(
-            "MATCH (a)-[r]->(b) RETURN type(r), labels(a), labels(b), count(*)"
-        ):
-            if self._theirs(start) and self._theirs(end):
-                self.joins.setdefault(kind, Counter())[self._theirs(start), self._theirs(end)] += count
+        for kind, start, end, count in own or rows:
+            self.joins.setdefault(kind, Counter())[self._theirs(start), self._theirs(end)] += count
+
+    def umbrellas(self) -> Labels:
+        """Labels such as Entity, which every joined node has beside a label that says more."""
+        ends = {end for counts in self.joins.values() for pair in counts for end in pair}
+        shared = frozenset.intersection(*ends)
+        return frozenset() if shared in ends else shared
 
     def node_properties(self, label: str) -> dict[str, Property]:
         return self._properties(f"(x:{quote(label)})")
@@ -57,6 +65,9 @@ class Survey:
 
     def _theirs(self, labels: list[str]) -> Labels:
         return frozenset(label for label in labels if not label.startswith(self._ours))
+
+    def _is_loaded(self, labels: list[str]) -> bool:
+        return any(label.startswith(self._ours) for label in labels)
 
     def _properties(self, pattern: str) -> dict[str, Property]:
         rows = self._connection.read(
