@@ -26,7 +26,7 @@ def read_feature(
     if source.form == "graph":
         return Feature("graph"), ready.read_graph(place)
     vectors, encoder = (
-        raw.encode(place, column) if source.form in ("text", "images") else (ready.read_vectors(place), None)
+        raw.encode(place, column) if source.form in ("text", "images") else (ready.read_vectors(place), source.encoder)
     )
     if len(lacking := ids[~np.any(vectors, axis=1)]):
         log.info("Feature %r: %s of %s nodes lack it: %s.", name, f"{len(lacking):,}", f"{len(ids):,}", some(lacking))

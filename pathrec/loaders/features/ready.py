@@ -15,9 +15,10 @@ from pathrec.errors import choices
 from pathrec.graph_schema.nodes import UNKNOWN, as_id
 from pathrec.loaders.columns import parse_numbers
 from pathrec.loaders.features.place import Place, some
-from pathrec.loaders.table import Table, positions
+from pathrec.loaders.table import Table, header_key, positions
 
 MAX_WIDTH = 65_536
+_WEIGHTS = ("weight", "similarity", "score", "cosine")  # unlike a rank or a distance
 
 
 def read_vectors(place: Place) -> Array:
@@ -124,6 +125,12 @@ def read_graph(place: Place) -> Sparse:
     table = _without_guessed_header(place, source.graph, [source.id, source.neighbour])
     if source.id is None and table.header and not table.header[0]:
         raise place.error(f"the first column of {table.file} has no header. Name the columns as `id` and `neighbour`.")
+    guessed = source.id is None and source.weight is None and table.header
+    if guessed and any(guessed[2:]) and header_key(guessed[2]) not in _WEIGHTS:
+        raise place.error(
+            f"the column {guessed[2]!r} of {table.file} may be no similarity. Name the columns as `id`, "
+            "`neighbour` and, if one is a similarity, `weight`."
+        )
     columns = [source.id or 1, source.neighbour or 2]
     if source.weight is not None:
         columns.append(source.weight)

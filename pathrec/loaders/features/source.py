@@ -9,8 +9,8 @@ Form = Literal["npy", "parquet", "graph", "text", "images"]
 
 DIALECT = {"separator", "encoding", "header", "skip", "quote"}
 _KEYS: dict[Form, set[str]] = {
-    "npy": {"file", "ids", "id", "unlisted", *DIALECT},
-    "parquet": {"file", "id", "vector", "unlisted"},
+    "npy": {"file", "encoder", "ids", "id", "unlisted", *DIALECT},
+    "parquet": {"file", "encoder", "id", "vector", "unlisted"},
     "graph": {"graph", "id", "neighbour", "weight", "unlisted", *DIALECT},
     "text": {"text", "encoder", "file", "id", "unlisted", *DIALECT},
     "images": {"images", "image", "encoder", "unlisted"},

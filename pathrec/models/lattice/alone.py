@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pathrec._types import Array, Sparse
-from pathrec.errors import InputError, missing_extra
-from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.errors import missing_extra
+from pathrec.models.base import Part, Range
+from pathrec.models.embeddings import Embeddings, check_finite
 from pathrec.models.lattice import vectors
 from pathrec.models.lattice.interactions import balanced
 from pathrec.models.lattice.settings import BackboneSettings
 from pathrec.models.training import State, Training
 
 _TORCH_BYTES = 400 * 2**20
-_PAIRS_AT_ONCE = 2**16
 
 
-class BackboneModel(Model):
+class BackboneModel(Embeddings):
     settings: BackboneSettings
     search_space: ClassVar[dict[str, Any]] = {
         "temperature": Range(0.07, 0.5, log=True),
@@ -27,6 +27,7 @@ class BackboneModel(Model):
         "users": ["history", "ids"],
     }
     _state: State
+    _biased = True
 
     @property
     def _backbone(self) -> str:
@@ -39,53 +40,26 @@ class BackboneModel(Model):
 
         state, seen = train(data, self.settings, self._backbone), data.interactions
         self.settings = self.settings.model_copy(update={"epochs": state.pop("epochs")})
+        check_finite(self.name, state["users"], state["items"], state["unscaled_users"])
         history = vectors.history_vectors(seen, state.pop("unscaled_users"))
-        self._state = state | {"format": vectors.FORMAT, "seen": seen, "history": history}
-
-    def scores(self, users: Array) -> Array:
-        return vectors.scores(self._state, users)
-
-    def predict(self, users: Array, items: Array) -> Prediction:
-        score = self._state["popularity"][items].astype(float)
-        for start in range(0, len(users), _PAIRS_AT_ONCE):
-            part = slice(start, start + _PAIRS_AT_ONCE)
-            pairs = self._state["users"][users[part]], self._state["items"][items[part]]
-            score[part] += np.einsum("ij,ij->i", *pairs, dtype=float)
-        return Prediction(score)
+        self.restore(state | {"format": vectors.FORMAT, "seen": seen, "history": history})
 
     def scores_for(self, history: Sparse) -> Array:
         liked = (history != 0).astype(np.float32)
         users = balanced(liked, self._state["seen"].sum(axis=0)) @ self._state["history"]
         if self.settings.temperature is not None:
             users /= self.settings.temperature * np.linalg.norm(users, axis=1, keepdims=True).clip(1e-12)
-        return vectors.scores_of(self._state, users)
+        return np.insert(users, users.shape[1], 1, axis=1) @ self._items.T
 
     def explain(self, user: int, item: int) -> list[Part]:
         parts = self._modality_parts(user, item)
         if self.settings.popularity:
-            parts.append(Part("popularity", float(self._state["popularity"][item])))
+            parts.append(Part("popularity", float(self._items[item, -1])))
         score = float(self.predict(np.array([user]), np.array([item])).score[0])
         return [Part("backbone", score - sum(part.contribution for part in parts)), *parts]
 
     def _modality_parts(self, user: int, item: int) -> list[Part]:
         return []
-
-    def related(self, items: Array, by: str | None = None) -> Array:
-        if by is not None:
-            return self._related_by(items, by)
-        every = self._state["items"]
-        lengths = np.linalg.norm(every, axis=1).clip(1e-12)
-        return every[items] @ every.T / lengths / lengths[items, None]
-
-    def _related_by(self, items: Array, by: str) -> Array:
-        raise InputError(f"The model {self.name} has no modalities. Train lattice for neighbours by {by!r}.")
-
-    def tables(self) -> dict[str, Table]:
-        columns = [f"d{number}" for number in range(self.settings.dimensions)]
-        return {
-            "user_embeddings": Table("user", columns, self._state["users"]),
-            "item_embeddings": Table("item", columns, self._state["items"]),
-        }
 
     def memory(self, data: Training) -> tuple[int, str]:
         tables = 14 + self.settings.layers * (8 if self._backbone == "ngcf" else 1)
@@ -97,6 +71,7 @@ class BackboneModel(Model):
 
     def restore(self, state: State) -> None:
         vectors.check_format(state)
+        super().restore(state)
         self._state = state
 
 

@@ -2,19 +2,17 @@
 
 from torch import Tensor, nn
 
-from pathrec.errors import InputError
+from pathrec.errors import InputError, choices
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 from pathrec.models.registry import import_named
 
-__all__ = ["Backbone", "SparseMatrix"]
 
-
-class Backbone(nn.Module):
-    """Turns embeddings into the vectors whose products are scores. Parameters of a subclass are trained too."""
+class _Backbone(nn.Module):
+    """A user's own needs the same two methods. Its parameters are trained too."""
 
     def __init__(self, dimensions: int, layers: int) -> None:
         super().__init__()
-        self.dimensions, self.layers = dimensions, layers
+        self.layers = layers
 
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         """A vector of `dimensions` for each of `rows`.
@@ -25,12 +23,12 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
 
-class _Mf(Backbone):
+class _Mf(_Backbone):
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         return embeddings.index_select(0, rows)
 
 
-class _LightGcn(Backbone):
+class _LightGcn(_Backbone):
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         own = embeddings.index_select(0, rows)
         if not self.layers:
@@ -42,7 +40,7 @@ class _LightGcn(Backbone):
         return (own + graph[rows] @ total) / (self.layers + 1)
 
 
-class _Ngcf(Backbone):
+class _Ngcf(_Backbone):
     """As in LATTICE's code, the layers are averaged rather than joined, so that the item graph's vector fits."""
 
     def __init__(self, dimensions: int, layers: int) -> None:
@@ -61,8 +59,11 @@ class _Ngcf(Backbone):
         return total / (self.layers + 1)
 
 
-def make_backbone(name: str, dimensions: int, layers: int) -> Backbone:
-    kind = {"mf": _Mf, "lightgcn": _LightGcn, "ngcf": _Ngcf}.get(name) or import_named(name)
-    if not (isinstance(kind, type) and issubclass(kind, Backbone)):
-        raise InputError(f"{name} is no backbone: it must be a subclass of {__name__}.Backbone.")
+def make_backbone(name: str, dimensions: int, layers: int) -> nn.Module:
+    known = {"mf": _Mf, "ngcf": _Ngcf, "lightgcn": _LightGcn}
+    if name not in known and ":" not in name:
+        raise InputError(f"There is no backbone {name!r}. {choices(name, known)} Or name your own as module:Class.")
+    kind = known.get(name) or import_named(name)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise InputError(f"{name} is no backbone: it must be a subclass of torch.nn.Module.")
     return kind(dimensions, layers)

@@ -31,10 +31,10 @@ class Lattice(BackboneModel):
 
     def _modality_parts(self, user: int, item: int) -> list[Part]:
         state, parts = self._state, []
-        history, vector = state["seen"][[user]].indices, state["users"][user].astype(float) * state["reach"][item]
+        history, vector = state["seen"][[user]].indices, self._users[user, :-1].astype(float) * state["reach"][item]
         for number, name in enumerate(state["names"]):
             edges = state[f"graph_{number}"][[item]]
-            shares = edges.data * (state["spread"][edges.indices] @ vector)
+            shares = edges.data * (self._passed_on(item, edges.indices) @ vector)
             known = np.isin(edges.indices, history) & (edges.indices != item)
             evidence = [
                 Evidence("item", int(edges.indices[at]), float(edges.data[at]), contribution=float(shares[at]))
@@ -46,10 +46,19 @@ class Lattice(BackboneModel):
             parts.append(Part(name, float(shares.sum()), evidence))
         return parts
 
+    def _passed_on(self, item: int, neighbours: Array) -> Array:
+        """The vectors that an item takes from its neighbours."""
+        state = self._state
+        if not state["borrows"][item]:
+            return state["spread"][neighbours]
+        return self._items[neighbours, :-1] * (state["seen"].sum(axis=0)[neighbours, None] > 0)
+
     def related_by(self) -> list[str]:
         return list(self._state["names"])
 
-    def _related_by(self, items: Array, by: str) -> Array:
+    def related(self, items: Array, by: str | None = None) -> Array:
+        if by is None:
+            return super().related(items)
         names = self.related_by()
         if by not in names:
             raise InputError(f"This run has no modality {by!r}. {choices(by, names)}")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from pathrec._types import Array, Sparse
-from pathrec.models.lattice.backbones import Backbone
+from pathrec.errors import InputError
 from pathrec.models.lattice.interactions import GROUP, Batch, adjacency, balanced
 from pathrec.models.lattice.item_graph import ItemGraph
 from pathrec.models.lattice.settings import BackboneSettings
@@ -31,7 +31,7 @@ class Network(nn.Module):
     popularity: Tensor
 
     def __init__(
-        self, seen: Sparse, settings: BackboneSettings, backbone: Backbone, item_graph: ItemGraph | None
+        self, seen: Sparse, settings: BackboneSettings, backbone: nn.Module, item_graph: ItemGraph | None
     ) -> None:
         super().__init__()
         self.settings, self.backbone, self.item_graph = settings, backbone, item_graph
@@ -73,7 +73,12 @@ class Network(nn.Module):
         elif inputs is not own:
             embeddings = torch.cat([embeddings[: self._users], inputs])
         items = torch.arange(self._items, device=users.device) if items is None else items
-        found = self.backbone(embeddings, graph.adjacency, torch.cat([users, items + self._users]))
+        rows = torch.cat([users, items + self._users])
+        found, shape = self.backbone(embeddings, graph.adjacency, rows), (len(rows), self.settings.dimensions)
+        if getattr(found, "shape", None) != shape:
+            raise InputError(
+                f"A backbone must return a tensor with a vector for each of `rows`: of shape {shape} here."
+            )
         of_users, of_items = found.split([len(users), len(items)])
         return of_users, of_items if alike is None else of_items + alike
 
@@ -103,12 +108,16 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def export(self, graph: UserItemGraph) -> State:
-        """Plain arrays that score and explain without torch."""
+        """Plain arrays that score and explain without torch. The vectors' last column adds the popularity."""
         self.eval()
         users, items = self.vectors(graph, self._tensor(np.arange(self._users)))
         self.train()
         scaled = self._scaled(users, items)
-        tensors = {"users": scaled[0], "items": scaled[1], "popularity": self.popularity, "unscaled_users": users}
+        tensors = {
+            "users": torch.column_stack([scaled[0], users.new_ones(len(users))]),
+            "items": torch.column_stack([scaled[1], self.popularity]),
+            "unscaled_users": users,
+        }
         state: State = {}
         if (item_graph := self.item_graph) is not None:
             spread = self._spread(item_graph, self.embeddings[-self._items :])

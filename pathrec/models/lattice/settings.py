@@ -25,10 +25,13 @@ _PUBLISHED = {
     "max_epochs": 200,
     "check_every": 5,
     "patience": 10,
+    "neighbours": 10,
+    "item_layers": 1,
     "frozen": False,
     "mutual": False,
     "start_weights": "equal",
     "weights_pace": 1.0,
+    "cold_items": "own",
     "graph_first": False,
 }
 
@@ -36,7 +39,7 @@ _PUBLISHED = {
 class BackboneSettings(Settings):
     preset: Literal["published"] | None = None
     dimensions: int = Field(64, ge=1, le=4096)
-    layers: int = Field(1, ge=0, le=16)
+    layers: int = Field(3, ge=0, le=16)
     normalisation: Literal["symmetric", "mean"] = "symmetric"
     users: Literal["history", "ids"] = "history"
     loss: Literal["softmax", "bpr"] = "softmax"
@@ -45,14 +48,14 @@ class BackboneSettings(Settings):
     cold_negatives: bool = False
     temperature: float | None = Field(0.2, gt=0)
     popularity: float = 0.4
-    edge_dropout: float = Field(0.5, ge=0, lt=1)
+    edge_dropout: float = Field(0.3, ge=0, lt=1)
     dropout_by_degree: bool = False
     averaging: float = Field(0.7, ge=0, lt=1)
     learning_rate: float = Field(0.03, gt=0)
     l2: float = Field(0.0, ge=0)
     batch_size: int | None = Field(None, ge=1)
     epochs: int | None = Field(None, ge=1)
-    max_epochs: int = Field(60, ge=1)
+    max_epochs: int = Field(200, ge=1)
     check_every: int = Field(4, ge=1)
     patience: int = Field(2, ge=1)
 
@@ -65,18 +68,19 @@ class BackboneSettings(Settings):
 
 
 class LatticeSettings(BackboneSettings):
-    backbone: str = Field("lightgcn", pattern=r"^(mf|ngcf|lightgcn|[\w.]+:\w+)$")
+    backbone: str = "lightgcn"
     features: list[str] | None = None
     paths: list[str] | None = None
-    neighbours: int = Field(10, ge=2, le=1000)
+    neighbours: int = Field(20, ge=2, le=1000)
     exact_up_to: int = Field(30_000, ge=0)
-    item_layers: int = Field(1, ge=1, le=8)
+    item_layers: int = Field(2, ge=1, le=8)
     frozen: bool = True
     fixed_share: float = Field(0.9, ge=0, le=1)
     projection: int = Field(64, ge=1, le=4096)
     mutual: bool = True
     start_weights: Literal["overlap", "equal"] = "overlap"
     weights_pace: float = Field(0.2, ge=0)
+    cold_items: Literal["neighbours", "own"] = "neighbours"
     graph_first: bool = True
 
     @pydantic.field_validator("backbone", mode="before")

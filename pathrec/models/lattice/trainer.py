@@ -23,6 +23,8 @@ from pathrec.models.training import Options, State, Training, Validation
 
 log = logging.getLogger(__name__)
 
+_EPOCHS_WITHOUT_VALIDATION = 30
+
 
 def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
     """What `Network.export` gives, with the modalities' `names` and the number of `epochs`."""
@@ -41,7 +43,7 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
             log.info("Validation was best after %d epochs. Training for as many with its rows too.", best["epochs"])
             saved, epochs = None, best["epochs"]
             del best
-        return start(data).run(epochs or (settings.max_epochs + 1) // 2, None, saved)
+        return start(data).run(epochs or min(settings.max_epochs, _EPOCHS_WITHOUT_VALIDATION), None, saved)
 
 
 @contextmanager
@@ -121,7 +123,12 @@ class Trainer:
 
     def export(self, epochs: int) -> State:
         with self.adam.averaged():
-            return self.network.export(self.graph) | {"names": self.names, "epochs": epochs}
+            state = self.network.export(self.graph) | {"names": self.names, "epochs": epochs}
+        if isinstance(self.settings, LatticeSettings):
+            state["borrows"] = np.zeros(self.seen.shape[1], bool)
+            if self.settings.cold_items == "neighbours":
+                vectors.borrow_for_cold(state, self.seen.sum(axis=0) > 0)
+        return state
 
     def _checkpoint(self, progress: State) -> State:
         return progress | {"format": vectors.FORMAT, "adam": self.adam.state()}

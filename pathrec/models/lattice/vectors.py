@@ -1,4 +1,4 @@
-"""Scoring with trained vectors, for known users and for new ones."""
+"""Trained vectors, and those that new items and new users get from them."""
 
 import numpy as np
 
@@ -18,13 +18,17 @@ def check_format(state: State) -> None:
 
 
 def scores(state: State, users: Array) -> Array:
-    return scores_of(state, state["users"][users])
+    return state["users"][users] @ state["items"].T
 
 
-def scores_of(state: State, vectors: Array) -> Array:
-    found = vectors @ state["items"].T
-    found += state["popularity"]
-    return found
+def borrow_for_cold(state: State, warm: Array) -> None:
+    """Give each item without interactions the weighted mean score of its neighbours that have some."""
+    graph = sum(state[f"graph_{number}"] for number in range(len(state["names"])))
+    totals = graph @ warm.astype(np.float32)
+    cold = np.flatnonzero(~warm & (totals > 0))
+    shares = graph[cold].multiply(warm).multiply(1 / totals[cold, None]).tocsr()
+    state["items"][cold] = shares @ state["items"]
+    state["reach"][cold], state["borrows"][cold] = 1 / totals[cold], True
 
 
 def history_vectors(seen: Sparse, users: Array) -> Array:

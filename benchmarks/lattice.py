@@ -1,0 +1,124 @@
+"""LATTICE's accuracy, speed and memory. Each command is one process, so that its peak memory is its own.
+
+python -m benchmarks.lattice train tiktok|baby|movies|movies-raw|generated [MODEL] [--set KEY=JSON]... [--split S]
+python -m benchmarks.lattice epoch    # the published settings on tiktok: sparse against dense
+python -m benchmarks.lattice index ITEMS...    # exact against approximate neighbours
+"""
+
+import argparse
+import json
+import logging
+import os
+import statistics
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import lattice_data
+from pathrec.algorithms.blocks import Threads
+from pathrec.algorithms.neighbours import nearest
+
+DATA = {
+    "tiktok": lattice_data.tiktok,
+    "baby": lattice_data.baby,
+    "movies": lattice_data.movies,
+    "movies-raw": partial(lattice_data.movies, raw=True),
+    "generated": lambda _: lattice_data.generated(Path(os.environ["PATHREC_HOME"])),
+}
+
+
+def timed(work, *arguments):
+    started = time.perf_counter()
+    return work(*arguments), round(time.perf_counter() - started, 3)
+
+
+def train(given):
+    (dataset, options), reading = timed(DATA[given.dataset], given.data)
+    settings = {key: json.loads(value) for key, _, value in (pair.partition("=") for pair in given.set)}
+    options |= {"split": given.split} if given.split else {}
+    for seed in range(given.seeds):
+        record = dataset.train(
+            given.model, settings=settings, seed=seed, threads=given.threads, device=given.device, **options
+        ).record
+        yield {
+            "seed": seed,
+            **{name: round(value, 4) for name, value in record["metrics"].items() if name.endswith("@20")},
+            "epochs": record["settings"].get("epochs"),
+            "reading_seconds": reading,
+            "fit_seconds": round(record["fit_seconds"], 1),
+            "peak_gb": round(record["peak_memory"] / 1e9, 2),
+            "estimated_gb": round(record["estimated_memory"] / 1e9, 2),
+        }
+
+
+def epoch(given):
+    import torch
+
+    from benchmarks.lattice_dense import DenseLattice
+    from pathrec.jobs.preparing import prepare
+    from pathrec.models.lattice.settings import LatticeSettings
+    from pathrec.models.lattice.trainer import Trainer
+    from pathrec.models.training import Options
+
+    torch.set_num_threads(given.threads)
+    dataset, split = lattice_data.tiktok(given.data)
+    options = Options(threads=given.threads, device=given.device)
+    data, _ = prepare(dataset._counts(None), split["split"], options=options)
+    settings = LatticeSettings(preset="published", features=["image", "audio"])
+    trainer = Trainer(data, settings=settings, backbone="lightgcn", options=options)
+    sparse = statistics.median(timed(trainer.epoch, number)[1] for number in range(1, 10))
+    yield {"version": "sparse", "seconds": sparse}
+    features = [data.graph.feature("Item", name) for name in settings.features]
+    for like_authors in (False, True)[: given.dense]:
+        dense = DenseLattice(data.interactions, features, like_authors=like_authors)
+        batches = trainer.batches.epoch(np.random.default_rng(0))
+        _, seconds = timed(dense.epoch, batches, torch.optim.Adam(dense.parameters(), 5e-4))
+        yield {
+            "version": "dense",
+            "like_authors": like_authors,
+            "seconds": seconds,
+            "ratio": round(seconds / sparse, 1),
+        }
+
+
+def index(given):
+    blocks = Threads(given.threads)
+    for items in given.items:
+        vectors, _ = lattice_data.clustered(items, 384, np.random.default_rng(0))
+        (exact, _), exact_seconds = timed(nearest, vectors, 10, blocks)
+        (found, sampled), seconds = timed(nearest, vectors, 10, blocks, 0)
+        recall = round(exact.multiply(found).nnz / exact.nnz, 3)
+        yield {"items": items, "exact": exact_seconds, "index": seconds, "recall": recall, "reported": sampled}
+
+
+def main():
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--data", type=lambda text: Path(text).resolve() / "data", default="../shared")
+    common.add_argument("--threads", type=int, default=2)
+    common.add_argument("--device", default="cpu")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands, parsers = parser.add_subparsers(required=True), {}
+    for command in (train, epoch, index):
+        parsers[command] = commands.add_parser(command.__name__, parents=[common])
+        parsers[command].set_defaults(command=command)
+    parsers[train].add_argument("dataset", choices=DATA)
+    parsers[train].add_argument("model", nargs="?", default="lattice")
+    parsers[train].add_argument("--set", action="append", default=[])
+    parsers[train].add_argument("--split")
+    parsers[train].add_argument("--seeds", type=int, default=1)
+    parsers[epoch].add_argument("--dense", type=int, default=2, help="how many of the two dense versions to run")
+    parsers[index].add_argument("items", type=int, nargs="+")
+    given = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("pathrec").setLevel(logging.INFO)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["PATHREC_HOME"] = home
+        for row in given.command(given):
+            print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
