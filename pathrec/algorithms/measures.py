@@ -19,11 +19,16 @@ MEASURES = ("pathsim", "count", "pcrw", "hetesim")
 Count = Callable[[Chain, bool], Sparse]
 
 
+def measures_for(chain: Chain) -> tuple[str, ...]:
+    """PathSim needs a symmetric path with a node type in its middle; the others take any."""
+    return MEASURES if chain.symmetric and len(chain.steps) % 2 == 0 else MEASURES[1:]
+
+
 def check_measure(path: MetaPath, measure: str, schema: Schema) -> None:
     if measure not in MEASURES:
         raise InputError(f"There is no measure {measure!r}. {choices(measure, MEASURES)}")
     chain = path.chain
-    if measure != "pathsim" or (chain.symmetric and len(chain.steps) % 2 == 0):
+    if measure in measures_for(chain):
         return
     others = "or use the measure count, pcrw or hetesim"
     if not chain.symmetric:

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from pathrec.algorithms.atomic_counts import as_counts, counts_between
+from pathrec.algorithms.instances import edge_values, instances
 from pathrec.algorithms.measures import check_measure
 from pathrec.algorithms.path_counts import MAX_COUNTS, PathCounts
 from pathrec.algorithms.similarity import best
-from pathrec.api.dataset_base import DatasetBase
-from pathrec.api.path_results import LabelledMatrix, Why
+from pathrec.api.dataset_exploring import Exploring, found_row
+from pathrec.api.path_results import LabelledMatrix, Subgraph, Why, check_whole
 from pathrec.errors import InputError
-from pathrec.graph_schema.lookup import find_node
 from pathrec.graph_schema.path import MetaPath
+from pathrec.graph_schema.plain_words import reading
 from pathrec.graph_schema.spelling import spell_atomic
 from pathrec.graph_schema.where import Where, parse_where
 
@@ -23,7 +23,7 @@ Paths = str | Sequence[str] | Mapping[str, float]
 _THROUGH = 10
 
 
-class PathQueries(DatasetBase):
+class PathQueries(Exploring):
     def similar(
         self,
         path: Paths,
@@ -76,7 +76,7 @@ class PathQueries(DatasetBase):
         parsed, graph = counts.path(path), counts.graph
         chain = parsed.chain
         sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
-        source, target = find_node(sources, node), find_node(targets, other)
+        source, target = found_row(sources, node), found_row(targets, other)
         score = counts.similarity(parsed, measure).rows(np.array([source]))[0, target]
         by_path, by_middle = counts_between(counts, chain, source, target)
         names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
@@ -85,20 +85,46 @@ class PathQueries(DatasetBase):
         through = {"type": middle.type, "id": middle.ids[top], "name": middle.names[top]}
         return Why(
             parsed.short,
+            reading(graph.schema, parsed),
             measure,
             sources.ids[source],
+            sources.names[source],
             targets.ids[target],
+            targets.names[target],
             float(score),
             pd.DataFrame({"path": names, "count": as_counts(by_path)}),
             pd.DataFrame({**through, "count": as_counts(by_middle[top])}),
         )
+
+    def subgraph(self, path: str, node: object, other: object, max_nodes: int = 30) -> Subgraph:
+        """The nodes and edges of the walks between two nodes; if they are too many, of those by the busiest middles."""
+        check_whole("max_nodes", max_nodes)
+        engines = self._current()
+        counts = next(iter(engines.values()))
+        parsed, graph = counts.path(path), counts.graph
+        chain = parsed.chain
+        stops = [graph.nodes(stop.type) for stop in chain.stops]
+        source, target = found_row(stops[0], node), found_row(stops[-1], other)
+        by_middle = counts_between(counts, chain, source, target)[1]
+        walks = instances(engines["matrix"], chain, source, target, best(by_middle, max_nodes), max_nodes)
+        nodes, edges = [], []
+        for at, stop in enumerate(stops):
+            rows = pd.unique(walks[:, at])
+            nodes.append(pd.DataFrame({"stop": at, "type": stop.type, "id": stop.ids[rows], "name": stop.names[rows]}))
+        for at, step in enumerate(chain.steps):
+            leaving, reached = np.unique(walks[:, at : at + 2], axis=0).T
+            ends = {"step": at, "source": stops[at].ids[leaving], "target": stops[at + 1].ids[reached]}
+            values = edge_values(graph, step, leaving, reached)
+            edges.append(pd.DataFrame(ends).assign(relation=step.relation, direction=step.direction, value=values))
+        tables = [pd.concat(parts, ignore_index=True) for parts in (nodes, edges)]
+        return Subgraph(parsed.short, tables[0], tables[1], len(walks), int(by_middle.sum()))
 
     def counts(self, path: str, node: object = None, *, engine: str | None = None) -> dict[str, LabelledMatrix]:
         """The instances of each atomic path, from one node or from all."""
         counts = self._counts(engine)
         chain, graph = counts.path(path).chain.all_tied(), counts.graph
         sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
-        rows = np.arange(len(sources)) if node is None else np.array([find_node(sources, node)])
+        rows = np.arange(len(sources)) if node is None else np.array([found_row(sources, node)])
         matrix = (counts.count(chain) if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
         matrix.data = as_counts(matrix.data)
         width = len(targets)
@@ -116,7 +142,7 @@ class PathQueries(DatasetBase):
         counts = self._counts(engine)
         parsed = counts.path(path)
         if k is not None:
-            _check_k(k)
+            check_whole("k", k)
         similarity = counts.similarity(parsed, measure)
         entries = similarity.estimated_entries(k)
         if entries > MAX_COUNTS:
@@ -131,16 +157,11 @@ class PathQueries(DatasetBase):
         return LabelledMatrix(matrix, *(counts.graph.nodes(end).ids for end in ends))
 
 
-def _check_k(k: int) -> None:
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-
-
 def _question(
     counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None
 ) -> tuple[list[tuple[MetaPath, float]], int, Where | None]:
     """The checked parts of a question: paths with shares that add up to 1, the node's row, and the condition."""
-    _check_k(k)
+    check_whole("k", k)
     weights = path if isinstance(path, Mapping) else dict.fromkeys([path] if isinstance(path, str) else path, 1.0)
     total = sum(weights.values())
     if not 0 < total < math.inf or min(weights.values()) < 0:
@@ -152,4 +173,4 @@ def _question(
         if (one.chain.source, one.chain.target) != (first.chain.source, first.chain.target):
             raise InputError(f"{first} and {one} cannot be mixed: they must begin and end at the same node types.")
     only = None if where is None else parse_where(where, schema.node_types[first.chain.target])
-    return paths, find_node(counts.graph.nodes(first.chain.source), node), only
+    return paths, found_row(counts.graph.nodes(first.chain.source), node), only

@@ -1,7 +1,9 @@
 """What questions along meta paths return, where that is more than a table."""
 
 import os
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,11 @@ import pandas as pd
 from pathrec._atomic import replacing
 from pathrec._row_files import check_destination
 from pathrec._types import Array, Sparse
+from pathrec.api import notebook
+from pathrec.errors import InputError
 
 MATRIX_FORMAT = 1
+_ATOMIC_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +46,101 @@ class LabelledMatrix:
             )
 
 
-@dataclass(frozen=True, eq=False)
-class Why:
+@dataclass(frozen=True, repr=False)
+class PathInfo:
+    """A checked meta path."""
+
+    path: str
+    long: str  # names every type and relation
+    reading: str
+    types: list[str]
+    relations: list[str]
+    atomic: list[str]
+    measures: list[str]  # those that this path can take
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self.path}: {self.reading}", *(f"  {key}: {text}" for key, text in self._facts().items())])
+
+    def _repr_html_(self) -> str:
+        return notebook.path_html(self.path, self.reading, self.types, self.relations, self._facts())
+
+    def _facts(self) -> dict[str, str]:
+        shown = ", ".join(self.atomic[:_ATOMIC_SHOWN]) + (", ..." if len(self.atomic) > _ATOMIC_SHOWN else "")
+        atomic = f"{len(self.atomic):,} ({shown})"
+        return {"long form": self.long, "atomic paths": atomic, "measures": ", ".join(self.measures)}
+
+
+class _Tables(ABC):
+    """A result that reads as a heading over tables, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _pieces(self) -> list[str | pd.DataFrame]: ...
+
+    def __repr__(self) -> str:
+        return "\n\n".join(p if isinstance(p, str) else p.to_string(index=False) for p in self._pieces())
+
+    def _repr_html_(self) -> str:
+        return notebook.pieces_html(self._pieces())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Why(_Tables):
     """Why two nodes are alike along a path."""
 
     path: str
+    reading: str
     measure: str
     node: str
+    node_name: str
     other: str
+    other_name: str
     score: float
     atomic: pd.DataFrame  # path, count: the instances of each atomic path
     through: pd.DataFrame  # type, id, name, count: the nodes in the middle that most instances pass
 
-    def __repr__(self) -> str:
-        tables = [table.to_string(index=False) for table in (self.atomic, self.through) if len(table)]
-        return "\n\n".join(
-            [f"{self.measure} of {self.node} and {self.other} along {self.path}: {self.score:.4g}", *tables]
-        )
+    def _pieces(self) -> list[str | pd.DataFrame]:
+        pair = f"{labelled(self.node, self.node_name)} and {labelled(self.other, self.other_name)}"
+        score = f"{self.score:,.0f}" if self.measure == "count" else f"{self.score:.4g}"
+        heading = f"{self.measure} of {pair}: {score}\nalong {self.path} ({self.reading})"
+        if not len(self.through):
+            return [heading, self.atomic]
+        return [heading, self.atomic, "Most instances pass through:", self.through]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Joining(_Tables):
+    """The paths that join two nodes, best first."""
+
+    node: dict[str, str]  # type, id, name
+    other: dict[str, str]
+    paths: pd.DataFrame  # path, count, pcrw, lift, reading
+
+    def _pieces(self) -> list[str | pd.DataFrame]:
+        pair = " and ".join(f"{end['type']} {labelled(end['id'], end['name'])}" for end in (self.node, self.other))
+        if not len(self.paths):
+            return [f"No path of this length joins {pair}. Longer ones may."]
+        return [f"Paths that join {pair}, the most distinctive first:", self.paths]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subgraph(_Tables):
+    """Walks between two nodes. A node is listed once for each stop of the path at which a walk passes it."""
+
+    path: str
+    nodes: pd.DataFrame  # stop, type, id, name
+    edges: pd.DataFrame  # step, source, target, relation, direction, value: from stop `step` to the next
+    shown: int  # walks
+    count: int  # of all the walks between the two
+
+    def _pieces(self) -> list[str | pd.DataFrame]:
+        heading = f"{self.shown:,} of {self.count:,} instances of {self.path}, on {len(self.nodes):,} nodes"
+        return [heading, self.edges] if self.shown else [heading]
+
+
+def labelled(id: str, name: str) -> str:
+    return id if name == id else f"{name} [{id}]"
+
+
+def check_whole(name: str, value: int) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

@@ -24,6 +24,17 @@ def list_paths(schema: Schema, source: str | None, target: str | None, max_lengt
     return [path_along(schema, types, steps) for types, steps in walks if end in (None, types[-1])]
 
 
+def with_equal_ends(schema: Schema, paths: Sequence[MetaPath]) -> list[MetaPath]:
+    """The paths, each followed by its `|i=j` form if it is symmetric and begins on a relation with levels."""
+    found = []
+    for path in paths:
+        found.append(path)
+        chain = path.chain
+        if len(chain.steps) > 1 and chain.symmetric and len(schema.relations[chain.steps[0].relation].levels) > 1:
+            found.append(path_along(schema, [stop.type for stop in chain.stops], chain.steps, equal_ends=True))
+    return found
+
+
 def _walks(schema: Schema, starts: list[str], max_length: int) -> Iterator[tuple[list[str], list[Step]]]:
     frontier: list[tuple[list[str], list[Step]]] = [([start], []) for start in starts]
     for _ in range(max_length):

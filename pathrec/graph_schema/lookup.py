@@ -1,60 +1,88 @@
 """Finding a node from what a person types."""
 
 import difflib
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from pathrec._types import Array
 from pathrec.errors import InputError, NotFoundError
-from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
+from pathrec.graph_schema.nodes import Nodes, as_id
 
 _SHOWN = 8
-# Near misses are looked for among this many names at most, since each comparison is slow.
+# A slip is looked for in this many words of the text, among this many words of the names: each comparison is slow.
+_CORRECTED = 6
 _COMPARED = 20_000
+_WORD = re.compile(r"\w+")
 
 
 def find_node(nodes: Nodes, wanted: object) -> int:
     """The row of the node with this id; else of the one with this name, or this part of a name, in any letter case."""
     text = as_id(wanted)
-    row = int(np.searchsorted(nodes.ids, text))
-    if row < len(nodes) and nodes.ids[row] == text:
-        return row
-    rows = search(nodes, text)
-    whole = [row for row in rows if nodes.names[row].casefold() == text.strip().casefold()]
-    # Part of an id is no name, and a number is taken for an id: 42 must never quietly mean 1042 or "Route 42".
-    partial = [] if text.strip().isdigit() else [row for row in rows if nodes.names[row] != nodes.ids[row]]
-    found = [row for row in whole if nodes.names[row] == text] or whole or partial
+    found = exact_rows(nodes, text) or partial_rows(nodes, text)
     if len(found) == 1:
-        return int(found[0])
+        return found[0]
     if found:
-        raise InputError(f"{text!r} fits {len(found):,} {nodes.type} nodes. Give an id:{_listed(nodes, found)}")
-    near = list(rows) or _near(nodes, text)
-    hint = (
-        f"Did you mean:{_listed(nodes, near)}" if near else f"Some that exist:{_listed(nodes, range(len(nodes))[:3])}"
-    )
+        raise InputError(f"{text!r} fits {len(found):,} {nodes.type} nodes. Give an id:{listed(nodes, found)}")
+    near = search(nodes, text) or near_misses(nodes, text)
+    hint = f"Did you mean:{listed(nodes, near)}" if near else f"Some that exist:{listed(nodes, range(len(nodes))[:3])}"
     raise NotFoundError(f"No {nodes.type} has the id or name {text!r}. {hint}")
 
 
-def search(nodes: Nodes, text: str) -> Array:
+def exact_rows(nodes: Nodes, text: str) -> list[int]:
+    """The node with this id; else those with this whole name, in this letter case if there are any."""
+    if rows := _with_id(nodes, text):
+        return rows
+    folded = text.strip().casefold()
+    whole = [row for row, name in enumerate(nodes.folded_names) if name == folded]
+    return [row for row in whole if nodes.names[row] == text] or whole
+
+
+def partial_rows(nodes: Nodes, text: str) -> list[int]:
+    """The nodes that may be taken for part of a name.
+
+    A number is taken for an id: 42 must never quietly mean 1042 or "Route 42". Nor is part of an id a name, unless
+    it is whole words of one: "spielberg" finds the id "Steven Spielberg", but "u1" does not find "u12".
+    """
+    if not any(map(str.isalpha, text)):
+        return []
+    words = set(text.casefold().split())
+    return [
+        row
+        for row in search(nodes, text)
+        if nodes.names[row] != nodes.ids[row] or words <= set(nodes.folded_names[row].split())
+    ]
+
+
+def search(nodes: Nodes, text: str) -> list[int]:
     """The rows whose name holds every word of the text, best first, after the node with that very id."""
     words = text.casefold().split()
-    names = nodes.folded_names
-    rows = [row for row, name in enumerate(names) if words and words[0] in name]
+    if not words:
+        return _with_id(nodes, text)
+    names, start = nodes.folded_names, " ".join(words)
+    rows = [row for row, name in enumerate(names) if words[0] in name]
     rows = [row for row in rows if all(word in names[row] for word in words[1:])]
-    rows.sort(key=lambda row: (not names[row].startswith(words[0]), len(names[row])))
-    exact = [row for row in nodes.rows([text]) if row != UNKNOWN]
-    return np.array(list(dict.fromkeys(exact + rows)), np.intp)
+    rows.sort(key=lambda row: (not names[row].startswith(start), len(names[row])))
+    return list(dict.fromkeys(_with_id(nodes, text) + rows))
 
 
-def _near(nodes: Nodes, text: str) -> list[int]:
-    text = text.casefold()[:100]
-    # Against the beginning of each name, so that a year or a subtitle does not hide a typing slip.
-    row_of = {name[: len(text) + 2]: row for row, name in enumerate(nodes.folded_names) if name[:1] == text[:1]}
-    return [row_of[name] for name in difflib.get_close_matches(text, list(row_of)[:_COMPARED], 3, 0.7)]
+def near_misses(nodes: Nodes, text: str) -> list[int]:
+    """What `search` finds once each word is replaced by the nearest one that any name holds."""
+    known = set(_WORD.findall(" ".join(nodes.folded_names)))
+    corrected = []
+    for word in _WORD.findall(text.casefold()[:200])[:_CORRECTED]:
+        alike = sorted(other for other in known if abs(len(other) - len(word)) <= 2 and set(other[:2]) & set(word[:2]))
+        corrected += [word] if word in known else difflib.get_close_matches(word, alike[:_COMPARED], 1, 0.7)
+    return search(nodes, " ".join(corrected))
 
 
-def _listed(nodes: Nodes, rows: "list[int] | range") -> str:
+def listed(nodes: Nodes, rows: Sequence[int]) -> str:
     lines = [
         f"\n  {nodes.ids[r]}" + ("" if nodes.names[r] == nodes.ids[r] else f"  {nodes.names[r]}") for r in rows[:_SHOWN]
     ]
     return "".join(lines) + ("\n  ..." if len(rows) > _SHOWN else "")
+
+
+def _with_id(nodes: Nodes, text: str) -> list[int]:
+    row = int(np.searchsorted(nodes.ids, np.array(text, object)))
+    return [row] if row < len(nodes) and nodes.ids[row] == text else []

@@ -1,0 +1,115 @@
+"""Following many paths from a few nodes, one step at a time, without counting any path as a whole."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.graph_schema.path import Chain
+
+# Paths are listed in an order in which neighbours begin alike, so few beginnings need keeping.
+_KEPT = 64
+_SAMPLE = 64  # a bit of a uint64 for each
+
+Hops = tuple[Chain, ...]  # of one step each
+
+
+def hop(chain: Chain, at: int, level: float | None = None) -> Chain:
+    """One step of a chain by itself; `level` narrows it."""
+    step = chain.steps[at] if level is None else replace(chain.steps[at], levels=(level,))
+    return Chain(chain.stops[at : at + 2], (step,))
+
+
+def _untied(chain: Chain) -> list[Hops]:
+    """The chain's steps, once for each allowed choice of its tied levels."""
+    choices = (dict(zip(chain.tied, levels, strict=True)) for levels in chain.allowed)
+    return [tuple(hop(chain, at, fixed.get(at)) for at in range(len(chain.steps))) for fixed in choices]
+
+
+def _follower(start: Callable[[str], Array], advance: Callable[[Chain, Array], Array]) -> Callable[[Hops], Array]:
+    @functools.lru_cache(_KEPT)
+    def follow(hops: Hops) -> Array:
+        return advance(hops[-1], follow(hops[:-1]) if len(hops) > 1 else start(hops[0].source))
+
+    return follow
+
+
+class Pair(NamedTuple):
+    instances: float
+    pcrw: float
+    lift: float  # the PCRW over its mean for all nodes of the source's type
+
+
+def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pair]:
+    """Measures two nodes along any chain between their types."""
+
+    def start(node_type: str) -> Array:
+        held = np.zeros((counts.graph.size(node_type), 3))
+        held[source, :2], held[:, 2] = 1, 1 / len(held)
+        return held
+
+    def advance(step: Chain, held: Array) -> Array:
+        whole = replace(step, steps=(replace(step.steps[0], levels=None),))
+        leaving = held.copy()
+        leaving[:, 1:] /= np.maximum(np.diff(counts.count(whole).indptr), 1)[:, None]
+        return counts.count(step).T @ leaving
+
+    follow = _follower(start, advance)
+
+    def measure(chain: Chain) -> Pair:
+        instances, chance, usual = sum((follow(hops)[target] for hops in _untied(chain)), np.zeros(3))
+        return Pair(instances, chance, chance / usual if chance else 0.0)
+
+    return measure
+
+
+class Estimate(NamedTuple):
+    reached: float  # the mean share of the target's nodes that a node reaches
+    edges: float  # that counting the two halves for all nodes follows
+    counts: float  # that the two halves hold
+
+
+def estimator(counts: PathCounts) -> Callable[[Chain], Estimate]:
+    """Estimates from 64 evenly spread start nodes, all followed at once: each has a bit in every node's mark."""
+    graph = counts.graph
+
+    def start(node_type: str) -> Array:
+        marks = np.zeros(graph.size(node_type), np.uint64)
+        sample = np.linspace(0, len(marks) - 1, min(_SAMPLE, len(marks))).round().astype(np.intp)
+        marks[sample] = np.uint64(1) << np.arange(len(sample), dtype=np.uint64)
+        return marks
+
+    follow = _follower(start, lambda step, marks: _gathered(counts.count(step.reversed()), marks))
+
+    @functools.cache
+    def half_cost(half: Chain) -> tuple[float, float]:
+        edges = held = 0.0
+        scale = max(graph.size(half.source) / _SAMPLE, 1)
+        for hops in _untied(half) if half.steps else ():
+            for at, step in enumerate(hops):
+                marks = follow(hops[:at]) if at else start(half.source)
+                edges += scale * float(np.diff(counts.count(step).indptr) @ np.bitwise_count(marks))
+            held += scale * float(np.bitwise_count(follow(hops)).sum())
+        return edges, held
+
+    def estimate(chain: Chain) -> Estimate:
+        marks = functools.reduce(np.bitwise_or, map(follow, _untied(chain)))
+        pairs = min(_SAMPLE, graph.size(chain.source)) * len(marks)
+        length = len(chain.steps)
+        halves = {chain.part(0, (length + 1) // 2), chain.reversed().part(0, length // 2)}
+        edges, held = map(sum, zip(*map(half_cost, halves), strict=True))
+        return Estimate(float(np.bitwise_count(marks).sum()) / max(pairs, 1), edges, held)
+
+    return estimate
+
+
+def _gathered(arriving: Sparse, marks: Array) -> Array:
+    """For each row, the marks of its columns together."""
+    filled = np.flatnonzero(np.diff(arriving.indptr))
+    gathered = np.zeros(arriving.shape[0], np.uint64)
+    gathered[filled] = np.bitwise_or.reduceat(marks[arriving.indices], arriving.indptr[filled])
+    return gathered

@@ -1,0 +1,79 @@
+"""Some of the walks that join two nodes along a path: few enough to draw."""
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array
+from pathrec.algorithms.following import hop
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.graph_schema.edges import pair_keys
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.path import Chain, Step
+
+
+def instances(counts: PathCounts, chain: Chain, source: int, target: int, middles: Array, max_nodes: int) -> Array:
+    """A row for each walk and a column for each stop, with at most `max_nodes` nodes in all (but one walk at least).
+
+    `middles` are the nodes to pass at stop `len(steps) // 2`, best first; the better ones get more walks.
+    """
+    length = len(chain.steps)
+    cut = length // 2
+    if not len(middles):
+        return np.empty((0, length + 1), np.intp)
+    each = max(3, max_nodes // len(middles))
+    left = _half_walks(counts, chain.part(0, cut), source, middles, each)
+    right = _half_walks(counts, chain.reversed().part(0, length - cut), target, middles, each)
+    right = right.rename(
+        columns={f"node{at}": f"node{length - at}" for at in range(length + 1)}
+        | {f"level{at}": f"level{length - 1 - at}" for at in range(length)}
+    )
+    if chain.tied:
+        allowed = pd.DataFrame(list(chain.allowed), columns=[f"level{at}" for at in chain.tied])
+        left = left.merge(allowed, how="inner" if chain.tied[0] < cut else "cross")
+    shared = [column for column in left if column in right and column != "turn"]
+    walks = left.merge(right, on=shared)
+    # Each side of a middle node grows in turn, so that both show their variety before the cap is met.
+    turns = [walks.groupby(f"node{cut}")[f"turn_{side}"].rank(method="dense").to_numpy() for side in "xy"]
+    order = np.maximum(*turns) + pd.Index(middles).get_indexer(pd.Index(walks[f"node{cut}"]))
+    rows = walks[[f"node{at}" for at in range(length + 1)]].to_numpy(np.intp)[np.argsort(order, kind="stable")]
+    return _within(rows, max_nodes)
+
+
+def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: int) -> pd.DataFrame:
+    """Walks from a node to some ends: up to `each` of them for every end and choice of the tied levels."""
+    useful = [np.isin(np.arange(counts.graph.size(half.target)), ends)]
+    for at in reversed(range(len(half.steps))):
+        useful.insert(0, counts.count(hop(half, at)) @ useful[0] > 0)
+    walks = pd.DataFrame({"node0": [start]})
+    for at, step in enumerate(half.steps):
+        here, there = f"node{at}", f"node{at + 1}"
+        rows = np.unique(walks[here])
+        found = []
+        for level in (step.levels or ()) if at in half.tied else [None]:
+            edges = counts.count(hop(half, at, level))[rows].tocoo()
+            kept = useful[at + 1][edges.col]
+            columns = {here: rows[edges.row[kept]], there: edges.col[kept]}
+            found.append(pd.DataFrame(columns if level is None else {**columns, f"level{at}": level}))
+        walks = walks.merge(pd.concat(found), on=here)
+        walks = walks.groupby([there, *(f"level{tied}" for tied in half.tied if tied <= at)]).head(each)
+    return walks.assign(turn=np.arange(len(walks)))
+
+
+def _within(walks: Array, max_nodes: int) -> Array:
+    drawn: set[tuple[int, int]] = set()
+    kept: list[int] = []
+    for number, walk in enumerate(walks.tolist()):
+        new = set(enumerate(walk)) - drawn
+        if not kept or not new or len(drawn) + len(new) <= max_nodes:
+            drawn |= new
+            kept.append(number)
+    return walks[kept]
+
+
+def edge_values(graph: Graph, step: Step, leaving: Array, reached: Array) -> Array:
+    """The weights of the edges that a step takes between these nodes; NaN if the relation has none."""
+    edges = graph.edges(step.relation)
+    if edges.weight is None:
+        return np.full(len(leaving), np.nan)
+    ends = {1: (leaving, reached), -1: (reached, leaving), 0: np.sort([leaving, reached], axis=0)}[step.direction]
+    return edges.weight[np.searchsorted(edges.keys, pair_keys(ends[0], ends[1]))]
