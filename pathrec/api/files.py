@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -33,3 +34,18 @@ def read(
     dataset = Dataset(lambda: engines)
     dataset.report = report
     return dataset
+
+
+def init(
+    *files: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    name: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Draft a manifest for these files or folders, with a comment on each guess, and give its path.
+
+    `name` defaults to that of `out` or of the files' folder, and `out` to NAME.toml in the current folder.
+    """
+    from pathrec.loaders.drafting import write_draft
+
+    return write_draft(files, out, name, overwrite)

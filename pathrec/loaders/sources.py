@@ -58,7 +58,9 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or ending(path) == ".parquet"):
         return structured.read_parquet(content, path)
     if content.startswith(_WORKBOOKS):
-        return structured.read_workbook(content, path, layout)
+        from pathrec.loaders.workbook import read_workbook
+
+        return read_workbook(content, path, layout)
     content = decode(content, path, layout.encoding)
     if ending(path) in JSON_ENDINGS:
         return structured.read_json_lines(content, path)

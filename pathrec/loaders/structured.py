@@ -5,7 +5,6 @@ import io
 import itertools
 import json
 import logging
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pathrec.errors import InputError, choices
+from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders import limits
-from pathrec.loaders.table import LIST_MARK, Broken, Layout, Table, find_header, holds
+from pathrec.loaders.table import LIST_MARK, Broken, Table
 from pathrec.loaders.text import check_size
 
 log = logging.getLogger(__name__)
@@ -33,9 +32,9 @@ def read_frame(frame: pd.DataFrame, label: str) -> Table:
     columns = []
     for part in parts:
         try:
-            columns.append(_texts(part) if part.dtype == object else pa.array(part, from_pandas=True))
+            columns.append(as_texts(part) if part.dtype == object else pa.array(part, from_pandas=True))
         except (pa.ArrowException, TypeError):
-            columns.append(_texts(part))
+            columns.append(as_texts(part))
     lists = {at for at, part in enumerate(parts) if part.dtype == object and any(isinstance(v, _LISTS) for v in part)}
     return _typed_table(label, [str(name) for name in [*frame.columns, *named]], columns, lists)
 
@@ -71,18 +70,18 @@ def _as_text(column: Any) -> Any:
     try:
         return column.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:
-        return _texts(column.to_pylist())
+        return as_texts(column.to_pylist())
 
 
-def _texts(values: Any) -> Any:
-    return pa.array([_text(value) for value in values], pa.large_string())
+def as_texts(values: Any) -> Any:
+    return pa.array([cell_text(value) for value in values], pa.large_string())
 
 
-def _text(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, _LISTS):
-        return LIST_MARK.join(map(_text, value))
+        return LIST_MARK.join(map(cell_text, value))
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value):
         return ""
     if isinstance(value, bool | np.bool_):
@@ -102,7 +101,7 @@ def read_json_lines(text: bytes, path: Path) -> Table:
         if len(keys) > limits.COLUMNS or len(broken) > limits.BROKEN_LINES:
             raise InputError(f"{path} is no table: each line should be an object with the same few keys.")
         lists.update(key for r in batch.values() for key, value in r.items() if isinstance(value, list))
-        columns = {key: pd.array(_texts(r.get(key) for r in batch.values()), dtype="str") for key in keys}
+        columns = {key: pd.array(as_texts(r.get(key) for r in batch.values()), dtype="str") for key in keys}
         batches.append(pd.DataFrame(columns, index=pd.Index(list(batch))))
     if not batches:
         where = f", line {broken[0].line}: {broken[0].reason}" if broken else " holds no rows"
@@ -137,44 +136,4 @@ def _flattened(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
-            yield _text(prefix + key), value
-
-
-def read_workbook(content: bytes, path: Path, layout: Layout) -> Table:
-    """The named sheet; else the first that has the wanted headers; else the longest."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if content.startswith(b"PK"):
-            entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            check_size(path, sum(entry.file_size for entry in entries), limits.FILE_BYTES)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if layout.sheet is not None and layout.sheet not in book.sheet_names:
-            raise InputError(f"{path} has no sheet {layout.sheet!r}. {choices(layout.sheet, book.sheet_names)}")
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)[layout.skip :]
-            for name in ([layout.sheet] if layout.sheet else book.sheet_names)
-        }
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is an archive or a damaged workbook ({error}). Unpack it, or save it as .xlsx or CSV."
-        ) from None
-    heads = {
-        name: [[_text(cell).strip() for cell in row] for row in rows[: limits.HEADER_SEARCH_ROWS]]
-        for name, rows in sheets.items()
-        if rows
-    }
-    if not heads:
-        raise InputError(f"{path} is empty. Export it again.")
-    fitting = [name for name, head in heads.items() if any(holds(row, layout.names) for row in head)]
-    name = fitting[0] if layout.names and fitting else max(heads, key=lambda sheet: len(sheets[sheet]))
-    if len(fitting) > 1:
-        log.warning(f"{path}: read the sheet {name!r} alone. Set `sheet` for another. {choices('', fitting)}")
-    at = find_header(heads[name], layout, str(path))
-    start = 0 if at is None else at + 1
-    body = sheets[name][start:]
-    cells = pd.DataFrame(
-        {c: pd.array(_texts(row[c] for row in body), dtype="str") for c in range(len(heads[name][0]))},
-        index=pd.RangeIndex(len(body)) + layout.skip + start + 1,
-    )
-    return Table(str(path), cells, None if at is None else heads[name][at], unit="row").tidied()
+            yield cell_text(prefix + key), value

@@ -67,6 +67,25 @@ def load(
         _show(dataset.report, f"{'Appended to' if append else 'Loaded'} {dataset.name}.")
 
 
+@command(app)
+def init(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Exports, or the folder that holds them.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The manifest to write. [default: NAME.toml]")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The data set's name. [default: the folder's]")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a manifest that exists.")] = False,
+) -> None:
+    """Draft a manifest from your files."""
+    from pathrec.api import files as api
+    from pathrec.loaders.build import dataset_name
+
+    manifest = api.init(*files, out=out, name=name, overwrite=overwrite)
+    text = manifest.read_text(encoding="utf-8")
+    result = {"manifest": manifest, "dataset": dataset_name(manifest), "text": text}
+    output.show(result, text, f"Wrote {manifest}. Its first lines say what to run next.")
+
+
 def _show(report: "Report", *lines: str) -> None:
     import pandas as pd
 

@@ -1,0 +1,252 @@
+"""From described tables to the sections of a manifest."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pathrec.errors import InputError
+from pathrec.loaders.declared import choose_letters
+from pathrec.loaders.drafting import measures, words
+from pathrec.loaders.drafting.exports import Export, Field
+from pathrec.loaders.drafting.joins import Listing, find_listings, referent, role
+from pathrec.loaders.manifest import VERSION
+from pathrec.loaders.table import header_key
+from pathrec.loaders.toml_text import Section, manifest_text, spelled
+
+
+class Drafter:
+    def __init__(self, exports: Sequence[Export], folder: Path) -> None:
+        self.left_out: list[str] = []
+        self._folder = folder
+        self._nodes: dict[str, Section] = {}
+        self._relations: list[Section] = []
+        self._candidates: list[tuple[tuple[Any, ...], float, Section, Field]] = []  # for the interactions
+        self._columns: dict[str, Field] = {}  # a column of ids for each type that has no file
+        self._listings: dict[str, Listing] = {}
+
+        listings = find_listings(exports)
+        for listing in listings:
+            if self._listings.setdefault(listing.node, listing) is not listing:
+                self.left_out.append(f"Left out: {listing.export} is a second table of {listing.node} nodes.")
+        self._nodes = {node: Section() for node in self._listings}
+        others = [export for export in exports if all(listing.export is not export for listing in listings)]
+        for export in sorted(others, key=lambda export: -len(export.table)):
+            self._add_pairs(export)
+        if not self._candidates:
+            raise InputError(
+                f"No file among {', '.join(map(str, exports))} has two columns of ids, such as user and item. "
+                "Add the file of ratings or events."
+            )
+        self._candidates.sort(key=lambda candidate: candidate[0], reverse=True)
+        for listing in self._listings.values():
+            self._add_listing(listing)
+
+    def manifest(self, name: str) -> str:
+        _, best, main, _ = self._candidates[0]
+        top = Section({"version": VERSION, "name": name})
+        confidences = {
+            section.keys["type"]: round(confidence / best, 3) if best else 1.0
+            for _, confidence, section, _ in self._candidates
+            if section is main or (confidence and _ends(section) == _ends(main) and not _is_rated(main))
+        }
+        if len(confidences) > 1:
+            top.set("interactions", confidences, "guess: what models learn from, and how much; the first is evaluated")
+        else:
+            top.set("interactions", main.keys["type"], "guess: what models learn from")
+        order = list(dict.fromkeys([*_ends(main), *self._nodes]))
+        nodes = {node: self._nodes[node] for node in order}
+        initials = {node[0]: node for node in reversed(order) if node[0] not in order or len(node) == 1}
+        for node, letter in choose_letters(order, {node: letter for letter, node in initials.items()}, {}).items():
+            nodes[node].keys = {"letter": letter, **nodes[node].keys}
+        return manifest_text(top, nodes, sorted(self._relations, key=lambda section: section is not main))
+
+    def example(self) -> tuple[str, str]:
+        """A path and a node for a first query."""
+        _, _, main, users = self._candidates[0]
+        source, target = _ends(main)
+        letters = [self._nodes[node].keys["letter"] for node in (source, target, source)]
+        rivals = sum({source, target} == set(_ends(section)) for section in self._relations)
+        step = f"[{main.keys['type']}]"
+        path = "".join(letters) if rivals == 1 and source != target else f"{source}-{step}->{target}<-{step}-{source}"
+        return path, str(users.cells[users.cells != ""].mode().iloc[0])
+
+    def _file_keys(self, export: Export) -> dict[str, Any]:
+        files = [
+            Path(os.path.relpath(path, self._folder) if path.is_relative_to(self._folder.parent) else path).as_posix()
+            for path in export.paths
+        ]
+        keys = {"file": files[0] if len(files) == 1 else files, **export.options}
+        if export.table.header is None:  # with no header to go by, another day's rows could be sniffed otherwise
+            keys["separator"] = export.table.separator
+        return keys
+
+    def _relate(self, name: str, export: Export, *ends: tuple[str, Field]) -> Section:
+        taken = {section.keys["type"] for section in self._relations}
+        names = (name or "RELATED", words.relation_name(f"{ends[0][0]} {name}"))
+        name = next(n for n in [*names, *(f"{names[1]}_{at}" for at in range(2, len(taken) + 3))] if n not in taken)
+        section = Section({"type": name, **self._file_keys(export)})
+        for key, (node, field) in zip(("from", "to"), ends, strict=True):
+            self._nodes.setdefault(node, Section())
+            end: dict[str, Any] = {"node": node, "column": field.label}
+            listing = self._listings.get(node)
+            remarks = []
+            if field.list_mark and key == "to":
+                end["split"] = None if field.stored_as_list else field.list_mark
+                remarks.append("each cell is a list")
+            if listing and listing.key is not field:
+                remarks.append(f"these are the ids of {listing.export}")
+                if absent := int((~field.entries.isin(listing.key.distinct)).sum()):
+                    end["unlisted"] = "add"
+                    remarks[-1] += f", which lacks {absent:,} of them"
+            section.set(key, end, f"guess: {'; '.join(remarks)}" if remarks else "")
+        self._relations.append(section)
+        return section
+
+    def _node_of(self, field: Field, hint: list[str], default: str, beside: str | None = None) -> str:
+        """The node type of a column. `beside` is the type of the row's other end."""
+        if beside and self._is_peer(field, hint, beside):
+            return beside
+        free = [listing for listing in self._listings.values() if hint or listing.node != beside]
+        if listing := referent(field, hint, free):
+            return listing.node
+        hint = [word for word in hint if word not in words.PEERS]
+        name = words.type_name(hint) or default
+        for node, column in self._columns.items():
+            akin = role(words.nouns(name)) and role(words.nouns(name)) is role(words.nouns(node))
+            if name not in self._columns and akin and node != beside and field.share_in(column) > 0.8:
+                return node
+        self._columns.setdefault(name, field)
+        return name
+
+    def _is_peer(self, field: Field, hint: list[str], node: str) -> bool:
+        """Whether a column holds nodes of the same type as the row's other end."""
+        known = self._listings[node].key if node in self._listings else None
+        if words.PEERS.intersection(hint) or role(hint) is role(words.nouns(node)) is words.USERS:
+            return field.kind[0] == "int" or known is None or field.share_in(known) > 0
+        known = known or self._columns.get(node)
+        return not hint and field.kind[0] == "str" and known is not None and field.share_in(known) >= 0.8
+
+    def _add_pairs(self, export: Export) -> None:
+        fields = [field for field in export.fields if not field.is_time]
+        ids = [field for field in fields if field.is_id]
+        # Users first, then items, then other ids; the row's own id comes last.
+        ids.sort(key=lambda f: (role(f.words) is not words.USERS, not role(f.words), f.is_unique and len(ids) > 2))
+        ends = list(dict.fromkeys([*ids, *fields]))[:2]
+        if len(ids) < 2:
+            ends.sort(key=fields.index)
+        elif len(ids) > 2 and role(ids[1].words) is words.USERS:
+            ends[1] = next((f for f in ids if role(f.words) is words.ITEMS), ends[1])
+        if len(ends) < 2 or any(end.is_prose and not end.list_mark for end in ends):
+            self.left_out.append(f"Left out: {export} has no two columns of ids.")
+            return
+        hints = [end.subject for end in ends]
+        if export.table.header is None and len(export.words) == 2 and role(export.words[:1]):
+            hints = [export.words[:1], export.words[1:]]
+        social = any(word.startswith(("friend", "follow", "trust")) for word in export.words)
+        source = self._node_of(ends[0], hints[0], "User")
+        target = self._node_of(ends[1], hints[1] or (["friend"] if social else []), "Item", source)
+
+        spare = [field for field in export.fields if field not in ends]
+        event = measures.event_field(spare)
+        for value in sorted(event.distinct.str.lower().unique()) if event else [None]:
+            rows = event.cells.str.lower() == value if event else pd.Series(True, export.table.cells.index)
+            name = words.relation_name(value or " ".join(w for w in words.split(export.stem) if not w.isdigit()))
+            section = self._relate(name, export, (source, ends[0]), (target, ends[1]))
+            if event:
+                section.set("where", {event.label: value}, "guess: one relation for each kind of event")
+            if gaps := measures.describe(section, export, ends, spare, rows):
+                section.set("missing", sorted(gaps), "guess: rows with such a cell are rejected, and written to a file")
+            if source == target:
+                measures.judge_symmetry(section, export, ends)
+            rated = _is_rated(section)
+            if rated and not event and all(other.keys["type"] != "RATED" for other in self._relations):
+                section.keys["type"] = "RATED"
+            self._finish(section, export)
+            confidence = words.confidence(section.keys["type"])
+            usual = role(words.nouns(source)) is words.USERS, role(words.nouns(target)) is words.ITEMS
+            rank = (source != target, *usual, rated, confidence, int(rows.sum()))
+            self._candidates.append((rank, confidence, section, ends[0]))
+        if source != target:
+            self._add_item_columns(export, (target, ends[1]), [field for field in spare if field is not event])
+
+    def _add_item_columns(self, export: Export, item: tuple[str, Field], spare: list[Field]) -> None:
+        """What a file of events says about its items: their names, brands and tags."""
+        node, key = item
+        for field in spare:
+            if field.kind[0] != "str" or field.says(words.USERS):
+                continue
+            is_fixed = (field.cells.groupby(key.cells.array).nunique() == 1).all()
+            if field.says(words.NAMES) and is_fixed and node not in self._listings and not self._nodes[node].keys:
+                self._nodes[node].keys.update(self._file_keys(export), id=key.label)
+                self._nodes[node].set("name", field.label, "guess: the name to show")
+                self._nodes[node].set("missing", [""] if (key.cells == "").any() else None)
+                self._finish(self._nodes[node], export)
+            elif field.says(words.CATEGORIES) and ("tag" in field.words or (is_fixed and node not in self._listings)):
+                section = self._add_attribute(export, item, field)
+                section.set("missing", [""] if (field.cells == "").any() or (key.cells == "").any() else None)
+
+    def _add_attribute(self, export: Export, owner: tuple[str, Field], field: Field) -> Section:
+        hint = field.subject or [*words.nouns(owner[0]), "group", str(field.label)]
+        node = self._node_of(field, hint, "Group", owner[0]) if field.is_id else words.type_name(hint)
+        section = self._relate("HAS_" + words.relation_name(" ".join(hint)), export, owner, (node, field))
+        section.comments["type"] = "guess: these values are nodes, so that paths can pass through them"
+        if node == owner[0] and "friend" in field.words:
+            section.set("symmetric", True, "guess: friendship is mutual")
+        section.set("missing", field.placeholders or None, "guess: placeholders" if field.placeholders else "")
+        self._finish(section, export)
+        return section
+
+    def _add_listing(self, listing: Listing) -> None:
+        export, section = listing.export, self._nodes[listing.node]
+        section.keys.update(self._file_keys(export))
+        section.set("id", listing.key.label, f"guess: each row is one {listing.node}")
+        spare = [field for field in export.fields if field is not listing.key]
+        names = [field for field in spare if field.says(words.NAMES)] or [
+            field for field in spare if field.kind[0] == "str" and field.is_unique and not field.words
+        ]
+        if names:
+            name = max(names, key=lambda field: (not field.says(words.CATEGORIES), field.is_unique))
+            section.set("name", name.label, "guess: the name to show")
+            spare.remove(name)
+
+        properties: dict[str, Any] = {}
+        gaps = {""} if (listing.key.cells == "").any() else set()
+        for field in spare:
+            kind, doubt = field.kind
+            key = "_".join(words.split(str(field.label))) if field.words else f"column_{field.label}"
+            shared = 1 < len(field.distinct) <= len(field.cells) / 2 or field.says(words.CATEGORIES)
+            linked = field.is_id and (shared or referent(field, field.subject, list(self._listings.values())))
+            if field.list_mark or linked or (kind == "str" and shared and not field.is_prose):
+                self._add_attribute(export, (listing.node, listing.key), field)
+            if field.list_mark or field.is_id:
+                continue
+            if field.is_prose:
+                feature = f"features.{key} = {spelled({'text': field.label})}"
+                section.comments[f"text {key}"] = f"For LATTICE to use this text, add: {feature}"
+            elif doubt or kind in ("date", "empty") or (kind == "str" and not shared):
+                section.comments[f"unused {key}"] = f"Not kept: column {field.label!r}. {doubt}".strip()
+            else:
+                plain = isinstance(field.label, str) and header_key(key) == header_key(field.label)
+                properties[key[:60]] = kind if plain and len(key) <= 60 else {"type": kind, "column": field.label}
+                gaps.update(field.placeholders if kind != "str" else ())
+        section.set("properties", properties, "guess: types, from the values" if properties else "")
+        section.set("missing", sorted(gaps) or None, "guess: placeholders" if gaps else "")
+        self._finish(section, export)
+
+    @staticmethod
+    def _finish(section: Section, export: Export) -> None:
+        if export.table.header and any(isinstance(field.label, int) for field in export.fields):
+            section.keys["header"] = True
+        if export.table.header is None:
+            section.comments["header"] = "guess: the first row is data"
+
+
+def _is_rated(section: Section) -> bool:
+    return "weight" in section.keys and "feedback" not in section.keys
+
+
+def _ends(section: Section) -> tuple[str, str]:
+    return section.keys["from"]["node"], section.keys["to"]["node"]

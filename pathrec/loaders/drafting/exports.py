@@ -1,0 +1,215 @@
+"""The files that `init` was given, and what each of their columns holds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pathrec.errors import InputError
+from pathrec.loaders import values
+from pathrec.loaders.drafting import words
+from pathrec.loaders.manifest import name_problem
+from pathrec.loaders.sources import JSON_ENDINGS, ending, read_table
+from pathrec.loaders.table import LIST_MARK, Column, Layout, Table
+from pathrec.loaders.times import times
+from pathrec.loaders.workbook import filled_sheets
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".parquet", *_WORKBOOKS, *JSON_ENDINGS)
+
+
+class Field:
+    """One column."""
+
+    def __init__(self, table: Table, at: int) -> None:
+        self.label: Column = at + 1 if name_problem(str(table.labels[at])) else table.labels[at]
+        self.words = words.nouns(table.header[at]) if table.header else []
+        self.cells = table.cells[at]
+        self.stored_as_list = at in table.lists
+        self.distinct = pd.Series(self.cells[self.cells != ""].unique(), dtype="str")
+        self._table = table
+
+    def says(self, vocabulary: frozenset[str]) -> bool:
+        return bool(vocabulary.intersection(self.words))
+
+    @property
+    def subject(self) -> list[str]:
+        """The header without "id"."""
+        return [word for word in self.words if word not in words.IDS]
+
+    @property
+    def is_id(self) -> bool:
+        last = self.words[-1] if self.words else ""
+        coded = last in ("code", "no", "nr", "number", "key") and self.says(words.USERS | words.ITEMS)
+        return coded or last in {"id", "uuid", "guid"} | words.USERS | words.ITEMS | words.PEERS
+
+    @property
+    def is_unique(self) -> bool:
+        """Allowing for a few rows listed twice."""
+        return len(self.distinct) >= 0.9 * len(self.cells)
+
+    @cached_property
+    def placeholders(self) -> list[str]:
+        return list(self.distinct[self.distinct.str.lower().isin(words.PLACEHOLDERS)])
+
+    @cached_property
+    def _sample(self) -> pd.Series:
+        return self.distinct[~self.distinct.isin(self.placeholders)].iloc[:50_000]
+
+    def _place(self, at: int) -> str:
+        return f"line {(self.cells == self._sample.iloc[at]).idxmax()}"
+
+    @cached_property
+    def kind(self) -> tuple[str, str]:
+        """int, float, bool, date, str or empty; and, if the column cannot be read as that, why not."""
+        cells = self._sample
+        if cells.empty:
+            return "empty", ""
+        if not np.isnan(values.truths(cells)).any() and not cells.str.fullmatch(r"[\d.]+|[FfNnTt]").all():
+            return "bool", ""
+        if set(cells) <= {"0", "1"} and self.says(frozenset({"is", "has", "in", "available", "active"})):
+            return "bool", ""
+        if cells.str.fullmatch("0[0-9]+").any() or cells.str.len().max() > 60:
+            return "str", ""
+        try:
+            numbers = values.numbers(cells, self._place, separator=self._table.separator)
+        except InputError as doubt:
+            return "float", str(doubt)
+        if not np.isnan(numbers).any():
+            return "int" if (numbers == np.floor(numbers)).all() and abs(numbers).max() < 2**53 else "float", ""
+        if np.isnan(numbers).mean() < 0.3:
+            at = int(np.isnan(numbers).argmax())
+            return "float", f"{self._place(at)}: {cells.iloc[at]!r} is not a number."
+        try:
+            return "date" if np.isnan(times(cells, self._place)).mean() < 0.5 else "str", ""
+        except InputError as doubt:
+            return "date", str(doubt)
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind[0] in ("int", "float")
+
+    @property
+    def is_time(self) -> bool:
+        if self.kind[0] == "date" or not self.is_number:
+            return self.kind[0] == "date"
+        unix = self._sample.str.fullmatch(r"([5-9][0-9]{8}|[12][0-9]{9})([0-9]{3})?(\.[0-9]+)?").all()
+        lasting = self.says(frozenset({"watch", "play", "dwell", "spent", "duration", "read"}))
+        return (self.says(words.TIMES) and not lasting) or bool(unix and not self.words)
+
+    @property
+    def time_doubt(self) -> str:
+        try:
+            times(self._sample, self._place)
+        except InputError as doubt:
+            return str(doubt)
+        return ""
+
+    @property
+    def is_prose(self) -> bool:
+        return bool(self.distinct.iloc[:1000].str.count(" ").mean() > 7)
+
+    @cached_property
+    def list_mark(self) -> str | None:
+        """What stands between the entries, if cells are lists: entries recur where whole cells do not."""
+        if self.stored_as_list:
+            return LIST_MARK
+        cells = self.cells.iloc[:5000]
+        for mark in "|;," if self.kind[0] == "str" else "":
+            if cells.str.contains(mark, regex=False).mean() >= 0.1:
+                entries = cells.str.split(mark).explode().str.strip()
+                named = self.says(words.CATEGORIES | words.PEERS | {"id"})
+                if named or (entries.nunique() < 0.7 * len(entries) and (mark != "," or not self.is_prose)):
+                    return mark
+        return None
+
+    @cached_property
+    def entries(self) -> pd.Series:
+        if self.list_mark is None:
+            return self.distinct
+        entries = self.distinct.str.split(self.list_mark, regex=False).explode().str.strip()
+        return pd.Series(entries[entries != ""].unique(), dtype="str")
+
+    def share_in(self, other: "Field") -> float:
+        return float(self.entries.isin(other.distinct).mean()) if len(self.entries) else 0.0
+
+
+@dataclass(eq=False)
+class Export:
+    """One table, which may be spread over several files."""
+
+    paths: list[Path]
+    stem: str
+    table: Table
+    options: dict[str, Any] = field(default_factory=dict)  # the keys that reading it needs
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """Without empty columns, and without the row numbers that pandas writes under no header."""
+        found = [Field(self.table, at) for at in range(self.table.cells.shape[1])]
+        return [f for at, f in enumerate(found) if len(f.distinct) and (not self.table.header or self.table.header[at])]
+
+    @property
+    def words(self) -> list[str]:
+        return words.nouns(self.stem)
+
+    def __str__(self) -> str:
+        return self.paths[0].name + (f" (sheet {self.stem})" if "sheet" in self.options else "")
+
+
+def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
+    """The tables, and a note on each file of a folder that is none."""
+    groups: dict[object, list[Export]] = {}
+    left_out = []
+    for given in paths:
+        for path in _tables_in(given) if given.is_dir() else [given]:
+            try:
+                for export in _read(path):
+                    # Daily exports differ only in the digits of their names.
+                    series = re.sub(r"[\W\d_]+|train(ing)?|test|valid(ation)?", "", export.stem.lower())
+                    shape = export.table.header or export.table.cells.shape[1]
+                    groups.setdefault((series, str(shape), str(export.options)), []).append(export)
+            except InputError as error:
+                if not given.is_dir():
+                    raise
+                left_out.append(f"Left out: {error}")
+    if not groups:
+        found = " ".join(left_out) or f"None has a name that ends in {', '.join(_TABLES)}."
+        raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
+    return [_joined(group) for group in groups.values()], left_out
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    unwanted = re.compile(r"(?i)[.~_]|readme|licen[cs]e")
+    files = sorted(folder.glob("*")) + sorted(folder.glob("[!._]*/*"))
+    return [path for path in files if ending(path) in _TABLES and not unwanted.match(path.name) and path.is_file()]
+
+
+def _read(path: Path) -> list[Export]:
+    stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+    sheets = filled_sheets(path) if ending(path) in _WORKBOOKS else []
+    exports = []
+    for sheet in sheets if len(sheets) > 1 else [None]:
+        options: dict[str, Any] = {"sheet": sheet} if sheet else {}
+        table = read_table(path, Layout(least_width=2, sheet=sheet))
+        if table.header is None and len(table):
+            if table.broken and table.broken[0].line < table.cells.index[0]:
+                options["skip"] = int(table.cells.index[0]) - 1
+            options["header"] = False
+        if len(table):
+            exports.append(Export([path], sheet or stem, table, options))
+    if not exports:
+        raise InputError(f"{path} has no rows. Export it again.")
+    return exports
+
+
+def _joined(group: list[Export]) -> Export:
+    if len(group) == 1:
+        return group[0]
+    table = replace(group[0].table, cells=pd.concat([export.table.cells for export in group]))
+    return replace(group[0], paths=[export.paths[0] for export in group], table=table)

@@ -1,0 +1,77 @@
+"""Which tables list nodes, and which node type each column of ids refers to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pathrec.loaders.drafting import words
+from pathrec.loaders.drafting.exports import Export, Field
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table with one row for each node of a type."""
+
+    export: Export
+    key: Field
+    node: str
+
+    @property
+    def aliases(self) -> set[str]:
+        return {self.node, words.type_name(self.key.subject), words.type_name(self.export.words)}
+
+    @property
+    def role(self) -> frozenset[str] | None:
+        return role([*self.key.words, *self.export.words])
+
+
+def role(nouns: Sequence[str]) -> frozenset[str] | None:
+    return next((kind for kind in (words.USERS, words.ITEMS) if kind.intersection(nouns)), None)
+
+
+def find_listings(exports: Sequence[Export]) -> list[Listing]:
+    """The richest first."""
+    found = []
+    for export in exports if len(exports) > 1 else ():
+        candidates = [f for f in export.fields if f.is_id and f.is_unique] or export.fields[:1]
+        if candidates and candidates[0].is_unique and _lists_nodes(export, candidates[0], exports):
+            key = candidates[0]
+            own = [] if set(key.subject) <= {"sku", "asin", "isbn", "uid", "iid"} or not key.is_id else key.subject
+            usual = [word for word in export.words if role([word])]
+            found.append(Listing(export, key, words.type_name(own or usual[:1] or export.words) or "Node"))
+    return sorted(found, key=lambda listing: -sum(not f.is_id for f in listing.export.fields))
+
+
+def _lists_nodes(export: Export, key: Field, exports: Sequence[Export]) -> bool:
+    others = [f for f in export.fields if f is not key]
+    if export.table.header is None:
+        one_noun = len(export.words) == 1 and role(export.words) is not None
+        return one_noun or any(f.kind[0] == "str" and f.distinct.str.contains(" ").any() for f in others)
+    ids = [f for f in others if f.is_id]
+    referred = any(
+        f.is_id and f.subject in (key.subject or None, export.words) and f.share_in(key) > 0.5
+        for other in exports
+        if other is not export
+        for f in other.fields
+    )
+    if role(key.words) is None and len(ids) >= 2 and not referred and not role(export.words[-1:]):
+        return False  # events with an id of their own
+    if any(f.says(words.NAMES) for f in others) and not any(role(f.words) is words.USERS for f in ids):
+        return True
+    pairs = any(role(f.words) or f.says(words.PEERS) for f in ids)
+    eventful = role(key.words) and (pairs or (len(export.words) > 1 and len(export.fields) == 2 and ids))
+    return not eventful or (len(export.words) == 1 and export.words == key.subject)
+
+
+def referent(field: Field, hint: list[str], listings: Sequence[Listing]) -> Listing | None:
+    """The table whose ids a column holds: by its name if possible, else by its values."""
+    shares = {listing: field.share_in(listing.key) for listing in listings}
+    named = [listing for listing in listings if words.type_name(hint) in listing.aliases - {""}]
+    akin = [listing for listing in listings if listing.role and listing.role is role(hint) and shares[listing] > 0.5]
+    if named or akin:
+        return max(named or akin, key=lambda listing: shares[listing])
+    # Small whole numbers are in every table, so they prove nothing about a column that has a name.
+    if field.kind[0] == "int" and hint and not words.PEERS.intersection(hint):
+        fitting = [listing for listing in listings if role(hint) and not listing.role and shares[listing] == 1]
+    else:
+        fitting = [listing for listing in listings if shares[listing] >= 0.8]
+    return max(fitting, key=lambda listing: (shares[listing], -len(listing.key.distinct)), default=None)

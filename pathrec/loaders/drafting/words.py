@@ -1,0 +1,73 @@
+"""What the words in headers and file names usually mean."""
+
+import re
+import unicodedata
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+USERS = _set(
+    "user customer client member visitor buyer shopper reviewer reader listener viewer player account person "
+    "student subscriber uid kunde"
+)
+ITEMS = _set(
+    "item product movie film book article song track album artist game business restaurant recipe course video "
+    "show anime listing sku asin isbn iid produkt artikel"
+)
+PEERS = _set("friend follower followee followed truster trustor trustee source target from to src dst")
+IDS = _set("id uuid guid key code no nr number")
+NAMES = _set("name title label username fullname titel nom nombre")
+CATEGORIES = _set(
+    "category genre tag brand type kind city country state region gender occupation segment author director "
+    "actor cast publisher language keyword colour color department group topic style label manufacturer"
+)
+RATINGS = _set("rating star score grade bewertung note")
+AMOUNTS = _set("count play quantity qty weight playcount listen hour")
+TIMES = _set("time timestamp date datetime ts at when datum")
+EVENTS = _set("event action type behavior behaviour interaction activity")
+PLACEHOLDERS = _set("n/a na nan null none nil #n/a \\n - -- ? unknown")
+
+# Kinds of event, the strongest sign of interest first, with the confidence that each gets.
+_SIGNS = [
+    (r"purchas|buy|bought|order|transaction|checkout|sale|rated|rating|review", 1.0),
+    (r"cart|basket|wish|fav|like|save|share", 0.3),
+    (r"view|click|visit|watch|play|listen|read|^pv$", 0.1),
+]
+
+
+def confidence(event: str) -> float:
+    """How much an event of this name says that a user wants an item; 0 if it is unknown, or says the opposite."""
+    if re.search(r"remov|cancel|refund|return|dislike|unlike|abandon", event.lower()):
+        return 0.0
+    return next((value for pattern, value in _SIGNS if re.search(pattern, event.lower())), 0.0)
+
+
+def split(text: str) -> list[str]:
+    """The lower-case words of "movieId", "Movie ID" or "movie_id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
+
+
+def singular(word: str) -> str:
+    irregular = {"movies": "movie", "people": "person", "series": "series", "news": "news", "ts": "ts"}
+    if word in irregular or word.endswith(("ss", "us", "is")):
+        return irregular.get(word, word)
+    return re.sub(r"(?<=ss)es$|(?<=..)s$", "", re.sub(r"ies$", "y", word))
+
+
+def nouns(text: str) -> list[str]:
+    found = []
+    for word in (singular(word) for word in split(text) if not word.isdigit()):
+        glued = word.endswith("id") and word[:-2] in USERS | ITEMS | PEERS | CATEGORIES
+        found += [word[:-2], "id"] if glued else [word]
+    return found
+
+
+def type_name(words: list[str]) -> str:
+    return "".join(word.capitalize() for word in words)[:60]
+
+
+def relation_name(text: str) -> str:
+    return "_".join(split(text)).upper()[:80]

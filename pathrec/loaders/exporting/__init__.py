@@ -1,0 +1,1 @@
+"""Writing a graph out: as a backup, and for other tools."""
