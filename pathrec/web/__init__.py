@@ -1,0 +1,1 @@
+"""The explorer page and the JSON API behind it."""

@@ -1,0 +1,85 @@
+"""The application: the page, the API and the guards around them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from pathrec.api.database import Database
+from pathrec.web.failures import Failure, answer_failures
+from pathrec.web.guard import Guard
+from pathrec.web.notices import relaying
+from pathrec.web.options import Options
+from pathrec.web.routes import datasets, paths, recommending, runs, similarity
+from pathrec.web.service import Service, Serving
+
+_STATIC = Path(__file__).parent / "static"
+_LARGEST_BODY = 4 * 2**20
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "The request is wrong, lacks the token or names something unknown."},
+    "5XX": {"model": Failure, "description": "Neo4j is away (503), or the time limit has passed (504)."},
+}
+
+_server = APIRouter(tags=["Server"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    max_k: int
+    time_limit: float = Field(description="In seconds.")
+
+
+@_server.get("/health")
+async def health(service: Serving) -> Health:
+    """Whether the server is up, and its limits. Needs no token and no database."""
+    return Health(status="ok", max_k=service.options.max_k, time_limit=service.options.time_limit)
+
+
+def create_app(database: Database, options: Options) -> FastAPI:
+    service = Service(database, options)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with relaying():
+            yield
+        service.close()
+
+    app = FastAPI(
+        title="pathrec",
+        version=version("pathrec"),
+        description="Similarity along meta paths, and recommendations from trained runs. Ids are strings.",
+        lifespan=lifespan,
+        # FastAPI's own viewers come from another host. The page has one.
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_BODY)
+    app.add_middleware(Guard, options=options)
+    answer_failures(app)
+
+    # This only declares the token in the OpenAPI document; the guard checks it.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if options.token else []
+    for module in (recommending, runs, similarity, paths, datasets):
+        app.include_router(module.router, prefix="/api/v1", responses=_FAILURES, dependencies=bearer)
+    app.include_router(_server, prefix="/api/v1")
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> RedirectResponse:
+        return RedirectResponse("./#/api")
+
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    return app

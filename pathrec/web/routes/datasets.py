@@ -1,0 +1,110 @@
+"""Data sets: their schemas, distributions and nodes."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from pathrec.api import describing, path_outline
+from pathrec.api.distributions import distributions as measured
+from pathrec.web.routes.shapes import DatasetName, Found, SearchText, TopK, rows
+from pathrec.web.service import Serving, asks_database
+
+router = APIRouter(tags=["Data sets"])
+
+
+class DatasetSummary(BaseModel):
+    name: str
+    kind: Literal["loaded", "attached"]
+    nodes: int | None
+    edges: int | None
+    version: str | None
+
+
+@router.get("/datasets")
+@asks_database
+def datasets(service: Serving) -> list[DatasetSummary]:
+    """The data sets in the database."""
+    return rows(service.database.datasets())
+
+
+class NodeType(BaseModel):
+    name: str
+    letter: str
+    count: int
+    properties: dict[str, str]
+    features: list[str]
+
+
+class Relation(BaseModel):
+    name: str
+    source: str
+    target: str
+    count: int
+    symmetric: bool
+    weight: str | None
+    feedback: Literal["rating", "implicit"]
+    levels: list[str] = Field(description="The values that a path can select, as it writes them.")
+
+
+class Schema(BaseModel):
+    dataset: str
+    version: str
+    node_types: list[NodeType]
+    relations: list[Relation]
+    interactions: dict[str, float] = Field(description="The relations that models learn from, with confidences.")
+
+
+@router.get("/schema")
+@asks_database
+def schema(service: Serving, dataset: DatasetName) -> Schema:
+    """Node types and relations, with their counts."""
+    opened = service.database.dataset(dataset)
+    described, levels = describing.describe(opened), path_outline.levels(opened)
+    for kind in described["node_types"]:
+        kind["features"] = list(kind["features"])
+    for relation in described["relations"]:
+        relation["levels"] = levels[relation["name"]]
+    return Schema(**described)
+
+
+class Bar(BaseModel):
+    label: str
+    count: int
+
+
+class Spread(BaseModel):
+    mean: float
+    median: float
+    max: float
+    bars: list[Bar]
+
+
+class Degrees(Spread):
+    type: str
+
+
+class Distributions(BaseModel):
+    relation: str
+    degrees: list[Degrees] = Field(description="At the source, then at the target unless the relation is symmetric.")
+    values: Spread | None = Field(description="Of the ratings or weights.")
+
+
+@router.get("/distributions")
+@asks_database
+def distributions(service: Serving, dataset: DatasetName, relation: str) -> Distributions:
+    """A relation's degree distributions, and the spread of its ratings."""
+    return Distributions(**measured(service.database.dataset(dataset), relation))
+
+
+@router.get("/nodes")
+@asks_database
+def nodes(
+    service: Serving,
+    dataset: DatasetName,
+    type: Annotated[str, Query(description="A node type's name or letter.")],
+    q: SearchText = "",
+    k: TopK = 10,
+) -> list[Found]:
+    """Search the nodes of a type."""
+    return rows(service.database.dataset(dataset).find(type, q, service.checked_k(k)))

@@ -1,0 +1,180 @@
+"""Runs: their results, and what their models know of a user or an item."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from pathrec.api.run import describe_run, list_runs
+from pathrec.graph_schema import lookup
+from pathrec.web.open_runs import finished_run
+from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, rows
+from pathrec.web.service import Serving, asks_run
+
+router = APIRouter(tags=["Runs"])
+
+
+class RunSummary(BaseModel):
+    run: str
+    status: str = Field(description="done, running, dead or unreadable.")
+    dataset: str | None
+    model: str | None
+    split: str | None
+    metric: str | None
+    value: float | None
+    seconds: float | None
+    created: str | None
+    data: str | None = Field(description="Whether the data set is current, changed, dropped or unknown.")
+
+
+@router.get("/runs")
+@asks_run
+def runs(service: Serving) -> list[RunSummary]:
+    """Every run, finished or not."""
+    return rows(list_runs())
+
+
+class RunSplit(BaseModel):
+    spec: str
+    fingerprint: str = Field(description="Equal where two runs were tested on the same rows.")
+
+
+class RunRecord(BaseModel):
+    run: str
+    id: str = Field(description="Changes when the run is replaced.")
+    dataset: str
+    model: str
+    task: Literal["rating", "ranking"]
+    user_type: str
+    item_type: str
+    created: str
+    seconds: float
+    split: RunSplit
+    settings: dict[str, Any]
+    metrics: dict[str, float]
+    intervals: dict[str, list[float | None]] = Field(description="95% intervals of the metrics.")
+    baselines: dict[str, dict[str, float]]
+    curves: list[dict[str, float | str | None]] = Field(
+        description="Points with a stage, a step and what was measured."
+    )
+
+
+@router.get("/runs/{run}")
+@asks_run
+def run(service: Serving, run: str) -> RunRecord:
+    """A finished run's settings, test results and learning curves."""
+    record = describe_run(finished_run(run)[0])
+    main = record["schema"]["interactions"][0][0]
+    relation = next(relation for relation in record["schema"]["relations"] if relation["name"] == main)
+    return RunRecord(**record | {"user_type": relation["source"], "item_type": relation["target"]})
+
+
+@router.get("/runs/{run}/nodes")
+@asks_run
+def run_nodes(
+    service: Serving, run: str, kind: Literal["user", "item"], q: SearchText = "", k: TopK = 10
+) -> list[Found]:
+    """Search a run's users or items."""
+    contents = service.runs.get(run)._contents
+    nodes, k = contents.users if kind == "user" else contents.items, service.checked_k(k)
+    found = lookup.search(nodes, q) if q.strip() else range(len(nodes))
+    shown = (found or lookup.near_misses(nodes, q))[:k]
+    return [Found(id=nodes.ids[row], name=nodes.names[row], near=not found) for row in shown]
+
+
+class SeenItem(BaseModel):
+    item: str
+    name: str
+    rating: float | None
+
+
+class History(BaseModel):
+    count: int = Field(description="Of all the user's items.")
+    items: list[SeenItem]
+
+
+@router.get("/runs/{run}/history")
+@asks_run
+def history(service: Serving, run: str, user: NodeText, k: TopK = 10) -> History:
+    """The items that a user had when the run was trained, the highest rated first."""
+    seen = service.runs.get(run).history(user)
+    return History(count=len(seen), items=rows(seen.head(service.checked_k(k))))
+
+
+class Part(BaseModel):
+    source: str
+    contribution: float
+
+
+class Evidence(BaseModel):
+    source: str = Field(description="The part that this stands behind.")
+    kind: str = Field(description="user, item, or rest for all those not listed.")
+    id: str | None
+    name: str | None
+    strength: float | None
+    rating: float | None
+    contribution: float | None
+
+
+class Explanation(BaseModel):
+    user: str
+    item: str
+    name: str
+    score: float
+    rating: float | None
+    fallback: bool
+    parts: list[Part] = Field(description="They add up to the score.")
+    evidence: list[Evidence]
+
+
+@router.get("/runs/{run}/explain")
+@asks_run
+def explain(service: Serving, run: str, user: NodeText, item: NodeText) -> Explanation:
+    """A score taken apart."""
+    found = service.runs.get(run).explain(user, item)
+    return Explanation(**vars(found) | {"parts": rows(found.parts), "evidence": rows(found.evidence)})
+
+
+class Weights(BaseModel):
+    personal: bool = Field(description="False where all users share them.")
+    weights: dict[str, float] = Field(description="Empty if the model learns none.")
+
+
+@router.get("/runs/{run}/weights")
+@asks_run
+def weights(service: Serving, run: str, user: NodeText) -> Weights:
+    """The weight of each path or modality for a user."""
+    opened = service.runs.get(run)
+    table = opened.model.tables().get("weights")
+    if table is None or table.per == "item":
+        return Weights(personal=False, weights={})
+    values = opened.weights([user]).iloc[0, -len(table.columns) :]
+    return Weights(personal=table.per == "user", weights=dict(zip(table.columns, values, strict=True)))
+
+
+@router.get("/runs/{run}/modalities")
+@asks_run
+def modalities(service: Serving, run: str) -> list[str]:
+    """The model's separate views of which items are alike, for `related`."""
+    return service.runs.get(run).model.related_by()
+
+
+class Related(BaseModel):
+    rank: int
+    item: str
+    name: str
+    score: float
+
+
+@router.get("/runs/{run}/related")
+@asks_run
+def related(
+    service: Serving,
+    run: str,
+    item: NodeText,
+    k: TopK = 10,
+    by: Annotated[str | None, Query(description="One of the run's modalities.")] = None,
+    where: Where = None,
+) -> list[Related]:
+    """The items that the model puts closest to one item."""
+    return rows(service.runs.get(run).related([item], service.checked_k(k), by=by, where=where))

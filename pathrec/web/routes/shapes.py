@@ -1,0 +1,33 @@
+"""Parameters and answers that several routes share."""
+
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+Measure = Literal["pathsim", "count", "pcrw", "hetesim"]
+
+# Names and ids travel in the query, where any text is safe: in a path, "a/b" and ".." would not be.
+DatasetName = Annotated[str, Query(description="The data set's name.")]
+PathText = Annotated[str, Query(max_length=2000, description="A meta path, such as `U(i)M(j)U|i=j`.")]
+NodeText = Annotated[str, Query(description="An id, or else a name.")]
+SearchText = Annotated[str, Query(max_length=500, description="An id, or words of a name in any letter case.")]
+TopK = Annotated[int, Query(ge=1, description="How many results to give, up to the server's maximum.")]
+Where = Annotated[str | None, Query(description="A condition on the results' properties, such as `year >= 2000`.")]
+
+
+class Node(BaseModel):
+    id: str
+    name: str
+
+
+class Found(Node):
+    near: bool = Field(description="True where this is only a near miss.")
+
+
+def rows(table: pd.DataFrame) -> list[Any]:
+    """For validation against an answer's shape, which sends NaN as null. Several times faster than `to_dict`."""
+    names = list(table.columns)
+    columns = (table[name].to_numpy(object, na_value=None).tolist() for name in names)
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]

@@ -1,0 +1,52 @@
+// Ranked lists, and bars with labels.
+
+import { h } from "./dom.js";
+import { decimal, titled } from "./format.js";
+
+/** Draws values on one scale, on which negative ones lie left of zero. */
+function tracks(values, paint) {
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const share = (value) => `${(100 * value) / (high - low || 1)}%`;
+  return (value) => {
+    const style = { left: share(Math.min(value, 0) - low), width: share(Math.abs(value)), background: paint ?? "" };
+    return h("span.track", h(value < 0 ? "i.negative" : "i", { style }));
+  };
+}
+
+/** Rows have a `label`, a `value` and perhaps a line to go `under` the bar. */
+export function bars(rows, format = decimal) {
+  const track = tracks(rows.map(({ value }) => value));
+  const line = ({ label, value, under }) => [
+    h("span.clip", { title: label.textContent ?? label }, label),
+    track(value),
+    h("span.number", format(value)),
+    under && h("p.under.soft", under),
+  ];
+  return h(".bars", rows.map(line));
+}
+
+function moveFocus(event) {
+  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
+  if (!side) return;
+  event.preventDefault();
+  event.target.closest("li")[side]?.firstElementChild.focus();
+}
+
+/** Rows have an `id`, a `name` and a `score`. With `pick`, each is a button. */
+export function ranked(type, rows, { pick, chosen, format = decimal, paint } = {}) {
+  const track = tracks(rows.map(({ score }) => score ?? 0), paint);
+  const entry = (row, at) => {
+    const name = titled(type, row);
+    const about = { "data-id": row.id, title: row.name === row.id ? name : `${name} (id ${row.id})` };
+    const action = pick && { type: "button", onclick: () => pick(row.id), "aria-current": `${row.id === chosen}` };
+    const cells = [h("span.number.soft", at + 1), h("span.clip", name)];
+    if (row.score !== null) cells.push(track(row.score), h("span.number", format(row.score)));
+    return h("li", h(pick ? "button.entry" : ".entry", { ...about, ...action }, cells));
+  };
+  return h("ol.ranked", { onkeydown: moveFocus }, rows.map(entry));
+}
+
+/** Marks the row with this id in the lists under an element, and no other. */
+export function markChosen(element, id) {
+  for (const entry of element.querySelectorAll("button.entry")) entry.ariaCurrent = `${entry.dataset.id === id}`;
+}

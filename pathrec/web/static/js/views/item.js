@@ -1,0 +1,28 @@
+// One item in one run: its neighbours in the model, and in each of the model's modalities.
+
+import { go } from "../address.js";
+import { askRun } from "../api.js";
+import { card, h } from "../dom.js";
+import { colour } from "../format.js";
+import { ranked } from "../lists.js";
+import { empty, slot } from "../slot.js";
+import { asNodes, runFrame } from "./run-frame.js";
+
+export async function itemView(run) {
+  const [{ record, chosen, top }, modalities] = await Promise.all([runFrame(run, "item"), run && askRun(run, "modalities")]);
+  const views = [null, ...modalities].map((by) => ({ by, body: slot() }));
+
+  async function neighbours(item, by, paint) {
+    const rows = await askRun(run, "related", { item, by });
+    if (!rows.length) return empty("No neighbours", by ? `This item has no ${by} to go on.` : "The model relates it to nothing.");
+    return ranked(record.item_type, asNodes(rows), { pick: (id) => go({ item: id }), paint });
+  }
+
+  function update() {
+    const item = chosen();
+    views.forEach(({ by, body }, at) => body.load(item, () => neighbours(item, by, colour(at))));
+  }
+
+  const columns = views.map(({ by, body }) => card(by ? `By ${by}` : "In the model as a whole", body));
+  return Object.assign(h(".stack", top, h(".columns", columns)), { update });
+}

@@ -1,0 +1,165 @@
+// Making a path by clicking along the schema, with buttons, or by typing. Each way keeps the others up to date.
+
+import { ask } from "../api.js";
+import { button, fill, h, select } from "../dom.js";
+import { typeColour } from "../format.js";
+import * as outline from "../path-outline.js";
+import { schemaPicture } from "../schema-picture.js";
+
+const TYPING_MS = 250;
+const ARROWS = { 1: "\u2193", 0: "\u2195", "-1": "\u2191" };
+
+function ratingChoices({ levels, weight }, selector) {
+  const choices = new Map([
+    ["", `any ${weight}`],
+    [outline.SAME, `same ${weight} at both ends`],
+    ...levels.slice(1, -1).map((level) => [`>=${level}`, `${weight} \u2265 ${level}`]),
+    ...levels.slice(2).map((level) => [`<${level}`, `${weight} < ${level}`]),
+    ...levels.map((level) => [level, `${weight} ${level}`]),
+  ]);
+  return [...choices, ...(choices.has(selector) ? [] : [[selector, `${weight} (${selector})`]])];
+}
+
+/** `add(info)` is given a finished path. `drafted(text)` hears of every change, and the element has `show(text)`. */
+export function pathBuilder(schema, add, drafted) {
+  let [path, latest, timer] = [outline.NOTHING, 0, null];
+  const picture = schemaPicture(schema, listen);
+  const [trail, next, remark] = [h("ol.trail"), h(".stack.tight"), h("p", { role: "status" })];
+  const input = h("input.code", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", oninput: typing });
+  const tools = [
+    button(".small", "Mirror", () => edit(outline.mirrored(path)), { title: "Go back the same way" }),
+    button(".small", "Undo", () => edit(outline.shortened(path))),
+    button(".small", "Clear", () => edit(outline.NOTHING)),
+  ];
+
+  function listen(cy) {
+    cy.on("tap", "node", ({ target }) => {
+      const type = target.data("name");
+      if (!path.stops.length) return edit(outline.startingAt(type));
+      follow((way) => way.type === type, `No relation joins ${path.stops.at(-1).type} and ${type}.`);
+    });
+    cy.on("tap", "edge", ({ target }) => {
+      if (!path.stops.length) path = outline.startingAt(target.source().data("name"));
+      const relation = target.data("name");
+      follow((way) => way.relation === relation, `${relation} does not touch ${path.stops.at(-1).type}.`);
+    });
+    cy.on("mouseover mouseout", "*", ({ type }) => (picture.style.cursor = type === "mouseover" ? "pointer" : ""));
+    draw();
+  }
+
+  function follow(fits, otherwise) {
+    const ways = outline.waysOn(schema, path).filter(fits);
+    if (ways.length === 1) edit(outline.extended(path, ways[0]));
+    else say(ways.length ? "There are several ways there. Choose one under \u201cNext step\u201d." : otherwise);
+  }
+
+  function say(text, wrong = false) {
+    fill(remark, text).className = wrong ? "complaint" : "soft";
+    input.ariaInvalid = `${wrong}`;
+  }
+
+  /** Resolves to the server's account of a path, or to nothing if it is wrong or has been changed since. */
+  async function check(text) {
+    const mine = ++latest;
+    const answer = await ask("path", { dataset: schema.dataset, path: text }).catch((error) => error);
+    if (mine !== latest) return undefined;
+    const wrong = answer instanceof Error;
+    say(wrong ? answer.message : answer.reading, wrong);
+    return wrong ? undefined : answer;
+  }
+
+  async function edit(changed) {
+    clearTimeout(timer);
+    latest++;
+    path = changed;
+    draw();
+    if (path.steps.length) {
+      input.value = outline.spelled(path).replaceAll(/`(\w+)`/g, "$1");
+      input.value = (await check(input.value))?.path ?? input.value;
+    } else {
+      input.value = schema.node_types.find(({ name }) => name === path.stops[0]?.type)?.letter ?? "";
+      say("");
+    }
+    drafted(input.value);
+  }
+
+  async function read() {
+    clearTimeout(timer);
+    const text = input.value.trim();
+    const start = schema.node_types.find(({ name, letter }) => text === name || text === letter);
+    let info;
+    if (!text || start) {
+      latest++;
+      path = start ? outline.startingAt(start.name) : outline.NOTHING;
+      say("");
+    } else if ((info = await check(text))) path = info;
+    draw();
+    return info;
+  }
+
+  function typing() {
+    clearTimeout(timer);
+    latest++;
+    timer = setTimeout(() => (drafted(input.value), read()), TYPING_MS);
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    drafted(input.value);
+    const info = await read();
+    if (info) add(info);
+    else if (input.ariaInvalid !== "true") say("A path needs at least one step.");
+  }
+
+  function stepLine({ relation, direction, selector }, at) {
+    const kind = schema.relations.find(({ name }) => name === relation);
+    const choose = (value) => edit(outline.withSelector(path, at, value));
+    const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-place": at };
+    const condition = kind.levels.length > 0 && select(ratingChoices(kind, selector ?? ""), selector ?? "", choose, about);
+    return h("li.step", `${ARROWS[direction]} ${relation}`, condition);
+  }
+
+  function draw() {
+    const focused = document.activeElement;
+    const hadFocus = trail.contains(focused) || next.contains(focused);
+    const ways = outline.waysOn(schema, path);
+    const stopLine = ({ type, where }) =>
+      h("li.pill", { style: { background: typeColour(schema, type) } }, type, where && ` {${where}}`);
+    fill(trail, path.stops.map((stop, at) => [stopLine(stop), path.steps[at] && stepLine(path.steps[at], at)]));
+    trail.hidden = !path.stops.length;
+    const onward = (way) => {
+      const label = [way.type, h("span.soft", ` ${ARROWS[way.direction]} ${way.relation}`)];
+      return button(".small", label, () => edit(outline.extended(path, way)));
+    };
+    const start = ({ name }) => button(".small", name, () => edit(outline.startingAt(name)));
+    const offers = path.stops.length ? ways.map(onward) : schema.node_types.map(start);
+    fill(next, h("h3", path.stops.length ? "Next step" : "Start at"), h(".row", offers));
+    tools.forEach((tool, at) => (tool.disabled = !(at ? path.stops : path.steps).length));
+    if (hadFocus || focused.disabled) {
+      (trail.querySelector(`[data-place="${focused.dataset.place}"]`) ?? next.querySelector("button"))?.focus();
+    }
+    if (picture.isConnected) highlight(picture.cy, ways);
+  }
+
+  function highlight(cy, ways) {
+    for (const node of cy.nodes()) {
+      const here = node.data("name") === path.stops.at(-1)?.type;
+      const reachable = !path.stops.length || ways.some(({ type }) => type === node.data("name"));
+      node.toggleClass("here", here).toggleClass("away", !here && !reachable);
+    }
+    for (const edge of cy.edges()) {
+      edge.toggleClass("walked", path.steps.some(({ relation }) => relation === edge.data("name")));
+    }
+  }
+
+  const form = h("form", { onsubmit }, h("label", "Path", input), h("button.primary", "Add"));
+  const heading = h("div", h("h2", "Build a path"), h("p.soft", "Click along the schema, or type it."));
+  const element = h("section.card.builder", heading, picture, form, remark, trail, next, h(".row", tools));
+  return Object.assign(element, {
+    show(text) {
+      if (text === input.value) return;
+      input.value = text;
+      read();
+    },
+  });
+}

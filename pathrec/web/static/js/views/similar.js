@@ -1,0 +1,117 @@
+// A node's most similar nodes, with a column for each path.
+
+import { current, go, note } from "../address.js";
+import { ask } from "../api.js";
+import { button, card, fill, h, select } from "../dom.js";
+import { decimal, typeColour, whole } from "../format.js";
+import { markChosen, ranked } from "../lists.js";
+import { searchBox } from "../search-box.js";
+import { empty, later, slot } from "../slot.js";
+import { pathBuilder } from "./path-builder.js";
+import { MEASURES, measureFor, whyPanel } from "./why.js";
+
+const SUGGESTED = 5;
+const NO_PAIR = { other: null, why: null };
+const pathsNow = () => current().params.getAll("path");
+
+export function similarView(schema) {
+  const { dataset } = schema;
+  const columns = new Map();
+  const describe = (path) => ask("path", { dataset, path });
+  const startType = async () => (await describe(pathsNow()[0])).stops[0].type;
+
+  async function add(info) {
+    // One node cannot begin paths from two node types, so such a path starts a new comparison.
+    const fits = pathsNow().length && (await startType().catch(() => null)) === info.stops[0].type;
+    if (fits) go({ path: [...new Set([...pathsNow(), info.path])] });
+    else go({ path: info.path, node: null, where: null, ...NO_PAIR });
+    if (current().params.has("node")) return;
+    question.hidden = false;
+    search.querySelector("input").focus();
+  }
+
+  const builder = pathBuilder(schema, add, (text) => builder.isConnected && note({ draft: text || null }));
+  const find = async (q) => ask("nodes", { dataset, type: await startType(), q, k: 8 });
+  const search = searchBox("Node", find, (node) => go({ node, ...NO_PAIR }));
+  const measure = select(Object.entries(MEASURES), "pathsim", (value) => go({ measure: value }));
+  const where = h("input.code", { spellcheck: "false", onchange: () => go({ where: where.value.trim() || null }) });
+  const k = h("input", { type: "number", min: 1, onchange: () => go({ k: k.value || null }) });
+  const question = h("section.card.question", search, h("label.where", "Only where", where),
+    h("label", "Measure", measure), h("label.count", "Results", k));
+  const [results, why] = [h(".columns"), whyPanel(schema)];
+  const welcome = card(null, empty("What is like this, and along which path?", "Build a path, or start from one of these."),
+    later(() => suggestions(schema, add)));
+
+  function column(path) {
+    const remove = () => {
+      const explained = current().params.get("why") === path;
+      go({ path: pathsNow().filter((other) => other !== path), ...(explained && NO_PAIR) });
+    };
+    const body = slot("Counting\u2026 Only a path's first use is slow.");
+    const title = h(".row.apart", h("h2", h("code", path)), button(".small.bare", "\u2715", remove, { "aria-label": `Remove ${path}` }));
+    return Object.assign(h("section.card.result", title, body), { body });
+  }
+
+  async function listing(path, asked) {
+    const info = await describe(path);
+    const [source, target, used] = [info.stops[0].type, info.stops.at(-1).type, measureFor(info, asked.measure)];
+    const instead = used !== asked.measure && `. Scored by ${MEASURES[used]}, as the chosen measure does not apply.`;
+    const reading = h("p.soft.reading", info.reading, instead);
+    if (path === pathsNow()[0]) introduce(source, target);
+    if (asked.node === null) return [reading, empty("Choose a node", `Search for a ${source} above.`)];
+    const rows = await ask("similar", { dataset, path, ...asked, measure: used });
+    if (!rows.length) return [reading, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
+    const { params } = current();
+    return [reading, ranked(target, rows, {
+      pick: (other) => go({ other, why: path }),
+      chosen: params.get("why") === path && params.get("other"),
+      format: used === "count" ? whole : decimal,
+      paint: typeColour(schema, target),
+    })];
+  }
+
+  function introduce(source, target) {
+    search.relabel(source);
+    const properties = Object.keys(schema.node_types.find(({ name }) => name === target).properties);
+    where.placeholder = properties.length ? `${properties[0]} >= \u2026` : "";
+    where.parentElement.hidden = !properties.length && !where.value;
+  }
+
+  function update(params) {
+    const paths = [...new Set(params.getAll("path"))];
+    const asked = {
+      node: params.get("node"), where: params.get("where"),
+      measure: params.get("measure") ?? "pathsim", k: params.get("k") ?? 10,
+    };
+    [measure.value, where.value, k.value] = [asked.measure, asked.where, asked.k];
+    [welcome.hidden, question.hidden, results.hidden] = [paths.length > 0, !paths.length, !paths.length];
+    builder.show(params.get("draft") ?? "");
+    search.show(paths.length ? asked.node : null);
+
+    for (const path of columns.keys()) if (!paths.includes(path)) columns.delete(path);
+    for (const path of paths) {
+      if (!columns.has(path)) columns.set(path, column(path));
+      columns.get(path).body.load([asked, path === paths[0]], () => listing(path, asked));
+      markChosen(columns.get(path), params.get("why") === path && params.get("other"));
+    }
+    // Only when they differ, since moving an element takes the focus from it.
+    const wanted = paths.map((path) => columns.get(path));
+    if (wanted.length !== results.children.length || wanted.some((one, at) => one !== results.children[at])) fill(results, wanted);
+    why.update(paths.length ? asked : { node: null }, params.get("other"), params.get("why") ?? paths[0]);
+  }
+
+  return Object.assign(h(".explorer", builder, h(".stack", welcome, question, results, why)), { update });
+}
+
+async function suggestions(schema, add) {
+  const { dataset } = schema;
+  const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
+  const group = async (type) => {
+    const found = (await ask("paths", { dataset, source: type, target: type })).filter(({ pathsim }) => pathsim);
+    const cheapest = found.toSorted((one, other) => one.cost - other.cost).slice(0, SUGGESTED);
+    const line = ({ path, reading }) =>
+      h("li.row", button(".small", h("code", path), async () => add(await ask("path", { dataset, path }))), h("span.soft", reading));
+    return h(".stack.tight", h("h3", `${type} to ${type}`), h("ul.stack.tight", found.filter((path) => cheapest.includes(path)).map(line)));
+  };
+  return h(".columns", await Promise.all([...new Set([main.target, main.source])].map(group)));
+}

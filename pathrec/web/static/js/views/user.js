@@ -1,0 +1,74 @@
+// One user in one run: the history, the recommendations, each one's explanation, and the path weights.
+
+import { current, go, link } from "../address.js";
+import { ask, askRun } from "../api.js";
+import { card, h } from "../dom.js";
+import { colour, decimal, short, signed, titled, whole } from "../format.js";
+import { bars, markChosen, ranked } from "../lists.js";
+import { empty, slot } from "../slot.js";
+import { asNodes, runFrame } from "./run-frame.js";
+
+const [LISTED, MOST_SEEN, MOST_EVIDENCE] = [15, 500, 4];
+
+async function seenItems({ run, item_type }, user, k) {
+  const { count, items } = await askRun(run, "history", { user, k });
+  if (!count) return empty("No history", "This user had no interactions.");
+  const pick = (item) => (location.hash = link("item", { run, item }));
+  const caption = items.length < count ? `The first ${whole(items.length)} of ${whole(count)}` : `All ${whole(count)}`;
+  return h(".stack.tight", h("p.soft", caption, items[0].rating !== null && ", the highest rated first"),
+    h(".scroll.history", ranked(item_type, asNodes(items, "rating"), { pick, format: short, paint: colour(7) })));
+}
+
+async function explanation(record, user, item) {
+  const found = await askRun(record.run, "explain", { user, item });
+  const piece = (row) => titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
+  const part = ({ source, contribution }) => {
+    const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
+    return { label: source, value: contribution, under: behind.length > 0 && behind.map(piece).join(" \u00b7 ") };
+  };
+  return card(null,
+    h(".row.apart", h("h2", `Why ${titled(record.item_type, { id: found.item, name: found.name })}`),
+      h(".number", h(".score", decimal(found.score)), h(".soft", found.rating === null ? "score" : `rating ${found.rating.toFixed(2)}`))),
+    bars(found.parts.map(part), signed),
+    h("p.soft", found.fallback ? "A fallback: the model had nothing personal to go on." : "The parts add up to the score."));
+}
+
+async function pathWeights({ run }, user) {
+  const { personal, weights } = await askRun(run, "weights", { user });
+  const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
+  return rows.length > 0 && card(personal ? "This user's path weights" : "Weights, the same for every user", bars(rows));
+}
+
+export async function userView(run) {
+  const [{ record, chosen, top }, { max_k }] = await Promise.all([runFrame(run, "user"), ask("health")]);
+  const [history, list, why, weights] = [slot(), slot("Recommending\u2026"), slot(), slot()];
+
+  function explain() {
+    const { params } = current();
+    const [user, item] = [params.get("user"), params.get("item") ?? list.querySelector(".entry")?.dataset.id];
+    markChosen(list, item);
+    why.load([user, item], () => item !== undefined && explanation(record, user, item));
+  }
+
+  async function recommendations(user) {
+    // This refuses a mistyped user, who would otherwise get the fallback.
+    await askRun(run, "history", { user, k: 1 });
+    const answer = await askRun(run, "recommend", { user, k: Math.min(LISTED, max_k), unknown: "fallback" });
+    const rows = asNodes(answer.recommendations);
+    if (!rows.length) return empty("Nothing left", "This user has seen every item.");
+    const personal = answer.recommendations.some(({ fallback }) => !fallback);
+    return h(".stack.tight", h("p.soft", personal ? "Click one to see why." : "A fallback: the model has nothing personal to go on."),
+      ranked(record.item_type, rows, { pick: (item) => go({ item }) }));
+  }
+
+  async function update() {
+    const user = chosen();
+    history.load(user, () => seenItems(record, user, Math.min(MOST_SEEN, max_k)));
+    weights.load(user, () => pathWeights(record, user));
+    await list.load(user, () => recommendations(user));
+    explain();
+  }
+
+  const body = h(".columns", card("History", history), card("Recommendations", list), h(".stack", why, weights));
+  return Object.assign(h(".stack", top, body), { update });
+}
