@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pathrec.api.path_outline import outline
-from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, rows
+from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, fields, rows
 from pathrec.web.service import Serving, asks_database
 
 router = APIRouter(tags=["Paths"])
@@ -100,4 +100,4 @@ def paths_between(
     found = service.database.dataset(dataset).paths_between(
         node, other, source=source, target=target, max_length=max_length, k=service.checked_k(k)
     )
-    return Joining(**vars(found) | {"paths": rows(found.paths)})
+    return Joining(**fields(found))

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pathrec.api.run import describe_run, list_runs
 from pathrec.graph_schema import lookup
 from pathrec.web.open_runs import finished_run
-from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, rows
+from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, fields, rows
 from pathrec.web.service import Serving, asks_run
 
 router = APIRouter(tags=["Runs"])
@@ -132,7 +132,7 @@ class Explanation(BaseModel):
 def explain(service: Serving, run: str, user: NodeText, item: NodeText) -> Explanation:
     """A score taken apart."""
     found = service.runs.get(run).explain(user, item)
-    return Explanation(**vars(found) | {"parts": rows(found.parts), "evidence": rows(found.evidence)})
+    return Explanation(**fields(found))
 
 
 class Weights(BaseModel):

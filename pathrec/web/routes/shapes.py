@@ -27,7 +27,12 @@ class Found(Node):
 
 
 def rows(table: pd.DataFrame) -> list[Any]:
-    """For validation against an answer's shape, which sends NaN as null. Several times faster than `to_dict`."""
+    """A dict for each row, with None for what is missing."""
     names = list(table.columns)
-    columns = (table[name].to_numpy(object, na_value=None).tolist() for name in names)
+    columns = [[None if pd.isna(value) else value for value in column.tolist()] for _, column in table.items()]
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def fields(result: object) -> dict[str, Any]:
+    """A result's attributes, with its tables as rows."""
+    return {name: rows(value) if isinstance(value, pd.DataFrame) else value for name, value in vars(result).items()}

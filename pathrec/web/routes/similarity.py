@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pathrec.errors import InputError
-from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, Where, rows
+from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, Where, fields, rows
 from pathrec.web.service import Serving, asks_database
 
 router = APIRouter(tags=["Similarity"])
@@ -109,7 +109,7 @@ def why(
 ) -> Why:
     """The score of two nodes, with the count of each atomic path."""
     found = service.database.dataset(dataset).why(path, node, other, measure=measure, engine=engine)
-    return Why(**vars(found) | {"atomic": rows(found.atomic), "through": rows(found.through)})
+    return Why(**fields(found))
 
 
 class SubgraphNode(Node):
@@ -146,4 +146,4 @@ def subgraph(
 ) -> Subgraph:
     """The nodes and edges that join two nodes along a path."""
     found = service.database.dataset(dataset).subgraph(path, node, other, max_nodes=max_nodes)
-    return Subgraph(**vars(found) | {"nodes": rows(found.nodes), "edges": rows(found.edges)})
+    return Subgraph(**fields(found))

@@ -1,0 +1,140 @@
+"""The JSON API on Douban: its latency, and its errors and memory under sixteen clients.
+
+    python benchmarks/serving.py prepare DATA_DIR    # loads Douban and trains two runs
+    python benchmarks/serving.py latency
+    python benchmarks/serving.py load
+
+Each measurement starts its own `pathrec serve`, and times whole HTTP requests over kept connections.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+import psutil
+from datasets import PAPER_PATHS, fixed_split, manifest
+
+import pathrec
+
+PATHS = PAPER_PATHS["douban"]
+ENGINES = ["cypher", "matrix"]
+USERS, CLIENTS = 100, 16
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        self._connection = HTTPConnection(urlsplit(url).netloc)
+
+    def get(self, target: str) -> tuple[int, Any, float]:
+        """The status, the answer and the milliseconds."""
+        started = time.perf_counter()
+        self._connection.request("GET", f"/api/v1/{target}")
+        response = self._connection.getresponse()
+        answer = json.load(response)
+        return response.status, answer, 1000 * (time.perf_counter() - started)
+
+    def timed(self, target: str) -> float:
+        status, answer, milliseconds = self.get(target)
+        if status != 200:
+            raise SystemExit(f"{target}: {answer}")
+        return milliseconds
+
+
+@contextmanager
+def server() -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-m", "pathrec", "serve", "--port", "0", "--json", "--time-limit", "600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        try:
+            yield json.loads(process.stdout.readline())["url"], psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def questions(runs: list[str]) -> dict[str, str]:
+    """By label, an address that lacks only the user's id."""
+    similar = {
+        f"similar {path}, {engine}": f"similar?{urlencode({'dataset': 'douban', 'path': path, 'engine': engine})}&node="
+        for path in PATHS
+        for engine in ENGINES
+    }
+    return similar | {f"recommend {run}": f"runs/{run}/recommend?unknown=fallback&user=" for run in runs}
+
+
+def all_users() -> list[str]:
+    with pathrec.connect() as db:
+        return db.dataset("douban").find("User", k=10**6)["id"].tolist()
+
+
+def prepare(data_dir: Path, runs: list[str]) -> None:
+    with pathrec.connect() as db, tempfile.TemporaryDirectory() as folder:
+        douban, split = db.load(manifest("douban", data_dir, Path(folder))), fixed_split("douban", data_dir)
+        # How long it trains has no bearing on how fast it answers.
+        douban.train(pathrec.HopRec(walks=2_000_000), run=runs[0], split="none")
+        douban.train(pathrec.SemRec(paths=PATHS), run=runs[1], split=split)
+
+
+def latency(runs: list[str]) -> None:
+    first, *users = random.Random(0).sample(all_users(), USERS + 1)
+    print("| request | first use | median | 95th percentile |\n| --- | ---: | ---: | ---: |")
+    with server() as (url, _):
+        for label, target in questions(runs).items():
+            client = Client(url)
+            cold = client.timed(target + first)
+            median, slow = np.percentile([client.timed(target + user) for user in users], [50, 95])
+            label = label.replace("|", r"\|")
+            print(f"| {label} | {cold:,.0f} ms | {median:.1f} ms | {slow:.1f} ms |", flush=True)
+
+
+def load(runs: list[str], seconds: float) -> None:
+    users, targets = all_users(), list(questions(runs).values())
+    with server() as (url, process), ThreadPoolExecutor(CLIENTS) as pool:
+        for target in targets:
+            Client(url).timed(target + users[0])
+        rest, end = process.memory_info().rss, time.monotonic() + seconds
+
+        def ask(seed: int) -> list[int]:
+            client, chance, statuses = Client(url), random.Random(seed), []
+            while time.monotonic() < end:
+                statuses.append(client.get(chance.choice(targets) + chance.choice(users))[0])
+            return statuses
+
+        clients, samples = pool.map(ask, range(CLIENTS)), []
+        while time.monotonic() < end:
+            samples.append(process.memory_info().rss)
+            time.sleep(0.25)
+        statuses = np.concatenate(list(clients))
+    sixths = ", ".join(f"{np.median(part) / 2**20:,.0f}" for part in np.array_split(samples, 6))
+    print(f"{CLIENTS} clients for {seconds:g} s: {len(statuses):,} requests, {(statuses != 200).sum()} errors.")
+    print(f"Resident MiB: {rest / 2**20:,.0f} before the clients came; then the median of each sixth: {sixths}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("step", choices=["prepare", "latency", "load"])
+    parser.add_argument("data_dir", type=Path, nargs="?", help="holds data/ and splits/; for prepare")
+    parser.add_argument("--runs", nargs="+", default=["serving-hoprec", "serving-semrec"])
+    parser.add_argument("--seconds", type=float, default=60)
+    given = parser.parse_args()
+    if given.step == "prepare":
+        prepare(given.data_dir or parser.error("prepare needs DATA_DIR"), given.runs)
+    elif given.step == "latency":
+        latency(given.runs)
+    else:
+        load(given.runs, given.seconds)
+
+
+if __name__ == "__main__":
+    main()
