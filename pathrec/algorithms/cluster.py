@@ -15,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker
+from distributed.comm import get_address_host_port
 
 from pathrec.algorithms.blocks import Block, Result, Shared
 from pathrec.errors import InputError, ServerError
@@ -135,6 +136,8 @@ class Cluster:
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
     try:
+        # Checked here, since Dask would start a cluster of its own for some values, and wait in vain for others.
+        get_address_host_port(address)
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"{address!r} is no Dask scheduler's address ({error}). Write tcp://HOST:PORT.") from None

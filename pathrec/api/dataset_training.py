@@ -1,4 +1,4 @@
-"""Splitting a data set, training on it and evaluating.
+"""Splitting a data set, training and tuning on it, and evaluating.
 
 The jobs are imported inside the methods: they need pydantic, which a similarity query should not wait for.
 """
@@ -13,9 +13,12 @@ from pathrec.errors import InputError
 from pathrec.evaluation.split_spec import DEFAULT_SPLIT
 
 if TYPE_CHECKING:
+    from pathrec.algorithms.path_counts import PathCounts
     from pathrec.api.run import Evaluation, Run
+    from pathrec.jobs.comparing import Comparison
+    from pathrec.jobs.job import Job
     from pathrec.jobs.tables import TableSource
-    from pathrec.models.base import Model
+    from pathrec.models.base import Model, Range
 
 
 class Trainable(DatasetBase):
@@ -34,35 +37,93 @@ class Trainable(DatasetBase):
         engine: str | None = None,
         device: str = "auto",
         resume: bool = False,
+        scheduler: str | None = None,
     ) -> "Run":
         """Train a model, or one given by name with its `settings`; test it; and save it as the run `run`.
 
         `refit` trains again on everything after the test. `resume` goes on from the run's last checkpoint.
+        `scheduler` is the address of a Dask scheduler, whose workers take the work that splits.
         """
-        from pathrec.api.run import Run
+        job = {"run": run, "split": split, "min_rating": min_rating, "core": core, "refit": refit, "seed": seed}
+        job |= {"threads": threads, "engine": engine, "device": device}
+        return self._train(model, settings, job, resume, scheduler)
+
+    def tune(
+        self,
+        model: "Model | str",
+        *,
+        trials: int | None = None,
+        minutes: float | None = None,
+        space: "Mapping[str, Range | Sequence[Any]] | None" = None,
+        parallel: int = 4,
+        settings: Mapping[str, Any] | None = None,
+        resume: bool = False,
+        scheduler: str | None = None,
+        **options: Any,
+    ) -> "Run":
+        """Search for the best settings on validation rows, then `train` with them. `options` are those of `train`.
+
+        The search ends after `trials` or `minutes`, by default after 20 trials. Settings that are given stay fixed.
+        `space` adds to the model's own search space. `parallel` trials are proposed at a time.
+        """
+        from pathrec.jobs.search_space import plain_space
+
+        tune = {"trials": trials, "minutes": minutes, "space": plain_space(space or {}), "parallel": parallel}
+        return self._train(model, settings, {**options, "tune": tune}, resume, scheduler)
+
+    def cross_validate(
+        self,
+        model: "Model | str",
+        *,
+        folds: int = 5,
+        settings: Mapping[str, Any] | None = None,
+        min_rating: float | None = None,
+        core: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        engine: str | None = None,
+        device: str = "auto",
+        scheduler: str | None = None,
+    ) -> pd.DataFrame:
+        """The test results of each fold, a row each. No run is saved."""
+        from pathrec.jobs.folds import cross_validate
+
+        options = {"min_rating": min_rating, "core": core, "seed": seed, "threads": threads}
+        counts, made, job = self._job(model, settings, {**options, "engine": engine, "device": device})
+        return cross_validate(counts, type(made), job, folds, scheduler)
+
+    def ablate(self, run: "Run | str", *, metric: str | None = None, scheduler: str | None = None) -> "Comparison":
+        """A run of this data set beside the same model, trained without each of its paths and features in turn."""
+        from pathrec.api.run import Run, open_run
+        from pathrec.jobs.ablating import ablate
+
+        run = run if isinstance(run, Run) else open_run(run)
+        engine = run.record["job"]["engine"]
+        counts = self._counts(engine if engine in self._current() else None)
+        return ablate(counts, run._contents, type(run.model), metric, scheduler)
+
+    def _job(
+        self, model: "Model | str", settings: Mapping[str, Any] | None, options: Mapping[str, Any]
+    ) -> "tuple[PathCounts, Model, Job]":
         from pathrec.jobs.job import Job
-        from pathrec.jobs.training import train
         from pathrec.models.registry import given_settings, make_model, model_name
 
-        model = make_model(model, settings or {})
-        counts = self._counts(engine)
-        job = Job.checked(
-            dict(  # noqa: C408
-                dataset=counts.graph.name,
-                model=model_name(type(model)),
-                settings=given_settings(model),
-                run=run,
-                split=split,
-                min_rating=min_rating,
-                core=core,
-                refit=refit,
-                seed=seed,
-                threads=threads,
-                engine=engine,
-                device=device,
-            )
-        )
-        return Run(*train(counts, model, job, resume))
+        made, counts = make_model(model, settings or {}), self._counts(options.get("engine"))
+        named = {"dataset": counts.graph.name, "model": model_name(type(made)), "settings": given_settings(made)}
+        return counts, made, Job.checked({**options, **named})
+
+    def _train(
+        self,
+        model: "Model | str",
+        settings: Mapping[str, Any] | None,
+        options: Mapping[str, Any],
+        resume: bool,
+        scheduler: str | None,
+    ) -> "Run":
+        from pathrec.api.run import Run
+        from pathrec.jobs.training import train
+
+        return Run(*train(*self._job(model, settings, options), resume, scheduler))
 
     def split(
         self, split: str = DEFAULT_SPLIT, *, min_rating: float | None = None, core: int | None = None, seed: int = 0

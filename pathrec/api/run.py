@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pathrec.algorithms.blocks import BlockMap, Threads
+from pathrec.algorithms.blocks import BlockMap, Threads, running
 from pathrec.errors import InputError
 from pathrec.jobs import catalogue, evaluating, explaining, recommending
 from pathrec.jobs.assessing import Evaluation, cutoffs
@@ -20,6 +20,7 @@ from pathrec.jobs.recommending import Ids, Unknown
 from pathrec.jobs.run_folder import Contents, read_run
 from pathrec.jobs.run_places import locate
 from pathrec.jobs.scorer import Scorer
+from pathrec.jobs.seen import own_items
 from pathrec.jobs.tables import TableSource, numbered, read_table
 from pathrec.models.base import Model
 
@@ -57,6 +58,15 @@ class Run:
     def curves(self) -> pd.DataFrame:
         return pd.DataFrame(self._contents.record["curves"])
 
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial of a tuned run: its state, its score on the validation rows, and its settings."""
+        return catalogue.trial_rows(self._contents.record)
+
+    def history(self, user: object) -> pd.DataFrame:
+        """The user's own items, held-out ones included, with their ratings and times; the highest first."""
+        return own_items(self._contents, recommending.find_rows(self._contents.users, [user])[0])
+
     def predict(
         self, pairs: TableSource | Iterable[tuple[object, object]], *, unknown: Unknown = "fallback"
     ) -> pd.DataFrame:
@@ -88,13 +98,15 @@ class Run:
         deny: Ids | None = None,
         unknown: Unknown | None = None,
         history: History | None = None,
+        scheduler: str | None = None,
     ) -> pd.DataFrame:
         """The best k items for some users (by default all), or for new users given their `history`.
 
         `unknown` says what happens to users whom the model knows nothing of. By default an id that the data
         lacks is an error, and a user without training interactions gets a marked fallback.
+        `scheduler` is the address of a Dask scheduler, whose workers then make the known users' lists.
         """
-        batches = self._recommend(users, k, where, include_seen, allow, deny, unknown, history)
+        batches = self._recommend(users, k, where, include_seen, allow, deny, unknown, history, scheduler)
         return pd.concat(batches, ignore_index=True)
 
     def recommend_batches(self, users: Ids | None = None, k: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
@@ -111,11 +123,17 @@ class Run:
         deny: Ids | None = None,
         unknown: Unknown | None = None,
         history: History | None = None,
+        scheduler: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         run, scorer, k = self._contents, self._scorer, cutoffs([k])[0]
         allowed = recommending.allowed_items(run, where, allow, deny)
+
+        def for_known_users() -> Iterator[pd.DataFrame]:
+            with running(scheduler) as blocks:
+                yield from recommending.recommend(run, scorer, users, k, allowed, include_seen, unknown, blocks)
+
         if history is None:
-            return recommending.recommend(run, scorer, users, k, allowed, include_seen, unknown, self._blocks)
+            return for_known_users()
         if users is not None:
             raise InputError("Give either users or a history. A history names its users in a `user` column.")
         ids, values, named = read_history(run, scorer, history)
@@ -136,6 +154,11 @@ class Run:
     def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
         """The test results: as recorded, at other list lengths `k`, or on other `test` rows."""
         return evaluating.evaluate_run(self._contents, self._scorer, k, test, self._blocks)
+
+    def _repr_html_(self) -> str:
+        from pathrec.api.notebook import run_html
+
+        return run_html(self.name, self.record)
 
     def __repr__(self) -> str:
         record = self._contents.record

@@ -1,6 +1,7 @@
 """Options and displays that the commands around runs share."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,6 +38,14 @@ def given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
+def check_out(out: Path | None) -> None:
+    """Before the work, so that it is not lost to a wrong file name."""
+    from pathrec._row_files import check_destination
+
+    if out is not None:
+        check_destination(out)
+
+
 def opened(run: str, trust: list[str] | None) -> "Run":
     from pathrec.api.run import open_run
 
@@ -49,6 +58,23 @@ def results(evaluation: "Evaluation") -> list[Any]:
         return ["No rows were held out, so there are no test results."]
     counts = "Tested on {rows:,} rows of {users:,} users; fallbacks: {fallbacks:,}.".format(**evaluation.tested)
     return [counts, "", evaluation.table()]
+
+
+def choices_made(record: dict[str, Any]) -> list[Any]:
+    """The best trials of a search, and the table in which a model sums up what it kept."""
+    import pandas as pd
+
+    from pathrec.jobs.catalogue import trial_rows
+
+    pieces: list[Any] = []
+    if tuning := record["tuning"]:
+        rows, metric = trial_rows(record), tuning["metric"]
+        best = rows.dropna(subset=metric).sort_values(metric, ascending=metric == "rmse", kind="stable")
+        states = rows["state"].replace("best", "complete").value_counts()
+        counts = ", ".join(f"{count} {state}" for state, count in states.items())
+        shown = pd.concat([best[:5], best[5:].query("trial == 0")]).drop(columns="state")
+        pieces += [f"Trials: {counts}. The best on the validation rows (trial 0 is untuned):", shown, ""]
+    return [*pieces, pd.DataFrame(record["summary"]), ""] if record["summary"] else pieces
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:

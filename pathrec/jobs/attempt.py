@@ -24,6 +24,7 @@ from pathrec.models.training import Checkpoints, State
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+ATTEMPT = "attempt.json"
 CHECKPOINT = "checkpoint.npz"
 CHECKPOINT_SECONDS = 5.0
 
@@ -60,7 +61,7 @@ def is_live(name: str) -> bool:
 def read_attempt(name: str) -> dict[str, Any] | None:
     """What an unfinished run set out to do."""
     try:
-        attempt = json.loads((work_folder(run_folder(name)) / "attempt.json").read_text())
+        attempt = json.loads((work_folder(run_folder(name)) / ATTEMPT).read_text())
     except FileNotFoundError:
         return None
     check_format(attempt["format"], FORMAT, f"The unfinished run {name!r}")
@@ -74,7 +75,13 @@ class SavedProgress(Checkpoints):
     file: Path
     job: dict[str, Any] = field(default_factory=lambda: {"curves": []})
     model: State | None = None
+    started: float = field(default_factory=time.perf_counter)
     _due: float = field(default_factory=lambda: time.monotonic() + CHECKPOINT_SECONDS)
+
+    @property
+    def seconds(self) -> float:
+        """Spent on this job, in earlier attempts too."""
+        return self.job.get("seconds", 0.0) + time.perf_counter() - self.started
 
     def latest(self) -> State | None:
         return self.model
@@ -82,8 +89,11 @@ class SavedProgress(Checkpoints):
     def offer(self, state: Callable[[], State | None], now: bool = False) -> None:
         started = time.monotonic()
         if now or started >= self._due:
-            with replacing(self.file) as draft:
-                write_state(draft, {"job": self.job, "model": state()})
+            try:
+                with replacing(self.file) as draft:
+                    write_state(draft, {"job": {**self.job, "seconds": self.seconds}, "model": state()})
+            except OSError as error:
+                log.warning("Cannot save a checkpoint in %s: %s. Training goes on.", self.file.parent, error.strerror)
             # Saving takes at most a thirtieth of the time, however large the model.
             self._due = time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - started))
 
@@ -113,26 +123,31 @@ def choose_name(job: Job, resume: bool) -> str:
 
 
 @contextmanager
-def attempting(name: str, job: Job, data: str, resume: bool) -> Iterator[SavedProgress]:
-    """Hold a run's name while it trains. `data` identifies the data and the split."""
+def attempting(
+    name: str, job: Job, data: str, resume: bool, earlier: dict[str, Any] | None = None
+) -> Iterator[SavedProgress]:
+    """Hold a run's name while it trains. `data` identifies the data and split; `earlier` is progress to build on."""
     folder = run_folder(name)
     work = work_folder(folder)
     with holding(name):
-        saved = _resumed(name, job, data) if resume else None
+        saved = _resumed(name, job, data) if resume and not earlier else None
         progress = SavedProgress(work / CHECKPOINT, **(saved or {}))
-        if saved is None:
-            clear_work(folder)
-            work.mkdir()
-            with replacing(work / "attempt.json") as draft:
+        clear_work(folder, keep=[CHECKPOINT, ATTEMPT] if saved else [])
+        try:
+            work.mkdir(exist_ok=True)
+            with replacing(work / ATTEMPT) as draft:
                 draft.write_text(
                     json.dumps({"format": FORMAT, "job": job.model_dump(), "data": data, "started": now()})
                 )
-        try:
+            if earlier:
+                progress.finish_stage(**earlier)
             yield progress
         except BaseException as error:
             # The same job would only go NaN again. Any other failure may pass, and keeps its checkpoint.
             if progress.file.exists() and not isinstance(error, TrainingError):
-                log.warning("To go on from the last checkpoint: pathrec train --run %s --resume", name)
+                command = "tune" if job.tune else "train"
+                log.warning("To go on from the last checkpoint: pathrec %s --run %s --resume", command, name)
+                clear_work(folder, keep=[CHECKPOINT, ATTEMPT])
             elif not isinstance(error, KeyboardInterrupt):
                 clear_work(folder)
             raise

@@ -64,6 +64,22 @@ def list_runs() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
+def trial_rows(record: dict[str, Any]) -> pd.DataFrame:
+    if not (tuning := record["tuning"]):
+        raise InputError(f"The run {record['run']!r} was not tuned, so it has no trials. See: pathrec tune --help")
+    rows = [
+        {
+            "trial": trial["trial"],
+            "state": "best" if trial["trial"] == tuning["best"] else trial["state"],
+            tuning["metric"]: abs(trial["quality"]) if trial["state"] == "complete" else None,
+            "seconds": trial["seconds"],
+            **trial["settings"],
+        }
+        for trial in tuning["trials"]
+    ]
+    return pd.DataFrame(rows)
+
+
 def remove_runs(names: list[str]) -> None:
     known = run_names()
     for name in names:

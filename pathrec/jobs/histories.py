@@ -24,13 +24,7 @@ NEW_USER = "new"
 
 def read_history(run: Contents, scorer: Scorer, history: History) -> tuple[Array, Sparse, Sparse]:
     """The users' ids; their ratings or confidences; and all the items that they named."""
-    if isinstance(history, Mapping):
-        history = pd.DataFrame({"item": id_list(history), "rating": list(history.values())})
-    elif not isinstance(history, str | os.PathLike | pd.DataFrame):
-        history = pd.DataFrame({"item": id_list(history)})
-    table = read_table(history, ["item"], ["rating", "user"])
-    if "user" in table and table.attrs["separator"] and table.index[0] == 1:
-        raise InputError(f"{history} has no header, so its columns cannot be told apart. Add: user,item,rating")
+    table = _table(history)
     users, ids = pd.factorize(table["user"] if "user" in table else pd.Series(NEW_USER, table.index))
     items = find_rows(run.items, table["item"], strict=False)
     known = items < len(run.items)
@@ -50,6 +44,20 @@ def read_history(run: Contents, scorer: Scorer, history: History) -> tuple[Array
         sp.csr_array((values[kept], (named.source[kept], named.target[kept])), shape=shape),
         sp.csr_array((np.ones(len(named), bool), (named.source, named.target)), shape=shape),
     )
+
+
+def _table(history: History) -> pd.DataFrame:
+    if isinstance(history, str | os.PathLike | pd.DataFrame):
+        table = read_table(history, ["item"], ["rating", "user"])
+        if "user" in table and table.attrs["separator"] and table.index[0] == 1:
+            raise InputError(f"{history} has no header, so its columns cannot be told apart. Add: user,item,rating")
+        return table
+    table = pd.DataFrame({"item": id_list(history)})
+    if isinstance(history, Mapping):
+        table["rating"] = pd.to_numeric(list(history.values()), errors="coerce")
+        if len(wrong := table["item"][table["rating"].isna()]):
+            raise InputError(f"The history's rating of {wrong.iloc[0]!r} is not a number.")
+    return table
 
 
 def _values(run: Contents, scorer: Scorer, named: Edges) -> Array:

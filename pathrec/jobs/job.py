@@ -16,10 +16,22 @@ from pathrec.jobs.formats import check_format
 FORMAT = 1
 # TOML has no null, so a setting that is switched off is written as an empty table.
 _NULL: dict[str, Any] = {}
+_STRICT = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Tune(pydantic.BaseModel):
+    """The search that comes before training."""
+
+    model_config = _STRICT
+
+    trials: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    parallel: Annotated[int, Field(ge=1, le=1024)] = 4
+    space: dict[str, Any] = {}
 
 
 class Job(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = _STRICT
 
     dataset: str
     model: str
@@ -33,6 +45,7 @@ class Job(pydantic.BaseModel):
     engine: str | None = None
     device: str = "auto"
     settings: dict[str, Any] = {}
+    tune: Tune | None = None
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], place: str = "The job") -> "Job":
@@ -40,18 +53,19 @@ class Job(pydantic.BaseModel):
             job = cls(**values)
         except pydantic.ValidationError as error:
             problem = error.errors()[0]
-            key = str(problem["loc"][0])
+            key, owner = str(problem["loc"][-1]), Tune if problem["loc"][:-1] == ("tune",) else cls
             if problem["type"] == "extra_forbidden":
-                raise InputError(f"{place} has an unknown key {key!r}. {choices(key, cls.model_fields)}") from None
+                raise InputError(f"{place} has an unknown key {key!r}. {choices(key, owner.model_fields)}") from None
             if problem["type"] == "missing":
                 raise InputError(f"{place} names no {key}. Write: pathrec train DATASET MODEL") from None
             raise InputError(f"{place} cannot have {key} = {problem['input']!r}: {problem['msg']}.") from None
         return job.model_copy(update={"split": _anchored(job.split, Path.cwd())})
 
     def differences(self, other: "Job") -> list[str]:
-        """The keys that would give another model. Where and how fast it is trained are not among them."""
-        keys = [key for key in Job.model_fields if key not in ("run", "threads", "engine", "device")]
-        return [key for key in keys if getattr(self, key) != getattr(other, key)]
+        """The keys that would give another model. Where it is trained and a search's budget are not among them."""
+        free: Any = {"run": True, "threads": True, "engine": True, "device": True, "tune": {"trials", "minutes"}}
+        ours, theirs = self.model_dump(exclude=free), other.model_dump(exclude=free)
+        return [key for key in ours if ours[key] != theirs[key]]
 
     def to_toml(self) -> str:
         return tomli_w.dumps(
@@ -60,7 +74,14 @@ class Job(pydantic.BaseModel):
 
 
 def _swapped(settings: Mapping[str, Any], old: Any, new: Any) -> dict[str, Any]:
-    return {key: new if value == old else value for key, value in settings.items()}
+    def swap(value: Any) -> Any:
+        if value == old:
+            return new
+        if isinstance(value, list):
+            return [swap(entry) for entry in value]
+        return _swapped(value, old, new) if isinstance(value, dict) else value
+
+    return {key: swap(value) for key, value in settings.items()}
 
 
 def _anchored(split: str, folder: Path) -> str:

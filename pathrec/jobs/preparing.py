@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pathrec._types import Array
+from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation.judge import Judge, interacted
@@ -36,7 +37,8 @@ class _ValidationScore:
         return Judge(interacted(split.inner), split.validation, split.candidates).sampled(self.options.seed)
 
     def __call__(self, scores: Callable[[Array], Array]) -> float:
-        return self._judge.ndcg(scores, self.options.blocks)
+        # Always on this machine: a model in training changes between calls, and may not be able to travel.
+        return self._judge.ndcg(scores, Threads(self.options.threads))
 
 
 def training_data(counts: PathCounts, split: Split, options: Options) -> Training:

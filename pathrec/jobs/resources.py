@@ -12,7 +12,7 @@ from pathrec.errors import InputError
 from pathrec.models.base import Model
 from pathrec.models.training import Training
 
-_LIBRARIES = ["pathrec", "numpy", "scipy", "pandas", "numba", "neo4j", "torch", "implicit"]
+_LIBRARIES = ["pathrec", "numpy", "scipy", "pandas", "numba", "neo4j", "torch", "implicit", "optuna", "dask"]
 
 
 def free_memory() -> int:

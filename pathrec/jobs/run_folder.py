@@ -1,6 +1,7 @@
 """A run on disk: all that it needs to answer with no database."""
 
 import json
+import logging
 import uuid
 import zipfile
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from pathrec._types import Array, Sparse
-from pathrec.errors import InputError, NotFoundError
+from pathrec.errors import InputError, NotFoundError, PathrecError
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.jobs.formats import check_format, read_state, write_state
 from pathrec.jobs.job import Job
-from pathrec.jobs.run_places import RECORD, present, run_folder, run_names
+from pathrec.jobs.run_places import RECORD, present, run_folder, run_names, swap_in, work_folder
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -29,6 +32,7 @@ class Contents:
     # The test rows' ids that the data set lacks: their rows follow the last user's and the last item's.
     strangers: dict[str, list[str]]
     seen: Sparse  # every interaction that the data set held
+    values: dict[str, Array]  # "rating" and "time" of each entry of `seen`, where the data has them
     model: dict[str, Any]  # the scorer's state
     # The test rows and their detailed results; and the training pairs, candidates and baselines, to test again.
     test: dict[str, Any]
@@ -44,7 +48,21 @@ def _nodes(stored: dict[str, Any]) -> Nodes:
     return Nodes(stored["type"], ids, np.array(stored["names"], object) if stored["names"] else ids)
 
 
-def write_run(folder: Path, run: Contents) -> None:
+def save_run(folder: Path, run: Contents) -> None:
+    draft = work_folder(folder) / f"new-{run.record['id']}"
+    try:
+        _write(draft, run)
+        if present(folder):
+            log.info("Replacing the earlier run %r.", folder.name)
+        swap_in(draft, folder)
+    except OSError as error:
+        raise PathrecError(
+            f"Cannot save the run in {folder}: {error.strerror}. Any earlier run of that name is unchanged. "
+            "Make room there, or set PATHREC_HOME to another folder."
+        ) from error
+
+
+def _write(folder: Path, run: Contents) -> None:
     folder.mkdir()
     properties = {
         name: {"type": str(column.dtype), "values": column.to_numpy(object, na_value=None).tolist()}
@@ -53,7 +71,7 @@ def write_run(folder: Path, run: Contents) -> None:
     nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.strangers}
     (folder / "nodes.json").write_text(json.dumps({**nodes, "properties": properties}))
     write_state(folder / "model.npz", run.model)
-    write_state(folder / "data.npz", {"seen": run.seen, "test": run.test})
+    write_state(folder / "data.npz", {"seen": run.seen, "values": run.values, "test": run.test})
     (folder / "job.toml").write_text(Job(**run.record["job"]).to_toml(), "utf-8")
     (folder / RECORD).write_text(json.dumps(run.record, indent=1))
 
@@ -84,12 +102,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     raise NotFoundError(f"The run in {folder} has been removed.")
 
 
-def read_run(folder: Path) -> Contents:
+def read_run(folder: Path, with_model: bool = True) -> Contents:
     failed = None
     while True:
         record = read_record(folder)
         try:
-            run = _read(present(folder) or folder, record)
+            run = _read(present(folder) or folder, record, with_model)
         except _DAMAGE as error:
             # Files move while a run is replaced. Only the same run failing twice is damage.
             if record == failed:
@@ -100,12 +118,12 @@ def read_run(folder: Path) -> Contents:
             return run
 
 
-def _read(folder: Path, record: dict[str, Any]) -> Contents:
+def _read(folder: Path, record: dict[str, Any], with_model: bool) -> Contents:
     nodes = json.loads((folder / "nodes.json").read_text())
     users, items = _nodes(nodes["users"]), _nodes(nodes["items"])
     columns = {name: pd.array(kept["values"], dtype=kept["type"]) for name, kept in nodes["properties"].items()}
     properties = pd.DataFrame(columns, index=range(len(items)))
-    model, data = read_state(folder / "model.npz"), read_state(folder / "data.npz")
+    model, data = read_state(folder / "model.npz") if with_model else {}, read_state(folder / "data.npz")
     if data["seen"].shape != (len(users), len(items)):
         raise ValueError("its files are from different runs")
     return Contents(record, users, items, properties, nodes["strangers"], model=model, **data)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from pathrec._folders import home
@@ -66,9 +67,12 @@ def swap_in(draft: Path, folder: Path) -> None:
     draft.rename(folder)
 
 
-def clear_work(folder: Path) -> None:
-    """Remove a run's work folder, after undoing a replacement that stopped halfway."""
+def clear_work(folder: Path, keep: Sequence[str] = ()) -> None:
+    """Remove a run's work folder, or all of it but `keep`, after undoing a replacement that stopped halfway."""
     work = work_folder(folder)
     if (work / "old").exists() and not folder.exists():
         (work / "old").rename(folder)
-    shutil.rmtree(work, ignore_errors=True)
+    for entry in [entry for entry in work.iterdir() if entry.name not in keep] if keep else [work]:
+        if entry.is_file():
+            entry.unlink()
+        shutil.rmtree(entry, ignore_errors=True)

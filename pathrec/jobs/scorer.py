@@ -1,7 +1,7 @@
 """A model with answers for the users and items that it knows nothing of."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,10 @@ class Scorer:
         model = kind(**state["settings"])
         model.restore(state["model"])
         return cls(model, **state["fallback"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker gets what a run would hold, and nothing that training left on the model.
+        return Scorer.restored, (type(self.model), self.state())
 
     def knows(self, users: Array) -> Array:
         return _at(self.personal, users)

@@ -29,8 +29,26 @@ def graph(rows):
 
 @pytest.fixture
 def movies(graph, monkeypatch):
+    return found_by_commands(graph, monkeypatch)
+
+
+def found_by_commands(graph, monkeypatch):
     """A data set in memory, which commands find too."""
     dataset = as_dataset(graph)
-    database = SimpleNamespace(dataset={"movies": dataset}.__getitem__)
+    database = SimpleNamespace(dataset={graph.name: dataset}.__getitem__)
     monkeypatch.setattr("pathrec.api.database.connect", lambda: nullcontext(database))
     return dataset
+
+
+@pytest.fixture(scope="session")
+def rich_graph(rows):
+    """Genres tell which movies a user rates; directors tell nothing."""
+    genres = [(f"m{movie}", movie % 3) for movie in range(45)]
+    directors = [(f"m{movie}", movie // 9) for movie in range(45)]
+    relations = {"RATED": ("User", "Movie", rows), "IN": ("Movie", "Genre", genres)}
+    return make_graph(relations | {"BY": ("Movie", "Director", directors)}, name="rich")
+
+
+@pytest.fixture
+def rich(rich_graph, monkeypatch):
+    return found_by_commands(rich_graph, monkeypatch)

@@ -60,3 +60,50 @@ def die():
 
 def interrupt():
     raise KeyboardInterrupt
+
+
+class Knobs(pathrec.Settings):
+    favourite: int = 0
+    skill: float = 0.5
+    paths: list[str] | None = None
+
+
+class Favours(pathrec.Model):
+    """Ranks one item first for everyone. Its learning curve is its `skill`."""
+
+    settings: Knobs
+    search_space = {"skill": pathrec.Range(0.0, 1.0)}  # noqa: RUF012
+    before_fit = None
+
+    def fit(self, data):
+        if self.before_fit:
+            type(self).before_fit(self, data)
+        for step in range(4):
+            data.options.record({"step": step, "validation": self.settings.skill})
+        self.items = data.shape[1]
+
+    def scores(self, users):
+        return np.tile(np.arange(self.items) == self.settings.favourite, (len(users), 1)).astype(float)
+
+    def state(self):
+        return {"items": self.items}
+
+    def restore(self, state):
+        self.items = state["items"]
+
+
+class AlongPaths(Favours):
+    """Adds up the counts of its paths from users to items."""
+
+    def fit(self, data):
+        paths = [data.counts.path(text) for text in self.settings.paths]
+        self.counts = sum(data.counts.count(path.chain).toarray() for path in paths) + np.zeros(data.shape)
+
+    def scores(self, users):
+        return self.counts[users] * self.settings.skill
+
+    def state(self):
+        return {"counts": self.counts}
+
+    def restore(self, state):
+        self.counts = state["counts"]

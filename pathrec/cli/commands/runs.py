@@ -1,12 +1,13 @@
 """`pathrec runs`."""
 
 import json
+import shlex
 from typing import Annotated, Any, Literal
 
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.run_options import results
+from pathrec.cli.run_options import choices_made, results
 from pathrec.cli.shared import Out, command, group
 from pathrec.errors import InputError
 
@@ -49,11 +50,11 @@ def _readable(record: dict[str, Any]) -> list[Any]:
         facts["data"] = "version {version}, {state}".format(**record["data"])
         facts["cost"] = f"{record['seconds']:.1f} s, {record['peak_memory'] / 2**20:,.0f} MiB at the peak"
         facts["versions"] = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-        facts["repeat"] = f"pathrec train --config {record['folder']}/job.toml"
+        facts["repeat"] = f"pathrec train --config {shlex.quote(record['folder'] + '/job.toml')}"
     if (attempt := record["attempt"] if done else record) and attempt["status"] == "dead":
-        facts["resume"] = f"pathrec train --run {record['run']} --resume"
+        facts["resume"] = f"pathrec {'tune' if attempt['job']['tune'] else 'train'} --run {record['run']} --resume"
     lines = [f"{key:<11}{value}" for key, value in facts.items()]
-    return [*lines, "", *results(recorded(record))] if done else lines
+    return [*lines, "", *choices_made(record), *results(recorded(record))] if done else lines
 
 
 def _pairs(settings: dict[str, Any]) -> str:

@@ -1,91 +1,98 @@
-"""`pathrec train`."""
+"""`pathrec train` and `pathrec tune`."""
 
-import json
-import tomllib
-from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pathrec.cli import job_options as opt
 from pathrec.cli import output
-from pathrec.cli.run_options import Core, MinRating, Seed, Split, given, results
+from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Split, choices_made, given, results
 from pathrec.cli.shared import command, group
-from pathrec.errors import InputError
+
+if TYPE_CHECKING:
+    from pathrec.jobs.job import Job
 
 app = group()
-_MODELS = (
-    "semrec, hoprec, lattice; a baseline (mean, bias, popular, itemknn, ease, rp3beta, als, bpr, warp, kos, "
-    "mf, ngcf, lightgcn); or your own package.module:Class."
-)
-
-
-def parse_settings(pairs: list[str] | None, paths: list[str] | None) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for pair in pairs or []:
-        key, equals, text = (piece.strip() for piece in pair.partition("="))
-        if not key or not equals:
-            raise InputError(f"Cannot read --set {pair}. Write it as --set KEY=VALUE.")
-        settings[key.replace("-", "_")] = _value(text)
-    return settings | given(paths=paths or None)
-
-
-def _value(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    with suppress(ValueError, RecursionError):
-        return tomllib.loads(f"value = {text}")["value"]
-    return text
 
 
 @command(app)
 def train(
-    dataset: Annotated[str | None, typer.Argument(metavar="DATASET", help="A loaded data set.")] = None,
-    model: Annotated[str | None, typer.Argument(metavar="MODEL", help=_MODELS)] = None,
-    run: Annotated[str | None, typer.Option(metavar="NAME", help="The run's name. An earlier one is replaced.")] = None,
-    path: Annotated[list[str] | None, typer.Option(metavar="P", help="A meta path. Repeat for more.")] = None,
-    setting: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model. Repeat for more.")
-    ] = None,
+    dataset: opt.JobDataset = None,
+    model: opt.JobModel = None,
+    run: opt.NewRun = None,
+    path: opt.Paths = None,
+    setting: opt.Settings = None,
+    minutes: Annotated[float | None, typer.Option(metavar="M", help="The time budget of auto.")] = None,
     split: Split = None,
     min_rating: MinRating = None,
     core: Core = None,
-    refit: Annotated[bool | None, typer.Option(help="After the test, train again on everything.")] = None,
+    refit: opt.Refit = None,
     seed: Seed = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="The default is one for each core.")] = None,
-    engine: Annotated[str | None, typer.Option(help="Where paths are counted: cypher or matrix.")] = None,
-    device: Annotated[str | None, typer.Option(help="For torch models: auto, cpu or cuda.")] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A job file. The other options override it.")
-    ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")] = False,
+    threads: opt.ThreadCount = None,
+    engine: opt.JobEngine = None,
+    device: opt.Device = None,
+    config: opt.Config = None,
+    resume: opt.Resume = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a model, test it beside simple baselines, and save it as a run."""
+    options = given(dataset=dataset, model=model, run=run, split=split, min_rating=min_rating, core=core)
+    options |= given(refit=refit, seed=seed, threads=threads, engine=engine, device=device)
+    settings = opt.parse_settings(setting, path) | given(minutes=minutes)
+    _carry_out(opt.gather_job(config, resume, options, settings, None), resume, scheduler)
+
+
+@command(app)
+def tune(
+    dataset: opt.JobDataset = None,
+    model: opt.JobModel = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="How many settings to try. The default is 20.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="M", help="Search for this long.")] = None,
+    search: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=SPACE", help="Where to look for a setting: 1..50, 0.01..1.0:log or a,b,c."),
+    ] = None,
+    parallel: Annotated[
+        int | None, typer.Option(metavar="N", help="Trials proposed at a time, which a cluster runs at once (4).")
+    ] = None,
+    run: opt.NewRun = None,
+    path: opt.Paths = None,
+    setting: opt.Settings = None,
+    split: Split = None,
+    min_rating: MinRating = None,
+    core: Core = None,
+    refit: opt.Refit = None,
+    seed: Seed = None,
+    threads: opt.ThreadCount = None,
+    engine: opt.JobEngine = None,
+    device: opt.Device = None,
+    config: opt.Config = None,
+    resume: opt.Resume = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Choose a model's settings on validation rows, then train and test the best as a run."""
+    options = given(dataset=dataset, model=model, run=run, split=split, min_rating=min_rating, core=core)
+    options |= given(refit=refit, seed=seed, threads=threads, engine=engine, device=device)
+    plan = given(trials=trials, minutes=minutes, parallel=parallel, space=opt.parse_space(search))
+    _carry_out(opt.gather_job(config, resume, options, opt.parse_settings(setting, path), plan), resume, scheduler)
+
+
+def _carry_out(job: "Job", resume: bool, scheduler: str | None) -> None:
     from pathrec.api.database import connect
-    from pathrec.api.run import describe_run
     from pathrec.jobs.evaluating import recorded
-    from pathrec.jobs.job import Job, read_job
     from pathrec.models.registry import make_model
 
-    values = read_job(config) if config else {}
-    if resume and run and not (dataset or config):
-        state = describe_run(run)
-        attempt = state.get("attempt") or state
-        if attempt["status"] == "done":
-            raise InputError(f"The run {run!r} has finished, so there is nothing to resume.")
-        values = attempt["job"]
-    values |= given(dataset=dataset, model=model, run=run, split=split, min_rating=min_rating, core=core)
-    values |= given(refit=refit, seed=seed, threads=threads, engine=engine, device=device)
-    job = Job.checked(values | {"settings": values.get("settings", {}) | parse_settings(setting, path)})
     # Made first, so that a wrong name or setting does not wait for the database.
-    made = make_model(job.model, job.settings)
+    model = make_model(job.model, job.settings)
     with connect() as db:
-        options = job.model_dump(exclude={"dataset", "model", "settings"})
-        trained = db.dataset(job.dataset).train(made, resume=resume, **options)
+        trained = db.dataset(job.dataset)._train(model, None, job.model_dump(), resume, scheduler)
     record = trained.record
     output.show(
         {**record, "folder": str(trained.folder)},
         f"Trained {record['model']} on {record['dataset']} in {record['seconds']:.1f} s, as the run {trained.name}.",
         *[f"Paths: {', '.join(record['settings']['paths'])}"] if record["settings"].get("paths") else [],
+        *choices_made(record),
         *results(recorded(record)),
     )

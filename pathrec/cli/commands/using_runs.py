@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.run_options import Trust, Where, opened
+from pathrec.cli.run_options import Scheduler, Trust, Where, check_out, opened
 from pathrec.cli.shared import Out, RunName, TopK, command, group
 from pathrec.cli.streaming import show_batches
 from pathrec.errors import InputError
@@ -14,13 +14,6 @@ from pathrec.errors import InputError
 app = group()
 _Policy = Literal["error", "skip", "fallback"]
 _UNKNOWN = "What to do about ids that the model knows nothing of."
-
-
-def _check(out: Path | None) -> None:
-    from pathrec._row_files import check_destination
-
-    if out is not None:
-        check_destination(out)
 
 
 def _items(entries: list[str] | None) -> list[str] | None:
@@ -48,7 +41,7 @@ def predict(
     out: Out = None,
 ) -> None:
     """Score pairs of a user and an item."""
-    _check(out)
+    check_out(out)
     output.show_rows(opened(run, trust).predict(file, unknown=unknown), out)
 
 
@@ -67,14 +60,16 @@ def recommend(
     allow: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Only these items.")] = None,
     deny: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Never these items.")] = None,
     unknown: Annotated[_Policy | None, typer.Option(help=_UNKNOWN)] = None,
+    scheduler: Scheduler = None,
     trust: Trust = None,
     out: Out = None,
 ) -> None:
     """List the best items that users have not seen."""
     if bool(users) + everyone + (history is not None) != 1:
         raise InputError("Say whom to recommend to, in one way: name users, or give --all or --history FILE.")
-    _check(out)
+    check_out(out)
     options: dict[str, Any] = {"allow": _items(allow), "deny": _items(deny), "unknown": unknown, "history": history}
+    options["scheduler"] = scheduler
     batches = opened(run, trust).recommend_batches(users or None, k, where=where, include_seen=include_seen, **options)
     show_batches(batches, out, "There is nothing to recommend.")
 

@@ -1,0 +1,33 @@
+"""Work that reports on, or kills, the Dask worker that does it."""
+
+import os
+import signal
+import time
+import uuid
+
+from pathrec.algorithms.similarity import _strongest
+
+
+class Counted:
+    """Each copy that arrives anywhere has a mark of its own."""
+
+    def __init__(self):
+        self.mark = uuid.uuid4().hex
+
+    def __reduce__(self):
+        return Counted, ()
+
+
+def whereabouts(shared, block):
+    time.sleep(0.01)
+    return block, os.getpid(), shared.mark
+
+
+def strongest_or_death(shared, span):
+    """The first worker to reach row 30 kills these processes, or else itself."""
+    similarity, flag, victims = shared
+    if span.start == 30 and not flag.exists():
+        flag.touch()
+        for pid in sorted(victims or [os.getpid()], key=lambda pid: pid == os.getpid()):
+            os.kill(pid, signal.SIGKILL)
+    return _strongest((similarity, 5, False), span)
