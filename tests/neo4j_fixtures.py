@@ -1,4 +1,7 @@
-"""One real Neo4j for the whole test session: a container where Docker runs, else pathrec's own server."""
+"""One real Neo4j for the whole test session: a container where Docker runs, else pathrec's own server.
+
+With PATHREC_TEST_SERVER=FOLDER, the server in that folder is used and left running for the next session.
+"""
 
 import os
 import secrets
@@ -12,7 +15,7 @@ from pathrec.store.address import Address
 from pathrec.store.connection import Connection
 from pathrec.store.local.server import LocalServer
 
-IMAGE = os.environ.get("PATHREC_TEST_IMAGE", "neo4j:5.26.30-community")
+IMAGE = "neo4j:5.26.30-community"
 # Tests ask many small questions, which Java's optimising compiler only slows down.
 SMALL_SERVER = {"PATHREC_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -Xmx768m", "PATHREC_PAGE_CACHE": "256m"}
 
@@ -31,15 +34,17 @@ def docker_answers():
 
 @pytest.fixture(scope="session")
 def neo4j_address(tmp_path_factory):
-    if docker_answers():
+    kept = os.environ.get("PATHREC_TEST_SERVER")
+    if not kept and docker_answers():
         from testcontainers.community.neo4j import Neo4jContainer
 
         password = secrets.token_hex(16)
         container = Neo4jContainer(IMAGE, password=password)
+        container.ports = {7687: ("127.0.0.1", None)}
         with container.with_env("NEO4J_dbms_usage__report_enabled", "false"):
             yield Address(container.get_connection_url(), "neo4j", password, "neo4j")
         return
-    server = LocalServer(tmp_path_factory.mktemp("neo4j"))
+    server = LocalServer(Path(kept).resolve() if kept else tmp_path_factory.mktemp("neo4j"))
     try:
         with pytest.MonkeyPatch.context() as patch:
             for name, value in SMALL_SERVER.items():
@@ -47,7 +52,8 @@ def neo4j_address(tmp_path_factory):
             address = server.start()
         yield address
     finally:
-        server.stop()
+        if not kept:
+            server.stop()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pathrec._folders import home
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.api.database_publishing import Publishing
 from pathrec.api.dataset import Dataset
 from pathrec.api.dataset_base import Engines
 from pathrec.api.server import local_server
@@ -24,6 +25,7 @@ from pathrec.store.copies import file_name
 from pathrec.store.indexes import warn_of_missing_indexes
 from pathrec.store.layout import check_dataset_name
 from pathrec.store.path_counter import CypherCounter
+from pathrec.store.publications import publications
 from pathrec.store.shelf import Shelf
 
 
@@ -41,7 +43,7 @@ def connect(
     return Database(configured_address(uri, username, password, database))
 
 
-class Database:
+class Database(Publishing):
     """Made by `connect`. Closing it closes its connections, and leaves the server running."""
 
     def __init__(self, address: Address | None) -> None:
@@ -170,7 +172,7 @@ class Database:
         return {"dataset": name, "type": node_type, "id": id, "edges": edges, "runs": runs_holding(name, node_type, id)}
 
     def drop(self, name: str) -> None:
-        """Delete a loaded data set, or detach an attached one and leave its graph as it is. Runs stay."""
+        """Delete a loaded data set with all that is published in it, or detach an attached one. Runs stay."""
         from pathrec.store.loading import drop
 
         if not self._going(name)["attached"]:
@@ -183,10 +185,11 @@ class Database:
         from pathrec.store.sweeping import leftovers
 
         attached = self._shelf.attachment(name) is not None
+        published = [held.tag for held in publications(self._connection, name)]
         if attached or (not catalogue.find(self._connection, name) and name in leftovers(self._connection)):
-            return {"attached": attached, "nodes": {}, "relations": {}}
+            return {"attached": attached, "nodes": {}, "relations": {}, "published": published}
         entry = self._shelf.open(name).entry
-        return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts}
+        return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts, "published": published}
 
     def _write(self, graph: MemoryGraph, given_letters: Collection[str] | None = None) -> Dataset:
         from pathrec.store.loading import check_storable, store

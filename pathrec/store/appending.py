@@ -50,7 +50,9 @@ def append(connection: Connection, new: Graph) -> Entry:
             for name in new.schema.relations:
                 relation, edges = entry.schema.relations[name], new.edges(name)
                 ends = element_ids[relation.source], element_ids[relation.target]
-                for which in edge_batches(np.arange(len(edges))) or [np.arange(0)]:
+                if name not in entry.edge_counts:
+                    entry = entry.recounted(name, np.empty(0), np.empty(0))
+                for which in edge_batches(np.arange(len(edges))):
                     before, after = _merge_edges(run, relation, edges.take(which), ends)
                     entry, updates = entry.recounted(name, before, after), updates + len(after)
                     advance(len(which))

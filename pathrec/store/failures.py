@@ -5,6 +5,9 @@ from neo4j.exceptions import AuthError, Neo4jError
 from pathrec.errors import InputError, PathrecError, ServerError
 from pathrec.store.address import Address, SettingsError
 
+# After one failed write, Neo4j reports a critical error until it is restarted.
+_DISK_FAILURES = ("No space left", "critical error", "Could not apply the transaction")
+
 
 class TimeLimitError(ServerError):
     """A query ran past the caller's time limit."""
@@ -51,5 +54,10 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
         return ServerError(
             f"{server} ran out of memory. Give it a larger heap; for pathrec's own server, "
             "run `pathrec db stop` and set PATHREC_JAVA_OPTIONS=-Xmx8g."
+        )
+    if "TransactionLogError" in code or any(sign in str(error.message) for sign in _DISK_FAILURES):
+        return ServerError(
+            f"{server} cannot write to its disk, which may be full. What was committed is safe. Free some space, "
+            "restart it (for pathrec's own server, `pathrec db stop` is enough), and try again."
         )
     return ServerError(f"{server} failed: {error.message}")

@@ -14,6 +14,7 @@ from pathrec.store.quoting import quote
 
 RESERVED = "_Pathrec"
 DRAFT = f"{RESERVED}Draft:"
+PUBLISHED = "PATHREC_"  # starts the type of every published edge
 # The node's number in its type. It equals the row at a load, and stays when later changes move the rows.
 KEY = "_ix"
 MAX_DATASET_NAME = 100
@@ -72,6 +73,8 @@ def check_names(dataset: str, schema: Schema) -> None:
         for text in (name, f"{dataset}:{name}", *kind.properties, *map(feature_property, kind.features)):
             quote(text)
     for name, relation in schema.relations.items():
+        if name.startswith(PUBLISHED):
+            raise InputError(f"Rename the relation {name!r}: types that start with {PUBLISHED} hold published runs.")
         for text in (name, *map(events_property, edge_properties(relation))):
             quote(text)
 

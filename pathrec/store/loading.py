@@ -12,7 +12,7 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
-from pathrec.store import catalogue
+from pathrec.store import catalogue, publishing
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection, Run
@@ -54,6 +54,7 @@ def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[
         sweep(lease)
         add_indexes(connection, binding.nodes.values())
         element_ids = _write_draft(lease, graph, binding)
+        published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
         entry = Entry.of(graph)
         with catalogue.changing(lease) as run:
             if old:
@@ -65,6 +66,8 @@ def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[
                     ids=ids.tolist(),
                 )
             catalogue.record(run, entry)
+        if published:
+            publishing.await_readers(connection)
         sweep(lease)
     return entry
 
@@ -75,6 +78,7 @@ def drop(connection: Connection, name: str) -> None:
         if entry := catalogue.find(connection, name):
             with catalogue.changing(lease) as run:
                 _retire(run, entry)
+                publishing.retire(run, name)
                 catalogue.remove(run, name)
         sweep(lease)
         drop_indexes(connection, name)

@@ -37,6 +37,12 @@ def read_nodes(connection: Connection, nodes: NodeBinding) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows, key=lambda row: row[1]), columns=["key", "id", "name"])
 
 
+def element_ids(connection: Connection, nodes: NodeBinding) -> "pd.Series[Any]":
+    """Each node's element id, by its id."""
+    rows = _node_rows(connection, nodes, [f"n.{quote(nodes.id)}", "elementId(n)"])
+    return pd.Series({as_id(id): element_id for key, id, element_id in rows if key is not None}, dtype=object)
+
+
 def read_properties(
     connection: Connection, nodes: NodeBinding, kinds: Mapping[str, PropertyType], keys: Array
 ) -> pd.DataFrame:

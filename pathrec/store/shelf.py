@@ -1,6 +1,7 @@
 """The data sets of one database by name, loaded or attached, each as it is now."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pathrec._versions import DROPPED, note_version
@@ -41,7 +42,8 @@ class Shelf:
             raise NotFoundError(f"There is no data set {name!r}. {choices(name, self.names())}")
         if graph is not known:
             self._opened[name] = graph
-            note_version(name, graph.version)
+            with suppress(OSError):  # a full disk must not stop reading
+                note_version(name, graph.version)
         return graph
 
     def attach(self, attachment: Attachment) -> None:

@@ -94,6 +94,12 @@ def count(db, pattern):
     return db._connection.read(f"MATCH {pattern} RETURN count(*)")[0][0]
 
 
+def published(db, tag, id, part="recommendations"):
+    """What an application gets from the printed Cypher."""
+    [query] = db.published().query("tag == @tag and part == @part")["cypher"]
+    return db._connection.read(query, id=id)
+
+
 def manifest(folder, rows):
     """A manifest for rows of user, movie and rating."""
     (folder / "ratings.csv").write_text("user,movie,rating\n" + rows)

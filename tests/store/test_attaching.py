@@ -1,9 +1,11 @@
+import itertools
 import logging
 
 import numpy as np
 import pytest
 
 import pathrec
+from pathrec.store.attached import snapshot
 from tests.store.comparing import small
 
 # Several labels, integer keys, parallel edges, missing and integer ratings, spaces, and one type to two labels.
@@ -97,3 +99,23 @@ def test_a_key_must_tell_nodes_apart(own):
     own._connection.write("MATCH (n:`Feature Film`) SET n.year = 2000")
     with pytest.raises(pathrec.InputError, match="Several Feature Film nodes have the year '2000'"):
         own.attach("shop", keys={"Feature Film": "year"})
+
+
+def test_a_graph_that_changes_while_it_is_read_is_read_again(own, monkeypatch):
+    read, changes = snapshot.read_merged, iter([5])
+
+    def interrupted(*arguments):
+        edges = read(*arguments)
+        if stars := next(changes, None):
+            own._connection.write("MATCH ()-[r:`GAVE STARS`]->() SET r.stars = $stars", stars=stars)
+        return edges
+
+    monkeypatch.setattr(snapshot, "read_merged", interrupted)
+    own.attach("shop")
+    changes = iter([2])
+    own._connection.write("MATCH (n:Book) SET n.isbn = 'z'")
+    graph = own.dataset("shop")._graph
+    assert {stars for name in graph.schema.relations if "STARS" in name for stars in graph.edges(name).weight} == {2}
+    changes = itertools.count(3)
+    with pytest.raises(pathrec.ServerError, match="while its writers pause"):
+        own.attach("busy")

@@ -64,6 +64,9 @@ def drop(dataset: DatasetName, yes: Annotated[bool, typer.Option("--yes", help="
         )
         plan = f"deletes {dataset!r}: {counts or 'what an unfinished change left'}"
         plan = f"detaches {dataset!r}, and leaves its graph as it is" if going["attached"] else plan
+        if tags := ", ".join(going["published"]):
+            fate = "stays until `pathrec unpublish`" if going["attached"] else "goes too"
+            plan += f". What is published in it {fate}: {tags}"
         print(output.printable(f"This {plan}."), file=sys.stderr)
         if not yes:
             print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)

@@ -13,11 +13,13 @@ from pathrec._atomic import replacing
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.attached.attachment import Attachment
-from pathrec.store.attached.snapshot import read_merged, read_snapshot
+from pathrec.store.attached.snapshot import Snapshot, read_merged, read_snapshot
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection
 from pathrec.store.copies import FORMAT, file_name
-from pathrec.store.graph import StoredGraph
+from pathrec.store.graph import ChangedError, StoredGraph
+
+_TRIES = 4
 
 
 class AttachedGraph(StoredGraph):
@@ -27,16 +29,16 @@ class AttachedGraph(StoredGraph):
         self._root = root
         self._commit = connection.last_commit()
         seen, snapshot = root / f"seen{FORMAT}.json", None
-        asked = file_name(f"{self._commit} {attachment}")
         state = {}
         with suppress(OSError, ValueError):
             state = json.loads(seen.read_text())
-        if state.get("asked") != asked:
-            snapshot = read_snapshot(connection, attachment)
+        if state.get("asked") != self._asked():
+            earlier = json.loads(state["entry"])["version"] if state else None
+            snapshot, self._commit = _settled(connection, attachment, self._commit, earlier)
             # Keys that turn from integers to text leave the content as it was, but not the copies.
             layout = [str(keys.dtype) for keys in snapshot.keys.values()], snapshot.parallel, attachment.binding
             entry = replace(Entry.of(snapshot.graph), stamp=file_name(f"{snapshot.graph.version} {layout}"))
-            state = {"asked": asked, "entry": entry.dumps(), "parallel": snapshot.parallel}
+            state = {"asked": self._asked(), "entry": entry.dumps(), "parallel": snapshot.parallel}
         relations = {
             name: replace(bound, parallel=name in state["parallel"])
             for name, bound in attachment.binding.relations.items()
@@ -47,6 +49,9 @@ class AttachedGraph(StoredGraph):
             self.keep(snapshot.graph, snapshot.keys)
             with suppress(OSError), replacing(seen) as draft:
                 draft.write_text(json.dumps(state))
+
+    def _asked(self) -> str:
+        return file_name(f"{self._commit} {self.attachment}")
 
     def refreshed(self) -> "AttachedGraph":
         """This object while the content is the same, and else the graph as it is now."""
@@ -63,3 +68,17 @@ class AttachedGraph(StoredGraph):
 
     def _read_edges(self, relation: Relation) -> Edges:
         return read_merged(self.connection, self.binding, relation, self.rows_of)[0]
+
+
+def _settled(connection: Connection, attachment: Attachment, commit: str, earlier: str | None) -> tuple[Snapshot, str]:
+    """A reading that mixes no versions, and the last commit before it: none came during it, or it repeats another."""
+    for _ in range(_TRIES):
+        snapshot = read_snapshot(connection, attachment)
+        after = connection.last_commit()
+        if after == commit or snapshot.graph.version == earlier:
+            return snapshot, commit
+        commit, earlier = after, snapshot.graph.version
+    raise ChangedError(
+        f"The attached graph {attachment.name!r} changed during each of {_TRIES} readings. "
+        "Try again while its writers pause, or attach a copy of the database."
+    )

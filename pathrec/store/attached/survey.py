@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathrec.graph_schema.schema import PropertyType
 from pathrec.store import catalogue
 from pathrec.store.connection import Connection
-from pathrec.store.layout import RESERVED
+from pathrec.store.layout import PUBLISHED, RESERVED
 from pathrec.store.quoting import quote
 
 Labels = frozenset[str]
@@ -41,7 +41,9 @@ class Survey:
             self.sizes.update(dict.fromkeys(self._theirs(labels), count))
             self.loaded.update(dict.fromkeys(self._theirs(labels) if self._is_loaded(labels) else (), count))
         rows = connection.read("MATCH (a)-[r]->(b) RETURN type(r), labels(a), labels(b), count(*)")
-        rows = [row for row in rows if self._theirs(row[1]) and self._theirs(row[2])]
+        rows = [
+            row for row in rows if not row[0].startswith(PUBLISHED) and self._theirs(row[1]) and self._theirs(row[2])
+        ]
         own = [row for row in rows if not self._is_loaded(row[1]) or set(row[1]) & set(wanted)]
         # For each relationship type, the number of edges between each two sets of labels.
         self.joins: dict[str, Counter[tuple[Labels, Labels]]] = {}

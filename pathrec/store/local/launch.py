@@ -36,6 +36,7 @@ db.checkpoint.interval.time=30s
 db.transaction.monitor.check.interval=250ms
 internal.dbms.bolt.netty_server_shutdown_quiet_period=0
 """
+_MAIN_CLASS = "org.neo4j.server.CommunityEntryPoint"
 _JAVA_OPTIONS = [
     "-XX:+ExitOnOutOfMemoryError",
     "-Dfile.encoding=UTF-8",
@@ -73,7 +74,7 @@ def launch(folder: Path, port: int) -> psutil.Process:
         f"-Xmx{megabytes}m",
         "-XX:+UseParallelGC",
         *shlex.split(os.environ.get("PATHREC_JAVA_OPTIONS", "")),
-        "org.neo4j.server.CommunityEntryPoint",
+        _MAIN_CLASS,
         f"--home-dir={folder}",
         f"--config-dir={folder / 'conf'}",
         "--console-mode",

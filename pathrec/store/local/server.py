@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 FORMAT = 1
 _START_SECONDS = 600  # recovery after a kill in the middle of a large load takes minutes
-_STOP_SECONDS = 120
+_STOP_SECONDS = 30  # then it is killed, and recovers from its log at the next start
 _TRIES = 3
 
 
@@ -95,7 +95,8 @@ class LocalServer:
         process = self._find()
         if process is None:
             return
-        self._record(port=self._state().get("port", 0))
+        with suppress(OSError):  # a full disk must not prevent a stop
+            self._record(port=self._state().get("port", 0))
         deadline = time.monotonic() + _STOP_SECONDS
         with suppress(psutil.NoSuchProcess):
             process.terminate()
