@@ -16,6 +16,8 @@ from pathrec.web.workers import Answer, Workers
 class Service:
     def __init__(self, database: Database, options: Options) -> None:
         self.database, self.options = database, options
+        # A data set follows changes by itself, so keeping it saves each request a round trip to Neo4j.
+        self.dataset = functools.cache(database.dataset)
         self.runs = OpenRuns(options.trust)
         # Apart, so that a slow or absent database never holds up recommendations.
         self.database_workers, self.run_workers = Workers(options.time_limit), Workers(options.time_limit)

@@ -96,9 +96,11 @@ def test_unknown_users_are_refused_skipped_or_given_the_fallback(client):
         ({"users": ["3"], "k": 1001}, "at most 1,000"),
         ({"users": ["3"] * 101, "k": 1000}, "fewer users"),
         ({"users": [True]}, "users.0"),
+        ({"users": [""]}, "users.0"),
         ({"users": ["3"], "denny": []}, "denny: there is no such parameter"),
         ({"users": ["3"], "where": "yaer > 1"}, "year"),
         ({"history": "history.csv"}, "history: "),
+        ({"history": [{"item": "m0", "rating": 4}, {"item": "m1"}]}, "'m1' has no rating"),
         ([], "JSON object"),
     ],
 )

@@ -59,7 +59,7 @@ class Schema(BaseModel):
 @asks_database
 def schema(service: Serving, dataset: DatasetName) -> Schema:
     """Node types and relations, with their counts."""
-    opened = service.database.dataset(dataset)
+    opened = service.dataset(dataset)
     described, levels = describing.describe(opened), path_outline.levels(opened)
     for kind in described["node_types"]:
         kind["features"] = list(kind["features"])
@@ -94,7 +94,7 @@ class Distributions(BaseModel):
 @asks_database
 def distributions(service: Serving, dataset: DatasetName, relation: str) -> Distributions:
     """A relation's degree distributions, and the spread of its ratings."""
-    return Distributions(**measured(service.database.dataset(dataset), relation))
+    return Distributions(**measured(service.dataset(dataset), relation))
 
 
 @router.get("/nodes")
@@ -107,4 +107,4 @@ def nodes(
     k: TopK = 10,
 ) -> list[Found]:
     """Search the nodes of a type."""
-    return rows(service.database.dataset(dataset).find(type, q, service.checked_k(k)))
+    return rows(service.dataset(dataset).find(type, q, service.checked_k(k)))

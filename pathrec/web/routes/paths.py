@@ -32,7 +32,7 @@ def paths(
     service: Serving, dataset: DatasetName, source: _Source = None, target: _Target = None, max_length: _Length = 4
 ) -> list[ListedPath]:
     """The schema's meta paths."""
-    return rows(service.database.dataset(dataset).paths(source, target, max_length))
+    return rows(service.dataset(dataset).paths(source, target, max_length))
 
 
 class Stop(BaseModel):
@@ -60,7 +60,7 @@ class Path(BaseModel):
 @asks_database
 def path(service: Serving, dataset: DatasetName, path: PathText) -> Path:
     """Check a path, read it in plain words and take it apart."""
-    opened = service.database.dataset(dataset)
+    opened = service.dataset(dataset)
     return Path(**vars(opened.path(path)) | outline(opened, path))
 
 
@@ -97,7 +97,7 @@ def paths_between(
     k: TopK = 10,
 ) -> Joining:
     """The paths that join two nodes, the most telling first."""
-    found = service.database.dataset(dataset).paths_between(
+    found = service.dataset(dataset).paths_between(
         node, other, source=source, target=target, max_length=max_length, k=service.checked_k(k)
     )
     return Joining(**fields(found))

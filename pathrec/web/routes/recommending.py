@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-import pandas as pd
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -18,7 +17,12 @@ router = APIRouter(tags=["Recommendations"])
 
 MAX_ROWS = 100_000
 
-_Id = Annotated[str, BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int)]
+# With a length to check, pydantic also refuses text that is no valid Unicode.
+_Id = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int),
+]
 _Unknown = Annotated[
     Literal["error", "skip", "fallback"], Field(description="What happens where the model has nothing to go on.")
 ]
@@ -31,7 +35,9 @@ class _Request(BaseModel):
 
 class _Choices(_Request):
     k: int = Field(10, ge=1, description="How many items to give each user, up to the server's maximum.")
-    where: str | None = Field(None, description="A condition on the items' properties, such as `year >= 2000`.")
+    where: str | None = Field(
+        None, min_length=1, description="A condition on the items' properties, such as `year >= 2000`."
+    )
     allow: list[_Id] | None = Field(None, description="Only these items.")
     deny: list[_Id] | None = Field(None, description="Never these items.")
     include_seen: bool = False
@@ -79,14 +85,19 @@ def recommend(service: Serving, run: str, query: Annotated[RecommendQuery, Query
 def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Recommendations:
     """The best items for several users, or for a new user's history."""
     if request.history is not None and request.users is None:
-        history = pd.DataFrame(map(dict, request.history), columns=["item", "rating"])
-        history = history if history["rating"].notna().any() else history[["item"]]
-        return _recommend(service, run, request, history=history)
+        return _recommend(service, run, request, history=_history(request.history))
     if request.users is None or request.history is not None:
         raise InputError("Give either `users` or a `history`.")
     if len(request.users) * service.checked_k(request.k) > MAX_ROWS:
         raise InputError(f"One answer may hold at most {MAX_ROWS:,} rows. Ask for fewer users at a time.")
     return _recommend(service, run, request, users=request.users)
+
+
+def _history(entries: list[Interaction]) -> list[str] | dict[str, float]:
+    unrated = [entry.item for entry in entries if entry.rating is None]
+    if 0 < len(unrated) < len(entries):
+        raise InputError(f"The history's item {unrated[0]!r} has no rating. Rate every item, or none.")
+    return unrated or {entry.item: entry.rating for entry in entries if entry.rating is not None}
 
 
 def _recommend(service: Service, run: str, choices: _Choices, **whom: Any) -> Recommendations:

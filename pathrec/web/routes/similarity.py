@@ -43,7 +43,7 @@ def similar(
     engine: _Engine = "cypher",
 ) -> list[Similar]:
     """The nodes most like one node, best first."""
-    found = service.database.dataset(dataset).similar(
+    found = service.dataset(dataset).similar(
         _weighted(path, weight), node, service.checked_k(k), measure=measure, where=where, engine=engine
     )
     return [
@@ -69,7 +69,7 @@ def cypher(
     weight: _Weights = None,
 ) -> Cypher:
     """One query that gives the rows of `similar` in Neo4j Browser."""
-    opened, paths = service.database.dataset(dataset), _weighted(path, weight)
+    opened, paths = service.dataset(dataset), _weighted(path, weight)
     return Cypher(query=opened.cypher(paths, node, service.checked_k(k), measure=measure, where=where))
 
 
@@ -108,7 +108,7 @@ def why(
     engine: _Engine = "cypher",
 ) -> Why:
     """The score of two nodes, with the count of each atomic path."""
-    found = service.database.dataset(dataset).why(path, node, other, measure=measure, engine=engine)
+    found = service.dataset(dataset).why(path, node, other, measure=measure, engine=engine)
     return Why(**fields(found))
 
 
@@ -145,5 +145,5 @@ def subgraph(
     max_nodes: Annotated[int, Query(ge=2, le=200)] = 30,
 ) -> Subgraph:
     """The nodes and edges that join two nodes along a path."""
-    found = service.database.dataset(dataset).subgraph(path, node, other, max_nodes=max_nodes)
+    found = service.dataset(dataset).subgraph(path, node, other, max_nodes=max_nodes)
     return Subgraph(**fields(found))
