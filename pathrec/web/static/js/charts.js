@@ -4,7 +4,7 @@ import { h, svg } from "./dom.js";
 import { short, whole } from "./format.js";
 
 const [TOP, BOTTOM] = [8, 124];
-const [MOST_LABELS, FEWEST_SLOTS] = [5, 5];
+const [MOST_LABELS, FEWEST_SLOTS] = [8, 5];
 
 const scale = (low, high, from, to) => (value) => from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);
 const below = (x, label) => svg("text", { x, y: BOTTOM + 16, "text-anchor": "middle" }, label);
@@ -18,15 +18,16 @@ function chart(title, note, ticks, y, marks, format) {
   return h("figure.stack.tight", h("figcaption", h("h3", title), h("p.soft", note)), svg("svg", frame, grid, marks));
 }
 
-/** Bars have a `label` and a `count`. */
+/** Bars have a `label` and a `count`. A range is marked by its lower end. */
 export function histogram(title, note, bars, paint) {
   const most = Math.max(1, ...bars.map(({ count }) => count));
   const [y, step] = [scale(0, most, BOTTOM, TOP), 100 / Math.max(bars.length, FEWEST_SLOTS)];
   const marks = bars.map(({ label, count }, at) => {
     const height = count && Math.max(1, BOTTOM - y(count));
     const box = { x: `${(at + 0.08) * step}%`, width: `${0.84 * step}%`, y: BOTTOM - height, height, rx: 2, fill: paint };
+    const tick = label.replace(/^(\d+)-\d+$/, (_, low) => (low < 1024 ? low : `${low / 1024}K`));
     const labelled = at % Math.ceil(bars.length / MOST_LABELS) === 0;
-    return [svg("rect", box, svg("title", {}, `${label}: ${whole(count)}`)), labelled && below(`${(at + 0.5) * step}%`, label)];
+    return [svg("rect", box, svg("title", {}, `${label}: ${whole(count)}`)), labelled && below(`${(at + 0.5) * step}%`, tick)];
   });
   return chart(title, note, [0, Math.round(most / 2), most], y, marks, short);
 }

@@ -7,7 +7,7 @@ export const colour = (index) => COLOURS[index % COLOURS.length];
 export const typeColour = (schema, type) => colour(schema.node_types.findIndex(({ name }) => name === type));
 export const whole = (value) => Math.round(value).toLocaleString("en");
 export const short = (value) => (Math.abs(value) < 1000 ? `${Number(value.toPrecision(3))}` : compact.format(value));
-export const percent = (share) => `${Math.round(share * 100)}%`;
+export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
 export const signed = (value) => (value < 0 ? "\u2212" : "+") + decimal(Math.abs(value));
 
 export function decimal(value) {
@@ -15,5 +15,5 @@ export function decimal(value) {
   return value && Math.abs(value) < 0.001 ? value.toExponential(1) : value.toFixed(3);
 }
 
-/** A node without a name of its own is shown as "User 42". */
-export const titled = (type, { id, name }) => (name === id ? `${type} ${id}` : name);
+/** A node whose only name is a code is shown as "User 42". */
+export const titled = (type, { id, name }) => (name === id && /\d/.test(id) ? `${type} ${id}` : name);

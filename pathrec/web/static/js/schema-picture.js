@@ -30,7 +30,7 @@ function arrange(schema, cy, width, height) {
     members.forEach((member, at) => {
       const across = spaced(at, members.length, upright ? width : height);
       const node = cy.$id(`type${member}`).position(upright ? { x: across, y: along } : { x: along, y: across });
-      node.style({ width: upright ? Math.min(88, width / members.length - 8) : 112, height: upright ? 38 : 54 });
+      node.style({ width: upright ? Math.min(88, (0.88 * width) / members.length) : 112, height: upright ? 38 : 54 });
       // Upright, the names of three edges side by side would overlap. Those at a dead end can be guessed.
       if (members.length > 2 && node.degree() === 1) node.connectedEdges().addClass("crowded");
     });
@@ -60,7 +60,7 @@ const style = (token) => [
   { selector: "node.upright", style: { "font-size": 12 } },
   { selector: "edge.upright", style: { "font-size": 10, label: "data(name)", "loop-direction": "90deg", "loop-sweep": "-24deg" } },
   { selector: "edge.upright.crowded", style: { label: "" } },
-  { selector: "node.away", style: { opacity: 0.35 } },
+  { selector: "node.away", style: { "background-opacity": 0.18, color: token("soft") } },
   { selector: "node.here", style: { "outline-width": 2, "outline-offset": 3, "outline-color": token("ink") } },
   { selector: "edge.walked", style: { width: 3.5, "line-color": token("accent"), "target-arrow-color": token("accent") } },
 ];

@@ -5,7 +5,7 @@ import { short, titled, typeColour } from "./format.js";
 import { graph, spaced } from "./graph.js";
 
 const ROW = 32;
-const NARROWEST_COLUMN = 124;
+const NARROWEST_COLUMN = 96;
 
 const style = (token) => [
   {
@@ -72,7 +72,7 @@ export function subgraphPicture(schema, { nodes, edges }) {
   });
 
   function arrange(cy, width, height) {
-    const box = Math.min(170, (width / columns.length) * 0.72);
+    const box = Math.min(190, (width / columns.length) * 0.72);
     cy.nodes().style({ width: box, "text-max-width": box - 8 });
     columns.forEach((column, stop) => {
       const x = 2 + box / 2 + (stop / (columns.length - 1)) * (width - box - 4);

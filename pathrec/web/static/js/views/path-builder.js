@@ -9,10 +9,10 @@ import { schemaPicture } from "../schema-picture.js";
 const TYPING_MS = 250;
 const ARROWS = { 1: "\u2193", 0: "\u2195", "-1": "\u2191" };
 
-function ratingChoices({ levels, weight }, selector) {
+function ratingChoices({ levels, weight }, selector, conditions) {
   const choices = new Map([
     ["", `any ${weight}`],
-    [outline.SAME, `same ${weight} at both ends`],
+    [outline.SAME, conditions ? `${weight} (${outline.SAME})` : `same ${weight} at both ends`],
     ...levels.slice(1, -1).map((level) => [`>=${level}`, `${weight} \u2265 ${level}`]),
     ...levels.slice(2).map((level) => [`<${level}`, `${weight} < ${level}`]),
     ...levels.map((level) => [level, `${weight} ${level}`]),
@@ -115,7 +115,8 @@ export function pathBuilder(schema, add, drafted) {
     const kind = schema.relations.find(({ name }) => name === relation);
     const choose = (value) => edit(outline.withSelector(path, at, value));
     const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-place": at };
-    const condition = kind.levels.length > 0 && select(ratingChoices(kind, selector ?? ""), selector ?? "", choose, about);
+    const choices = ratingChoices(kind, selector ?? "", path.conditions);
+    const condition = kind.levels.length > 0 && select(choices, selector ?? "", choose, about);
     return h("li.step", `${ARROWS[direction]} ${relation}`, condition);
   }
 
@@ -125,7 +126,8 @@ export function pathBuilder(schema, add, drafted) {
     const ways = outline.waysOn(schema, path);
     const stopLine = ({ type, where }) =>
       h("li.pill", { style: { background: typeColour(schema, type) } }, type, where && ` {${where}}`);
-    fill(trail, path.stops.map((stop, at) => [stopLine(stop), path.steps[at] && stepLine(path.steps[at], at)]));
+    fill(trail, path.stops.map((stop, at) => [stopLine(stop), path.steps[at] && stepLine(path.steps[at], at)]),
+      path.conditions && h("li.soft", "where ", h("code", path.conditions)));
     trail.hidden = !path.stops.length;
     const onward = (way) => {
       const label = [way.type, h("span.soft", ` ${ARROWS[way.direction]} ${way.relation}`)];

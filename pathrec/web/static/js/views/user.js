@@ -43,11 +43,12 @@ export async function userView(run) {
   const [{ record, chosen, top }, { max_k }] = await Promise.all([runFrame(run, "user"), ask("health")]);
   const [history, list, why, weights] = [slot(), slot("Recommending\u2026"), slot(), slot()];
 
-  function explain() {
+  async function explain() {
     const { params } = current();
     const [user, item] = [params.get("user"), params.get("item") ?? list.querySelector(".entry")?.dataset.id];
     markChosen(list, item);
-    why.load([user, item], () => item !== undefined && explanation(record, user, item));
+    await why.load([user, item], () => item !== undefined && explanation(record, user, item));
+    if (params.has("item")) why.scrollIntoView({ block: "nearest" });
   }
 
   async function recommendations(user) {

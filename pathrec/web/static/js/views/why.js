@@ -81,8 +81,8 @@ async function explanation(schema, asked, other, path) {
     h(".stack.tight", h("h3", "Instances of each atomic path"), atomicCounts(why)),
     h(".stack.tight", h("h3", "Paths that join them, by lift over chance"), later(() => otherPaths(pair, source, target))),
     onward && h(".row", onward));
-  return card(null, heading, h(".why", joining(schema, pair, info.steps.length), side),
-    later(() => cypher({ dataset, path, ...asked, measure })));
+  const query = later(() => cypher({ dataset, path, ...asked, measure }));
+  return card(null, heading, h(".why", h(".stack", joining(schema, pair, info.steps.length), query), side));
 }
 
 /** An element with `update(asked, other, path)`. */
