@@ -9,7 +9,7 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.graph_schema.path import Chain
+from pathrec.graph_schema.path import Chain, Stop
 
 # Paths are listed in an order in which neighbours begin alike, so few beginnings need keeping.
 _KEPT = 64
@@ -53,7 +53,7 @@ def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pa
         return held
 
     def advance(step: Chain, held: Array) -> Array:
-        whole = replace(step, steps=(replace(step.steps[0], levels=None),))
+        whole = Chain((Stop(step.source), Stop(step.target)), (replace(step.steps[0], levels=None),))
         leaving = held.copy()
         leaving[:, 1:] /= np.maximum(np.diff(counts.count(whole).indptr), 1)[:, None]
         return counts.count(step).T @ leaving
@@ -87,14 +87,17 @@ def estimator(counts: PathCounts) -> Callable[[Chain], Estimate]:
 
     @functools.cache
     def half_cost(half: Chain) -> tuple[float, float]:
-        edges = held = 0.0
-        scale = max(graph.size(half.source) / _SAMPLE, 1)
-        for hops in _untied(half) if half.steps else ():
+        if not half.steps:
+            return 0.0, 0.0
+        edges, held, first = np.zeros(len(half.steps)), 0.0, 0.0
+        for hops in _untied(half):
             for at, step in enumerate(hops):
                 marks = follow(hops[:at]) if at else start(half.source)
-                edges += scale * float(np.diff(counts.count(step).indptr) @ np.bitwise_count(marks))
-            held += scale * float(np.bitwise_count(follow(hops)).sum())
-        return edges, held
+                edges[at] += np.diff(counts.count(step).indptr).astype(np.int64) @ np.bitwise_count(marks)
+            held += float(np.bitwise_count(follow(hops)).sum())
+            first += counts.count(hops[0]).nnz
+        # Degrees are skewed, so the sample is scaled by its share of the first step's edges, not of the nodes.
+        return (edges.sum() * first / edges[0], held * first / edges[0]) if edges[0] else (first, first)
 
     def estimate(chain: Chain) -> Estimate:
         marks = functools.reduce(np.bitwise_or, map(follow, _untied(chain)))

@@ -45,7 +45,8 @@ def continuations(schema: Schema, typed: str) -> list[Continuation]:
 
 
 def _spellings(schema: Schema, step: Step, target: str, begun: str, in_full: bool) -> list[str]:
-    names = [spelled_name(schema.node_types[target].letter), spelled_name(target)][:: -1 if in_full else 1]
+    letter, name = spelled_name(schema.node_types[target].letter), spelled_name(target)
+    names = [name, letter] if in_full else [letter] if begun.endswith(letter) else [letter, name]
     selector = "".join(re.findall(r"\([^()]*\)", begun)[:1])
     joints = [selector or "-", selector] if in_full else [selector, selector or "-"]
     return [joint + name for joint in [*joints, spelled_step(step, selector)] for name in names]

@@ -25,6 +25,9 @@ class Scanner:
     def __init__(self, text: str, what: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"The {what} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+        # Bytes of another encoding reach Python as lone surrogates, which neither Arrow nor Neo4j takes.
+        if re.search("[\ud800-\udfff]", text):
+            raise InputError(f"The {what} {text!r} holds bytes that are not UTF-8. Check the terminal's encoding.")
         self.text, self.what = text, what
         self.at = 0
         self.last = 0  # where the piece most recently looked for begins

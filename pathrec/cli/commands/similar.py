@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pathrec.cli.output import show, show_rows
+from pathrec.cli.run_options import Scheduler
 from pathrec.cli.shared import DatasetName, Engine, Out, TopK, command, group
 from pathrec.errors import InputError
 
@@ -162,13 +163,14 @@ def export(
     measure: Measure = "pathsim",
     k: Annotated[int | None, typer.Option("-k", min=1, help="Keep only each node's k best.")] = None,
     engine: Engine = "cypher",
+    scheduler: Scheduler = None,
 ) -> None:
     """Write the scores of all pairs as a scipy matrix, with the ids of its rows and columns."""
     from pathrec._row_files import check_destination
 
     check_destination(out, (".npz",))
     with _opened(dataset) as data:
-        found = data.matrix(path, measure=measure, k=k, engine=engine)
+        found = data.matrix(path, measure=measure, k=k, engine=engine, scheduler=scheduler)
     found.save(out)
     (rows, columns), entries = found.matrix.shape, found.matrix.nnz
     summary = {"file": str(out), "measure": measure, "shape": [rows, columns], "entries": entries}

@@ -1,0 +1,1 @@
+"""`pathrec shell`: questions about one data set, with its caches kept warm."""
