@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from pathrec.algorithms.blocks import Block, Result, Shared
 from pathrec.errors import InputError, ServerError

@@ -136,8 +136,9 @@ class Run:
             return for_known_users()
         if users is not None:
             raise InputError("Give either users or a history. A history names its users in a `user` column.")
-        ids, values, named = read_history(run, scorer, history)
-        return recommending.recommend_for(run, scorer, ids, values, named[:, :0] if include_seen else named, k, allowed)
+        ids, values, named = read_history(run, scorer, history, strict=unknown is None)
+        left_out = named[:, :0] if include_seen else named
+        return recommending.recommend_for(run, scorer, ids, values, left_out, k, allowed, unknown)
 
     def related(self, items: Ids, k: int = 10, *, by: str | None = None, where: str | None = None) -> pd.DataFrame:
         """The k items that the model puts closest to each of these. `by` picks one view, such as a modality."""

@@ -22,19 +22,23 @@ History = TableSource | Mapping[object, float] | Iterable[object]
 NEW_USER = "new"
 
 
-def read_history(run: Contents, scorer: Scorer, history: History) -> tuple[Array, Sparse, Sparse]:
-    """The users' ids; their ratings or confidences; and all the items that they named."""
+def read_history(run: Contents, scorer: Scorer, history: History, strict: bool) -> tuple[Array, Sparse, Sparse]:
+    """The users' ids; their ratings or confidences; and all the items that they named.
+
+    If strict, a history without any known item is an error.
+    """
     table = _table(history)
-    users, ids = pd.factorize(table["user"] if "user" in table else pd.Series(NEW_USER, table.index))
+    users, ids = pd.factorize(table["user"]) if "user" in table else (np.zeros(len(table), int), pd.Index([NEW_USER]))
     items = find_rows(run.items, table["item"], strict=False)
     known = items < len(run.items)
-    if not known.any():
+    if strict and not known.any():
         raise NotFoundError("The history holds no item that the run knows. Give items by their ids or whole names.")
     if not known.all():
         first = table["item"][~known].iloc[0]
         log.warning("The run lacks %d of the history's items, such as %r. They are left out.", (~known).sum(), first)
     ratings = table["rating"].to_numpy(float) if "rating" in table else None
-    named = Edges(users, items, ratings).take(known).merged("latest")
+    named = Edges(users, items, ratings).take(known)
+    named = named.merged("latest") if len(named) else named
     values = _values(run, scorer, named)
     least = run.record["job"]["min_rating"]
     kept = np.ones(len(named), bool) if least is None or named.weight is None else named.weight >= least
@@ -61,11 +65,14 @@ def _table(history: History) -> pd.DataFrame:
 
 
 def _values(run: Contents, scorer: Scorer, named: Edges) -> Array:
-    if scorer.scale is None:
+    if scorer.scale is None or not len(named):
         return np.full(len(named), run.record["schema"]["interactions"][0][1], np.float32)
     low, high = scorer.scale
     if named.weight is None:
-        raise InputError(f"{run.record['model']} predicts ratings, so give each item of the history a rating.")
+        raise InputError(
+            f"{run.record['model']} predicts ratings, so give each item of the history a rating. "
+            "In a table, name that column 'rating'."
+        )
     # Under a threshold, ratings below the scale are dropped as they were in training.
     too_low = (named.weight < low) & (run.record["job"]["min_rating"] is None)
     if len(wrong := np.flatnonzero(too_low | ~(named.weight <= high))):

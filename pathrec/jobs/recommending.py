@@ -135,12 +135,21 @@ def recommend(
 
 
 def recommend_for(
-    run: Contents, scorer: Scorer, ids: Array, history: Sparse, left_out: Sparse, k: int, allowed: Array
+    run: Contents,
+    scorer: Scorer,
+    ids: Array,
+    history: Sparse,
+    left_out: Sparse,
+    k: int,
+    allowed: Array,
+    unknown: Unknown | None,
 ) -> Iterator[pd.DataFrame]:
-    """The lists of new users. One whose history is empty gets the fallback."""
-    for block in row_blocks(len(ids), 8 * len(allowed), most=256):
+    """The lists of new users. One whose history is empty counts as unknown."""
+    keep = answered(np.diff(history.indptr) == 0, ids, "new users have no item to go on", unknown or "fallback")
+    ids, history, left_out = ids[keep], history[keep], left_out[keep]
+    for block in row_blocks(len(ids), 8 * len(allowed), most=256) or [slice(0, 0)]:
         personal = np.diff(history[block].indptr) > 0
-        scores = scorer.scores(np.full(len(personal), len(run.users))).astype(float)
+        scores = np.tile(scorer.for_anyone.astype(float), (len(personal), 1))
         if personal.any():
             scores[personal] = scorer.model.scores_for(history[block][personal])
         found, best = top_k(scores, k, left_out[block], allowed)

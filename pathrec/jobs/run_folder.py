@@ -65,7 +65,7 @@ def save_run(folder: Path, run: Contents) -> None:
 def _write(folder: Path, run: Contents) -> None:
     folder.mkdir()
     properties = {
-        name: {"type": str(column.dtype), "values": column.to_numpy(object, na_value=None).tolist()}
+        name: {"type": str(column.dtype), "values": column.astype(object).where(column.notna(), None).tolist()}
         for name, column in run.properties.items()
     }
     nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.strangers}
@@ -77,8 +77,8 @@ def _write(folder: Path, run: Contents) -> None:
 
 
 def new_record(**entries: Any) -> dict[str, Any]:
-    # The id tells a reader that the folder was replaced between two of its files.
-    return {"format": FORMAT, "id": uuid.uuid4().hex, **entries}
+    """The record as it will be read back. Its id tells a reader that the folder was replaced between two files."""
+    return json.loads(json.dumps({"format": FORMAT, "id": uuid.uuid4().hex, **entries}))
 
 
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)

@@ -40,7 +40,7 @@ class Scorer:
             idle = np.flatnonzero(~personal)
             # A model that reaches users through other relations says so itself.
             if len(idle) and model.predict(idle[:1], np.zeros(1, int)).fallback is not None:
-                personal[idle] = np.logical_not(model.predict(idle, np.zeros_like(idle)).fallback)
+                personal[idle] = ~np.asarray(model.predict(idle, np.zeros_like(idle)).fallback, bool)
             return cls(model, personal, 0.0, np.zeros(users), data.interactions.sum(axis=0), None)
         rated = data.ratings
         assert rated.weight is not None
@@ -76,11 +76,16 @@ class Scorer:
     def _clipped(self, score: Array) -> Array:
         return np.clip(score, self.scale[0], self.scale[1]) if self.scale else score
 
+    @property
+    def for_anyone(self) -> Array:
+        """The items' scores for an unknown user."""
+        return self._clipped(self.base + self.item_part)
+
     def scores(self, users: Array) -> Array:
         asked = self._asks_model(users)
         if asked.all():
             return self.model.scores(users)
-        fallback = self._clipped(self.base + self.item_part)
+        fallback = self.for_anyone
         if not asked.any():
             return np.tile(fallback, (len(users), 1))
         known = self.model.scores(users[asked])

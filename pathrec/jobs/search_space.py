@@ -58,7 +58,7 @@ def extremes(space: Space) -> list[dict[str, Any]]:
 
 def _inside(space: Space, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings as Optuna's parameters. The model's own choices may lie outside the space."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, given in space.items():
         value = settings.get(key)
         if isinstance(given, list) and value in given:

@@ -26,7 +26,7 @@ def own_items(run: Contents, user: int) -> pd.DataFrame:
     span = slice(*run.seen.indptr[user : user + 2])
     items, values = run.seen.indices[span], {name: column[span] for name, column in run.values.items()}
     rows = pd.DataFrame({"item": run.items.ids[items], "name": run.items.names[items]}, dtype="str")
-    rows = rows.assign(**{"rating": np.nan, **values})
+    rows = rows.assign(rating=np.nan).assign(**values)
     if "time" in rows:
         rows["time"] = pd.to_datetime(rows["time"], unit="s", utc=True)
     return rows.sort_values(list(values), ascending=False, kind="stable", ignore_index=True)

@@ -38,8 +38,8 @@ def label(source: TableSource) -> str:
 
 def numbered(nodes: Nodes, ids: "pd.Series[str]") -> tuple[Array, Array]:
     """Each id's row, and all the ids by row. Those that `nodes` lacks get rows after its last, in order."""
-    codes, distinct = pd.factorize(ids, sort=True)
-    distinct = np.asarray(distinct, object)
+    codes, found = pd.factorize(ids, sort=True)
+    distinct = np.asarray(found, object)
     rows = nodes.rows(distinct)
     new = rows == UNKNOWN
     rows[new] = len(nodes) + np.arange(new.sum())

@@ -42,19 +42,18 @@ def train(
     if model.task == "ranking" and main.feedback == "rating" and job.min_rating is None:
         log.info("Every rating counts as a liking here. To keep only the high ones, add --min-rating.")
     estimate = resources.check_memory(model, job.model, training_data(counts, split, job_options(job)))
-    search = tuning = None
+    search = tuning = earlier = None
     if job.tune is not None:
         # Imported here: Optuna is slow to load.
         from pathrec.jobs.tuning import Search
 
-        search = Search(Bench(counts, job, type(model), split), resume)
+        search = Search(Bench(counts, job, type(model), split))
+        earlier = search.finished() if resume else None
 
     with working(job, scheduler) as blocks:
         name = choose_name(job, resume)
         job, folder = job.model_copy(update={"run": name}), run_folder(name)
-        with attempting(
-            name, job, f"{graph.version}/{split.fingerprint}", resume, search and search.earlier
-        ) as progress:
+        with attempting(name, job, f"{graph.version}/{split.fingerprint}", resume, earlier) as progress:
             progress.started = started
             if search is not None:
                 tuning = {"job": job.model_dump(), **search.run(progress, blocks)}

@@ -86,7 +86,7 @@ class Search:
     trials run, nor on interruptions.
     """
 
-    def __init__(self, bench: Bench, resume: bool) -> None:
+    def __init__(self, bench: Bench) -> None:
         job, split = bench.job, bench.split
         assert job.tune is not None and split is not None
         self._bench, self._tune = bench, job.tune
@@ -101,9 +101,8 @@ class Search:
             bench.model(settings)
         if not len(split.validation):
             raise InputError(f"The split {job.split!r} leaves too few rows to choose settings on. Use more data.")
-        self.earlier = self._finished() if resume else None
 
-    def _finished(self) -> dict[str, Any] | None:
+    def finished(self) -> dict[str, Any] | None:
         """The progress of a finished search of this name, to add trials to."""
         job, split = self._bench.job, self._bench.split
         if job.run is None or read_attempt(job.run) or not present(run_folder(job.run)):

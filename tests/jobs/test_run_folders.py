@@ -1,6 +1,7 @@
 import itertools
 import json
 import multiprocessing
+import resource
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,22 @@ def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, r
         if finished:
             break
     assert set(found) == {old, new} and found == sorted(found, reverse=True)
+
+
+def test_a_disk_that_fills_during_a_save_leaves_the_old_run(movies, tiny):
+    old = tiny.train("mean", run="r", split="none")
+
+    def save_within(size):
+        # The system then refuses the write part of the way through a file, as on a full disk.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+        with pytest.raises(pathrec.PathrecError, match="earlier run of that name is unchanged"):
+            movies.train(Stepper(), run="r", split="none")
+
+    for size in (1000, 5000):
+        assert in_child(lambda size=size: save_within(size)) == 0
+        assert pathrec.open_run("r").record == old.record
+        assert not list(old.folder.parent.glob(".work/r/new*"))
+    assert movies.train(Stepper(), run="r", split="none", resume=True).record["dataset"] == "movies"
 
 
 def test_readers_never_meet_half_a_replacement(movies, tiny):

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+import pathrec
 from pathrec.errors import InputError, NotFoundError
 from tests.graphs import as_dataset, make_graph
 
@@ -107,11 +108,37 @@ def test_a_new_users_history_gives_a_personal_list(movies, cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("history", "message"), [(["m1"], "a rating"), ({"m1": 9}, "from 1 to 5"), ({"no": 3}, "no item")]
+    ("history", "message"),
+    [
+        (["m1"], "a rating"),
+        ({"m1": 9}, "from 1 to 5"),
+        ({"no": 3}, "no item"),
+        ([], "no item"),
+        ({"m1": "x"}, "not a number"),
+    ],
 )
 def test_a_history_that_cannot_be_used(movies, history, message):
     with pytest.raises(InputError, match=message):
         movies.train("bias").recommend(history=history)
+
+
+@pytest.mark.parametrize("history", [[], {"gone": 3}, pd.DataFrame({"item": [], "rating": []})])
+def test_a_history_with_nothing_to_go_on_is_an_unknown_user(movies, history):
+    run = movies.train("bias")
+    listed = run.recommend(history=history, unknown="fallback")
+    assert listed["fallback"].all() and listed["item"].equals(run.recommend("who", unknown="fallback")["item"])
+    assert run.recommend(history=history, unknown="skip").empty
+    with pytest.raises(NotFoundError, match="no item to go on"):
+        run.recommend(history=history, unknown="error")
+
+
+def test_a_run_keeps_each_users_own_items():
+    rated = [("a", "x", 3, 60), ("a", "z", 5, 0), ("b", "x", 1, 0)]
+    relations = {"RATED": ("User", "Item", rated), "VIEWED": ("User", "Item", [("a", "y")])}
+    as_dataset(make_graph(relations, interactions={"RATED": 1, "VIEWED": 0.1})).train("popular", run="r")
+    own = pathrec.open_run("r").history("a")
+    assert own["item"].tolist() == ["z", "x", "y"] and own["rating"].fillna(0).tolist() == [5, 3, 0]
+    assert own["time"][1] == pd.Timestamp("1970-01-01 00:01Z")
 
 
 def test_related_items(run, cli):
