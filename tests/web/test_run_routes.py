@@ -64,6 +64,10 @@ def test_a_new_user_is_served_from_a_history(client, run):
     found = recommended(client, history=[{"item": "m0"}, {"item": "m3"}, {"item": "gone"}])
     assert items(found) == run.recommend(history=["m0", "m3"])["item"].tolist()
     assert "'gone'" in found["warnings"][0]
+    for history in [[], [{"item": "gone"}]]:
+        answer(client.post("/runs/shop/recommend", json={"history": history}), 404)
+        marked = recommended(client, history=history, unknown="fallback")["recommendations"]
+        assert [row["fallback"] for row in marked] == [True] * 10
 
 
 def test_a_rating_model_serves_ratings_and_path_weights(client, films):

@@ -6,7 +6,8 @@ import { short, whole } from "./format.js";
 const [TOP, BOTTOM] = [8, 124];
 const [MOST_LABELS, FEWEST_SLOTS] = [8, 5];
 
-const scale = (low, high, from, to) => (value) => from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);
+const scale = (low, high, from, to) => (value) =>
+  from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);
 const below = (x, label) => svg("text", { x, y: BOTTOM + 16, "text-anchor": "middle" }, label);
 
 function chart(title, note, ticks, y, marks, format) {
@@ -24,10 +25,20 @@ export function histogram(title, note, bars, paint) {
   const [y, step] = [scale(0, most, BOTTOM, TOP), 100 / Math.max(bars.length, FEWEST_SLOTS)];
   const marks = bars.map(({ label, count }, at) => {
     const height = count && Math.max(1, BOTTOM - y(count));
-    const box = { x: `${(at + 0.08) * step}%`, width: `${0.84 * step}%`, y: BOTTOM - height, height, rx: 2, fill: paint };
+    const box = {
+      x: `${(at + 0.08) * step}%`,
+      width: `${0.84 * step}%`,
+      y: BOTTOM - height,
+      height,
+      rx: 2,
+      fill: paint,
+    };
     const tick = label.replace(/^(\d+)-\d+$/, (_, low) => (low < 1024 ? low : `${low / 1024}K`));
     const labelled = at % Math.ceil(bars.length / MOST_LABELS) === 0;
-    return [svg("rect", box, svg("title", {}, `${label}: ${whole(count)}`)), labelled && below(`${(at + 0.5) * step}%`, tick)];
+    return [
+      svg("rect", box, svg("title", {}, `${label}: ${whole(count)}`)),
+      labelled && below(`${(at + 0.5) * step}%`, tick),
+    ];
   });
   return chart(title, note, [0, Math.round(most / 2), most], y, marks, short);
 }
@@ -48,8 +59,10 @@ export function curves(title, note, lines) {
         svg("line", { class: "curve", stroke: paint, x1: x(before), y1: y(earlier), x2: x(step), y2: y(value) }),
         svg("circle", dot, svg("title", {}, `step ${whole(step)}: ${value.toPrecision(4)}`)),
       ];
-    }));
+    }),
+  );
   const steps = [...new Set([first, last])].map((step) => below(x(step), short(step)));
-  const precise = (value) => (Math.abs(value) < 1000 ? `${Number(value.toPrecision(Math.abs(value) < 0.1 ? 3 : 4))}` : short(value));
+  const precise = (value) =>
+    Math.abs(value) < 1000 ? `${Number(value.toPrecision(Math.abs(value) < 0.1 ? 3 : 4))}` : short(value);
   return chart(title, note, [low, (low + high) / 2, high], y, [marks, steps], precise);
 }

@@ -43,6 +43,11 @@ export function select(options, chosen, onchange, attributes = {}) {
 export function table(headings, rows) {
   const kind = (at) => (headings[at].startsWith("#") ? ".number" : "");
   const head = headings.map((heading, at) => h(`th${kind(at)}`, { scope: "col" }, heading.replace(/^#/, "")));
-  const body = rows.map((row) => h("tr", row.map((cell, at) => h(`td${kind(at)}`, cell))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      row.map((cell, at) => h(`td${kind(at)}`, cell)),
+    ),
+  );
   return h(".scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }

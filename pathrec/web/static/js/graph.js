@@ -14,7 +14,14 @@ class GraphView extends HTMLElement {
     // Laid out in pixels, with no zoom: text keeps its size, and the wheel scrolls the page.
     const fixed = { userZoomingEnabled: false, userPanningEnabled: false, boxSelectionEnabled: false };
     const { elements, ready } = this.drawing;
-    this.cy = cytoscape({ container: this, elements, layout: { name: "null" }, autounselectify: true, pixelRatio: 2, ...fixed });
+    this.cy = cytoscape({
+      container: this,
+      elements,
+      layout: { name: "null" },
+      autounselectify: true,
+      pixelRatio: 2,
+      ...fixed,
+    });
     this.#restyle();
     this.#arrange();
     this.#resizing.observe(this);

@@ -34,7 +34,10 @@ function moveFocus(event) {
 
 /** Rows have an `id`, a `name` and a `score`. With `pick`, each is a button. */
 export function ranked(type, rows, { pick, chosen, format = decimal, paint } = {}) {
-  const track = tracks(rows.map(({ score }) => score ?? 0), paint);
+  const track = tracks(
+    rows.map(({ score }) => score ?? 0),
+    paint,
+  );
   const entry = (row, at) => {
     const name = titled(type, row);
     const about = { "data-id": row.id, title: row.name === row.id ? name : `${name} (id ${row.id})` };

@@ -32,7 +32,13 @@ function onDataset(view) {
   return async (dataset) => {
     const names = (await ask("datasets")).map(({ name }) => name);
     if (!names.length) {
-      const advice = ["Try one with ", h("code", "pathrec demo"), ", or load yours with ", h("code", "pathrec load"), "."];
+      const advice = [
+        "Try one with ",
+        h("code", "pathrec demo"),
+        ", or load yours with ",
+        h("code", "pathrec load"),
+        ".",
+      ];
       return empty("No data sets yet", advice);
     }
     if (dataset === null) {

@@ -50,5 +50,9 @@ export function withSelector(path, at, selector) {
   // Asking for the same rating takes two steps, so its opposite step gets it too.
   const opposite = (step, place) => place === path.steps.length - 1 - at && step.relation === path.steps[at].relation;
   const changes = (step, place) => place === at || (selector === SAME && opposite(step, place));
-  return { ...path, conditions, steps: path.steps.map((step, place) => (changes(step, place) ? { ...step, selector } : step)) };
+  return {
+    ...path,
+    conditions,
+    steps: path.steps.map((step, place) => (changes(step, place) ? { ...step, selector } : step)),
+  };
 }

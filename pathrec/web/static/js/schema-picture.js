@@ -7,7 +7,10 @@ const UPRIGHT_BELOW = 560;
 
 function layers(schema) {
   const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
-  const depth = new Map([[main.target, 1], [main.source, 0]]);
+  const depth = new Map([
+    [main.target, 1],
+    [main.source, 0],
+  ]);
   // A Map's iterator also visits the entries that are added on the way.
   for (const [type, at] of depth) {
     for (const { source, target } of schema.relations) {
@@ -42,27 +45,54 @@ const style = (token) => [
   {
     selector: "node",
     style: {
-      shape: "round-rectangle", "background-color": "data(colour)", label: "data(label)", color: "#fff",
-      "font-family": token("sans"), "font-size": 14, "font-weight": 600, "line-height": 1.25,
-      "text-valign": "center", "text-wrap": "wrap", "overlay-opacity": 0,
+      shape: "round-rectangle",
+      "background-color": "data(colour)",
+      label: "data(label)",
+      color: "#fff",
+      "font-family": token("sans"),
+      "font-size": 14,
+      "font-weight": 600,
+      "line-height": 1.25,
+      "text-valign": "center",
+      "text-wrap": "wrap",
+      "overlay-opacity": 0,
     },
   },
   {
     selector: "edge",
     style: {
-      "curve-style": "bezier", "control-point-step-size": 64, "loop-direction": "0deg", "loop-sweep": "-50deg",
-      width: 2, "line-color": token("edge"), "target-arrow-color": token("edge"), "target-arrow-shape": "data(arrow)",
-      label: "data(label)", color: token("soft"), "font-family": token("sans"), "font-size": 12, "text-wrap": "wrap",
-      "text-background-color": token("card"), "text-background-opacity": 1, "text-background-padding": 3,
-      "text-background-shape": "round-rectangle", "overlay-opacity": 0,
+      "curve-style": "bezier",
+      "control-point-step-size": 64,
+      "loop-direction": "0deg",
+      "loop-sweep": "-50deg",
+      width: 2,
+      "line-color": token("edge"),
+      "target-arrow-color": token("edge"),
+      "target-arrow-shape": "data(arrow)",
+      label: "data(label)",
+      color: token("soft"),
+      "font-family": token("sans"),
+      "font-size": 12,
+      "text-wrap": "wrap",
+      "text-background-color": token("card"),
+      "text-background-opacity": 1,
+      "text-background-padding": 3,
+      "text-background-shape": "round-rectangle",
+      "overlay-opacity": 0,
     },
   },
   { selector: "node.upright", style: { "font-size": 12 } },
-  { selector: "edge.upright", style: { "font-size": 10, label: "data(name)", "loop-direction": "90deg", "loop-sweep": "-24deg" } },
+  {
+    selector: "edge.upright",
+    style: { "font-size": 10, label: "data(name)", "loop-direction": "90deg", "loop-sweep": "-24deg" },
+  },
   { selector: "edge.upright.crowded", style: { label: "" } },
   { selector: "node.away", style: { "background-opacity": 0.18, color: token("soft") } },
   { selector: "node.here", style: { "outline-width": 2, "outline-offset": 3, "outline-color": token("ink") } },
-  { selector: "edge.walked", style: { width: 3.5, "line-color": token("accent"), "target-arrow-color": token("accent") } },
+  {
+    selector: "edge.walked",
+    style: { width: 3.5, "line-color": token("accent"), "target-arrow-color": token("accent") },
+  },
 ];
 
 const clipped = (name) => (name.length > 16 ? `${name.slice(0, 15)}\u2026` : name);
@@ -71,10 +101,16 @@ const clipped = (name) => (name.length > 16 ? `${name.slice(0, 15)}\u2026` : nam
 export function schemaPicture(schema, ready) {
   const id = (type) => `type${schema.node_types.findIndex(({ name }) => name === type)}`;
   const nodes = schema.node_types.map(({ name, count }) => ({
-    id: id(name), name, label: `${clipped(name)}\n${short(count)}`, colour: typeColour(schema, name),
+    id: id(name),
+    name,
+    label: `${clipped(name)}\n${short(count)}`,
+    colour: typeColour(schema, name),
   }));
   const edges = schema.relations.map(({ name, source, target, count, symmetric }) => ({
-    name, source: id(source), target: id(target), label: `${clipped(name)}\n${short(count)}`,
+    name,
+    source: id(source),
+    target: id(target),
+    label: `${clipped(name)}\n${short(count)}`,
     arrow: symmetric ? "none" : "triangle",
   }));
   const described = schema.relations.map(({ name, source, target }) => `${source} ${name} ${target}`).join("; ");

@@ -8,12 +8,26 @@ let boxes = 0;
 /** `find(text)` resolves to rows of `id`, `name` and `near`. The element has `show(id)` and `relabel(text)`. */
 export function searchBox(label, find, pick) {
   const id = `search${++boxes}`;
-  const list = h("ul", { id: `${id}-list`, role: "listbox", hidden: true, onmousedown: (event) => event.preventDefault() });
+  const list = h("ul", {
+    id: `${id}-list`,
+    role: "listbox",
+    hidden: true,
+    onmousedown: (event) => event.preventDefault(),
+  });
   const caption = h("label", { for: id }, label);
   const input = h("input", {
-    id, role: "combobox", "aria-controls": list.id, "aria-autocomplete": "list", "aria-expanded": "false",
-    placeholder: "A name or an id", autocomplete: "off", spellcheck: "false",
-    oninput: () => suggestSoon(input.value), onfocus, onkeydown, onblur: close,
+    id,
+    role: "combobox",
+    "aria-controls": list.id,
+    "aria-autocomplete": "list",
+    "aria-expanded": "false",
+    placeholder: "A name or an id",
+    autocomplete: "off",
+    spellcheck: "false",
+    oninput: () => suggestSoon(input.value),
+    onfocus,
+    onkeydown,
+    onblur: close,
     onclick: () => list.hidden && suggestSoon(""),
   });
   let [rows, active, latest, timer, chosen] = [[], 0, 0, null, null];
@@ -55,8 +69,12 @@ export function searchBox(label, find, pick) {
     if (mine !== latest) return false;
     [rows, timer, list.hidden, input.ariaExpanded] = [found, null, false, "true"];
     const option = (row, at) =>
-      h("li.clip", { id: `${id}-${at}`, role: "option", onclick: () => choose(row) }, row.name,
-        row.name !== row.id && h("span.soft", ` ${row.id}`));
+      h(
+        "li.clip",
+        { id: `${id}-${at}`, role: "option", onclick: () => choose(row) },
+        row.name,
+        row.name !== row.id && h("span.soft", ` ${row.id}`),
+      );
     const heading = !rows.length ? remark : rows[0].near && "Did you mean";
     fill(list, heading && h("li.soft", { role: "presentation" }, heading), rows.map(option));
     if (rows.length) activate(0);

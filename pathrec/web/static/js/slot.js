@@ -11,7 +11,13 @@ export const empty = (title, ...advice) => h(".state", h("strong", title), advic
 function failed(error, retry) {
   const lasting = error.status === 400 || error.status === 404;
   const title = h("strong", TITLES[error.status] ?? "Something went wrong");
-  return h(".state.error", { role: "alert" }, title, h("p", error.message), !lasting && button(".small", "Try again", retry));
+  return h(
+    ".state.error",
+    { role: "alert" },
+    title,
+    h("p", error.message),
+    !lasting && button(".small", "Try again", retry),
+  );
 }
 
 /** An element with `load(key, make)`, which shows what `make` resolves to, unless it shows that key already. */

@@ -11,19 +11,39 @@ const style = (token) => [
   {
     selector: "node",
     style: {
-      shape: "round-rectangle", height: 24, "background-color": "data(colour)", "background-opacity": 0.13,
-      "border-width": 1, "border-color": "data(colour)", label: "data(label)", color: token("ink"),
-      "font-family": token("sans"), "font-size": 11.5, "text-valign": "center", "text-wrap": "ellipsis",
+      shape: "round-rectangle",
+      height: 24,
+      "background-color": "data(colour)",
+      "background-opacity": 0.13,
+      "border-width": 1,
+      "border-color": "data(colour)",
+      label: "data(label)",
+      color: token("ink"),
+      "font-family": token("sans"),
+      "font-size": 11.5,
+      "text-valign": "center",
+      "text-wrap": "ellipsis",
     },
   },
   { selector: "node[?end]", style: { height: 34, "background-opacity": 1, color: "#fff", "font-weight": 600 } },
   {
     selector: "edge",
     style: {
-      "curve-style": "straight", "source-endpoint": "50% 0", "target-endpoint": "-50% 0", width: 1.25,
-      "line-color": token("edge"), "source-label": "data(before)", "target-label": "data(after)",
-      "source-text-offset": 16, "target-text-offset": 16, color: token("ink"), "font-family": token("sans"),
-      "font-size": 11, "font-weight": 600, "text-background-color": token("card"), "text-background-opacity": 1,
+      "curve-style": "straight",
+      "source-endpoint": "50% 0",
+      "target-endpoint": "-50% 0",
+      width: 1.25,
+      "line-color": token("edge"),
+      "source-label": "data(before)",
+      "target-label": "data(after)",
+      "source-text-offset": 16,
+      "target-text-offset": 16,
+      color: token("ink"),
+      "font-family": token("sans"),
+      "font-size": 11,
+      "font-weight": 600,
+      "text-background-color": token("card"),
+      "text-background-opacity": 1,
       "text-background-padding": 2,
     },
   },
@@ -61,7 +81,9 @@ export function subgraphPicture(schema, { nodes, edges }) {
   const labels = new Map(nodes.map((node) => [key(node.stop, node.id), titled(node.type, node)]));
   const columns = orderedColumns(nodes, edges, key);
   const boxes = nodes.map(({ stop, id, type }) => ({
-    id: key(stop, id), label: labels.get(key(stop, id)), colour: typeColour(schema, type),
+    id: key(stop, id),
+    label: labels.get(key(stop, id)),
+    colour: typeColour(schema, type),
     end: stop === 0 || stop === columns.length - 1,
   }));
   const lines = edges.map(({ step, source, target, value }) => {
@@ -81,10 +103,20 @@ export function subgraphPicture(schema, { nodes, edges }) {
   }
 
   const elements = [...boxes, ...lines].map((data) => ({ data }));
-  const picture = graph("subgraph", "The joining subgraph. Its edges are listed below.", { elements, style, arrange, ready });
+  const picture = graph("subgraph", "The joining subgraph. Its edges are listed below.", {
+    elements,
+    style,
+    arrange,
+    ready,
+  });
   picture.style.height = `${ROW * Math.max(4, ...columns.map((column) => column.length))}px`;
   picture.style.minWidth = `${NARROWEST_COLUMN * columns.length}px`;
-  const listed = lines.map((line, at) => [labels.get(line.source), edges[at].relation, labels.get(line.target), line.text]);
+  const listed = lines.map((line, at) => [
+    labels.get(line.source),
+    edges[at].relation,
+    labels.get(line.target),
+    line.text,
+  ]);
   return [
     h(".scroll", picture),
     h("details", h("summary", "The edges as a table"), table(["From", "Relation", "To", "#Value"], listed)),

@@ -9,12 +9,16 @@ import { empty, slot } from "../slot.js";
 import { asNodes, runFrame } from "./run-frame.js";
 
 export async function itemView(run) {
-  const [{ record, chosen, top }, modalities] = await Promise.all([runFrame(run, "item"), run && askRun(run, "modalities")]);
+  const [{ record, chosen, top }, modalities] = await Promise.all([
+    runFrame(run, "item"),
+    run && askRun(run, "modalities"),
+  ]);
   const views = [null, ...modalities].map((by) => ({ by, body: slot() }));
 
   async function neighbours(item, by, paint) {
     const rows = await askRun(run, "related", { item, by });
-    if (!rows.length) return empty("No neighbours", by ? `This item has no ${by} to go on.` : "The model relates it to nothing.");
+    if (!rows.length)
+      return empty("No neighbours", by ? `This item has no ${by} to go on.` : "The model relates it to nothing.");
     return ranked(record.item_type, asNodes(rows), { pick: (id) => go({ item: id }), paint });
   }
 

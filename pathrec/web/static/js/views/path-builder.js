@@ -126,8 +126,11 @@ export function pathBuilder(schema, add, drafted) {
     const ways = outline.waysOn(schema, path);
     const stopLine = ({ type, where }) =>
       h("li.pill", { style: { background: typeColour(schema, type) } }, type, where && ` {${where}}`);
-    fill(trail, path.stops.map((stop, at) => [stopLine(stop), path.steps[at] && stepLine(path.steps[at], at)]),
-      path.conditions && h("li.soft", "where ", h("code", path.conditions)));
+    fill(
+      trail,
+      path.stops.map((stop, at) => [stopLine(stop), path.steps[at] && stepLine(path.steps[at], at)]),
+      path.conditions && h("li.soft", "where ", h("code", path.conditions)),
+    );
     trail.hidden = !path.stops.length;
     const onward = (way) => {
       const label = [way.type, h("span.soft", ` ${ARROWS[way.direction]} ${way.relation}`)];
@@ -150,7 +153,10 @@ export function pathBuilder(schema, add, drafted) {
       node.toggleClass("here", here).toggleClass("away", !here && !reachable);
     }
     for (const edge of cy.edges()) {
-      edge.toggleClass("walked", path.steps.some(({ relation }) => relation === edge.data("name")));
+      edge.toggleClass(
+        "walked",
+        path.steps.some(({ relation }) => relation === edge.data("name")),
+      );
     }
   }
 

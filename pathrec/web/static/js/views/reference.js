@@ -24,28 +24,45 @@ export async function referenceView() {
     if (items) return fields(items, `${prefix}[]`);
     return Object.entries(properties).flatMap(([key, inner]) => {
       const name = prefix ? `${prefix}.${key}` : key;
-      return [{ name, schema: inner, required: required.includes(key), description: inner.description }, ...fields(inner, name)];
+      return [
+        { name, schema: inner, required: required.includes(key), description: inner.description },
+        ...fields(inner, name),
+      ];
     });
   }
 
   function listed(title, entries, asked) {
     const need = ({ required, schema }) => (required ? "required" : `${schema.default ?? ""}`);
-    const rows = entries.map((entry) =>
-      [h("code", entry.name), h("span.soft", kind(entry.schema)), asked && need(entry), prose(entry.description)]);
+    const rows = entries.map((entry) => [
+      h("code", entry.name),
+      h("span.soft", kind(entry.schema)),
+      asked && need(entry),
+      prose(entry.description),
+    ]);
     return rows.length > 0 && table([title, "Type", asked ? "Default" : "", ""], rows);
   }
 
   function operation({ path, method, description, parameters = [], requestBody, responses }) {
     const json = (part) => fields(part?.content["application/json"].schema ?? {});
-    return h("details",
+    return h(
+      "details",
       h("summary", h("span.tag", method.toUpperCase()), " ", h("code", path), " ", h("span.soft", prose(description))),
-      h(".stack", listed("Parameter", parameters, true), listed("JSON body", json(requestBody), true), listed("Answer", json(responses[200]))));
+      h(
+        ".stack",
+        listed("Parameter", parameters, true),
+        listed("JSON body", json(requestBody), true),
+        listed("Answer", json(responses[200])),
+      ),
+    );
   }
 
   const operations = Object.entries(paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, details]) => ({ path, method, ...details })));
+    Object.entries(methods).map(([method, details]) => ({ path, method, ...details })),
+  );
   const groups = Object.entries(Object.groupBy(operations, ({ tags }) => tags[0]));
-  return h(".stack.reference",
+  return h(
+    ".stack.reference",
     h(".heading", h("h1", "API"), h("span.soft", info.description), h("a", { href: "openapi.json" }, "openapi.json")),
-    groups.map(([tag, members]) => card(tag, h("div", members.map(operation)))));
+    groups.map(([tag, members]) => card(tag, h("div", members.map(operation)))),
+  );
 }

@@ -11,8 +11,12 @@ export async function runFrame(run, kind) {
   const find = (q) => askRun(run, "nodes", { kind, q, k: 8 });
   const [record, [first]] = await Promise.all([askRun(run, ""), find("")]);
   const tab = (view, label) => h("a", { href: link(view, { run }), "aria-current": view === kind && "page" }, label);
-  const heading = h(".heading", h("h1", run), h("span.soft", `${record.model} on ${record.dataset}`),
-    h("nav", { "aria-label": "This run" }, tab("user", "Recommendations"), tab("item", "Related items")));
+  const heading = h(
+    ".heading",
+    h("h1", run),
+    h("span.soft", `${record.model} on ${record.dataset}`),
+    h("nav", { "aria-label": "This run" }, tab("user", "Recommendations"), tab("item", "Related items")),
+  );
   const search = searchBox(record[`${kind}_type`], find, (id) => go({ item: null, [kind]: id }));
 
   /** Shows and returns the id that the address names. */
@@ -25,4 +29,5 @@ export async function runFrame(run, kind) {
   return { record, chosen, top: [heading, h("section.card.question", search)] };
 }
 
-export const asNodes = (rows, score = "score") => rows.map((row) => ({ id: row.item, name: row.name, score: row[score] }));
+export const asNodes = (rows, score = "score") =>
+  rows.map((row) => ({ id: row.item, name: row.name, score: row[score] }));

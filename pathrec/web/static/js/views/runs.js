@@ -27,9 +27,14 @@ function metricsTable(records) {
     return [h(best ? "strong" : "span", value.toFixed(4)), margin];
   }
 
-  const headings = ["Metric", ...records.map(({ run }) => `#${run}`), ...baselines.map(([name]) => `#${name} (baseline)`)];
+  const headings = [
+    "Metric",
+    ...records.map(({ run }) => `#${run}`),
+    ...baselines.map(([name]) => `#${name} (baseline)`),
+  ];
   const rows = names.map((name) => [
-    name, ...records.map((record) => cell(record, name)),
+    name,
+    ...records.map((record) => cell(record, name)),
     ...baselines.map(([, metrics]) => h("span.soft", metrics[name]?.toFixed(4))),
   ]);
   return [
@@ -54,8 +59,15 @@ function learning({ run, curves: recorded }) {
   const points = recorded.map((point, at) => ({ step: at + 1, ...point }));
   const stages = [...new Set(points.map(({ stage }) => stage))];
   const held = new Set(points.flatMap((point) => Object.keys(point).filter((key) => typeof point[key] === "number")));
-  const charts = [...held].filter((key) => key !== "step").map((key) => curves(key, "by step", linesOf(points, key, stages)));
-  const legend = stages.length > 1 && h(".row", stages.map((stage, at) => h("span.pill", { style: { background: colour(at) } }, stage)));
+  const charts = [...held]
+    .filter((key) => key !== "step")
+    .map((key) => curves(key, "by step", linesOf(points, key, stages)));
+  const legend =
+    stages.length > 1 &&
+    h(
+      ".row",
+      stages.map((stage, at) => h("span.pill", { style: { background: colour(at) } }, stage)),
+    );
   return card(`Learning curves of ${run}`, legend, h(".columns", charts));
 }
 
@@ -63,9 +75,12 @@ async function comparison(names) {
   if (!names.length) return card(null, empty("Nothing to compare", "Tick one or more finished runs."));
   const records = await Promise.all(names.map((name) => askRun(name, "")));
   const flat = records.filter((record) => !record.curves.length);
-  return h(".stack", card("Test results", metricsTable(records)),
+  return h(
+    ".stack",
+    card("Test results", metricsTable(records)),
     h(".wide-columns", records.filter((record) => !flat.includes(record)).map(learning)),
-    flat.length > 0 && h("p.soft", `No learning curves were recorded for ${flat.map(({ run }) => run).join(", ")}.`));
+    flat.length > 0 && h("p.soft", `No learning curves were recorded for ${flat.map(({ run }) => run).join(", ")}.`),
+  );
 }
 
 export async function runsView() {
@@ -75,7 +90,9 @@ export async function runsView() {
   const ticked = () => [...boxes].filter(([, box]) => box.checked).map(([run]) => run);
   // An empty value tells "none" from an address that makes no choice.
   const onchange = () => go({ run: ticked().length ? ticked() : "" });
-  const boxes = new Map(done.map(({ run }) => [run, h("input", { type: "checkbox", "aria-label": `Compare ${run}`, onchange })]));
+  const boxes = new Map(
+    done.map(({ run }) => [run, h("input", { type: "checkbox", "aria-label": `Compare ${run}`, onchange })]),
+  );
 
   const line = ({ run, status, dataset, model, split, metric, value, seconds, created, data }) => [
     status === "done" && boxes.get(run),
@@ -95,7 +112,11 @@ export async function runsView() {
     compared.load(names, () => comparison(names));
   }
 
-  const heading = h(".heading", h("h1", "Runs"), h("span.soft", "Tick runs to compare them. Open one for its recommendations."));
+  const heading = h(
+    ".heading",
+    h("h1", "Runs"),
+    h("span.soft", "Tick runs to compare them. Open one for its recommendations."),
+  );
   const headings = ["Compare", "Run", "Model", "Data set", "Split", "#Result", "#Time", "#Trained"];
   return Object.assign(h(".stack", heading, card(null, table(headings, runs.map(line))), compared), { update });
 }

@@ -8,43 +8,70 @@ import { colour, percent, short, typeColour, whole } from "../format.js";
 import { schemaPicture } from "../schema-picture.js";
 import { empty, later, slot } from "../slot.js";
 
-const summary = ({ mean, median, max }) => `median ${short(median)} \u00b7 mean ${short(mean)} \u00b7 max ${short(max)}`;
+const summary = ({ mean, median, max }) =>
+  `median ${short(median)} \u00b7 mean ${short(mean)} \u00b7 max ${short(max)}`;
 
 async function distributions(schema, { name, weight, source, target, symmetric }) {
   const { degrees, values } = await ask("distributions", { dataset: schema.dataset, relation: name });
   const sides = source === target && !symmetric ? ["Out-degree", "In-degree"] : ["Degree", "Degree"];
-  return h(".columns",
-    degrees.map((end, at) => histogram(`${sides[at]} of each ${end.type}`, summary(end), end.bars, typeColour(schema, end.type))),
-    values && histogram(`Spread of ${weight}`, summary(values), values.bars, colour(7)));
+  return h(
+    ".columns",
+    degrees.map((end, at) =>
+      histogram(`${sides[at]} of each ${end.type}`, summary(end), end.bars, typeColour(schema, end.type)),
+    ),
+    values && histogram(`Spread of ${weight}`, summary(values), values.bars, colour(7)),
+  );
 }
 
 function counts(schema) {
   const pill = (name) => h("span.pill", { style: { background: typeColour(schema, name) } }, name);
-  const types = schema.node_types.map(({ name, letter, count, properties, features }) =>
-    [pill(name), h("code", letter), h("span.soft", [...Object.keys(properties), ...features].join(", ")), whole(count)]);
-  const relations = schema.relations.map(({ name, source, target, symmetric, count }) =>
-    [name, h("span.soft", `${source} ${symmetric ? "\u2194" : "\u2192"} ${target}`), whole(count)]);
-  return card(null, table(["Node type", "Letter", "Properties and features", "#Nodes"], types),
-    table(["Relation", "Joins", "#Edges"], relations));
+  const types = schema.node_types.map(({ name, letter, count, properties, features }) => [
+    pill(name),
+    h("code", letter),
+    h("span.soft", [...Object.keys(properties), ...features].join(", ")),
+    whole(count),
+  ]);
+  const relations = schema.relations.map(({ name, source, target, symmetric, count }) => [
+    name,
+    h("span.soft", `${source} ${symmetric ? "\u2194" : "\u2192"} ${target}`),
+    whole(count),
+  ]);
+  return card(
+    null,
+    table(["Node type", "Letter", "Properties and features", "#Nodes"], types),
+    table(["Relation", "Joins", "#Edges"], relations),
+  );
 }
 
 async function pathTable(dataset, source, target) {
   const paths = await ask("paths", { dataset, source, target });
   if (!paths.length) return empty("No paths", `None of up to four steps leads from ${source} to ${target}.`);
-  const listed = table(["Path", "Reading", "#Atomic paths", "#Nodes reached", "#Cost in edges"],
+  const listed = table(
+    ["Path", "Reading", "#Atomic paths", "#Nodes reached", "#Cost in edges"],
     paths.map(({ path, reading, atomic, reached, cost }) => [
       h("a", { href: link("similar", { dataset, path, draft: path }) }, h("code", path)),
-      reading, whole(atomic), percent(reached), short(cost),
-    ]));
+      reading,
+      whole(atomic),
+      percent(reached),
+      short(cost),
+    ]),
+  );
   listed.classList.add("path-list");
   return listed;
 }
 
 export function schemaView(schema) {
   const total = (things) => whole(things.reduce((sum, { count }) => sum + count, 0));
-  const heading = h(".heading", h("h1", schema.dataset),
-    h("span.soft", `${total(schema.node_types)} nodes \u00b7 ${total(schema.relations)} edges`));
-  const spread = (relation) => card(relation.name, later(() => distributions(schema, relation)));
+  const heading = h(
+    ".heading",
+    h("h1", schema.dataset),
+    h("span.soft", `${total(schema.node_types)} nodes \u00b7 ${total(schema.relations)} edges`),
+  );
+  const spread = (relation) =>
+    card(
+      relation.name,
+      later(() => distributions(schema, relation)),
+    );
   const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
   const others = schema.relations.filter((relation) => relation !== main);
 
@@ -57,8 +84,13 @@ export function schemaView(schema) {
     paths.load([source, target], () => pathTable(schema.dataset, source, target));
   }
 
-  const element = h(".stack", heading, h(".split", h("section.card.centred", schemaPicture(schema)), counts(schema)),
-    spread(main), h(".wide-columns", others.map(spread)),
-    card("Meta paths", h(".row", h("label", "From", from), h("label", "To", to)), paths));
+  const element = h(
+    ".stack",
+    heading,
+    h(".split", h("section.card.centred", schemaPicture(schema)), counts(schema)),
+    spread(main),
+    h(".wide-columns", others.map(spread)),
+    card("Meta paths", h(".row", h("label", "From", from), h("label", "To", to)), paths),
+  );
   return Object.assign(element, { update });
 }

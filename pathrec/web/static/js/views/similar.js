@@ -36,11 +36,19 @@ export function similarView(schema) {
   const measure = select(Object.entries(MEASURES), "pathsim", (value) => go({ measure: value }));
   const where = h("input.code", { spellcheck: "false", onchange: () => go({ where: where.value.trim() || null }) });
   const k = h("input", { type: "number", min: 1, onchange: () => go({ k: k.value || null }) });
-  const question = h("section.card.question", search, h("label.where", "Only where", where),
-    h("label", "Measure", measure), h("label.count", "Results", k));
+  const question = h(
+    "section.card.question",
+    search,
+    h("label.where", "Only where", where),
+    h("label", "Measure", measure),
+    h("label.count", "Results", k),
+  );
   const [results, why] = [h(".columns"), whyPanel(schema)];
-  const welcome = card(null, empty("What is like this, and along which path?", "Build a path, or start from one of these."),
-    later(() => suggestions(schema, add)));
+  const welcome = card(
+    null,
+    empty("What is like this, and along which path?", "Build a path, or start from one of these."),
+    later(() => suggestions(schema, add)),
+  );
 
   function column(path) {
     const remove = () => {
@@ -48,7 +56,11 @@ export function similarView(schema) {
       go({ path: pathsNow().filter((other) => other !== path), ...(explained && NO_PAIR) });
     };
     const body = slot("Counting\u2026 Only a path's first use is slow.");
-    const title = h(".row.apart", h("h2", h("code", path)), button(".small.bare", "\u2715", remove, { "aria-label": `Remove ${path}` }));
+    const title = h(
+      ".row.apart",
+      h("h2", h("code", path)),
+      button(".small.bare", "\u2715", remove, { "aria-label": `Remove ${path}` }),
+    );
     return Object.assign(h("section.card.result", title, body), { body });
   }
 
@@ -60,14 +72,18 @@ export function similarView(schema) {
     if (path === pathsNow()[0]) introduce(source, target);
     if (asked.node === null) return [reading, empty("Choose a node", `Search for a ${source} above.`)];
     const rows = await ask("similar", { dataset, path, ...asked, measure: used });
-    if (!rows.length) return [reading, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
+    if (!rows.length)
+      return [reading, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
     const { params } = current();
-    return [reading, ranked(target, rows, {
-      pick: (other) => go({ other, why: path }),
-      chosen: params.get("why") === path && params.get("other"),
-      format: used === "count" ? whole : decimal,
-      paint: typeColour(schema, target),
-    })];
+    return [
+      reading,
+      ranked(target, rows, {
+        pick: (other) => go({ other, why: path }),
+        chosen: params.get("why") === path && params.get("other"),
+        format: used === "count" ? whole : decimal,
+        paint: typeColour(schema, target),
+      }),
+    ];
   }
 
   function introduce(source, target) {
@@ -80,8 +96,10 @@ export function similarView(schema) {
   function update(params) {
     const paths = [...new Set(params.getAll("path"))];
     const asked = {
-      node: params.get("node"), where: params.get("where"),
-      measure: params.get("measure") ?? "pathsim", k: params.get("k") ?? 10,
+      node: params.get("node"),
+      where: params.get("where"),
+      measure: params.get("measure") ?? "pathsim",
+      k: params.get("k") ?? 10,
     };
     [measure.value, where.value, k.value] = [asked.measure, asked.where, asked.k];
     [welcome.hidden, question.hidden, results.hidden] = [paths.length > 0, !paths.length, !paths.length];
@@ -96,7 +114,8 @@ export function similarView(schema) {
     }
     // Only when they differ, since moving an element takes the focus from it.
     const wanted = paths.map((path) => columns.get(path));
-    if (wanted.length !== results.children.length || wanted.some((one, at) => one !== results.children[at])) fill(results, wanted);
+    if (wanted.length !== results.children.length || wanted.some((one, at) => one !== results.children[at]))
+      fill(results, wanted);
     why.update(paths.length ? asked : { node: null }, params.get("other"), params.get("why") ?? paths[0]);
   }
 
@@ -110,8 +129,16 @@ async function suggestions(schema, add) {
     const found = (await ask("paths", { dataset, source: type, target: type })).filter(({ pathsim }) => pathsim);
     const cheapest = found.toSorted((one, other) => one.cost - other.cost).slice(0, SUGGESTED);
     const line = ({ path, reading }) =>
-      h("li.row", button(".small", h("code", path), async () => add(await ask("path", { dataset, path }))), h("span.soft", reading));
-    return h(".stack.tight", h("h3", `${type} to ${type}`), h("ul.stack.tight", found.filter((path) => cheapest.includes(path)).map(line)));
+      h(
+        "li.row",
+        button(".small", h("code", path), async () => add(await ask("path", { dataset, path }))),
+        h("span.soft", reading),
+      );
+    return h(
+      ".stack.tight",
+      h("h3", `${type} to ${type}`),
+      h("ul.stack.tight", found.filter((path) => cheapest.includes(path)).map(line)),
+    );
   };
   return h(".columns", await Promise.all([...new Set([main.target, main.source])].map(group)));
 }

@@ -11,10 +11,13 @@ export function tokenForm() {
     location.reload();
   }
   requestAnimationFrame(() => input.focus());
-  return h("form.card.narrow", { onsubmit },
+  return h(
+    "form.card.narrow",
+    { onsubmit },
     h("h1", "This server needs its token"),
     h("p.soft", "It is the value of PATHREC_TOKEN with which the server was started."),
     hasToken() && h("p.complaint", { role: "alert" }, "That token was not accepted."),
     h("label", "Token", input),
-    h("button.primary", "Open"));
+    h("button.primary", "Open"),
+  );
 }

@@ -15,28 +15,46 @@ async function seenItems({ run, item_type }, user, k) {
   if (!count) return empty("No history", "This user had no interactions.");
   const pick = (item) => (location.hash = link("item", { run, item }));
   const caption = items.length < count ? `The first ${whole(items.length)} of ${whole(count)}` : `All ${whole(count)}`;
-  return h(".stack.tight", h("p.soft", caption, items[0].rating !== null && ", the highest rated first"),
-    h(".scroll.history", ranked(item_type, asNodes(items, "rating"), { pick, format: short, paint: colour(7) })));
+  return h(
+    ".stack.tight",
+    h("p.soft", caption, items[0].rating !== null && ", the highest rated first"),
+    h(".scroll.history", ranked(item_type, asNodes(items, "rating"), { pick, format: short, paint: colour(7) })),
+  );
 }
 
 async function explanation(record, user, item) {
   const found = await askRun(record.run, "explain", { user, item });
-  const piece = (row) => titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
+  const piece = (row) =>
+    titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
   const part = ({ source, contribution }) => {
     const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
     return { label: source, value: contribution, under: behind.length > 0 && behind.map(piece).join(" \u00b7 ") };
   };
-  return card(null,
-    h(".row.apart", h("h2", `Why ${titled(record.item_type, { id: found.item, name: found.name })}`),
-      h(".number", h(".score", decimal(found.score)), h(".soft", found.rating === null ? "score" : `rating ${found.rating.toFixed(2)}`))),
+  return card(
+    null,
+    h(
+      ".row.apart",
+      h("h2", `Why ${titled(record.item_type, { id: found.item, name: found.name })}`),
+      h(
+        ".number",
+        h(".score", decimal(found.score)),
+        h(".soft", found.rating === null ? "score" : `rating ${found.rating.toFixed(2)}`),
+      ),
+    ),
     bars(found.parts.map(part), signed),
-    h("p.soft", found.fallback ? "A fallback: the model had nothing personal to go on." : "The parts add up to the score."));
+    h(
+      "p.soft",
+      found.fallback ? "A fallback: the model had nothing personal to go on." : "The parts add up to the score.",
+    ),
+  );
 }
 
 async function pathWeights({ run }, user) {
   const { personal, weights } = await askRun(run, "weights", { user });
   const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
-  return rows.length > 0 && card(personal ? "This user's path weights" : "Weights, the same for every user", bars(rows));
+  return (
+    rows.length > 0 && card(personal ? "This user's path weights" : "Weights, the same for every user", bars(rows))
+  );
 }
 
 export async function userView(run) {
@@ -58,8 +76,11 @@ export async function userView(run) {
     const rows = asNodes(answer.recommendations);
     if (!rows.length) return empty("Nothing left", "This user has seen every item.");
     const personal = answer.recommendations.some(({ fallback }) => !fallback);
-    return h(".stack.tight", h("p.soft", personal ? "Click one to see why." : "A fallback: the model has nothing personal to go on."),
-      ranked(record.item_type, rows, { pick: (item) => go({ item }) }));
+    return h(
+      ".stack.tight",
+      h("p.soft", personal ? "Click one to see why." : "A fallback: the model has nothing personal to go on."),
+      ranked(record.item_type, rows, { pick: (item) => go({ item }) }),
+    );
   }
 
   async function update() {

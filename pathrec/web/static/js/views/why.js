@@ -13,7 +13,8 @@ const NODES_PER_STOP = 7;
 const [MOST_NODES, MOST_BARS] = [200, 12];
 
 /** The measure asked for, or HeteSim for a path to which PathSim does not apply. */
-export const measureFor = (info, wanted) => (wanted === "pathsim" && !info.measures.includes(wanted) ? "hetesim" : wanted);
+export const measureFor = (info, wanted) =>
+  wanted === "pathsim" && !info.measures.includes(wanted) ? "hetesim" : wanted;
 
 function joining(schema, pair, steps) {
   const element = slot("Drawing\u2026");
@@ -22,8 +23,12 @@ function joining(schema, pair, steps) {
       const found = await ask("subgraph", { ...pair, max_nodes: most });
       if (!found.edges.length) return empty("Not joined", "No instance of this path leads from one to the other.");
       const partial = found.shown < found.count;
-      const more = partial && most < MOST_NODES && button(".small", "Show more", () => draw(Math.min(2 * most, MOST_NODES)));
-      const caption = h("h3", partial ? `${whole(found.shown)} of ${whole(found.count)} path instances` : "Every path instance");
+      const more =
+        partial && most < MOST_NODES && button(".small", "Show more", () => draw(Math.min(2 * most, MOST_NODES)));
+      const caption = h(
+        "h3",
+        partial ? `${whole(found.shown)} of ${whole(found.count)} path instances` : "Every path instance",
+      );
       return h(".stack.tight", h(".row.apart", caption, more), subgraphPicture(schema, found));
     });
   draw(Math.min(2 + NODES_PER_STOP * Math.max(steps - 1, 1), 30));
@@ -58,7 +63,10 @@ async function cypher(question) {
   const text = h("pre.query", { tabindex: 0 }, query);
   const copy = button(".small", "Copy", async () => {
     // Browsers offer the clipboard only on HTTPS and loopback; elsewhere the selection is left for Ctrl-C.
-    const copied = await navigator.clipboard?.writeText(query).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(query).then(
+      () => true,
+      () => false,
+    );
     if (!copied) getSelection().selectAllChildren(text);
     fill(copy, copied ? "Copied" : "Press Ctrl-C");
   });
@@ -71,16 +79,32 @@ async function explanation(schema, asked, other, path) {
   const [source, target, measure] = [info.stops[0].type, info.stops.at(-1).type, measureFor(info, asked.measure)];
   const pair = { dataset, path, node: asked.node, other };
   const why = await ask("why", { ...pair, measure });
-  const names = [titled(source, { id: why.node, name: why.node_name }), titled(target, { id: why.other, name: why.other_name })];
-  const heading = h(".row.apart",
-    h("div", h("h2", `Why ${names[0]} ${source === target ? "is like" : "leads to"} ${names[1]}`),
-      h("p.soft", h("code", why.path), ` \u00b7 ${why.reading}`)),
-    h(".number", h(".score", (measure === "count" ? whole : decimal)(why.score)), h(".soft", MEASURES[measure])));
-  const onward = source === target && button(".small", `Go on from ${names[1]}`, () => go({ node: why.other, other: null, why: null }));
-  const side = h(".stack",
+  const names = [
+    titled(source, { id: why.node, name: why.node_name }),
+    titled(target, { id: why.other, name: why.other_name }),
+  ];
+  const heading = h(
+    ".row.apart",
+    h(
+      "div",
+      h("h2", `Why ${names[0]} ${source === target ? "is like" : "leads to"} ${names[1]}`),
+      h("p.soft", h("code", why.path), ` \u00b7 ${why.reading}`),
+    ),
+    h(".number", h(".score", (measure === "count" ? whole : decimal)(why.score)), h(".soft", MEASURES[measure])),
+  );
+  const onward =
+    source === target &&
+    button(".small", `Go on from ${names[1]}`, () => go({ node: why.other, other: null, why: null }));
+  const side = h(
+    ".stack",
     h(".stack.tight", h("h3", "Instances of each atomic path"), atomicCounts(why)),
-    h(".stack.tight", h("h3", "Paths that join them, by lift over chance"), later(() => otherPaths(pair, source, target))),
-    onward && h(".row", onward));
+    h(
+      ".stack.tight",
+      h("h3", "Paths that join them, by lift over chance"),
+      later(() => otherPaths(pair, source, target)),
+    ),
+    onward && h(".row", onward),
+  );
   const query = later(() => cypher({ dataset, path, ...asked, measure }));
   return card(null, heading, h(".why", h(".stack", joining(schema, pair, info.steps.length), query), side));
 }
