@@ -10,6 +10,7 @@ import pandas as pd
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.dataset import Dataset
 from pathrec.loaders.build import read_graph
+from pathrec.loaders.report import Report
 
 
 def read(
@@ -34,6 +35,15 @@ def read(
     dataset = Dataset(lambda: engines)
     dataset.report = report
     return dataset
+
+
+def check(source: str | PathLike[str] | Mapping[str, Any] | None, **options: Any) -> Report:
+    """What a load with these options would find. Bad rows are reported, not refused."""
+    from pathrec.store.layout import check_names
+
+    graph, report = read_graph(source, dry_run=True, **options)
+    check_names(graph.name, graph.schema)
+    return report
 
 
 def init(

@@ -22,6 +22,7 @@ from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import declared_schema
 from pathrec.loaders.edge_rows import Draft, read_edges
 from pathrec.loaders.features import read_feature
+from pathrec.loaders.ids import warn_of_spellings
 from pathrec.loaders.inputs import Inputs
 from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
 from pathrec.loaders.node_rows import Listed, read_nodes
@@ -73,12 +74,15 @@ def read_graph(
     report = Report(dataset_name(source, name=name, preset=preset))
     report.given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
+    integers = {key for key, spec in manifest.nodes.items() if spec.id_type == "int"}
     if append and frames and preset is None:
         nodes = {key: spec for key, spec in manifest.nodes.items() if inputs.is_given(key, spec)}
         relations = [spec for spec in manifest.relations if inputs.is_given(spec.type, spec)]
         manifest = manifest.model_copy(update={"nodes": nodes, "relations": relations, "interactions": {}})
     schema = declared_schema(manifest, previous, append)
-    listed, drafts = _read_parts(manifest, schema, inputs, report, previous if append else None, append)
+    listed, drafts = _read_parts(manifest, schema, inputs, report, integers, previous if append else None, append)
+    if rejects is not None and inputs.has_read(Path(rejects)):
+        raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
         raise InputError(report.refusal())
     if not append and not len(drafts[schema.main.name].rows) and not (dry_run and report.bad_rows):
@@ -89,6 +93,9 @@ def read_graph(
             f"Check the export{' and `where`' if spec.where else ''}.{reasons}"
         )
     graph = _assemble(report.dataset, manifest, folder, schema, listed, drafts)
+    for key in schema.node_types if preset is None else ():
+        ids = pd.Index(graph.nodes(key).ids, dtype="str")
+        warn_of_spellings(key, ids, listed[key].texts.index if key in listed else None)
     report.nodes = {key: graph.size(key) for key in schema.node_types}
     report.relations = {key: graph.edge_count(key) for key in schema.relations}
     if report._rejected and (rejects is not None or not dry_run):
@@ -106,7 +113,13 @@ def _manifest(source: ManifestSource) -> tuple[Manifest, Path]:
 
 
 def _read_parts(
-    manifest: Manifest, schema: Schema, inputs: Inputs, report: Report, stored: Schema | None, append: bool
+    manifest: Manifest,
+    schema: Schema,
+    inputs: Inputs,
+    report: Report,
+    integers: set[str],
+    stored: Schema | None,
+    append: bool,
 ) -> tuple[dict[str, Listed], dict[str, Draft]]:
     listed, drafts = {}, {}
     with track("Reading files", len(manifest.nodes) + len(manifest.relations)) as advance:
@@ -131,6 +144,7 @@ def _read_parts(
                     and inputs.sources(end.node, manifest.nodes[end.node]) == sources
                     for end in (spec.source, spec.target)
                 ],
+                integers=integers,
                 spare=stored.relations[spec.type].columns
                 if stored and spec.type in stored.relations
                 else is_interaction,

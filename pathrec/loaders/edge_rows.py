@@ -1,6 +1,6 @@
 """From the rows of a relation's files to its edges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.schema import Relation
+from pathrec.loaders.ids import cure, folded
 from pathrec.loaders.manifest import End, RelationSpec, name_problem
 from pathrec.loaders.node_rows import Listed
 from pathrec.loaders.report import Tally
@@ -44,16 +45,21 @@ def read_edges(
     listed: Mapping[str, Listed],
     *,
     describes: Sequence[bool],
+    integers: Collection[str],
     spare: Sequence[str] | bool,
 ) -> Draft:
     """`describes` says of each end whether these are its node file's rows, where the other may be empty.
 
+    `integers` are the node types whose ids are whole numbers.
     `spare` names further columns to keep, or says whether to choose some.
     """
     ends = (spec.source, spec.target)
     lists = [len(end.column) == 1 and rows.spread(end.column[0], end.split) for end in ends]
     optional = [lists[at] or describes[1 - at] for at in (0, 1)]
-    coded = {at: _end(rows, ends[at], optional[at]) for at in sorted((0, 1), key=lambda at: not optional[at])}
+    coded = {
+        at: _end(rows, ends[at], optional[at], ends[at].node in integers)
+        for at in sorted((0, 1), key=lambda at: not optional[at])
+    }
     weight = time = None
     if spec.weight and spec.repeats != "count":
         weight = rows.numbers(spec.weight)
@@ -75,8 +81,8 @@ def read_edges(
     return Draft(replace(edges, source=source, target=target), (source_ids, target_ids), rows.tally)
 
 
-def _end(rows: Rows, end: End, optional: bool) -> tuple[Array, pd.Index]:
-    ids = rows.ids(end.column, optional)
+def _end(rows: Rows, end: End, optional: bool, integers: bool) -> tuple[Array, pd.Index]:
+    ids = rows.ids(end.column, optional, integers)
     if end.bins is None:
         codes, distinct = ids.factorize()
         return codes.astype(np.int32), distinct
@@ -93,11 +99,21 @@ def _end(rows: Rows, end: End, optional: bool) -> tuple[Array, pd.Index]:
 
 def _reject_unlisted(rows: Rows, end: End, codes: Array, ids: pd.Index, listed: Listed) -> None:
     absent = listed.texts.index.get_indexer(ids) < 0
-    if absent.any():
-        skip = end.unlisted == "skip"
-        cure = "" if skip else ' (to allow that, set unlisted = "add" or "skip" on this end)'
-        message = f"is no {end.node} in {listed.file}{cure}"
-        rows.reject(absent[codes], "unlisted", message, pd.Series(ids.take(codes)), agreed=skip)
+    if not absent.any():
+        return
+    skip, cells = end.unlisted == "skip", pd.Series(ids.take(codes))
+    fallen = absent & ids.isin(listed.rejected)
+    rows.reject(fallen[codes], "unlisted", f"has a bad row of its own in {listed.file}", cells, skip)
+    message = f"is no {end.node} in {listed.file}"
+    if not skip:
+        known, strangers = listed.texts.index, ids[absent]
+        twins = known[folded(known).isin(folded(strangers))]
+        if len(twins):
+            stranger = strangers[folded(strangers) == folded(twins[:1])[0]][0]
+            hint = f", which spells {stranger[:60]!r} as {twins[0][:60]!r}. {cure(end.node, stranger, twins[0])}"
+            rows.reject((absent & folded(ids).isin(folded(twins)))[codes], "unlisted", message + hint, cells)
+        message += ' (to allow that, set unlisted = "add" or "skip" on this end)'
+    rows.reject(absent[codes], "unlisted", message, cells, agreed=skip)
 
 
 def _used(codes: Array, ids: pd.Index) -> tuple[Array, pd.Index]:

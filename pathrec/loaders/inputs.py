@@ -28,6 +28,10 @@ class Inputs:
         self._stand_ins = {spec.file: name for name, spec in parts if name in frames and spec.file}
         self._uses = Counter(source for name, spec in parts for source in self.sources(name, spec))
         self._kept: dict[str | Path, tuple[Layout, Table]] = {}
+        self._read: set[Path] = set()
+
+    def has_read(self, path: Path) -> bool:
+        return path.resolve() in self._read
 
     def is_given(self, name: str, spec: FileSpec) -> bool:
         """Whether the caller supplied this part's rows."""
@@ -56,6 +60,7 @@ class Inputs:
         if table is None or earlier != settings or not holds(table.header or (), layout.names):
             content = source if isinstance(source, Path) else self._frames[source]
             table = read_table(content, layout, f"the frame {source!r}")
+            self._read.add(Path(table.file).resolve())
         if shared:
             self._kept[source] = settings, table
         return table

@@ -170,6 +170,7 @@ class Property(_Section):
 class NodeSpec(FileSpec):
     letter: Name | None = None
     id: Columns = ()
+    id_type: Literal["str", "int"] = "str"
     name: OneColumn | None = None
     properties: dict[Name, Property] = {}
     features: dict[Name, FeatureSource] = {}

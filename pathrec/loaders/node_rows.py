@@ -25,10 +25,11 @@ class Listed:
     file: str
     texts: pd.DataFrame  # the columns that names and features come from
     properties: pd.DataFrame
+    rejected: pd.Index  # the ids of bad rows
 
 
 def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
-    ids = rows.ids(spec.id)
+    ids = rows.ids(spec.id, integers=spec.id_type == "int")
     properties = {name: _property(rows, kept.column or name, kept.type) for name, kept in spec.properties.items()}
     wanted = [spec.name, *(column for feature in spec.features.values() for column in feature.columns)]
     texts = {column: rows.text(column) for column in wanted if column}
@@ -53,7 +54,7 @@ def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
         pd.DataFrame({key: column.array[kept] for key, column in columns.items()}, index=index)
         for columns in (texts, properties)
     )
-    return Listed(rows.tables[0].file, text_frame, property_frame)
+    return Listed(rows.tables[0].file, text_frame, property_frame, pd.Index(ids[~rows.good]))
 
 
 def _property(rows: Rows, column: Column, kind: PropertyType) -> pd.Series:

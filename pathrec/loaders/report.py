@@ -4,7 +4,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from pathrec._types import Array
 
 EXAMPLES = 20  # problems of each kind that are described for each part
 
@@ -41,17 +44,27 @@ class Report:
     relations: dict[str, int] = field(default_factory=dict)
     parts: list[Tally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    bad_rows: int = 0  # rejected without the manifest's say
     rejects: Path | None = None  # where the rejected rows were written
     given_letters: set[str] = field(default_factory=set)  # node types whose letter the manifest states
     _rejected: list[pd.DataFrame] = field(default_factory=list, repr=False)
+    _bad_lines: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    def keep_rejected(self, file: str, rows: pd.DataFrame, agreed: bool) -> None:
+        self._rejected.append(rows.assign(file=file)[["part", "file", "line", "reason", "row"]])
+        if not agreed:
+            self._bad_lines[file] = np.union1d(self._bad_lines.get(file, []), rows["line"])
+
+    @property
+    def bad_rows(self) -> int:
+        """Rows rejected without the manifest's say. One that several parts read counts once."""
+        return sum(map(len, self._bad_lines.values()))
 
     @property
     def rows(self) -> dict[str, int]:
         keys = ("read", "loaded", "merged", "rejected", "ignored")
         return {key: sum(getattr(part, key) for part in self.parts) for key in keys}
 
-    def refusal(self) -> str:
+    def refusal(self, outcome: str = "nothing was loaded") -> str:
         """The message for bad rows that nobody agreed to skip."""
         shown: dict[tuple[str, str], list[Problem]] = {}
         for problem in self.problems:
@@ -61,7 +74,7 @@ class Report:
         count = "1 row is" if self.bad_rows == 1 else f"{self.bad_rows:,} rows are"
         return "\n".join(
             [
-                f"{count} bad, so nothing was loaded:",
+                f"{count} bad, so {outcome}:",
                 *lines[:12],
                 "Correct them, or add --skip-bad-rows (skip_bad_rows=True) to load the rest.",
             ]

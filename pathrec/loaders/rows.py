@@ -1,6 +1,7 @@
 """The rows behind one node type or relation, across its files, and the account of those that go."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,11 +13,14 @@ import pyarrow.compute as pc
 from pathrec._types import Array
 from pathrec.errors import choices
 from pathrec.loaders import limits, values
+from pathrec.loaders.ids import as_integers
 from pathrec.loaders.manifest import FileSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
-from pathrec.loaders.table import LIST_MARK, Column, Table
+from pathrec.loaders.table import LIST_MARK, Column, Table, marked_lists
 
 log = logging.getLogger(__name__)
+
+_TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|totale|sum|summe|gesamt(ergebnis)?):?")
 
 
 class Rows:
@@ -29,6 +33,14 @@ class Rows:
             if not spec.layout.header and spec.header is None and table.header is None:
                 _warn_of_header(table, spec.needed)
         self._count()
+        self._reject_totals()
+
+    def _reject_totals(self) -> None:
+        last = np.zeros(len(self.good), bool)
+        for table, end in zip(self.tables, self._starts[1:], strict=True):
+            if _ends_in_totals(table):
+                last[end - 1] = True
+        self.reject(last, "malformed", "it looks like a row of totals")
 
     def _count(self) -> None:
         self._starts = np.cumsum([0, *map(len, self.tables)])
@@ -49,17 +61,22 @@ class Rows:
 
     def spread(self, column: Column, mark: str | None) -> bool:
         """Give each entry of a list a row of its own, and say whether the column held lists."""
-        listed = False
+        if not mark and not any(table.position(column) in table.lists for table in self.tables):
+            return False
+        self.tables = [
+            table.keeping(self.good[start : start + len(table)])
+            for table, start in zip(self.tables, self._starts, strict=False)
+        ]
         for number, table in enumerate(self.tables):
             at = table.position(column)
             if mark or at in table.lists:
-                cells = table[column].str.replace(mark, LIST_MARK, regex=False) if mark else table[column]
+                cells = marked_lists(table[column], mark) if mark else table[column]
                 entries = pc.split_pattern(pa.chunked_array(pa.array(cells.array)).combine_chunks(), LIST_MARK)
                 spread = table.cells.iloc[np.array(pc.list_parent_indices(entries))]
                 spread[at] = pd.array(pc.utf8_trim_whitespace(entries.flatten()), dtype="str")
-                self.tables[number], listed = replace(table, cells=spread), True
+                self.tables[number] = replace(table, cells=spread)
         self._count()
-        return listed
+        return True
 
     def written(self, column: Column) -> pd.Series:
         return pd.concat([table[column] for table in self.tables], ignore_index=True)
@@ -75,14 +92,17 @@ class Rows:
     def numbers(self, column: Column) -> Array:
         return values.numbers(self.text(column), self.place, self.spec.decimal, self.tables[0].separator)
 
-    def ids(self, columns: Sequence[Column], optional: bool = False) -> pd.Series:
+    def ids(self, columns: Sequence[Column], optional: bool = False, integers: bool = False) -> pd.Series:
         """Each row's id. Several columns are joined by "|". Rows without one go."""
         parts = [self.text(column) for column in columns]
-        for column, cells in zip(columns, parts, strict=True):
-            empty = (cells == "").to_numpy()
+        for at, column in enumerate(columns):
+            empty = ((parts[at] == "") | parts[at].str.isspace()).to_numpy()
             if optional:
                 self.ignore(empty)
-            self.require(empty, column, "empty id", "")
+            self.require(empty, column, "empty id", "an id")
+            if integers:
+                parts[at] = as_integers(parts[at])
+                self.require((parts[at] == "").to_numpy(), column, "bad value", "a whole number")
         ids = parts[0]
         if len(parts) > 1:
             escaped = [cells.str.replace(r"([|\\])", r"\\\1", regex=True) for cells in parts]
@@ -110,32 +130,31 @@ class Rows:
         if not len(found):
             return
         self.good[found] = False
-        self._account(len(found), agreed)
+        self._account(len(found))
         self.note(found, kind, lambda at: message if cells is None else f"{cells[at][:60]!r} {message}", not agreed)
         for table, start, end in zip(self.tables, self._starts, self._starts[1:], strict=False):
             here = found[(start <= found) & (found < end)]
             gone = table.cells.iloc[here - start]
-            text = sum(((table.separator or ",") + gone[at] for at in gone.columns[1:]), gone[0])
+            text = _as_lines(gone, table.separator or ",")
             reason = message if cells is None else f"the value {message}"
-            self._keep_rejected(table, {"line": gone.index, "reason": reason, "row": text.array})
+            self._keep_rejected(table, {"line": gone.index, "reason": reason, "row": text.array}, agreed)
 
     def _reject_broken(self, table: Table) -> None:
         if table.broken:
-            self._account(len(table.broken), agreed=False)
+            self._account(len(table.broken))
             self.report.problems += [
                 Problem(table.file, bad.line, "malformed", f"{bad.reason}: {bad.text[:60]!r}", True)
                 for bad in table.broken[:EXAMPLES]
             ]
             columns = zip(*table.broken, strict=True)
-            self._keep_rejected(table, dict(zip(("line", "reason", "row"), columns, strict=True)))
+            self._keep_rejected(table, dict(zip(("line", "reason", "row"), columns, strict=True)), agreed=False)
 
-    def _account(self, count: int, agreed: bool) -> None:
+    def _account(self, count: int) -> None:
         self.tally.read += count
         self.tally.rejected += count
-        self.report.bad_rows += 0 if agreed else count
 
-    def _keep_rejected(self, table: Table, columns: dict[str, object]) -> None:
-        self.report._rejected.append(pd.DataFrame({"part": self.tally.part, "file": table.file, **columns}))
+    def _keep_rejected(self, table: Table, columns: dict[str, object], agreed: bool) -> None:
+        self.report.keep_rejected(table.file, pd.DataFrame({"part": self.tally.part, **columns}), agreed)
 
     def note(self, rows: Array, kind: str, message: Callable[[int], str], blocks: bool = False) -> None:
         for at in rows[:EXAMPLES]:
@@ -150,6 +169,24 @@ class Rows:
     def place(self, at: int) -> str:
         table, line = self._locate(at)
         return f"{table.file}, {table.unit} {line}"
+
+
+def _as_lines(rows: pd.DataFrame, separator: str) -> pd.Series:
+    def quoted(cells: pd.Series) -> pd.Series:
+        plain = ~cells.str.contains(f'{re.escape(separator)}|["\n]')
+        return cells.where(plain, '"' + cells.str.replace('"', '""') + '"')
+
+    return sum((separator + quoted(rows[at]) for at in rows.columns[1:]), quoted(rows[0]))
+
+
+def _ends_in_totals(table: Table) -> bool:
+    """Whether the last row has gaps, and a word such as "Total" in a column of numbered things."""
+    if len(table) < 3:
+        return False
+    last = list(table.cells.iloc[-1])
+    at = next((at for at, cell in enumerate(last) if cell), 0)
+    named = _TOTAL.fullmatch(last[at]) and "" in last
+    return bool(named and table.cells[at].iloc[-20:-1].str.contains("[0-9]").all())
 
 
 def _warn_of_header(table: Table, columns: Sequence[Column]) -> None:

@@ -62,7 +62,7 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
 
         return read_workbook(content, path, layout)
     content = decode(content, path, layout.encoding)
-    if ending(path) in JSON_ENDINGS:
+    if ending(path) in JSON_ENDINGS or content.startswith(b'{"'):
         return structured.read_json_lines(content, path)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
 

@@ -103,6 +103,16 @@ class Table:
         return replace(self, cells=cells[~junk] if junk.any() else cells)
 
 
+def marked_lists(cells: pd.Series, mark: str) -> pd.Series:
+    """Lists with LIST_MARK between their entries. Those that Python or JSON printed lose brackets and quotes."""
+    marked = cells.str.replace(mark, LIST_MARK, regex=False)
+    if mark == "," and cells.str.startswith("[").any():
+        quoted = cells.str.replace(r"""['"], ?['"]""", LIST_MARK, regex=True).str[2:-2]
+        marked = marked.mask(cells.str.fullmatch(r"""\[['"].*['"]\]"""), quoted)
+        marked = marked.mask(cells.str.fullmatch(r"\[[-0-9., ]*\]"), marked.str[1:-1])
+    return marked
+
+
 def header_key(name: str) -> str:
     """What "userId", "USER_ID" and "User ID" have in common."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()

@@ -22,8 +22,9 @@ def check_size(path: Path, size: int, limit: int) -> None:
         raise InputError(f"{path} holds more than the limit of {limits.size_text(limit)} for one such file. Split it.")
 
 
-def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
     """The content of a file, gzipped or not."""
+    limit = limit or limits.FILE_BYTES
     try:
         check_size(path, path.stat().st_size, limit)
         with path.open("rb") as raw:
@@ -36,6 +37,8 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
                     raise long_line(path, content.getvalue().count(b"\n") + 1)
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise InputError(f'{path} is a folder. Name its files with a pattern, such as "{path.name}/part-*".') from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy or export it again.") from None
     except (OSError, ValueError) as error:
@@ -70,7 +73,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
                 'if names come out wrong, save it as UTF-8 or set, say, encoding = "cp1251".'
             )
     try:
-        text = content.decode(encoding).removeprefix("\ufeff").encode()
+        # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
+        text = content.decode(encoding).replace("\ufeff", "").removesuffix("\x1a").encode()
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
@@ -84,5 +88,5 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
     return text
 
 
-def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
+def read_text(path: Path, limit: int | None = None) -> str:
     return decode(read_bytes(path, limit), path).decode()

@@ -18,7 +18,7 @@ _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanose
 FORMATS = (*_PER_SECOND, "spreadsheet", "day-first", "month-first")
 
 _SPREADSHEET_1970 = 25569  # days from a spreadsheet's day 0
-_NUMBER = r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?"
+_NUMBER = r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?|[0-9]{1,3}([^0-9][0-9]{3}){3,}"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.]) ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})\b,?(.*)$"
 # A whole date. Left to itself, the lenient parser would complete "May" or "12:30" from today's.
 _WHOLE_DATE = (

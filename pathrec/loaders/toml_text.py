@@ -40,7 +40,7 @@ def spelled(value: Any) -> str:
         return "{ " + ", ".join(f"{_key(k)} = {spelled(v)}" for k, v in value.items() if v is not None) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(spelled, value)) + "]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n").replace("\t", "\\t")
 
 
 def manifest_text(top: Section, nodes: Mapping[str, Section], relations: list[Section]) -> str:

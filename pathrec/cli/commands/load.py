@@ -50,14 +50,13 @@ def load(
         "rejects": rejects,
     }
     if dry_run:
-        from pathrec.loaders.build import read_graph
+        from pathrec.api.files import check
 
-        report = read_graph(source, dry_run=True, **options)[1]
-        _show(report, f"Checked {report.dataset}; nothing was loaded.", *map(str, report.problems))
+        report = check(source, **options)
+        problems = ["", "The first problems of each kind:", *map(str, report.problems), ""] if report.problems else []
+        _show(report, *problems, f"Checked {report.dataset}; nothing was loaded.")
         if report.bad_rows and not skip_bad_rows:
-            raise InputError(
-                f"A load would stop at {report.bad_rows:,} bad rows. Correct them, or add --skip-bad-rows."
-            )
+            raise InputError(report.refusal("a load would stop"))
         return
     from pathrec.api.database import connect
 
@@ -82,8 +81,10 @@ def init(
 
     manifest = api.init(*files, out=out, name=name, overwrite=overwrite)
     text = manifest.read_text(encoding="utf-8")
-    result = {"manifest": manifest, "dataset": dataset_name(manifest), "text": text}
-    output.show(result, text, f"Wrote {manifest}. Its first lines say what to run next.")
+    commands = [line.lstrip("# ") for line in text.split("\n")[1:3]]
+    result = {"manifest": manifest, "dataset": dataset_name(manifest), "text": text, "next": commands}
+    body = text.partition("\n\n")[2]
+    output.show(result, body, f"Wrote {manifest}. Check its guesses, then:", *(f"  {line}" for line in commands))
 
 
 def _show(report: "Report", *lines: str) -> None:
@@ -92,4 +93,6 @@ def _show(report: "Report", *lines: str) -> None:
     nodes = pd.DataFrame({"node type": list(report.nodes), "nodes": list(report.nodes.values())})
     edges = pd.DataFrame({"relation": list(report.relations), "edges": list(report.relations.values())})
     rows = "Rows: {read:,} read = {loaded:,} loaded + {merged:,} merged + {rejected:,} rejected."
+    if report.rows["ignored"]:
+        rows += " Not counted: {ignored:,} that `where` left out or that name nothing."
     output.show(report.to_json(), nodes, "", edges, "", rows.format(**report.rows), *lines)

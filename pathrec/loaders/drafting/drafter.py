@@ -11,7 +11,7 @@ from pathrec.errors import InputError
 from pathrec.loaders.declared import choose_letters
 from pathrec.loaders.drafting import measures, words
 from pathrec.loaders.drafting.exports import Export, Field
-from pathrec.loaders.drafting.joins import Listing, find_listings, referent, role
+from pathrec.loaders.drafting.joins import Listing, find_listings, pair_ends, referent, role
 from pathrec.loaders.manifest import VERSION
 from pathrec.loaders.table import header_key
 from pathrec.loaders.toml_text import Section, manifest_text, spelled
@@ -23,9 +23,10 @@ class Drafter:
         self._folder = folder
         self._nodes: dict[str, Section] = {}
         self._relations: list[Section] = []
-        self._candidates: list[tuple[tuple[Any, ...], float, Section, Field]] = []  # for the interactions
+        self._candidates: list[tuple[tuple[Any, ...], float, Section]] = []  # for the interactions
         self._columns: dict[str, Field] = {}  # a column of ids for each type that has no file
         self._listings: dict[str, Listing] = {}
+        self._id_fields: dict[str, list[Field]] = {}
 
         listings = find_listings(exports)
         for listing in listings:
@@ -38,18 +39,27 @@ class Drafter:
         if not self._candidates:
             raise InputError(
                 f"No file among {', '.join(map(str, exports))} has two columns of ids, such as user and item. "
-                "Add the file of ratings or events."
+                "Add the file of ratings or events or, for published data, load it with --preset."
             )
         self._candidates.sort(key=lambda candidate: candidate[0], reverse=True)
         for listing in self._listings.values():
             self._add_listing(listing)
+        for node, fields in self._id_fields.items():
+            if any(f.is_widened for f in fields) and all(f.ids.str.fullmatch("0|[1-9][0-9]*").all() for f in fields):
+                self._nodes[node].set("id_type", "int", "guess: 7.0 is the id 7")
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the draft leaves out only because it could not be read for sure."""
+        remarks = (text for section in [*self._nodes.values(), *self._relations] for text in section.comments.values())
+        return list(dict.fromkeys(text for text in remarks if text.startswith("Left out")))
 
     def manifest(self, name: str) -> str:
-        _, best, main, _ = self._candidates[0]
+        _, best, main = self._candidates[0]
         top = Section({"version": VERSION, "name": name})
         confidences = {
             section.keys["type"]: round(confidence / best, 3) if best else 1.0
-            for _, confidence, section, _ in self._candidates
+            for _, confidence, section in self._candidates
             if section is main or (confidence and _ends(section) == _ends(main) and not _is_rated(main))
         }
         if len(confidences) > 1:
@@ -63,15 +73,13 @@ class Drafter:
             nodes[node].keys = {"letter": letter, **nodes[node].keys}
         return manifest_text(top, nodes, sorted(self._relations, key=lambda section: section is not main))
 
-    def example(self) -> tuple[str, str]:
-        """A path and a node for a first query."""
-        _, _, main, users = self._candidates[0]
+    def example_path(self) -> str:
+        main = self._candidates[0][2]
         source, target = _ends(main)
         letters = [self._nodes[node].keys["letter"] for node in (source, target, source)]
         rivals = sum({source, target} == set(_ends(section)) for section in self._relations)
         step = f"[{main.keys['type']}]"
-        path = "".join(letters) if rivals == 1 and source != target else f"{source}-{step}->{target}<-{step}-{source}"
-        return path, str(users.cells[users.cells != ""].mode().iloc[0])
+        return "".join(letters) if rivals == 1 and source != target else f"{source}-{step}->{target}<-{step}-{source}"
 
     def _file_keys(self, export: Export) -> dict[str, Any]:
         files = [
@@ -92,13 +100,14 @@ class Drafter:
             self._nodes.setdefault(node, Section())
             end: dict[str, Any] = {"node": node, "column": field.label}
             listing = self._listings.get(node)
+            self._id_fields.setdefault(node, [listing.key] if listing else []).append(field)
             remarks = []
             if field.list_mark and key == "to":
                 end["split"] = None if field.stored_as_list else field.list_mark
                 remarks.append("each cell is a list")
             if listing and listing.key is not field:
                 remarks.append(f"these are the ids of {listing.export}")
-                if absent := int((~field.entries.isin(listing.key.distinct)).sum()):
+                if absent := int((~field.ids.isin(listing.key.ids)).sum()):
                     end["unlisted"] = "add"
                     remarks[-1] += f", which lacks {absent:,} of them"
             section.set(key, end, f"guess: {'; '.join(remarks)}" if remarks else "")
@@ -130,16 +139,8 @@ class Drafter:
         return not hint and field.kind[0] == "str" and known is not None and field.share_in(known) >= 0.8
 
     def _add_pairs(self, export: Export) -> None:
-        fields = [field for field in export.fields if not field.is_time]
-        ids = [field for field in fields if field.is_id]
-        # Users first, then items, then other ids; the row's own id comes last.
-        ids.sort(key=lambda f: (role(f.words) is not words.USERS, not role(f.words), f.is_unique and len(ids) > 2))
-        ends = list(dict.fromkeys([*ids, *fields]))[:2]
-        if len(ids) < 2:
-            ends.sort(key=fields.index)
-        elif len(ids) > 2 and role(ids[1].words) is words.USERS:
-            ends[1] = next((f for f in ids if role(f.words) is words.ITEMS), ends[1])
-        if len(ends) < 2 or any(end.is_prose and not end.list_mark for end in ends):
+        ends = pair_ends(export)
+        if len(ends) < 2:
             self.left_out.append(f"Left out: {export} has no two columns of ids.")
             return
         hints = [end.subject for end in ends]
@@ -150,6 +151,9 @@ class Drafter:
         target = self._node_of(ends[1], hints[1] or (["friend"] if social else []), "Item", source)
 
         spare = [field for field in export.fields if field not in ends]
+        if tags := [field for field in spare if "tag" in field.words and not field.is_number and self._candidates]:
+            self._add_attribute(export, (target, ends[1]), tags[0])  # who gave a tag matters less than the tag
+            return
         event = measures.event_field(spare)
         for value in sorted(event.distinct.str.lower().unique()) if event else [None]:
             rows = event.cells.str.lower() == value if event else pd.Series(True, export.table.cells.index)
@@ -157,8 +161,7 @@ class Drafter:
             section = self._relate(name, export, (source, ends[0]), (target, ends[1]))
             if event:
                 section.set("where", {event.label: value}, "guess: one relation for each kind of event")
-            if gaps := measures.describe(section, export, ends, spare, rows):
-                section.set("missing", sorted(gaps), "guess: rows with such a cell are rejected, and written to a file")
+            measures.describe(section, export, ends, spare, rows)
             if source == target:
                 measures.judge_symmetry(section, export, ends)
             rated = _is_rated(section)
@@ -168,7 +171,7 @@ class Drafter:
             confidence = words.confidence(section.keys["type"])
             usual = role(words.nouns(source)) is words.USERS, role(words.nouns(target)) is words.ITEMS
             rank = (source != target, *usual, rated, confidence, int(rows.sum()))
-            self._candidates.append((rank, confidence, section, ends[0]))
+            self._candidates.append((rank, confidence, section))
         if source != target:
             self._add_item_columns(export, (target, ends[1]), [field for field in spare if field is not event])
 
@@ -179,23 +182,25 @@ class Drafter:
             if field.kind[0] != "str" or field.says(words.USERS):
                 continue
             is_fixed = (field.cells.groupby(key.cells.array).nunique() == 1).all()
-            if field.says(words.NAMES) and is_fixed and node not in self._listings and not self._nodes[node].keys:
+            names = field.says(words.NAMES) or ("description" in field.words and not field.is_prose)
+            if names and is_fixed and node not in self._listings and not self._nodes[node].keys:
                 self._nodes[node].keys.update(self._file_keys(export), id=key.label)
                 self._nodes[node].set("name", field.label, "guess: the name to show")
-                self._nodes[node].set("missing", [""] if (key.cells == "").any() else None)
                 self._finish(self._nodes[node], export)
             elif field.says(words.CATEGORIES) and ("tag" in field.words or (is_fixed and node not in self._listings)):
-                section = self._add_attribute(export, item, field)
-                section.set("missing", [""] if (field.cells == "").any() or (key.cells == "").any() else None)
+                self._add_attribute(export, item, field)
 
     def _add_attribute(self, export: Export, owner: tuple[str, Field], field: Field) -> Section:
         hint = field.subject or [*words.nouns(owner[0]), "group", str(field.label)]
         node = self._node_of(field, hint, "Group", owner[0]) if field.is_id else words.type_name(hint)
+        if field.list_mark and not field.says(words.CATEGORIES) and field.share_in(owner[1]) >= 0.3:
+            node = owner[0] if field.kind[0] == "str" and not field.ids.str.fullmatch("[0-9]{1,4}").all() else node
         section = self._relate("HAS_" + words.relation_name(" ".join(hint)), export, owner, (node, field))
         section.comments["type"] = "guess: these values are nodes, so that paths can pass through them"
         if node == owner[0] and "friend" in field.words:
             section.set("symmetric", True, "guess: friendship is mutual")
-        section.set("missing", field.placeholders or None, "guess: placeholders" if field.placeholders else "")
+        gaps = field.placeholders + [""] * (owner[0] not in self._listings and bool((field.cells == "").any()))
+        section.set("missing", gaps or None, "guess: cells that name nothing" if gaps else "")
         self._finish(section, export)
         return section
 
@@ -205,7 +210,9 @@ class Drafter:
         section.set("id", listing.key.label, f"guess: each row is one {listing.node}")
         spare = [field for field in export.fields if field is not listing.key]
         names = [field for field in spare if field.says(words.NAMES)] or [
-            field for field in spare if field.kind[0] == "str" and field.is_unique and not field.words
+            field
+            for field in spare
+            if field.kind[0] == "str" and field.is_unique and not field.words and not field.is_prose
         ]
         if names:
             name = max(names, key=lambda field: (not field.says(words.CATEGORIES), field.is_unique))
@@ -213,7 +220,7 @@ class Drafter:
             spare.remove(name)
 
         properties: dict[str, Any] = {}
-        gaps = {""} if (listing.key.cells == "").any() else set()
+        gaps: set[str] = set()
         for field in spare:
             kind, doubt = field.kind
             key = "_".join(words.split(str(field.label))) if field.words else f"column_{field.label}"
@@ -226,8 +233,10 @@ class Drafter:
             if field.is_prose:
                 feature = f"features.{key} = {spelled({'text': field.label})}"
                 section.comments[f"text {key}"] = f"For LATTICE to use this text, add: {feature}"
-            elif doubt or kind in ("date", "empty") or (kind == "str" and not shared):
-                section.comments[f"unused {key}"] = f"Not kept: column {field.label!r}. {doubt}".strip()
+            elif doubt and kind != "date":
+                section.comments[f"unused {key}"] = f"Left out: column {field.label!r} of {export}, {doubt}"
+            elif kind in ("date", "empty") or (kind == "str" and not shared):
+                section.comments[f"unused {key}"] = f"Not kept: column {field.label!r}."
             else:
                 plain = isinstance(field.label, str) and header_key(key) == header_key(field.label)
                 properties[key[:60]] = kind if plain and len(key) <= 60 else {"type": kind, "column": field.label}

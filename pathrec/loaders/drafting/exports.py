@@ -15,7 +15,7 @@ from pathrec.loaders import values
 from pathrec.loaders.drafting import words
 from pathrec.loaders.manifest import name_problem
 from pathrec.loaders.sources import JSON_ENDINGS, ending, read_table
-from pathrec.loaders.table import LIST_MARK, Column, Layout, Table
+from pathrec.loaders.table import LIST_MARK, Column, Layout, Table, marked_lists
 from pathrec.loaders.times import times
 from pathrec.loaders.workbook import filled_sheets
 
@@ -32,6 +32,7 @@ class Field:
         self.cells = table.cells[at]
         self.stored_as_list = at in table.lists
         self.distinct = pd.Series(self.cells[self.cells != ""].unique(), dtype="str")
+        self.is_key = False  # whether another table has a column of this name and these values
         self._table = table
 
     def says(self, vocabulary: frozenset[str]) -> bool:
@@ -46,7 +47,7 @@ class Field:
     def is_id(self) -> bool:
         last = self.words[-1] if self.words else ""
         coded = last in ("code", "no", "nr", "number", "key") and self.says(words.USERS | words.ITEMS)
-        return coded or last in {"id", "uuid", "guid"} | words.USERS | words.ITEMS | words.PEERS
+        return self.is_key or coded or last in {"id", "uuid", "guid"} | words.USERS | words.ITEMS | words.PEERS
 
     @property
     def is_unique(self) -> bool:
@@ -132,11 +133,21 @@ class Field:
     def entries(self) -> pd.Series:
         if self.list_mark is None:
             return self.distinct
-        entries = self.distinct.str.split(self.list_mark, regex=False).explode().str.strip()
+        entries = marked_lists(self.distinct, self.list_mark).str.split(LIST_MARK).explode().str.strip()
         return pd.Series(entries[entries != ""].unique(), dtype="str")
 
+    @cached_property
+    def is_widened(self) -> bool:
+        """Whether these are whole numbers that were saved as 7.0."""
+        return bool(len(self.distinct) and self.distinct.str.fullmatch(r"[0-9]+\.0").all())
+
+    @cached_property
+    def ids(self) -> pd.Series:
+        entries = self.entries[~self.entries.isin(self.placeholders)] if self.list_mark else self.entries
+        return entries.str.removesuffix(".0") if self.is_widened else entries
+
     def share_in(self, other: "Field") -> float:
-        return float(self.entries.isin(other.distinct).mean()) if len(self.entries) else 0.0
+        return float(self.ids.isin(other.ids).mean()) if len(self.ids) else 0.0
 
 
 @dataclass(eq=False)
@@ -156,7 +167,7 @@ class Export:
 
     @property
     def words(self) -> list[str]:
-        return words.nouns(self.stem)
+        return [word for word in words.nouns(self.stem) if word not in words.FILLERS]
 
     def __str__(self) -> str:
         return self.paths[0].name + (f" (sheet {self.stem})" if "sheet" in self.options else "")
@@ -167,7 +178,12 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
     groups: dict[object, list[Export]] = {}
     left_out = []
     for given in paths:
-        for path in _tables_in(given) if given.is_dir() else [given]:
+        files = _files_in(given) if given.is_dir() else [given]
+        tables = [path for path in files if path is given or ending(path) in _TABLES or _role_ending(path)]
+        if others := [path.name for path in files if path not in tables and ending(path) != ".toml"]:
+            shown = ", ".join(others[:3]) + (f" and {len(others) - 3:,} more" if len(others) > 3 else "")
+            left_out.append(f"Left out, for their endings: {shown}. Name a file to include it.")
+        for path in tables:
             try:
                 for export in _read(path):
                     # Daily exports differ only in the digits of their names.
@@ -179,19 +195,26 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
                     raise
                 left_out.append(f"Left out: {error}")
     if not groups:
-        found = " ".join(left_out) or f"None has a name that ends in {', '.join(_TABLES)}."
+        found = " ".join([f"Tables end in {', '.join(_TABLES)}.", *left_out])
         raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
     return [_joined(group) for group in groups.values()], left_out
 
 
-def _tables_in(folder: Path) -> list[Path]:
+def _files_in(folder: Path) -> list[Path]:
     unwanted = re.compile(r"(?i)[.~_]|readme|licen[cs]e")
     files = sorted(folder.glob("*")) + sorted(folder.glob("[!._]*/*"))
-    return [path for path in files if ending(path) in _TABLES and not unwanted.match(path.name) and path.is_file()]
+    return [path for path in files if not unwanted.match(path.name) and path.is_file()]
+
+
+def _role_ending(path: Path) -> str:
+    """The "item" of u.item."""
+    word = ending(path)[1:]
+    return word if word in words.USERS | words.ITEMS else ""
 
 
 def _read(path: Path) -> list[Export]:
-    stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+    stem = _role_ending(path) or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+    stem = path.parent.stem if re.match(r"part-[0-9]", stem) else stem  # as Spark writes a table
     sheets = filled_sheets(path) if ending(path) in _WORKBOOKS else []
     exports = []
     for sheet in sheets if len(sheets) > 1 else [None]:

@@ -20,16 +20,16 @@ def event_field(spare: list[Field]) -> Field | None:
     return None
 
 
-def describe(section: Section, export: Export, ends: list[Field], spare: list[Field], rows: pd.Series) -> set[str]:
-    """Set the keys for the rows that the mask selects, and give the placeholders among the cells they read."""
+def describe(section: Section, export: Export, ends: list[Field], spare: list[Field], rows: pd.Series) -> None:
+    """Set the keys for the rows that the mask selects."""
     filled = [field for field in spare if (field.cells[rows] != "").mean() >= 0.5]
-    used = list(ends)
     timed = [field for field in filled if field.is_time]
-    if timed and timed[0].time_doubt:
-        section.comments["time"] = f"Left out, because of {timed[0].time_doubt} Then add: time = {timed[0].label!r}"
+    if timed and (doubt := timed[0].time_doubt) and "spreadsheet" not in doubt:
+        section.comments["time"] = f"Left out: the times in {export}, {doubt} Then add: time = {timed[0].label!r}"
     elif timed:
         section.set("time", timed[0].label, "guess: when it happened")
-        used.append(timed[0])
+        if doubt:
+            section.set("time_format", "spreadsheet", "guess: the numbers are days since 1900")
 
     numbers = [field for field in filled if field.is_number and field not in timed]
     ratings = [field for field in filled if field.says(words.RATINGS) and field.is_number]
@@ -40,7 +40,6 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
     ]
     repeated = pd.concat([end.cells[rows] for end in ends], axis=1).duplicated().any()
     if weight := next(iter(ratings or amounts or unknown), None):
-        used.append(weight)
         levels = weight.cells[rows].nunique()
         if ratings or (not amounts and levels <= _MOST_RATING_LEVELS):
             section.set("weight", weight.label, 'guess: a rating; for counts add feedback = "implicit"')
@@ -53,13 +52,8 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
                 section.set("bins", 5, "guess: five levels of equal size, for paths to select")
             if repeated:
                 section.set("repeats", "sum", "guess: some pairs are listed again, and their amounts add up")
-        if weight.kind[1]:
-            section.comments["doubt"] = f"Loading will stop at {weight.kind[1]}"
     elif repeated and section.keys["from"]["node"] != section.keys["to"]["node"]:
         section.set("repeats", "count", "guess: some pairs are listed again, and how often is their weight")
-
-    gaps = {"" for field in used if (field.cells[rows] == "").any()}
-    return gaps | {value for field in used[len(ends) :] for value in field.placeholders}
 
 
 def judge_symmetry(section: Section, export: Export, ends: list[Field]) -> None:

@@ -10,12 +10,13 @@ def _set(text: str) -> frozenset[str]:
 
 USERS = _set(
     "user customer client member visitor buyer shopper reviewer reader listener viewer player account person "
-    "student subscriber uid kunde"
+    "student subscriber patron borrower guest kunde nutzer benutzer cliente usuario utilisateur"
 )
 ITEMS = _set(
     "item product movie film book article song track album artist game business restaurant recipe course video "
-    "show anime listing sku asin isbn iid produkt artikel"
+    "show anime listing produkt artikel producto produit"
 )
+BASKETS = _set("order invoice basket cart session visit playlist transaction")
 PEERS = _set("friend follower followee followed truster trustor trustee source target from to src dst")
 IDS = _set("id uuid guid key code no nr number")
 NAMES = _set("name title label username fullname titel nom nombre")
@@ -23,11 +24,15 @@ CATEGORIES = _set(
     "category genre tag brand type kind city country state region gender occupation segment author director "
     "actor cast publisher language keyword colour color department group topic style label manufacturer"
 )
-RATINGS = _set("rating star score grade bewertung note")
+RATINGS = _set("rating star score grade overall bewertung note")
 AMOUNTS = _set("count play quantity qty weight playcount listen hour")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
-PLACEHOLDERS = _set("n/a na nan null none nil #n/a \\n - -- ? unknown")
+PLACEHOLDERS = _set("n/a na nan null none nil \\n - -- ? unknown #n/a #div/0! #value! #ref! #num! #name?")
+FILLERS = _set("meta metadata data info text description plot export table list")  # in the names of files
+
+# Kinds of id, and what they identify.
+_CODES = {"sku": "product", "asin": "product", "isbn": "book", "iid": "item", "uid": "user"}
 
 # Kinds of event, the strongest sign of interest first, with the confidence that each gets.
 _SIGNS = [
@@ -59,10 +64,11 @@ def singular(word: str) -> str:
 
 def nouns(text: str) -> list[str]:
     found = []
-    for word in (singular(word) for word in split(text) if not word.isdigit()):
+    spaced = re.sub(r"\bstock (?=code|no|number)", "product ", " ".join(split(text)))
+    for word in (singular(word) for word in spaced.split() if not word.isdigit()):
         glued = word.endswith("id") and word[:-2] in USERS | ITEMS | PEERS | CATEGORIES
-        found += [word[:-2], "id"] if glued else [word]
-    return found
+        found += [word[:-2], "id"] if glued else [_CODES[word], "id"] if word in _CODES else [word]
+    return list(dict.fromkeys(found))
 
 
 def type_name(words: list[str]) -> str:

@@ -1,0 +1,112 @@
+"""From a folder of exports to a first similarity query, with no editing."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+import pathrec
+from pathrec import InputError
+from tests.loaders import exports
+from tests.loaders.reading import edges, nodes, saved
+from tests.loaders.shop import write_shop
+
+
+def follow(cli, *files):
+    """Draft a manifest, and do in memory what its suggested commands say."""
+    load, similar = map(shlex.split, cli("init", *files, "--json").json["next"])
+    dataset = pathrec.read(load[2], skip_bad_rows="--skip-bad-rows" in load)
+    assert dataset.name == similar[2] and len(dataset.similar(*similar[3:]))
+    return dataset
+
+
+def outline(dataset):
+    return [
+        f"{r.source}{'=' if r.symmetric else '>'}{r.target}"
+        + (f" {r.weight} {r.feedback}" if r.weight else "")
+        + " timed" * r.timed
+        for r in dataset._graph.schema.relations.values()
+    ]
+
+
+EXPORTS = {
+    exports.reviews: ["Reviewer>Product overall rating timed", "Product>Category", "Product>Product"],
+    exports.books: ["User>Book Book-Rating rating", "Book>BookAuthor"],
+    exports.invoices: ["Customer>Product Quantity implicit timed"],
+    exports.plays: ["User>Artist weight implicit", "User=User"],
+    exports.clicks: ["Visitor>Item count implicit timed"] * 3,
+    exports.loans: ["Patron>Catalogue count implicit timed", "Catalogue>Shelf"],
+    exports.places: ["User>Business stars rating timed", "Business>Category", "Business>Amenity", "User=User"],
+    exports.orders: ["Order>Product quantity implicit", "Order>Customer", "Product>Category"],
+    write_shop: [
+        *["Customer>Product count implicit timed"] * 3,
+        *["Customer=Customer", "Product>Category", "Product>Tag", "Customer>City"],
+    ],
+}
+
+
+@pytest.mark.parametrize("write", EXPORTS, ids=lambda write: write.__name__)
+def test_invented_exports(cli, write):
+    Path("my export").mkdir()
+    write(Path("my export"))
+    dataset = follow(cli, "my export")
+    assert outline(dataset) == EXPORTS[write]
+    assert dataset.report.rows["rejected"] == (10 if write is exports.invoices else 0)
+
+
+@pytest.mark.parametrize(
+    ("folder", "items", "title", "ratings"),
+    [("ml-latest-small", "Movie", "Toy Story (1995)", 100_836), ("ml-100k", "Item", "Toy Story (1995)", 100_000)],
+)
+def test_movielens(cli, shared, folder, items, title, ratings):
+    dataset = follow(cli, shared / "data" / folder)
+    assert outline(dataset)[0] == f"User>{items} rating rating timed"
+    assert dataset.report.relations["RATED"] == ratings and nodes(dataset, items)["1"][0] == title
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "date,rating,movie_id,user_id\n2024-01-31,4,1,a\n2024-01-30,5,1,b\n",
+        "user_id;movie_id;rating;date\na;1.0;4,0;45322\nb;1.0;5,0;45321\n",
+        "# exported\na\t1\t4\t1706659200\nb\t1\t5\t1706572800\n",
+    ],
+    ids=["column order", "spreadsheet", "no header"],
+)
+def test_ratings_join_their_movies_however_they_are_saved(cli, content):
+    dataset = follow(cli, saved("ratings.csv", content), saved("movies.csv", "movie_id,title\n1,Up\n2,Heat\n"))
+    assert edges(dataset) == [("a", "1", 4, 1706659200), ("b", "1", 5, 1706572800)]
+    assert nodes(dataset, "Movie") == {"1": ("Up",), "2": ("Heat",)}
+
+
+def test_bad_rows_are_left_to_the_users_say(cli):
+    done = cli("init", saved("r.csv", "user,item,rating\na,1,4\nb,1,n/a\n,1,2\nc,1,5\n"), "--out", "m.toml")
+    assert "Bad rows: 2" in done.err and "pathrec load m.toml --skip-bad-rows" in done.out
+    with pytest.raises(InputError, match="2 rows are bad"):
+        pathrec.read("m.toml")
+
+
+def test_what_cannot_be_read_for_sure_is_left_out_aloud(cli):
+    done = cli("init", saved("r.csv", "user,item,date\na,1,01/02/2024\nb,1,03/02/2024\n"), "--out", "m.toml")
+    assert "the day or the month first" in done.err and "# guess" in done.out
+    assert outline(pathrec.read("m.toml")) == ["User>Item"]
+
+
+def test_odd_names_cannot_break_out_of_the_manifest():
+    Path("a'b\n[x]").mkdir()
+    file = saved("a'b\n[x]/r [1].csv", 'user,"item""\\ id",rating\n"a\n= 1",1,4\n')
+    assert edges(pathrec.read(pathrec.init(file))) == [("a\n= 1", "1", 4)]
+
+
+def test_refusals(cli):
+    saved("m.toml", "mine")
+    Path("empty").mkdir()
+    for arguments, message in [
+        ([saved("r.csv", "user,item\na,1\n"), "--out", "m.toml"], "--overwrite"),
+        (["empty"], "no table"),
+        (["absent.csv"], "no file"),
+        ([saved("names.csv", "name\nann\nbob\n")], "two columns of ids"),
+    ]:
+        done = cli("init", *arguments)
+        assert done.status == 2 and message in done.err
+    assert Path("m.toml").read_text() == "mine"

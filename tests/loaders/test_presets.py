@@ -1,0 +1,139 @@
+"""Published layouts: in miniature, and the real ones that are quick to read."""
+
+import hashlib
+import io
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pathrec
+from pathrec import InputError, _folders
+from tests.loaders.reading import edges, nodes, saved
+
+SMALL = {
+    "README.txt": "Summary\n=======\n\nUsage License\n=============\n\nFor research only.\n\nCitation\n========\n",
+    "ratings.csv": "userId,movieId,rating,timestamp\r\n1,1,4.5,9\r\n",
+    "movies.csv": 'movieId,title,genres\r\n1,"Up, Up (2009)",Comedy|Drama\r\n2,Untitled,(no genres listed)\r\n',
+    "tags.csv": "userId,movieId,tag,timestamp\r\n1,1,balloons,9\r\n",
+}
+
+
+def read(preset, files):
+    for name, content in files.items():
+        saved(name, content)
+    return pathrec.read(".", preset=preset)
+
+
+@pytest.mark.parametrize(
+    ("preset", "folder", "counts"),
+    [
+        ("movielens", "ml-100k", {"User": 943, "Movie": 1682, "RATED": 100_000, "Occupation": 21}),
+        ("movielens-small", "ml-latest-small", {"User": 610, "Movie": 9742, "RATED": 100_836, "Genre": 19}),
+        ("movielens-hin", "movielens-hin", {"User": 943, "RATED": 100_000, "IN_GENRE": 2891, "Age": 8}),
+        ("yelp", "yelp-hin", {"User": 16_239, "Business": 14_284, "RATED": 198_397, "FRIEND_OF": 79_295}),
+        ("amazon", "amazon-hin", {"User": 6170, "Item": 2753, "RATED": 195_791, "Brand": 334, "View": 3857}),
+        ("citeulike", "citeulike-t", {"User": 7947, "Article": 25_975, "SAVED": 134_860, "TAGGED": 290_830}),
+        ("recbole", "ml-100k-recbole", {"User": 943, "Item": 1682, "Entity": 34_628, "LINKED_TO": 1598}),
+        ("lattice", "amazon-baby", {"User": 19_445, "Item": 7050, "INTERACTED": 160_792}),
+    ],
+)
+def test_real_data_has_its_published_counts(shared, preset, folder, counts):
+    report = pathrec.read(shared / "data" / folder, preset=preset).report
+    assert counts.items() <= {**report.nodes, **report.relations}.items()
+    assert report.rows["rejected"] == 0
+
+
+def test_movielens_1m():
+    files = {
+        "ratings.dat": "1::2::5::978300760\n",
+        "movies.dat": "2::Léon: A Film (1994)::Crime|Drama\n".encode("latin-1"),
+        "users.dat": "1::F::1::10::01234\n",
+    }
+    dataset = read("movielens", files)
+    assert edges(dataset) == [("1", "2", 5, 978300760)]
+    assert nodes(dataset, "Movie") == {"2": ("Léon: A Film (1994)", 1994)}
+    assert nodes(dataset, "User") == {"1": ("1", 1, "F", "K-12 student", "01234")}
+    assert edges(dataset, "OF_AGE") == [("1", "<18")]
+
+
+def test_douban_keeps_the_direction_of_follows():
+    names = ["user_movie", "user_group", "user_user", "movie_actor", "movie_director", "movie_type"]
+    dataset = read("douban", {f"{name}.dat": "2\t1\t1\n" for name in names})
+    assert edges(dataset, "FOLLOWS") == [("2", "1")] and set(dataset.report.relations.values()) == {1}
+
+
+def test_citeulike_lines_start_with_a_count():
+    files = {"users.dat": "2 0 2\n1 1", "citations.dat": "1 1\n1 0\n0", "tags.dat": "a\nb", "item-tag.dat": "0\n0\n1 1"}
+    dataset = read("citeulike", files)
+    assert edges(dataset, "SAVED") == [("0", "0"), ("0", "2"), ("1", "1")]
+    assert (edges(dataset, "TAGGED"), edges(dataset, "CITATION")) == ([("2", "1")], [("0", "1")])
+    with pytest.raises(InputError, match=r"users\.dat, line 2: it starts with '3' but lists 1"):
+        read("citeulike", {"users.dat": "2 0 2\n3 1"})
+
+
+@pytest.mark.parametrize(
+    ("preset", "files"),
+    [
+        ("lattice", {"train.json": '{"0": [2]}', "val.json": '{"0": [1]}', "test.json": '{"0": [0], "1": []}'}),
+        ("mmrec", {"baby.inter": "userID\titemID\trating\tx_label\n0\t2\t0\t0\n0\t1\t0\t1\n0\t0\t0\t2\n"}),
+    ],
+)
+def test_multimodal_layouts_keep_their_split_and_features(preset, files):
+    vectors = np.arange(1, 7, dtype=np.float32).reshape(3, 2)
+    np.save("image_feat.npy", vectors)
+    dataset = read(preset, {**files, "i_id_mapping.csv": "asin\titemID\nB2\t2\n007\t0\nB1\t1\n"})
+    assert list(dataset._graph.edges("INTERACTED").columns["split"]) == ["test", "valid", "train"]
+    assert nodes(dataset) == {"0": ("007",), "1": ("B1",), "2": ("B2",)}
+    np.testing.assert_array_equal(dataset._graph.feature("Item", "image"), vectors)
+
+
+@pytest.mark.parametrize(
+    ("preset", "folder", "message"),
+    [("yelpp", ".", "Did you mean 'yelp'"), ("yelp", None, "needs the folder"), ("yelp", ".", "no user_business.dat")],
+)
+def test_refusals(preset, folder, message):
+    with pytest.raises(InputError, match=message):
+        pathrec.read(folder, preset=preset)
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """The archive on a local server, beside its checksum."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, text in SMALL.items():
+            archive.writestr(f"ml-latest-small/{name}", text)
+    saved("small.zip", content.getvalue())
+    saved("small.zip.md5", f"MD5 (small.zip) = {hashlib.md5(content.getvalue()).hexdigest()}\n")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        monkeypatch.setenv("PATHREC_MOVIELENS_URL", f"http://127.0.0.1:{server.server_port}/small.zip")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(_folders, "downloads", lambda: tmp_path / "cache")
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield Path("small.zip")
+        server.shutdown()
+
+
+def test_movielens_small_is_downloaded_once_and_shows_its_terms(cli, published):
+    for _ in range(2):
+        done = cli("load", "--preset", "movielens-small", "--dry-run", "--json")
+        assert done.json["relations"] == {"RATED": 1, "IN_GENRE": 2, "TAGGED": 1}
+        assert "For research only." in done.err
+        published.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("gone", "message"), [(None, "published checksum"), ("small.zip.md5", "not the expected"), ("small.zip", "is gone")]
+)
+def test_a_failed_download_leaves_nothing(cli, published, gone, message):
+    published.write_bytes(published.read_bytes()[:-40])
+    if gone:
+        Path(gone).unlink()
+    done = cli("load", "--preset", "movielens-small", "--dry-run")
+    assert done.status == 1 and message in done.err
+    assert not list(Path().glob("cache/*/*"))
