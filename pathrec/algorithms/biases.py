@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.edges import Edges
 
-_PENALTY_RANGE = (0.5, 500.0)
+_PENALTY_RANGES = ((0.5, 500.0), (0.5, 500.0), (4.0, 500.0))  # lower, the first-order leaving out flatters attributes
 _FIRST_GUESS = (5.0, 3.0, 15.0)
 # The search stops when the mean squared error moves by less than this share.
 _GOOD_ENOUGH = 2e-4
@@ -125,7 +125,7 @@ class BiasProblem:
             start = np.log(values[free])
             simplex = start + 0.8 * np.eye(len(free) + 1, len(free))
             options = {"maxfev": 40, "initial_simplex": simplex, "xatol": 1.0, "fatol": _GOOD_ENOUGH}
-            bounds = [tuple(np.log(_PENALTY_RANGE))] * len(free)
+            bounds = [tuple(np.log(_PENALTY_RANGES[at])) for at in free]
             found = minimize(error, start, method="Nelder-Mead", bounds=bounds, options=options).x
             values[free] = [float(f"{one:.2g}") for one in np.exp(found)]
         return Penalties(*values.tolist())

@@ -1,0 +1,131 @@
+"""The SemRec model: a bias estimate, the voices of its paths, and their weights."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
+from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.models.semrec import saving
+from pathrec.models.semrec.baseline import fit_baseline
+from pathrec.models.semrec.chorus import Chorus
+from pathrec.models.semrec.explaining import baseline_parts, voice_part
+from pathrec.models.semrec.paths import default_paths, given_paths
+from pathrec.models.semrec.settings import SemRecSettings
+from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
+from pathrec.models.semrec.weighing import learn_weights
+from pathrec.models.training import State, Training
+
+
+class _Verdict(NamedTuple):
+    value: Array
+    rating: Array  # the value, within the scale
+    doubt: Array
+    silent: Array
+
+
+class SemRec(Model):
+    """Predicts a rating from what similar users gave, along several meta paths that each user weighs differently."""
+
+    name = "semrec"
+    task = "rating"
+    settings: SemRecSettings
+    search_space: ClassVar[dict[str, Any]] = {
+        "penalty": Range(0.01, 30.0, log=True),
+        "smoothing": Range(0.03, 100.0, log=True),
+        "neighbours": (10, 20, 50, 100),
+        "own_ratings": (True, False),
+    }
+    _blocks: BlockMap = Threads()
+
+    def fit(self, data: Training) -> None:
+        settings, self._blocks = self.settings, data.options.blocks
+        paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
+        with track("SemRec", len(paths) + 2) as advance:
+            self._baseline, left_out, penalties = fit_baseline(data, settings)
+            chorus = Chorus(data, settings, self._baseline, left_out)
+            for path in paths:
+                advance(1)
+                chorus.add(path)
+            advance(1)
+            self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, chorus)
+        self._voices: list[Voice] = chorus.voices
+        chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
+        chosen |= chorus.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
+        self.settings = SemRecSettings(**settings.model_dump() | chosen)
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        paths = len(self.settings.paths or range(5))
+        needed = len(data.ratings) * (300 + 70 * paths) + data.shape[0] * paths * (
+            20 * self.settings.neighbours + 150 * paths
+        )
+        return needed, "Use fewer paths, or lower the setting neighbours."
+
+    def _weights(self, users: Array) -> Array:
+        return np.tile(self._unified[:, None], len(users)) if self._personal is None else self._personal[:, users]
+
+    def _verdict(self, estimates: Array, weights: Iterable[Array], heard: Iterable[Heard]) -> _Verdict:
+        baseline = self._baseline
+        value, silence = (estimates.copy(), 0.0) if baseline.centred else (np.zeros_like(estimates), estimates)
+        support, silent = np.zeros_like(estimates), np.ones(estimates.shape, bool)
+        shares = (self._unified + 1e-9) * [isinstance(voice, SimilarUsers) for voice in self._voices]
+        for voice, share, weight, one in zip(self._voices, shares / shares.sum(), weights, heard, strict=True):
+            value += weight * one.opinion(voice.damping, silence)
+            support += share * one.support
+            silent &= (one.strength == 0) | (weight == 0)
+        doubt = self.settings.caution * baseline.spread / np.sqrt(1 + support)
+        return _Verdict(value, value.clip(*baseline.scale), doubt, silent)
+
+    def _on_pairs(self, users: Array, items: Array) -> _Verdict:
+        heard = (voice.on_pairs(users, items, self._blocks) for voice in self._voices)
+        return self._verdict(self._baseline.biases.of(users, items), self._weights(users), heard)
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        order = np.argsort(users, kind="stable")
+        verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
+        return Prediction((verdict.rating - verdict.doubt)[back], verdict.silent[back], verdict.rating[back])
+
+    def _scores(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Array:
+        scores, known = np.empty(ratings.shape), self._baseline.biases
+        for rows in row_blocks(len(scores), 64 * max(self._baseline.ratings.shape), most=32):
+            asking = Asking(ratings[rows], biases[rows], None if selves is None else selves[rows])
+            heard = (voice.on_all_items(asking) for voice in self._voices)
+            verdict = self._verdict(known.mean + biases[rows, None] + known.items, weights[:, rows, None], heard)
+            scores[rows] = verdict.rating - verdict.doubt
+        return scores
+
+    def scores(self, users: Array) -> Array:
+        baseline = self._baseline
+        return self._scores(baseline.ratings[users], baseline.biases.users[users], users, self._weights(users))
+
+    def scores_for(self, history: Sparse) -> Array:
+        assert self.settings.user_penalty is not None
+        biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
+        return self._scores(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        users, baseline = np.array([user]), self._baseline
+        value, rating, doubt, _ = (float(one[0]) for one in self._on_pairs(users, np.array([item])))
+        weights = self._weights(users)[:, 0]
+        spoken = [voice_part(voice, weight, user, item) for voice, weight in zip(self._voices, weights, strict=True)]
+        parts = baseline_parts(baseline, user, item, value - sum(part.contribution for part in spoken))
+        parts += sorted((part for part in spoken if part.evidence), key=lambda part: -abs(part.contribution))
+        closing = [Part("limit of the scale", rating - value), Part("caution, for ranking only", -doubt)]
+        return parts + [part for part in closing if part.contribution]
+
+    def tables(self) -> dict[str, Table]:
+        names, users = [voice.name for voice in self._voices], np.arange(self._baseline.ratings.shape[0])
+        return {
+            "weights": Table("user", names, self._weights(users).T),
+            "unified_weights": Table("model", names, self._unified),
+        }
+
+    def state(self) -> State:
+        return saving.stored(self._baseline, self._voices) | {"unified": self._unified, "personal": self._personal}
+
+    def restore(self, state: State) -> None:
+        self._baseline, self._voices = saving.restored(state)
+        self._unified, self._personal = state["unified"], state["personal"]

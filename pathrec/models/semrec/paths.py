@@ -1,0 +1,62 @@
+"""The paths that SemRec uses: those given, once checked, or a choice from the schema."""
+
+import logging
+
+import numpy as np
+
+from pathrec.algorithms.hops import hop_matrix
+from pathrec.errors import InputError
+from pathrec.graph_schema.listing import list_paths, path_along
+from pathrec.graph_schema.path import MetaPath
+from pathrec.models.training import Training
+
+log = logging.getLogger(__name__)
+
+_MOST_PATHS = 8
+# A default path whose half has more instances than this takes minutes to count.
+_MOST_INSTANCES = 30_000_000
+
+
+def given_paths(data: Training, texts: list[str]) -> list[MetaPath]:
+    paths = [data.counts.path(text) for text in texts]
+    for at, path in enumerate(paths):
+        if (path.chain.source, path.chain.target) != (data.user_type, data.user_type):
+            raise InputError(
+                f"SemRec compares users, so a path must start and end at {data.user_type}, and {path} does not. "
+                f"`pathrec paths {data.graph.name} --from {data.user_type} --to {data.user_type}` lists those that do."
+            )
+        if not path.chain.symmetric:
+            raise InputError(f"SemRec needs paths that read the same in both directions, and {path} does not.")
+        if path in paths[:at]:
+            raise InputError(f"The path {path} is given twice. Remove one.")
+    return paths
+
+
+def default_paths(data: Training) -> list[MetaPath]:
+    """Users who rated the same items or like items alike, and users who share any other neighbour."""
+    schema = data.graph.schema
+    main, found = schema.main, []
+    for path in list_paths(schema, data.user_type, data.user_type, 2):
+        if len(path.chain.steps) == 2 and path.chain.symmetric:
+            found.append(([stop.type for stop in path.chain.stops], path.chain.steps))
+    types, (rated, back) = next((types, steps) for types, steps in found if steps[0].relation == main.name)
+    for path in list_paths(schema, data.item_type, None, 1):
+        if path.chain.target != data.user_type:
+            step = path.chain.steps[0]
+            found.append(([*types[:2], path.chain.target, *types[1:]], (rated, step, step.reversed(), back)))
+    found.sort(key=lambda one: one[1][0].relation != main.name)
+    kept: list[MetaPath] = []
+    for types, steps in found:
+        path = path_along(schema, types, steps, steps[0].relation == main.name and len(main.levels) > 1)
+        if len(kept) == _MOST_PATHS or _half_instances(data, path) > _MOST_INSTANCES:
+            log.warning("SemRec leaves out %s to save time. Name your own paths to use it.", path)
+        else:
+            kept.append(path)
+    return kept
+
+
+def _half_instances(data: Training, path: MetaPath) -> float:
+    if len(path.chain.steps) == 2:
+        return 0
+    degrees = np.bincount(data.ratings.target, minlength=data.shape[1])
+    return float(degrees @ hop_matrix(data.graph, path.chain, 1).sum(axis=1))
