@@ -1,0 +1,1 @@
+"""Running a paper's protocol, and setting its figures beside ours."""
