@@ -7,7 +7,7 @@ import numpy as np
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
+from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.models.base import Model, Part, Prediction, Range, Table
 from pathrec.models.semrec import saving
 from pathrec.models.semrec.baseline import fit_baseline
@@ -39,10 +39,10 @@ class SemRec(Model):
         "neighbours": (10, 20, 50, 100),
         "own_ratings": (True, False),
     }
-    _blocks: BlockMap = Threads()
+    _blocks = Threads()
 
     def fit(self, data: Training) -> None:
-        settings, self._blocks = self.settings, data.options.blocks
+        settings, self._blocks = self.settings, Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
         with track("SemRec", len(paths) + 2) as advance:
             self._baseline, left_out, penalties = fit_baseline(data, settings)
