@@ -71,32 +71,30 @@ def show_rows(rows: "pd.DataFrame", out: Path | None = None, empty: str = "No ro
     show(rows, f"Wrote {len(rows):,} rows to {out}.")
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return (
-            f"{value:.0f}"
-            if value.is_integer()
-            else f"{value:.4f}"
-            if abs(value) >= 0.001
-            else f"{value:.2e}"
-        )
-    return "" if value is None else printable(value).replace("\n", " ")
+def _cells(column: list[Any]) -> list[str]:
+    whole = all(value.is_integer() for value in column if isinstance(value, float))
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return format(value, ".0f" if whole else ".2e" if 0 < abs(value) < 0.001 else ".4f")
+        return "" if value is None else printable(value).replace("\n", " ")
+
+    return list(map(cell, column))
 
 
 def _draw(rows: "pd.DataFrame") -> None:
-
     from rich.cells import cell_len
 
     headers = [printable(column) for column in rows.columns]
-    cells = [[_cell(value) for value in row.values()] for row in plain(rows)]
+    records = plain(rows)
+    columns = [_cells([record[str(name)] for record in records]) for name in rows.columns]
+    cells = [list(row) for row in zip(*columns, strict=True)]
     widths = [max(cell_len(row[at]) for row in [headers, *cells]) for at in range(len(headers))]
     numeric = [dtype.kind in "iuf" for dtype in rows.dtypes]
 
     def line(row: list[str]) -> str:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        return "  ".join(
-            g + c if right else c + g for c, g, right in zip(row, gaps, numeric, strict=True)
-        ).rstrip()
+        return "  ".join(g + c if right else c + g for c, g, right in zip(row, gaps, numeric, strict=True)).rstrip()
 
     print(f"\033[1m{line(headers)}\033[0m" if sys.stdout.isatty() else line(headers))
     print("\n".join(map(line, cells)))
