@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: demo test lint test-install test-release install
+
+demo: .venv/.core
+	$(BIN)/pathrec demo
+
+test: .venv/.all
+	$(BIN)/pytest
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs a wheel, and then the last commit by its git URL, outside the checkout, and runs the demo of each.
+test-install: $(BIN)/uv
+	scripts/test_install.sh wheel
+	scripts/test_install.sh git
+
+# The store's tests on another Neo4j release: make test-release NEO4J=2026.08.1
+test-release: .venv/.all
+	$(BIN)/python scripts/test_on_release.py $(NEO4J)
+
+install: .venv/.all
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.core: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.all: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[torch,encoders,baselines,plots,dask]' --group dev
+	touch $@ .venv/.core
