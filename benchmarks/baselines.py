@@ -1,27 +1,27 @@
-"""The ranking baselines on the fixed splits, with their settings chosen on validation rows.
+"""The ranking baselines on the fixed splits, with their default settings.
 
-python benchmarks/baselines.py --data DIR
+python benchmarks/baselines.py [MODEL]... --data DIR
 """
 
 import argparse
-import os
-import tempfile
 from pathlib import Path
 
-from hoprec import network, report, split_rows
+from ranking_data import NAMES, THREADS, ranking_dataset, report, temporary_home
+
+MODELS = ["popular", "itemknn", "rp3beta", "ease", "als", "bpr", "warp", "kos"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--data", type=Path, default=Path("../shared"))
-    data = parser.parse_args().data
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["PATHREC_HOME"] = home
-        for name in "ml-1m-liked", "citeulike":
-            dataset = network(name, split_rows(data, name))
-            for model in "popular", "itemknn", "rp3beta", "ease":
-                run = report(data, dataset, model, model)
-                print(f"  {run.model}, {run.record['seconds']:.1f} s in all")
+    parser.add_argument("--threads", type=int, default=THREADS)
+    given = parser.parse_args()
+    with temporary_home():
+        for name in NAMES:
+            dataset = ranking_dataset(name, given.data)
+            for model in given.models:
+                report(dataset, given.data, model, model, given.threads)
 
 
 if __name__ == "__main__":

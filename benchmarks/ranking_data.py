@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+from datasets import fixed_split
 
 import pathrec
 
 NAMES = ["ml-1m-liked", "citeulike"]
+THREADS = 2
 
 
 def network(name, liked, sides=None):
@@ -60,6 +62,16 @@ def ranking_dataset(name, data_dir, sides=False):
     liked = split_rows(name, data_dir)
     read_sides = _citeulike_sides if name == "citeulike" else _movielens_sides
     return network(name, liked, read_sides(Path(data_dir) / "data", liked) if sides else None)
+
+
+def report(dataset, data_dir, label, model, threads=THREADS, **settings):
+    """Train on the fixed split, and print precision, recall, MAP and NDCG at 10."""
+    run = dataset.train(model, settings=settings, split=fixed_split(dataset.name, data_dir), threads=threads)
+    figures = " / ".join(f"{run.metrics[f'{metric}@10']:.4f}" for metric in ("precision", "recall", "map", "ndcg"))
+    print(
+        f"{dataset.name}, {label}: {figures}, trained in {run.record['fit_seconds']:.1f} s as {run.model}", flush=True
+    )
+    return run
 
 
 @contextmanager

@@ -8,9 +8,7 @@ import platformdirs
 
 def home() -> Path:
     """State: the local database, the runs and the kept counts."""
-    return (
-        Path(os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")).expanduser().resolve()
-    )
+    return Path(os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")).expanduser().resolve()
 
 
 def downloads() -> Path:

@@ -36,6 +36,4 @@ def choices(wrong: str, known: Iterable[str], most: int = 12) -> str:
 
 def missing_extra(need: str, extra: str) -> InputError:
     """The error for a feature whose optional libraries are not installed."""
-    return InputError(
-        f"{need} needs the {extra!r} extra. In the pathrec folder, run: pip install '.[{extra}]'"
-    )
+    return InputError(f"{need} needs the {extra!r} extra. In the pathrec folder, run: pip install '.[{extra}]'")

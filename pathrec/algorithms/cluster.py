@@ -1,8 +1,11 @@
 """Blocks on the workers of a Dask scheduler."""
 
+import ctypes
+import functools
 import hashlib
 import itertools
 import logging
+import platform
 import threading
 import time
 import uuid
@@ -17,7 +20,7 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
-from pathrec.algorithms.blocks import Block, Result, Shared
+from pathrec.algorithms.blocks import BLOCK_BYTES, Block, Result, Shared
 from pathrec.errors import InputError, ServerError
 
 log = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ WORKER_SECONDS = 60  # how long to wait while the scheduler has no worker
 # Blocks travel in batches that take about this long, so that scheduling costs a few percent.
 _TASK_SECONDS = 0.25
 _RESENDS = 3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Parcel:
@@ -52,7 +56,17 @@ class _Parcel:
             return self._content
 
 
+@functools.cache
+def _reuse_memory() -> None:
+    """Dask tells glibc to return all freed memory at once, and each block would then spend a third on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, BLOCK_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * BLOCK_BYTES)
+
+
 def _run_batch(parcel: _Parcel, blocks: bytes) -> tuple[list[Any], float]:
+    _reuse_memory()
     work, shared = parcel.open()
     started = time.perf_counter()
     return [work(shared, block) for block in cloudpickle.loads(blocks)], time.perf_counter() - started

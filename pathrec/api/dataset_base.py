@@ -27,9 +27,7 @@ class DatasetBase:
         if engine is None:
             return next(iter(engines.values()))
         if engine == "cypher" and engine not in engines:
-            raise InputError(
-                "A data set in memory has no database. Use the matrix engine, or load it into Neo4j."
-            )
+            raise InputError("A data set in memory has no database. Use the matrix engine, or load it into Neo4j.")
         if engine not in engines:
             raise InputError(f"There is no engine {engine!r}. {choices(engine, engines)}")
         return engines[engine]

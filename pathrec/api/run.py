@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pathrec.algorithms.blocks import BlockMap, Threads, running
+from pathrec.algorithms.blocks import Threads, running
 from pathrec.errors import InputError
 from pathrec.jobs import catalogue, evaluating, explaining, recommending
 from pathrec.jobs.assessing import Evaluation, cutoffs
@@ -33,7 +33,6 @@ class Run:
     def __init__(self, folder: Path, contents: Contents, scorer: Scorer) -> None:
         self.folder = folder
         self._contents, self._scorer = contents, scorer
-        self._blocks: BlockMap = Threads()
 
     @property
     def name(self) -> str:
@@ -106,17 +105,15 @@ class Run:
         lacks is an error, and a user without training interactions gets a marked fallback.
         `scheduler` is the address of a Dask scheduler, whose workers then make the known users' lists.
         """
-        batches = self._recommend(users, k, where, include_seen, allow, deny, unknown, history, scheduler)
+        options: dict[str, Any] = {"where": where, "include_seen": include_seen, "allow": allow, "deny": deny}
+        batches = self.recommend_batches(users, k, **options, unknown=unknown, history=history, scheduler=scheduler)
         return pd.concat(batches, ignore_index=True)
 
-    def recommend_batches(self, users: Ids | None = None, k: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
-        """`recommend`, a block of users at a time, in bounded memory."""
-        return self._recommend(users, k, **options)
-
-    def _recommend(
+    def recommend_batches(
         self,
-        users: Ids | None,
-        k: int,
+        users: Ids | None = None,
+        k: int = 10,
+        *,
         where: str | None = None,
         include_seen: bool = False,
         allow: Ids | None = None,
@@ -125,6 +122,7 @@ class Run:
         history: History | None = None,
         scheduler: str | None = None,
     ) -> Iterator[pd.DataFrame]:
+        """`recommend`, a block of users at a time, in bounded memory."""
         run, scorer, k = self._contents, self._scorer, cutoffs([k])[0]
         allowed = recommending.allowed_items(run, where, allow, deny)
 
@@ -154,7 +152,7 @@ class Run:
 
     def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
         """The test results: as recorded, at other list lengths `k`, or on other `test` rows."""
-        return evaluating.evaluate_run(self._contents, self._scorer, k, test, self._blocks)
+        return evaluating.evaluate_run(self._contents, self._scorer, k, test, Threads())
 
     def _repr_html_(self) -> str:
         from pathrec.api.notebook import run_html

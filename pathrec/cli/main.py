@@ -27,8 +27,6 @@ def main() -> None:
         if output.mode.debug:
             raise
         known = isinstance(error, PathrecError)
-        message = (
-            str(error) if known else f"{type(error).__name__}: {error}\nAdd --debug to see the traceback."
-        )
+        message = str(error) if known else f"{type(error).__name__}: {error}\nAdd --debug to see the traceback."
         print(f"Error: {output.printable(message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

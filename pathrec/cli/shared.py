@@ -24,9 +24,7 @@ Command = Callable[..., None]
 
 def group(**settings: Any) -> typer.Typer:
     # Plain help: rich's costs more than all the rest of `--help`, and reads [brackets] as markup.
-    return typer.Typer(
-        no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, **settings
-    )
+    return typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, **settings)
 
 
 def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Command]:
@@ -42,9 +40,7 @@ def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Co
         signature = inspect.signature(function)
         added = {"json": _Json, "debug": _Debug}
         keyword = inspect.Parameter.KEYWORD_ONLY
-        extra = [
-            inspect.Parameter(key, keyword, default=False, annotation=kind) for key, kind in added.items()
-        ]
+        extra = [inspect.Parameter(key, keyword, default=False, annotation=kind) for key, kind in added.items()]
         run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *extra])  # type: ignore[attr-defined]
         run.__annotations__ = {**function.__annotations__, **added}
         app.command(name)(run)

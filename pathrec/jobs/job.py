@@ -68,9 +68,9 @@ class Job(pydantic.BaseModel):
         return [key for key in ours if ours[key] != theirs[key]]
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(
-            {"format": FORMAT, **self.model_dump(exclude_none=True), "settings": _swapped(self.settings, None, _NULL)}
-        )
+        """Without the run's name, so that repeating a run does not replace it."""
+        values = self.model_dump(exclude_none=True, exclude={"run"})
+        return tomli_w.dumps({"format": FORMAT, **values, "settings": _swapped(self.settings, None, _NULL)})
 
 
 def _swapped(settings: Mapping[str, Any], old: Any, new: Any) -> dict[str, Any]:

@@ -22,7 +22,8 @@ def restore(run: Contents, trust: Trust) -> Scorer:
     given = [trust] if isinstance(trust, str | type) else trust
     trusted = {entry if isinstance(entry, str) else model_name(entry): entry for entry in given}
     name = run.record["model"]
-    for needed in [*[name] * (":" in name), *_import_paths(run.model["settings"])]:
+    outside = [model for model in (name, *run.test["baselines"]) if ":" in model]
+    for needed in [*outside, *_import_paths(run.model["settings"])]:
         if needed not in trusted:
             raise InputError(
                 f"The run {run.record['run']!r} needs the outside code {needed}, which runs only if you name it. "

@@ -68,7 +68,7 @@ def train(
                 task=model.task,
                 **{key: value for key, value in results["evaluation"].items() if key != "model"},
                 settings=model.settings.model_dump(mode="json"),
-                summary=getattr(model, "summary", list)(),
+                summary=model.summary(),
                 job=job.model_dump(),
                 tuning=tuning,
                 split={"spec": job.split, "fingerprint": split.fingerprint, **split.sizes},

@@ -81,10 +81,7 @@ class Model(ABC):
 
     @classmethod
     def settings_class(cls) -> type[Settings]:
-
-        declared = (
-            get_annotations(c, eval_str=True) for c in cls.__mro__ if "settings" in get_annotations(c)
-        )
+        declared = (get_annotations(c, eval_str=True) for c in cls.__mro__ if "settings" in get_annotations(c))
         return next(declared)["settings"]
 
     def _complaint(self, error: pydantic.ValidationError) -> str:
@@ -129,9 +126,7 @@ class Model(ABC):
 
     def related(self, items: Array, by: str | None = None) -> Array:
         """How close every item is to each of these; -inf for none. `by` picks one of `related_by()`."""
-        raise InputError(
-            f"The model {self.name or type(self).__name__} has no related items. Try itemknn or hoprec."
-        )
+        raise InputError(f"The model {self.name or type(self).__name__} has no related items. Try itemknn or hoprec.")
 
     def related_by(self) -> list[str]:
         """The model's separate views of closeness, such as its modalities."""
@@ -144,6 +139,10 @@ class Model(ABC):
     def tables(self) -> dict[str, Table]:
         """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""
         return {}
+
+    def summary(self) -> list[dict[str, Any]]:
+        """A few rows of plain values that say what `fit` chose or learned. The run keeps and prints them."""
+        return []
 
     def memory(self, data: Training) -> tuple[int, str]:
         """About how many bytes `fit` will need, and the advice to give if that is too many."""

@@ -84,9 +84,7 @@ class Training:
         """Users by items, float32: the highest confidence among the kinds of event that join each pair."""
         matrix = sp.csr_array(self.shape, dtype=np.float32)
         for relation, confidence in self.graph.schema.interactions.items():
-            matrix = matrix.maximum(
-                self.graph.adjacency(relation).astype(np.float32) * np.float32(confidence)
-            )
+            matrix = matrix.maximum(self.graph.adjacency(relation).astype(np.float32) * np.float32(confidence))
         matrix.sort_indices()
         return matrix
 

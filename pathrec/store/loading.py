@@ -22,7 +22,7 @@ from pathrec.store.lease import Lease, leased
 from pathrec.store.quoting import quote
 from pathrec.store.sweeping import sweep, sweep_leftovers
 from pathrec.store.values import node_values
-from pathrec.store.writing import create_edges, create_nodes, edge_batches, node_batches
+from pathrec.store.writing import create_all_edges, create_nodes, node_batches
 
 log = logging.getLogger(__name__)
 MAX_ID_LENGTH = 2_000  # an index key holds about 8,000 bytes
@@ -103,11 +103,7 @@ def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Arra
                 created += create_nodes(lease.write, [draft_label(graph.name)], values)
                 advance(len(keys[rows]))
             element_ids[name] = np.array(created, object)
-        for name, relation in graph.schema.relations.items():
-            edges, ends = graph.edges(name), (element_ids[relation.source], element_ids[relation.target])
-            for which in edge_batches(np.arange(len(edges))):
-                create_edges(lease.write, relation, edges, which, ends)
-                advance(len(which))
+        create_all_edges(lease.write, graph, element_ids, advance)
     return element_ids
 
 

@@ -140,26 +140,26 @@ def _stored_rows(connection: Connection, id: str, label: str, part: Part) -> Ite
 
 def _write(lease: Lease, id: str, pointer: str, part: Part, rows: Rows, ends: Ends) -> int:
     written = 0
-    for table in _batches(rows):
-        found = {
-            end: ends[node_type].reindex(table[end]).to_numpy() if node_type else np.full(len(table), pointer)
+    for table in filter(len, rows):
+        located = {
+            end: ends[node_type].reindex(table[end]).to_numpy() if node_type else pointer
             for end, node_type in {"source": part.source, "target": part.target}.items()
         }
-        kept = pd.notna(found["source"]) & pd.notna(found["target"])
-        properties, parameters = as_parameters({name: table[name][kept].tolist() for name in part.properties})
-        written += lease.write(
-            "UNWIND range(0, size($source) - 1) AS i "
-            "MATCH (a) WHERE elementId(a) = $source[i] MATCH (b) WHERE elementId(b) = $target[i] "
-            f"CREATE (a)-[r:{part.type} {{publication: $id, {properties[1:]}]->(b) RETURN count(r)",
-            id=id,
-            **{end: element_ids[kept].tolist() for end, element_ids in found.items()},
-            **parameters,
-        )[0][0]
+        step = max(1, BATCH_VALUES // sum(map(np.size, table.iloc[0])))
+        edges = table.assign(**located).dropna(subset=list(located))
+        for start in range(0, len(edges), step):
+            written += _write_batch(lease, id, part, edges.iloc[start : start + step])
     return written
 
 
-def _batches(rows: Rows) -> Iterator[pd.DataFrame]:
-    for table in rows:
-        if len(table):
-            step = max(1, BATCH_VALUES // sum(map(np.size, table.iloc[0])))
-            yield from (table.iloc[start : start + step] for start in range(0, len(table), step))
+def _write_batch(lease: Lease, id: str, part: Part, edges: pd.DataFrame) -> int:
+    properties, parameters = as_parameters({name: edges[name].tolist() for name in part.properties})
+    return lease.write(
+        "UNWIND range(0, size($source) - 1) AS i "
+        "MATCH (a) WHERE elementId(a) = $source[i] MATCH (b) WHERE elementId(b) = $target[i] "
+        f"CREATE (a)-[r:{part.type} {properties}]->(b) SET r.publication = $id RETURN count(r)",
+        id=id,
+        source=edges["source"].tolist(),
+        target=edges["target"].tolist(),
+        **parameters,
+    )[0][0]

@@ -1,9 +1,12 @@
 """Creating nodes and edges in batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 
 import numpy as np
 
+from pathrec._progress import Advance
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
@@ -13,6 +16,7 @@ from pathrec.store.quoting import quote
 from pathrec.store.values import Columns, as_parameters, edge_values
 
 EDGE_BATCH = 50_000
+_WRITERS = 2
 _NODE_BATCH = 20_000
 _BATCH_FLOATS = 4_000_000
 
@@ -52,6 +56,31 @@ def create_edges(run: Run, relation: Relation, edges: Edges, which: Array, ends:
         target_at=target_at.tolist(),
         **parameters,
     )
+
+
+def create_all_edges(run: Run, graph: Graph, element_ids: Mapping[str, Array], advance: Advance) -> None:
+    """Several batches at a time, so `run` must give each a transaction of its own."""
+
+    def write(batch: tuple[Relation, Array]) -> int:
+        relation, which = batch
+        ends = element_ids[relation.source], element_ids[relation.target]
+        create_edges(run, relation, graph.edges(relation.name), which, ends)
+        return len(which)
+
+    batches = [(kind, which) for name, kind in graph.schema.relations.items() for which in _apart(graph.edges(name))]
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        for written in pool.map(write, batches):
+            advance(written)
+
+
+def _apart(edges: Edges) -> list[Array]:
+    """Batches in an order in which neighbours share few nodes: writers wait for each other's locks on those."""
+    lanes = []
+    for writer in range(_WRITERS):
+        own = np.flatnonzero(edges.source % _WRITERS == writer)
+        turns = (edges.target[own] - writer) % _WRITERS
+        lanes.append([which for turn in range(_WRITERS) for which in edge_batches(own[turns == turn])])
+    return [which for together in zip_longest(*lanes) for which in together if which is not None]
 
 
 def edge_batches(positions: Array) -> list[Array]:

@@ -105,10 +105,11 @@ def test_a_scheduler_that_cannot_serve(movies, cli, home, monkeypatch):
     monkeypatch.setattr("pathrec.algorithms.cluster.WORKER_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        done = cli("train", "movies", "ease", "--scheduler", f"127.0.0.1:{deaf.getsockname()[1]}")
-    assert done.status == 1 and "No Dask scheduler answers" in done.err and not list(home.iterdir())
-    for wrong in ("http://127.0.0.1:1", ""):
-        assert cli("train", "movies", "ease", "--scheduler", wrong).status == 2
+        place = f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = cli("train", "movies", "ease", "--scheduler", place)
+        assert done.status == 1 and "No Dask scheduler answers" in done.err and not list(home.iterdir())
+        for wrong in (f"http://{place}", ""):
+            assert cli("train", "movies", "ease", "--scheduler", wrong).status == 2
     monkeypatch.setattr("pathrec.algorithms.cluster.CONNECT_SECONDS", 10)
     with distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty, pytest.raises(ServerError, match="dask worker"):
         movies.train("ease", scheduler=empty.scheduler_address)

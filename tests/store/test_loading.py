@@ -3,22 +3,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import pathrec
+from pathrec.models.popular import Popular
 from pathrec.store import catalogue, loading, sweeping, writing
 from pathrec.store.graph import ChangedError
 from tests.graphs import make_graph
+from tests.store import faults
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, full, manifest, small
-
-# Loads a manifest, and dies without warning once the first edges are in the database.
-KILLED_LOAD = """
-import os, sys, pathrec
-from pathrec.store import loading
-create = loading.create_edges
-loading.create_edges = lambda *arguments: (create(*arguments), os.kill(os.getpid(), 9))
-pathrec.connect().load(sys.argv[1])
-"""
 
 
 def test_everything_comes_back_from_neo4j_and_from_the_copies(db, monkeypatch):
@@ -70,15 +64,28 @@ def test_a_reader_never_mixes_two_versions(db):
         old.edges("RATED")
 
 
-def test_a_killed_load_leaves_the_old_data_and_the_next_load_cleans_up(db, tmp_path):
-    db._write(small())
-    path = manifest(tmp_path, "a,x,2\nb,x,1\n")
-    assert subprocess.run([sys.executable, "-c", KILLED_LOAD, path]).returncode == -9
-    assert count(db, "()-[:RATED]->()") == 8
-    assert count(db, "(:User)-[:RATED]->()") == 6
-    assert_same(from_neo4j("test"), small())
-    db.load(path)
-    assert (count(db, "()"), count(db, "()-->()")) == (3 + 1, 2)
+@pytest.mark.parametrize("engine", ["cypher", "matrix"])
+def test_a_job_whose_data_changes_between_two_relations_stops_and_keeps_nothing(db, home, engine):
+    def graph(genre):
+        return make_graph({"RATED": ("User", "Movie", RATINGS), "OF": ("Movie", "Genre", [("7", "a"), ("NA", genre)])})
+
+    class Interrupted(Popular):
+        def fit(self, data):
+            pathrec.connect()._write(graph("b"))
+            data.counts.similarity(data.counts.path("MGM")).rows(np.arange(2))
+
+    db._write(graph("a"))
+    from_neo4j("test")
+    with pytest.raises(ChangedError):
+        pathrec.connect().dataset("test").train(Interrupted(), engine=engine, run="mixed")
+    assert not (home / "runs/mixed").exists()
+
+
+def test_a_client_killed_in_a_load_an_append_and_a_publish_loses_nothing(db, request):
+    faults.prepare(db)
+    killed = subprocess.run([sys.executable, "-m", "tests.store.faults"], cwd=request.config.rootpath)
+    assert killed.returncode == -9
+    faults.check_recovery(db)
 
 
 def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, monkeypatch):

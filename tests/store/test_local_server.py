@@ -7,6 +7,7 @@ import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -15,14 +16,41 @@ import pathrec
 from pathrec.api.server import local_server
 from pathrec.store.local import jars
 from tests.neo4j_fixtures import SMALL_SERVER
+from tests.store import faults
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    """A server that two commands started at once over a stale process id, with their output and notes.
+
+    The tests share it, because every start takes ten seconds.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {**SMALL_SERVER, "PATHREC_HOME": str(tmp_path_factory.mktemp("served"))}.items():
+            patch.setenv(name, value)
+        server = local_server()
+        server.folder.mkdir(mode=0o700)
+        (server.folder / "server.json").write_text(json.dumps({"format": 1, "port": 0, "pid": os.getpid()}))
+        command = [sys.executable, "-m", "pathrec", "db", "start", "--json"]
+        starts = [subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) for _ in range(2)]
+        try:
+            yield server, [start.communicate() for start in starts]
+        finally:
+            server.stop()
 
 
 @pytest.fixture
-def server(monkeypatch):
-    for name, value in SMALL_SERVER.items():
-        monkeypatch.setenv(name, value)
-    yield local_server()
-    local_server().stop()
+def server(started, home, monkeypatch):
+    monkeypatch.setenv("PATHREC_HOME", str(started[0].folder.parent))
+    return started[0]
+
+
+@pytest.fixture
+def local(server):
+    with pathrec.connect() as db:
+        db._connection.write("MATCH (n) DETACH DELETE n")
+        faults.prepare(db)
+        yield db
 
 
 def processes(server):
@@ -35,36 +63,48 @@ def test_status_and_stop_start_nothing(cli, home):
     assert not list(home.iterdir())
 
 
-def test_the_life_of_the_local_server(server, cli):
-    """One test, because every start takes ten seconds."""
-    server.folder.mkdir(mode=0o700)
-    (server.folder / "server.json").write_text(json.dumps({"format": 1, "port": 0, "pid": os.getpid()}))
-    command = [sys.executable, "-m", "pathrec", "db", "start", "--json"]
-    starts = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    (first, notes), (second, more_notes) = (start.communicate() for start in starts)
+def test_two_commands_get_one_private_server(started, server, cli):
+    (first, notes), (second, more_notes) = started[1]
     assert json.loads(first) == json.loads(second) == cli("db", "status", "--json").json
     [process] = processes(server)
     [listening] = [held.laddr for held in process.net_connections() if held.status == "LISTEN"]
     assert listening.ip in ("127.0.0.1", "::ffff:127.0.0.1")
     assert server.password_file.stat().st_mode & 0o077 == 0
     assert server.password_file.read_text() not in first + notes + more_notes + " ".join(process.cmdline())
-
     # A command that died while starting the server leaves it to the next.
     (server.folder / "server.json").write_text(json.dumps({"format": 1, "port": listening.port}))
-    with pathrec.connect() as db:
-        db._connection.write("CREATE (:Kept)")
-        assert processes(server) == [process]
+    assert cli("datasets").status == 0
+    assert processes(server) == [process]
+
+
+def test_a_server_killed_in_a_load_an_append_and_a_publish_recovers_on_another_port(server, local, cli):
+    [process], port = processes(server), server._state()["port"]
+
+    def kill():
         process.kill()
         while psutil.pid_exists(process.pid) and (process.status() != "zombie" or process.num_threads() > 1):
             threading.Event().wait(0.05)
-        assert not cli("db", "status", "--json").json["running"]
-        with socket.create_server(("127.0.0.1", listening.port)):
-            assert db._connection.read("MATCH (n:Kept) RETURN count(n)") == [(1,)]
+
+    assert all("Lost the connection" in error for error in faults.strike(kill))
+    assert not cli("db", "status", "--json").json["running"]
+    with socket.create_server(("127.0.0.1", port)):
+        faults.check_recovery(local)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
+def test_a_full_disk_in_a_load_an_append_and_a_publish_loses_nothing(server, local, cli):
+    [process] = processes(server)
+    # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.
+    errors = faults.strike(lambda: process.rlimit(psutil.RLIMIT_FSIZE, (0, psutil.RLIM_INFINITY)))
+    assert all("disk" in error and "pathrec db stop" in error for error in errors), errors
+    process.rlimit(psutil.RLIMIT_FSIZE, psutil.Process().rlimit(psutil.RLIMIT_FSIZE))
     assert not cli("db", "stop", "--json").json["running"]
     assert not processes(server)
+    faults.check_recovery(local)
 
 
-def test_a_server_that_cannot_start_says_why(server, cli, monkeypatch):
+def test_a_server_that_cannot_start_says_why(cli, monkeypatch):
+    server = local_server()
     server.folder.mkdir()
     server.password_file.write_text("never used")
     monkeypatch.setenv("PATHREC_JAVA_OPTIONS", "-Xnonsense")

@@ -89,13 +89,17 @@ class Network(nn.Module):
     def loss(self, graph: UserItemGraph, batch: Batch, candidates: int) -> Tensor:
         """The mean loss of the batch's positives, each weighted by its confidence."""
         liked, negatives = SparseMatrix(batch.liked, self.embeddings.device), self._tensor(batch.negatives)
-        rows = torch.cat([liked.columns, negatives]) if self.settings.loss == "bpr" else None
-        unscaled = self.vectors(graph, self._tensor(batch.users), rows)
-        users, items = self._scaled(*unscaled)
-        if rows is not None:
+        if self.settings.loss == "bpr":
+            # Popular items come up many times in a batch, and they have the most edges to follow.
+            rows, places = torch.cat([liked.columns, negatives]).unique(return_inverse=True)
+            users, items = self.vectors(graph, self._tensor(batch.users), rows)
+            unscaled = users, items.index_select(0, places)
+            users, items = self._scaled(*unscaled)
             better, worse = items.chunk(2)
             margins = (users * (worse - better)).sum(1) + self.popularity[negatives]
         else:
+            unscaled = self.vectors(graph, self._tensor(batch.users))
+            users, items = self._scaled(*unscaled)
             drawn = items.index_select(0, negatives.flatten()).split(negatives.shape[1])
             groups = zip(users.split(GROUP), drawn, self.popularity[negatives], strict=True)
             rivals = torch.cat([torch.addmm(bias, some, others.T).logsumexp(1) for some, others, bias in groups])

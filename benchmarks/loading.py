@@ -1,0 +1,207 @@
+"""Loading speed: `python benchmarks/loading.py [yelp] [douban] [scale] [hub] [--data DIR]`.
+
+yelp, douban  `pathrec load` as a whole command against the bare driver, on one warm server; then an append
+scale         ten million generated edges against one million, with the Python process's peak memory
+hub           a million edges on a small heap, killed halfway and loaded again; then dropping a hub
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import neo4j
+import numpy as np
+import pandas as pd
+import psutil
+import tomli_w
+from datasets import manifest
+
+import pathrec
+from pathrec.api.server import local_server
+
+BATCH = 50_000
+# Reports its own peak: that of a forked child would start from this process's.
+MEASURED = """
+import atexit, re, sys
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+from pathrec.cli.main import main
+main()
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float  # of the client and the server together
+
+    def __str__(self):
+        return f"{self.wall:.2f} s ({self.cpu:.2f} s of CPU)"
+
+    def over(self, other):
+        return f"{self.wall / other.wall:.3g} ({self.cpu / other.cpu:.3g} in CPU)"
+
+
+def clocks():
+    server = psutil.Process(local_server()._state()["pid"]).cpu_times()
+    return np.array([time.perf_counter(), sum(psutil.Process().cpu_times()[:4]) + server.user + server.system])
+
+
+def timed(work, *arguments, **options):
+    start = clocks()
+    work(*arguments, **options)
+    return Cost(*(clocks() - start))
+
+
+def command(*arguments):
+    """The cost, peak megabytes and JSON of a command in a new process."""
+    start = clocks()
+    done = subprocess.run([sys.executable, "-c", MEASURED, *arguments, "--json"], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return Cost(*(clocks() - start)), int(done.stderr.split()[-1]) / 1024, json.loads(done.stdout)
+
+
+@contextmanager
+def warm_server(folder, java_options=""):
+    """A server of its own, on which both ways of loading have run before."""
+    os.environ.pop("NEO4J_URI", None)
+    os.environ |= {"PATHREC_HOME": tempfile.mkdtemp(dir=folder), "PATHREC_JAVA_OPTIONS": java_options}
+    try:
+        address = local_server().start()
+        with neo4j.GraphDatabase.driver(address.uri, auth=(address.username, address.password)) as driver:
+            warming = generated(folder, "warming", 150_000)
+            with pathrec.connect() as db:
+                db.load(warming)
+                bare_load(driver, pathrec.read(warming)._graph)
+                yield db, driver
+    finally:
+        local_server().stop()
+
+
+def bare_load(driver, graph):
+    """The peer: nodes, then edges by element id, from arrays that are already in memory."""
+    with driver.session(database="neo4j") as session:
+        ids = {}
+        for name in graph.schema.node_types:
+            query = f"UNWIND range(0, size($ids) - 1) AS i CREATE (n:Bare{name} {{id: $ids[i], ix: i}}) "
+            created = session.run(query + "RETURN collect(elementId(n))", ids=graph.nodes(name).ids.tolist())
+            ids[name] = np.array(created.single()[0], object)
+        for name, relation in graph.schema.relations.items():
+            edges = graph.edges(name)
+            for start in range(0, len(edges), BATCH):
+                part = slice(start, start + BATCH)
+                session.run(
+                    "UNWIND range(0, size($a) - 1) AS i "
+                    "MATCH (a) WHERE elementId(a) = $a[i] MATCH (b) WHERE elementId(b) = $b[i] "
+                    f"CREATE (a)-[:{name} {'{rating: $w[i]}' if relation.weight else ''}]->(b)",
+                    a=ids[relation.source][edges.source[part]].tolist(),
+                    b=ids[relation.target][edges.target[part]].tolist(),
+                    w=edges.weight[part].tolist() if relation.weight else None,
+                ).consume()
+
+
+def generated(folder, name, count, hub=0):
+    """The manifest of `count` distinct ratings with a long tail of items; `hub` more users rate one item."""
+    draw = np.random.default_rng(0)
+    users, items = count // 50, count // 100
+    pairs = draw.integers(users, size=count * 3 // 2) * items + (items * draw.random(count * 3 // 2) ** 2).astype(int)
+    user, item = np.divmod(pd.unique(pairs)[:count], items)
+    user, item = np.r_[user, users + np.arange(hub)], np.r_[item, np.full(hub, items)]
+    rows = pd.DataFrame({"user": user, "item": item, "rating": draw.integers(1, 6, len(user))})
+    rows.to_csv(folder / f"{name}.csv", index=False)
+    ends = {"from": {"node": "User", "column": "user"}, "to": {"node": "Item", "column": "item"}}
+    relation = {"type": "RATED", "file": f"{name}.csv", **ends, "weight": "rating"}
+    path = folder / f"{name}.toml"
+    path.write_text(tomli_w.dumps({"name": name, "nodes": {"User": {}, "Item": {}}, "relations": [relation]}))
+    return path
+
+
+def against_the_driver(names, data, folder, rounds):
+    with warm_server(folder) as (db, driver):
+        for name in names:
+            path = manifest(name, data, folder)
+            graph = pathrec.read(path)._graph
+            # In turns, since Java speeds up as it goes. The last round counts.
+            for left in reversed(range(rounds)):
+                bare = timed(bare_load, driver, graph)
+                ours, memory, loaded = command("load", path, "--name", f"{name}{left or ''}")
+                edges = sum(loaded["relations"].values())
+                print(f"{name}, {edges:,} edges: load {ours}, {memory:.0f} MB; bare driver {bare}")
+                print(f"  ratio {ours.over(bare)} (target 1.3)")
+            print(f"  loading it unchanged: {command('load', path)[0]}")
+            appends(db, path, graph, ours)
+
+
+def appends(db, path, graph, full):
+    def new_rows(seed):
+        """A day's ratings: most are new pairs, some are by new users, and some change a rating."""
+        draw, edges = np.random.default_rng(seed), graph.edges("RATED")
+        picked = draw.choice(len(edges), 1000, replace=False)
+        users = graph.nodes("User").ids[edges.source[picked]]
+        users[:100] = [f"new{seed}-{number}" for number in range(100)]
+        targets = np.r_[draw.permutation(edges.target[picked[:900]]), edges.target[picked[900:]]]
+        rows = pd.DataFrame([users, graph.nodes(graph.schema.main.target).ids[targets], draw.integers(1, 6, 1000)])
+        rows.T.to_csv(path.with_name("new.dat"), sep="\t", header=False, index=False)
+        return path.with_name("new.dat")
+
+    calls = [timed(db.load, path, append=True, frames={"RATED": new_rows(seed)}) for seed in range(4)]
+    whole = command("load", path, "--append", "--file", f"RATED={new_rows(9)}")[0]
+    for name, cost in {"first call": calls[0], "later calls": sorted(calls[1:])[1], "whole command": whole}.items():
+        print(f"  1,000 rows appended, {name}: {cost}; of a full load {cost.over(full)} (target 0.05 on Douban)")
+
+
+def scale(folder):
+    with warm_server(folder):
+        seconds = []
+        for count in (1_000_000, 10_000_000):
+            took, memory, loaded = command("load", generated(folder, f"made{count}", count))
+            print(f"{loaded['relations']['RATED']:,} edges: {took}, {memory:.0f} MB (target under 2,048)")
+            seconds.append(took)
+        print(f"  ratio {seconds[1].over(seconds[0])} (target 12)")
+
+
+def hub(folder):
+    with warm_server(folder, "-Xmx512m") as (db, driver):
+
+        def counts():
+            queries = ("MATCH (n) RETURN count(n)", "MATCH ()-[r]->() RETURN count(r)")
+            return np.array([driver.execute_query(query).records[0][0] for query in queries])
+
+        before, path = counts(), generated(folder, "hub", 500_000, hub=500_000)
+        loader = subprocess.Popen([sys.executable, "-m", "pathrec", "load", path])
+        while loader.poll() is None and counts()[1] < before[1] + 500_000:
+            time.sleep(0.2)
+        loader.kill()
+        print(f"killed with {counts()[1] - before[1]:,} edges written; data sets: {db.datasets()['name'].tolist()}")
+        took = command("load", path)[0]
+        print(f"loaded again on a 512 MB heap in {took}: {counts()[1] - before[1]:,} of 1,000,000 edges")
+        took = command("drop", "hub", "--yes")[0]
+        print(f"dropped in {took}; nodes and edges more than before the load: {(counts() - before).tolist()}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["yelp", "douban", "scale", "hub"])
+    parser.add_argument("--data", type=Path, help="the folder that holds data/, for yelp and douban")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    real = [name for name in arguments.parts if name in ("yelp", "douban")]
+    if real and arguments.data is None:
+        parser.error("yelp and douban need --data")
+    sys.stdout.reconfigure(line_buffering=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if real:
+            against_the_driver(real, arguments.data, Path(folder), arguments.rounds)
+        for part in (scale, hub):
+            if part.__name__ in arguments.parts:
+                part(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
