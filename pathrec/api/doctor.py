@@ -20,11 +20,11 @@ from pathrec.store.local.jars import library_folder
 
 # What each extra is for, and the modules that it brings.
 EXTRAS = {
-    "torch": ("LATTICE", ["torch"]),
+    "torch": ("LATTICE", ["torch", "faiss"]),
     "encoders": ("Encoding text and images", ["sentence_transformers", "timm", "PIL"]),
     "baselines": ("Comparing with ALS, BPR, WARP and k-OS", ["implicit", "lightfm"]),
     "plots": ("Plotting", ["matplotlib"]),
-    "cluster": ("Working on several machines", ["distributed"]),
+    "dask": ("Working on several machines", ["distributed"]),
 }
 _GIB = 2**30
 

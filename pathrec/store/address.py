@@ -10,12 +10,17 @@ class SettingsError(ServerError, InputError):
     """The server cannot be used as the user configured it."""
 
 
+class PasswordError(SettingsError):
+    """The server answers, and refuses the account."""
+
+
 @dataclass(frozen=True)
 class Address:
     uri: str
     username: str
     password: str | None = field(repr=False)  # None for a server without authentication
     database: str | None = None  # None for the account's home database
+    password_cure: str = "Check NEO4J_USERNAME and NEO4J_PASSWORD."
 
 
 def configured_address(

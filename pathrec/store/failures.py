@@ -3,7 +3,7 @@
 from neo4j.exceptions import AuthError, Neo4jError
 
 from pathrec.errors import InputError, PathrecError, ServerError
-from pathrec.store.address import Address, SettingsError
+from pathrec.store.address import Address, PasswordError, SettingsError
 
 # After one failed write, Neo4j reports a critical error until it is restarted.
 _DISK_FAILURES = ("No space left", "critical error", "Could not apply the transaction")
@@ -30,13 +30,10 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
         )
     code = error.code or ""
     if "RateLimit" in code:
-        return SettingsError(
-            f"{server} has locked the account after wrong passwords. Check NEO4J_PASSWORD and wait a moment."
-        )
+        return PasswordError(f"{server} has locked the account briefly after wrong passwords. {address.password_cure}")
     if isinstance(error, AuthError):
-        return SettingsError(
-            f"{server} refused the user name {address.username!r} or its password. "
-            "Check NEO4J_USERNAME and NEO4J_PASSWORD."
+        return PasswordError(
+            f"{server} refused the user name {address.username!r} or its password. {address.password_cure}"
         )
     if "CredentialsExpired" in code:
         return SettingsError(f"{server} wants a new password for {address.username!r}. Set it with cypher-shell.")

@@ -1,4 +1,5 @@
 import io
+import tomllib
 
 from pathrec.api import doctor
 from tests.store.comparing import full
@@ -50,3 +51,8 @@ def test_doctor_checks_java_and_starts_nothing(cli, home, monkeypatch):
     monkeypatch.setenv("PATHREC_JAVA", str(home / "absent"))
     assert "PATHREC_JAVA to a Java 17 or 21" in cli("doctor").out
     assert not list(home.iterdir())
+
+
+def test_doctor_knows_every_extra(request):
+    project = tomllib.loads((request.config.rootpath / "pyproject.toml").read_text())["project"]
+    assert doctor.EXTRAS.keys() == project["optional-dependencies"].keys()

@@ -77,6 +77,15 @@ def test_two_commands_get_one_private_server(started, server, cli):
     assert processes(server) == [process]
 
 
+def test_a_password_file_that_no_longer_fits_is_named(server, cli, request):
+    request.addfinalizer(partial(server.password_file.write_text, server.password_file.read_text()))
+    server.password_file.write_text("outdated")
+    refused = [cli("datasets")]
+    server._record(port=server._state()["port"])  # as while the server starts
+    refused.append(cli("db", "start"))
+    assert all(done.status == 2 and f"Delete {server.password_file}" in done.err for done in refused)
+
+
 def test_a_server_killed_in_a_load_an_append_and_a_publish_recovers_on_another_port(server, local, cli):
     [process], port = processes(server), server._state()["port"]
 
@@ -100,6 +109,7 @@ def test_a_full_disk_in_a_load_an_append_and_a_publish_loses_nothing(server, loc
     process.rlimit(psutil.RLIMIT_FSIZE, psutil.Process().rlimit(psutil.RLIMIT_FSIZE))
     assert not cli("db", "stop", "--json").json["running"]
     assert not processes(server)
+    server.password_file.unlink()  # the same start shows that this loses nothing either
     faults.check_recovery(local)
 
 

@@ -13,7 +13,7 @@ import psutil
 from pathrec._atomic import replacing
 from pathrec._progress import track
 from pathrec.errors import ServerError
-from pathrec.store.address import Address
+from pathrec.store.address import Address, PasswordError
 from pathrec.store.connection import Connection
 
 if TYPE_CHECKING:
@@ -82,14 +82,23 @@ class LocalServer:
             while self._is_ours(process):
                 if time.monotonic() > deadline:
                     raise ServerError(f"Neo4j runs but does not answer. See {self.folder / 'console.log'}.")
-                # Whoever else holds the port must not be sent the password.
-                with suppress(ServerError, psutil.Error):
-                    if any(held.laddr.port == port for held in process.net_connections("tcp")):
-                        with closing(Connection(lambda: self._address(port))) as connection:
-                            connection.read("RETURN 1")
-                        return True
+                if self._answers(process, port):
+                    return True
                 time.sleep(0.2)
         return False
+
+    def _answers(self, process: psutil.Process, port: int) -> bool:
+        try:
+            # Whoever else holds the port must not be sent the password.
+            if all(held.laddr.port != port for held in process.net_connections("tcp")):
+                return False
+            with closing(Connection(lambda: self._address(port))) as connection:
+                connection.read("RETURN 1")
+        except PasswordError:
+            raise
+        except (ServerError, psutil.Error):
+            return False
+        return True
 
     def _stop(self) -> None:
         process = self._find()
@@ -116,7 +125,8 @@ class LocalServer:
             return False
 
     def _address(self, port: int) -> Address:
-        return Address(f"bolt://127.0.0.1:{port}", "neo4j", self.password_file.read_text().strip(), "neo4j")
+        cure = f"Delete {self.password_file}. The next command sets a new password, and the data stays."
+        return Address(f"bolt://127.0.0.1:{port}", "neo4j", self.password_file.read_text().strip(), "neo4j", cure)
 
     def _lock(self) -> "BaseFileLock":
         from filelock import FileLock
