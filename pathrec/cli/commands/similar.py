@@ -64,7 +64,7 @@ def paths(
         pathsim=rows["pathsim"].map({True: "yes", False: ""}),
         reached=[f"{share:7.1%}" if share >= 0.001 or not share else "  <0.1%" for share in rows["reached"]],
         cost=[f"{_rounded(edges):>4}" for edges in rows["cost"]],
-        MB=rows["megabytes"].round().astype(int),
+        MB=[f"{size:2.0f}" if size >= 1 else "<1" for size in rows["megabytes"]],
         reading=rows["reading"],
     )
     show(rows, readable)
