@@ -109,6 +109,7 @@ class Trainable(DatasetBase):
         from pathrec.models.registry import given_settings, make_model, model_name
 
         made, counts = make_model(model, settings or {}), self._counts(options.get("engine"))
+        made = made.suited(counts.graph.schema.main.feedback == "rating" and options.get("min_rating") is None)
         named = {"dataset": counts.graph.name, "model": model_name(type(made)), "settings": given_settings(made)}
         return counts, made, Job.checked({**options, **named})
 

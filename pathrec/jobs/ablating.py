@@ -27,7 +27,7 @@ def ablate(
         raise InputError(f"The run {name!r} ({job.model}) uses no meta path and no feature, so none can be left out.")
     if counts.graph.version != record["data"]["version"]:
         raise InputError(f"The run {name!r} was trained on other data than {counts.graph.name} holds. Train it again.")
-    split = job_split(counts.graph, job, kind.task)
+    split = job_split(counts.graph, job, record["task"])
     if split.fingerprint != record["split"]["fingerprint"]:
         raise InputError(f"The split's files have changed since the run {name!r} was trained. Train it again.")
 

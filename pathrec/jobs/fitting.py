@@ -96,6 +96,10 @@ class Bench:
     def model(self, settings: Mapping[str, Any]) -> Model:
         return make_model(self.kind, {**self.job.settings, **settings})
 
+    @property
+    def task(self) -> str:
+        return self.model({}).task
+
     def fit_and_test(self, settings: Mapping[str, Any], split: Split) -> Tested:
         model, options = self.model(settings), job_options(self.job)
         resources.check_memory(model, self.job.model, training_data(self.counts, split, options))

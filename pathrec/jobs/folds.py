@@ -25,5 +25,5 @@ def cross_validate(counts: PathCounts, kind: type[Model], job: Job, folds: int, 
 
 
 def _test_fold(bench: Bench, spec: str) -> dict[str, float]:
-    result = bench.fit_and_test({}, job_split(bench.counts.graph, bench.job, bench.kind.task, spec))
+    result = bench.fit_and_test({}, job_split(bench.counts.graph, bench.job, bench.task, spec))
     return {**result.evaluation.metrics, "seconds": result.seconds}

@@ -92,7 +92,7 @@ class Search:
         self._bench, self._tune = bench, job.tune
         self._most = job.tune.trials or (math.inf if job.tune.minutes else DEFAULT_TRIALS)
         self._budget = 60 * (job.tune.minutes or math.inf)
-        self._metric = "rmse" if bench.kind.task == "rating" else f"ndcg@{VALIDATION_K}"
+        self._metric = "rmse" if bench.task == "rating" else f"ndcg@{VALIDATION_K}"
         usual = {key: given for key, given in plain_space(bench.kind.search_space).items() if key not in job.settings}
         self._space = usual | job.tune.space
         if not self._space:

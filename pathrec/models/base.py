@@ -68,7 +68,7 @@ class Model(ABC):
     """Subclasses name their `settings` class by annotation, and implement the four abstract methods."""
 
     name: ClassVar[str] = ""
-    task: ClassVar[Literal["rating", "ranking"]] = "ranking"
+    task: Literal["rating", "ranking"] = "ranking"
     search_space: ClassVar[Mapping[str, Range | Sequence[Any]]] = {}
     settings: Settings
 
@@ -92,6 +92,10 @@ class Model(ABC):
             return f"{model} has no setting {key!r}. {choices(key, self.settings_class().model_fields, 30)}"
         place = f"The setting {key}={problem['input']!r} of {model}" if key else f"The settings of {model}"
         return f"{place} cannot be used: {problem['msg'].removeprefix('Value error, ')}."
+
+    def suited(self, rated: bool) -> "Model":
+        """This model, for data whose interactions are ratings to predict, or not. For one that can do both."""
+        return self
 
     @abstractmethod
     def fit(self, data: Training) -> None:
