@@ -51,7 +51,6 @@ class Publishing:
             self._shelf.open(dataset),
             run._contents,
             run._scorer,
-            run._blocks,
             name=run.name,
             tag=tag,
             what=[what] if isinstance(what, str) else what,

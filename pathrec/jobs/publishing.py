@@ -12,7 +12,7 @@ import pandas as pd
 
 from pathrec._progress import track
 from pathrec._types import Array
-from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes
 from pathrec.jobs import recommending
@@ -34,7 +34,6 @@ class Results:
 
     run: Contents
     scorer: Scorer
-    blocks: BlockMap
     k: int
     users: Array  # the rows of those that the data set still holds
     items: Array
@@ -44,7 +43,7 @@ class Results:
         run = self.run
         properties = ["rank", "score", "fallback", *(["rating"] if self.scorer.scale else [])]
         lists = recommending.recommend(
-            run, self.scorer, run.users.ids[self.users], self.k, self.allowed, False, None, self.blocks
+            run, self.scorer, run.users.ids[self.users], self.k, self.allowed, False, None, Threads()
         )
         rows = (table.rename(columns={"user": "source", "item": "target"}) for table in lists)
         return {"recommendations": (Part("RECOMMENDED", run.users.type, run.items.type, properties), rows)}
@@ -104,7 +103,6 @@ def publish(
     graph: StoredGraph,
     run: Contents,
     scorer: Scorer,
-    blocks: BlockMap,
     *,
     name: str,
     tag: str,
@@ -119,7 +117,7 @@ def publish(
     allowed = recommending.allowed_items(run, where, None, None) & items
     if not allowed.any():
         raise InputError(f"No item fits {where!r}, so there is nothing to publish. Widen the condition.")
-    results = Results(run, scorer, blocks, k, np.flatnonzero(users), np.flatnonzero(items), allowed)
+    results = Results(run, scorer, k, np.flatnonzero(users), np.flatnonzero(items), allowed)
     chosen = {key: part for wanted in what for key, part in _PARTS[wanted](results).items()}
     parts = {key: part for key, (part, _) in chosen.items()}
     publication = Publication(
