@@ -9,14 +9,16 @@ import platform
 import threading
 import time
 import uuid
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
+import dask.config
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
@@ -29,31 +31,30 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # how long to wait while the scheduler has no worker
 # Blocks travel in batches that take about this long, so that scheduling costs a few percent.
 _TASK_SECONDS = 0.25
-_RESENDS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
+# On a worker: the opened parcels by name. Each lives as long as Dask keeps the task that opened it.
+_opened: weakref.WeakValueDictionary[str, Callable[[Any], Any]] = weakref.WeakValueDictionary()
+_opening = threading.Lock()
 
-class _Parcel:
-    """What all blocks share. A worker opens it once, inside a task, where a failure reaches the caller."""
 
-    def __init__(self, packed: bytes) -> None:
-        self._packed, self._lock = packed, threading.Lock()
-        self._content: Any = None
+class _Parcel(NamedTuple):
+    """The work and what all its blocks share.
 
-    def __reduce__(self) -> tuple[type, tuple[bytes]]:
-        return _Parcel, (self._packed,)
+    Batches name it and do not depend on it: Dask drops spare copies of a dependency, and would send it again and again.
+    """
 
-    def __sizeof__(self) -> int:
-        return len(self._packed)
+    name: str
+    packed: "Future[bytes]"  # a task, not scattered data, so that it outlives every worker
+    copies: "dict[str, Future[Any]]"  # by worker
 
-    def open(self) -> Any:
-        with self._lock:
-            if self._content is None:
-                try:
-                    self._content = cloudpickle.loads(self._packed)
-                except (ImportError, AttributeError) as error:
-                    raise InputError(f"A Dask worker lacks code that this job needs: {error}. Install it.") from None
-            return self._content
+
+def _open(name: str, packed: bytes) -> Callable[[Any], Any]:
+    with _opening:
+        try:
+            return _opened.get(name) or _opened.setdefault(name, cloudpickle.loads(packed))
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"A Dask worker lacks code that this job needs: {error}. Install it.") from None
 
 
 @functools.cache
@@ -65,11 +66,12 @@ def _reuse_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * BLOCK_BYTES)
 
 
-def _run_batch(parcel: _Parcel, blocks: bytes) -> tuple[list[Any], float]:
+def _run_batch(name: str, packed: bytes | None, blocks: bytes) -> tuple[list[Any], float] | None:
+    """The results and their seconds, or None on a worker that lacks the parcel."""
     _reuse_memory()
-    work, shared = parcel.open()
+    work = _opened.get(name) if packed is None else _open(name, packed)
     started = time.perf_counter()
-    return [work(shared, block) for block in cloudpickle.loads(blocks)], time.perf_counter() - started
+    return None if work is None else (list(map(work, cloudpickle.loads(blocks))), time.perf_counter() - started)
 
 
 class Cluster:
@@ -77,63 +79,70 @@ class Cluster:
 
     def __init__(self, client: Client, address: str) -> None:
         self._client, self._address = client, address
-        self._sent: tuple[bytes, Future[_Parcel]] | None = None
+        self._last: _Parcel | None = None
 
-    @property
-    def slots(self) -> int:
-        """How many blocks run at once. Waits for a worker if there is none."""
-        if not self._client.nthreads():
+    def workers(self) -> dict[str, int]:
+        """The threads of each worker. Waits for one if there is none."""
+        while not (threads := self._client.nthreads()):
             log.warning("The Dask scheduler at %s has no workers. Waiting %d s for one.", self._address, WORKER_SECONDS)
             try:
                 self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
             except TimeoutError:
                 raise ServerError(f"No Dask worker came. Start some with: dask worker {self._address}") from None
-        return sum(self._client.nthreads().values())
+        return threads
 
     def map(self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]) -> Iterator[Result]:
-        packed, rest, size = cloudpickle.dumps((work, shared)), iter(blocks), 1
+        rest, size = iter(blocks), 1
         pending: deque[tuple[bytes, Future[Any]]] = deque()
-        resends = 0
         with self._explained():
-            slots, parcel = self.slots, self._send(packed)
-        while True:
-            # Few batches are in flight, which bounds memory and lets Ctrl-C end the rest.
-            while len(pending) < 3 * slots and (batch := list(itertools.islice(rest, size))):
-                pending.append(self._submit(parcel, cloudpickle.dumps(batch)))
-            if not pending:
-                return
-            with self._explained():
-                try:
-                    results, seconds = self._result(pending[0][1])
-                except CancelledError:
-                    # Every worker that held the parcel is gone, and Dask cannot make it again.
-                    if (resends := resends + 1) > _RESENDS or self._client.status != "running":
-                        raise
-                    self._sent = None
-                    slots, parcel = self.slots, self._send(packed)
-                    pending = deque(self._submit(parcel, batch) for batch, _ in pending)
-                    continue
-            pending.popleft()
-            size = max(1, min(4 * len(results), int(_TASK_SECONDS * len(results) / max(seconds, 1e-6))))
-            yield from results
+            parcel = self._parcel(cloudpickle.dumps(functools.partial(work, shared)))
+            slots = self._deliver(parcel)
+            while True:
+                # Few batches are in flight, which bounds memory and lets Ctrl-C end the rest.
+                while len(pending) < 3 * slots and (some := list(itertools.islice(rest, size))):
+                    batch = cloudpickle.dumps(some)
+                    pending.append((batch, self._submit(_run_batch, parcel.name, None, batch)))
+                if not pending:
+                    return
+                batch, task = pending.popleft()
+                if (done := self._result(task)) is None:
+                    # It went to a worker that has joined since.
+                    slots = self._deliver(parcel)
+                    done = self._result(self._submit(_run_batch, parcel.name, parcel.packed, batch))
+                results, seconds = done
+                size = max(1, min(4 * len(results), int(_TASK_SECONDS * len(results) / max(seconds, 1e-6))))
+                yield from results
 
-    def _send(self, packed: bytes) -> "Future[_Parcel]":
-        """To every worker, unless they hold it from the last map."""
-        digest = hashlib.sha256(packed).digest()
-        if self._sent is None or self._sent[0] != digest:
-            self._sent = digest, self._client.scatter(_Parcel(packed), broadcast=True, hash=False)
-        return self._sent[1]
+    def _parcel(self, packed: bytes) -> _Parcel:
+        """The last map's, if it is the same: workers then keep what they have built on it, such as path counts."""
+        name = hashlib.sha256(packed).hexdigest()
+        if self._last is None or self._last.name != name:
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+                self._last = _Parcel(name, self._submit(bytes, packed), {})
+        return self._last
 
-    def _submit(self, parcel: "Future[_Parcel]", batch: bytes) -> "tuple[bytes, Future[Any]]":
-        with self._explained():
-            return batch, self._client.submit(_run_batch, parcel, batch, key=f"pathrec-{uuid.uuid4().hex}")
+    def _deliver(self, parcel: _Parcel) -> int:
+        """To each worker that lacks it. Returns how many blocks run at once."""
+        workers, copies = self.workers(), parcel.copies
+        for worker in copies.keys() - workers.keys():
+            del copies[worker]
+        for worker in workers.keys() - copies.keys():
+            copies[worker] = self._submit(_open, parcel.name, parcel.packed, workers=[worker], priority=1)
+        # A worker that is slow, busy or gone holds nobody up for long, since a batch can also bring the parcel along.
+        with suppress(TimeoutError):
+            for copy in copies.values():
+                copy.exception(timeout=CONNECT_SECONDS)
+        return sum(workers.values())
+
+    def _submit(self, *call: Any, **options: Any) -> "Future[Any]":
+        return self._client.submit(*call, key=f"pathrec-{uuid.uuid4().hex}", **options)
 
     def _result(self, task: "Future[Any]") -> Any:
         while True:
             try:
                 return task.result(timeout=5)
             except TimeoutError:
-                _ = self.slots  # raises if no worker is left and none comes
+                self.workers()  # raises if no worker is left and none comes
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -159,7 +168,7 @@ def connected(address: str) -> Iterator[Cluster]:
         raise ServerError(f"No Dask scheduler answers at {address}. Start one with: dask scheduler") from error
     with client:
         cluster, ours = Cluster(client, address), version("pathrec")
-        slots = cluster.slots
+        slots = sum(cluster.workers().values())
         for worker, theirs in client.run(version, "pathrec", on_error="return").items():
             if theirs != ours:
                 raise InputError(f"The Dask worker {worker} does not have pathrec {ours}. Install that version there.")
