@@ -21,7 +21,7 @@ from pathrec.loaders.text import long_line
 
 # The sniffer and the csv module take one character, so this one stands in for a longer separator.
 _STAND_IN = "\x1f"
-_SEPARATORS = ("::", "\t", ";", ",", "|")
+_SEPARATORS = [_STAND_IN, "\t", ";", ",", "|"]
 _CURES = {
     "MISSING COLUMNS": "it has fewer than the table's {} fields (`skip` passes over titles)",
     "TOO MANY COLUMNS": "it has more than the table's {} fields (text that holds the separator needs quotes)",
@@ -32,17 +32,17 @@ _CURES = {
 def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
     """Read UTF-8 text with Unix line ends."""
     _line_starts(text, path)
-    stream = itertools.islice(io.BytesIO(text), layout.skip, layout.skip + limits.HEADER_SEARCH_ROWS)
-    head = [line[:100_000].decode(errors="ignore") for line in stream]
+    head = _head(text, layout.skip)
     if not any(line.strip() for line in head):
         raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
-    separator = layout.separator or _sniff(head, layout)
+    separator = layout.separator or _sniff(head, layout, path)
     quote = layout.quote if layout.quote is not None else "" if separator == "::" else '"'
     if separator == " ":
         text = _single_spaced(text)
-        head = [_single_spaced(line.encode()).decode() for line in head]
+    elif separator in ("\t", "|") and layout.quote is None:
+        text = _stray_quotes_escaped(text, separator)
 
-    rows, last_lines = _first_rows(head, separator, quote)
+    rows, last_lines = _first_rows(_head(text, layout.skip), separator, quote)
     at = find_header(rows, layout, str(path))
     if at is None:
         header, skip = None, layout.skip
@@ -57,9 +57,6 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
 
     starts = np.r_[_line_starts(text, path), len(text)][skip:]
     cells, broken = _parse(text, starts, skip, path, separator, quote, width)
-    if layout.quote is None and separator in "\t|" and any("quote is not" in bad.reason for bad in broken):
-        # Unless a spreadsheet wrote them, such files use no quoting, and their quotes are just text.
-        cells, broken = _parse(text, starts, skip, path, separator, "", width)
     for bad in broken:
         if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
             raise InputError(f"{path}, line {bad.line}: {bad.reason}. Close it.")
@@ -74,21 +71,31 @@ def _line_starts(text: bytes, path: Path) -> Array:
     return starts
 
 
-def _sniff(head: list[str], layout: Layout) -> str:
-    lines = [line[:400].rstrip("\n") for line in head if line.strip()]
-    for at, line in enumerate(lines if layout.names else ()):
-        if holds(re.split(r"::|[\t;,|]", line), layout.names):
-            lines, witnesses = lines[at:], [line]
-            break
-    else:
-        witnesses = lines
-    candidates = [s for s in _SEPARATORS if 2 * sum(s in line for line in witnesses) >= len(witnesses)]
-    if not candidates:
-        return " " if layout.least_width > 1 else ","
-    marks = {_STAND_IN if separator == "::" else separator: separator for separator in candidates}
-    sample = "\n".join(lines[:30]).replace("::", _STAND_IN)
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(marks))
-    return marks.get((dialect and dialect.delimiter) or "", candidates[0])
+def _head(text: bytes, skip: int) -> list[str]:
+    lines = itertools.islice(io.BytesIO(text), skip, skip + limits.HEADER_SEARCH_ROWS)
+    return [line.decode() for line in lines]
+
+
+def _sniff(head: list[str], layout: Layout, path: Path) -> str:
+    """Judged by the header, if the layout names columns; else by the first rows."""
+    # Only the separator is wanted, and quoted text would mislead the sniffer.
+    sample = re.sub(r""""[^"]*"|['`~]""", "x", "".join(head)).replace("::", _STAND_IN)
+    lines = [" ".join(filter(None, line.split(" ")))[:1000] for line in sample.split("\n") if line.strip()]
+    headers = [line for line in head if layout.names and holds(re.split(r"::|[\t;,|]", line), layout.names)]
+    dialect = clevercsv.Detector().detect(
+        headers[0].replace("::", _STAND_IN)[:20_000] if headers else "\n".join(lines[:30]),
+        delimiters=_SEPARATORS if headers or layout.least_width < 2 else [*_SEPARATORS, " "],
+    )
+    if dialect is None:
+        raise InputError(f"Cannot tell what separates the columns of {path}. Set `separator`, or save it as CSV.")
+    return (dialect.delimiter or ",").replace(_STAND_IN, "::")  # a single column has no separator
+
+
+def _stray_quotes_escaped(text: bytes, separator: str) -> bytes:
+    """Between tabs or bars, only quotes around a whole cell are quoting. Others are text, as in `"Weird Al" Yankovic`."""
+    ends = re.escape(separator).encode() + rb"\n"
+    cell = rb'"(?<![^%b]")(?:(?:[^"]|"")*+"(?= *(?:[%b]|\Z))|([^%b]*))' % (ends, ends, ends)
+    return re.sub(cell, lambda found: found[0] if found[1] is None else b'"%b"' % found[0].replace(b'"', b'""'), text)
 
 
 def _single_spaced(text: bytes) -> bytes:

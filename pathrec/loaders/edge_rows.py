@@ -16,6 +16,7 @@ from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import Column, positions
 from pathrec.loaders.times import times
+from pathrec.loaders.values import weights
 
 # A spare column with up to this many values is kept on the edges: it may name a split.
 _FEW_VALUES = 20
@@ -62,7 +63,7 @@ def read_edges(
     }
     weight = time = None
     if spec.weight and spec.repeats != "count":
-        weight = rows.numbers(spec.weight)
+        weight = weights(rows.text(spec.weight), rows.numbers(spec.weight))
         rows.require(np.isnan(weight), spec.weight, "bad value", "a number")
     if spec.time:
         time = times(rows.text(spec.time), rows.place, spec.time_format)

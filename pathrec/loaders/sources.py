@@ -10,11 +10,11 @@ import pandas as pd
 from pathrec.errors import InputError
 from pathrec.loaders import structured
 from pathrec.loaders.table import Layout, Table
-from pathrec.loaders.text import decode, read_bytes
+from pathrec.loaders.text import decode, ending, media_type, read_bytes
 
 Source = str | PathLike[str] | pd.DataFrame
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
 
@@ -44,8 +44,10 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def is_workbook(content: bytes, path: Path) -> bool:
+    """Many ".xls" exports are text."""
+    kind = media_type(content)
+    return "spreadsheet" in kind or (ending(path) in WORKBOOK_ENDINGS and not kind.startswith("text/"))
 
 
 def read_table(source: Source, layout: Layout, label: str = "the frame") -> Table:
@@ -55,14 +57,14 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
         raise InputError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
     path = expanded(source)
     content = read_bytes(path)
-    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or ending(path) == ".parquet"):
+    if ending(path) == ".parquet" or "parquet" in media_type(content):
         return structured.read_parquet(content, path)
-    if content.startswith(_WORKBOOKS):
+    if is_workbook(content, path):
         from pathrec.loaders.workbook import read_workbook
 
         return read_workbook(content, path, layout)
     content = decode(content, path, layout.encoding)
-    if ending(path) in JSON_ENDINGS or content.startswith(b'{"'):
+    if ending(path) in JSON_ENDINGS:
         return structured.read_json_lines(content, path)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
 

@@ -14,7 +14,15 @@ from pathrec.loaders import limits
 log = logging.getLogger(__name__)
 
 # Left to choose among all encodings, the detector misreads Latin-1.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+def media_type(content: bytes) -> str:
+    return str(chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=4096)["mime_type"])
+
+
+def ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def check_size(path: Path, size: int, limit: int) -> None:
@@ -27,14 +35,16 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
     limit = limit or limits.FILE_BYTES
     try:
         check_size(path, path.stat().st_size, limit)
-        with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        has_lines = ending(path) not in (".parquet", ".json")
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             content = io.BytesIO()
             while chunk := stream.read(2 * limits.LINE_BYTES):
                 content.write(chunk)
                 check_size(path, content.tell(), limit)
-                if len(chunk) > limits.LINE_BYTES and _is_one_line(chunk, content):
+                if has_lines and len(chunk) > limits.LINE_BYTES and b"\n" not in chunk and b"\r" not in chunk:
                     raise long_line(path, content.getvalue().count(b"\n") + 1)
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the name and the folder.") from None
     except IsADirectoryError:
@@ -48,11 +58,6 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
     return content.getvalue()
 
 
-def _is_one_line(chunk: bytes, content: io.BytesIO) -> bool:
-    with content.getbuffer() as view:
-        return b"\n" not in chunk and b"\r" not in chunk and view[:4] != b"PAR1"
-
-
 def long_line(path: Path, line: int) -> InputError:
     return InputError(
         f"{path}, line {line}, is longer than the limit of {limits.size_text(limits.LINE_BYTES)}. "
@@ -64,9 +69,11 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
     """The same text as UTF-8, with Unix line ends and no byte-order mark."""
     if encoding is None:
         found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
-        encoding = found["encoding"]
-        if encoding is None:
-            raise InputError(f"{path} is binary, or text in a rare encoding. Save it as UTF-8 text.")
+        if (encoding := found["encoding"]) is None:
+            raise InputError(
+                f"{path} is binary ({found['mime_type']}). Unpack it, or save it as UTF-8 text. "
+                "If it is text with control characters, set its `encoding`."
+            )
         if encoding == "Windows-1252":
             log.warning(
                 f"{path} is not UTF-8 and was read as Windows-1252. Other code pages look the same: "
@@ -74,14 +81,14 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
             )
     try:
         # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
-        text = content.decode(encoding).replace("\ufeff", "").removesuffix("\x1a").encode()
+        text = (
+            io.TextIOWrapper(io.BytesIO(content), encoding).read().replace("\ufeff", "").removesuffix("\x1a").encode()
+        )
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"{path}, line {line}, is not {encoding} text. Save the file as UTF-8, or set its `encoding`."
         ) from None
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (at := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, at) + 1
         raise InputError(f"{path}, line {line}, holds a NUL byte, so it is binary or damaged. Save it as text.")

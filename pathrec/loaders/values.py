@@ -64,5 +64,13 @@ def numbers(column: pd.Series, place: Place, decimal: str | None = None, separat
     return values[codes]
 
 
+def weights(column: pd.Series, parsed: Array) -> Array:
+    """True and false are 1 and 0, unless the column holds other numbers: among stars, "n" is no rating."""
+    unread = np.isnan(parsed)
+    if not unread.any() or not np.isin(parsed[~unread], (0, 1)).all():
+        return parsed
+    return np.where(unread, truths(column), parsed)
+
+
 def truths(column: pd.Series) -> Array:
     return column.str.strip().str.lower().map(_TRUTH).to_numpy(float, na_value=np.nan)

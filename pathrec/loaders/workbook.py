@@ -22,14 +22,12 @@ log = logging.getLogger(__name__)
 @contextmanager
 def _opened(content: bytes, path: Path) -> Iterator[CalamineWorkbook]:
     try:
-        if content.startswith(b"PK"):
+        if zipfile.is_zipfile(io.BytesIO(content)):
             entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
             check_size(path, sum(entry.file_size for entry in entries), limits.FILE_BYTES)
         yield CalamineWorkbook.from_filelike(io.BytesIO(content))
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is an archive or a damaged workbook ({error}). Unpack it, or save it as .xlsx or CSV."
-        ) from None
+        raise InputError(f"{path} is a locked or damaged workbook ({error}). Save it again, as .xlsx or CSV.") from None
 
 
 def filled_sheets(path: Path) -> list[str]:

@@ -54,11 +54,10 @@ SAVED = {
     "joined-marks.csv": 2 * (codecs.BOM_UTF8 + CSV.encode()),
     "dos.csv": CSV + "\x1a",
     "packed.csv.gz": gzip.compress(CSV.encode()),
-    "packed-in-secret.csv": gzip.compress(CSV.encode()),
     "table.parquet": FRAME.to_parquet(),
     "indexed.parquet": FRAME.set_index("user").to_parquet(),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True),
-    "lines.txt": FRAME.to_json(orient="records", lines=True),
+    "text.xls": CSV.replace(",", "\t"),
     "array.json": FRAME.to_json(orient="records", indent=2),
     "book.xlsx": workbook(
         Notes=[["see", "over"]], Data=[["Title", *[None] * 3], [None] * 4, [None, *FRAME], *([None, *e] for e in EDGES)]
@@ -97,6 +96,7 @@ def test_keys_override_what_is_sniffed(content, keys):
     [
         ('id,title\n1,"Heat, ""The"""\n2,"Two\nlines"\n', ['Heat, "The"', "Two\nlines"]),
         ('id\ttitle\n1\t"Weird" Al\n2\t12" single\n', ['"Weird" Al', '12" single']),
+        ('id\ttitle\n1\t"Open\n2\t"Two\n""lines"""\n', ['"Open', 'Two\n"lines"']),
         ('id::title\n1::Léon: "Pro\n2::Up, up\n', ['Léon: "Pro', "Up, up"]),
         ("id;title\n1;A, b, c\n2;D, e, f\n", ["A, b, c", "D, e, f"]),
     ],
@@ -113,6 +113,8 @@ def test_names_keep_their_quotes_and_separators(content, names):
         (["1.234,5", "2,000"], {}, [1234.5, 2]),
         (["1\N{NO-BREAK SPACE}234,5", "\N{MINUS SIGN}2"], {}, [1234.5, -2]),
         (["$4.50", "1e2"], {}, [4.5, 100]),
+        (["TRUE", "false"], {}, [1, 0]),
+        (["no", "1"], {}, [0, 1]),
         (["1,234", "2"], {"decimal": ","}, [1.234, 2]),
         (["1,234", "2"], {"decimal": "."}, [1234, 2]),
     ],
@@ -143,15 +145,16 @@ def test_times(cell, form):
         ("\n\n", {}, "is empty"),
         (HEADER, {}, "no usable rows"),
         (bytes(range(256)), {}, "binary"),
-        (gzip.compress(CSV.encode())[:-12], {}, "damaged gzip"),
+        (gzip.compress(CSV.encode())[:-12], {"name": "r.csv.gz"}, "damaged gzip"),
         (SAVED["book.xlsx"][:-30], {}, "damaged workbook"),
-        (b"PAR1 nothing PAR1", {}, "damaged Parquet"),
+        (b"PAR1 nothing PAR1", {"name": "r.parquet"}, "damaged Parquet"),
         (CSV, {"weight": "ratings"}, "no column 'ratings'. Did you mean 'rating'"),
         (CSV, {**NUMBERED, "weight": 9}, "no column 9, only 3"),
         ("user,item,Item,ITEM\na,1,2,3\n".replace("item", "iTem"), {}, "3 columns called 'item'"),
         (CSV.encode("cp1252"), {"encoding": "utf-8"}, "line 2, is not utf-8"),
         (CSV.replace("ann,7", 'ann,"7'), {}, "line 3: a quote is not closed"),
         (CSV.replace("4.5", "4,5"), {}, "line 2: it has more than the table's 3 fields"),
+        ("user,item,w\na,1,5\na,2,n\n", {"weight": "w"}, "line 3: 'n' in column 'w' is not a number"),
         ("user;item;w\na;1;1.234\n", {"weight": "w"}, "line 2: .* decimals or thousands"),
         ("user,item,t\na,1,01/02/2024\n", {"time": "t"}, "line 2: .* the day or the month first"),
         ("user,item,t\na,1,13/02/2024\na,2,02/14/2024\n", {"time": "t"}, "in another order"),
@@ -188,7 +191,7 @@ def test_a_missing_file_is_named():
 def test_limits(monkeypatch, limit, content, message):
     monkeypatch.setattr(limits, limit, 1000)
     with pytest.raises(InputError, match=message):
-        read(content)
+        read(content, "r.csv.gz" if isinstance(content, bytes) else "r.csv")
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):

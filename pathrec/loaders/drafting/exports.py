@@ -14,13 +14,13 @@ from pathrec.errors import InputError
 from pathrec.loaders import values
 from pathrec.loaders.drafting import words
 from pathrec.loaders.manifest import name_problem
-from pathrec.loaders.sources import JSON_ENDINGS, ending, read_table
+from pathrec.loaders.sources import JSON_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
 from pathrec.loaders.table import LIST_MARK, Column, Layout, Table, marked_lists
+from pathrec.loaders.text import ending, read_bytes
 from pathrec.loaders.times import times
 from pathrec.loaders.workbook import filled_sheets
 
-_WORKBOOKS = (".xlsx", ".xls", ".ods")
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".parquet", *_WORKBOOKS, *JSON_ENDINGS)
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
 
 
 class Field:
@@ -215,7 +215,7 @@ def _role_ending(path: Path) -> str:
 def _read(path: Path) -> list[Export]:
     stem = _role_ending(path) or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
     stem = path.parent.stem if re.match(r"part-[0-9]", stem) else stem  # as Spark writes a table
-    sheets = filled_sheets(path) if ending(path) in _WORKBOOKS else []
+    sheets = filled_sheets(path) if ending(path) in WORKBOOK_ENDINGS and is_workbook(read_bytes(path), path) else []
     exports = []
     for sheet in sheets if len(sheets) > 1 else [None]:
         options: dict[str, Any] = {"sheet": sheet} if sheet else {}

@@ -52,6 +52,8 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
                 section.set("bins", 5, "guess: five levels of equal size, for paths to select")
             if repeated:
                 section.set("repeats", "sum", "guess: some pairs are listed again, and their amounts add up")
+    elif verdicts := [field for field in filled if field.kind[0] == "bool" and field.says(words.VERDICTS)]:
+        section.set("weight", verdicts[0].label, "guess: true is 1 and false is 0; train with --min-rating 1 to rank")
     elif repeated and section.keys["from"]["node"] != section.keys["to"]["node"]:
         section.set("repeats", "count", "guess: some pairs are listed again, and how often is their weight")
 

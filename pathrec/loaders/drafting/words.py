@@ -25,6 +25,7 @@ CATEGORIES = _set(
     "actor cast publisher language keyword colour color department group topic style label manufacturer"
 )
 RATINGS = _set("rating star score grade overall bewertung note")
+VERDICTS = RATINGS | _set("like liked recommend recommended positive up upvote voted label clicked bought purchased")
 AMOUNTS = _set("count play quantity qty weight playcount listen hour")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
