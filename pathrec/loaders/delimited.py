@@ -92,7 +92,7 @@ def _sniff(head: list[str], layout: Layout, path: Path) -> str:
 
 
 def _stray_quotes_escaped(text: bytes, separator: str) -> bytes:
-    """Between tabs or bars, only quotes around a whole cell are quoting. Others are text, as in `"Weird Al" Yankovic`."""
+    """Between tabs or bars, only quotes around a whole cell are quoting. Those of `"Weird" Al` are text."""
     ends = re.escape(separator).encode() + rb"\n"
     cell = rb'"(?<![^%b]")(?:(?:[^"]|"")*+"(?= *(?:[%b]|\Z))|([^%b]*))' % (ends, ends, ends)
     return re.sub(cell, lambda found: found[0] if found[1] is None else b'"%b"' % found[0].replace(b'"', b'""'), text)
