@@ -12,16 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse as sp
 from datasets import PAPER_PATHS, fixed_split, manifest
 from distributed import LocalCluster
 from threadpoolctl import threadpool_limits
 
 import pathrec
 from pathrec.algorithms.blocks import running
-from pathrec.algorithms.intensity import Raters, intensity
 from pathrec.algorithms.neighbours import nearest
 from pathrec.jobs.preparing import prepare
+from pathrec.models.semrec.baseline import fit_baseline
+from pathrec.models.semrec.entry import entry_of
+from pathrec.models.semrec.left_out import similar_users_sums
+from pathrec.models.semrec.settings import SemRecSettings
 
 WORKERS = 2
 
@@ -30,17 +32,15 @@ def semrec_features(name: str, data_dir: Path):
     """Each training rating's intensity, and each user's neighbours, along the paper's five paths."""
     with tempfile.TemporaryDirectory() as folder:
         data, _ = prepare(pathrec.read(manifest(name, data_dir, Path(folder)))._counts(), fixed_split(name, data_dir))
-    rated = data.ratings
-    by_item = sp.csr_array((rated.weight, (rated.target, rated.source)), shape=data.shape[::-1])
-    raters = Raters(by_item, np.zeros(data.shape[0]))
-    similarities = [data.counts.similarity(data.counts.path(text)) for text in PAPER_PATHS[name]]
+    baseline, left_out, _ = fit_baseline(data, SemRecSettings())
+    paths = [data.counts.path(text) for text in PAPER_PATHS[name]]
 
     def work(blocks):
-        # Copies, so that neither side finds the other's preparations done.
-        fresh = map(replace, similarities)
-        return [intensity(each, raters, rated.source, rated.target, blocks, neighbours=20)[0] for each in fresh]
+        placed = replace(data, options=replace(data.options, blocks=blocks))
+        given = baseline.raters, left_out.item_shifts, 5, 50
+        return [similar_users_sums(placed, path, entry_of(data, path.chain), *given)[0] for path in paths]
 
-    return f"SemRec's features, {name}: {len(rated):,} ratings, {data.shape[0]:,} users", work
+    return f"SemRec's features, {name}: {len(data.ratings):,} ratings, {data.shape[0]:,} users", work
 
 
 def neighbour_search(items: int = 20_000, width: int = 384):

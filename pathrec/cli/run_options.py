@@ -61,12 +61,18 @@ def results(evaluation: "Evaluation") -> list[Any]:
 
 
 def choices_made(record: dict[str, Any]) -> list[Any]:
-    """The best trials of a search, and the table in which a model sums up what it kept."""
+    """The paths taken, the best trials of a search, and the table in which a model sums up what it kept."""
     import pandas as pd
 
+    from pathrec.graph_schema.parse import parse_path
+    from pathrec.graph_schema.schema import Schema
     from pathrec.jobs.catalogue import trial_rows
+    from pathrec.models.registry import BUILT_IN
 
     pieces: list[Any] = []
+    if record["model"] in BUILT_IN and (paths := record["settings"].get("paths")):
+        schema = Schema.from_json(record["schema"])
+        pieces.append("Paths: " + "   ".join(parse_path(path, schema).short for path in paths))
     if tuning := record["tuning"]:
         rows, metric = trial_rows(record), tuning["metric"]
         best = rows.dropna(subset=metric).sort_values(metric, ascending=metric == "rmse", kind="stable")

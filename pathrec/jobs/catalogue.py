@@ -47,7 +47,8 @@ def _row(record: dict[str, Any]) -> dict[str, Any]:
     metrics = record.get("metrics", {})
     headline = next((key for key in ("rmse", "ndcg@10") if key in metrics), None)
     data = record.get("data", {}).get("state")
-    return record | {"split": record["split"]["spec"], "metric": headline, "value": metrics.get(headline), "data": data}
+    split = "files" if record["split"]["spec"].startswith("files:") else record["split"]["spec"]
+    return record | {"split": split, "metric": headline, "value": metrics.get(headline), "data": data}
 
 
 def list_runs() -> pd.DataFrame:

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 Unknown = Literal["error", "skip", "fallback"]
 Ids = str | int | Iterable[object]
+_GO_ON = "To go on, choose --unknown skip or --unknown fallback."
 
 
 def id_list(ids: Ids) -> list[str]:
@@ -69,7 +70,7 @@ def answered(strange: Array, ids: Array, what: str, unknown: Unknown) -> Array:
     if strange.any():
         problem = f"{strange.sum():,} of {len(strange):,} {what}, such as {ids[strange.argmax()]!r}."
         if unknown == "error":
-            raise NotFoundError(f"{problem} To go on, choose --unknown skip or --unknown fallback.")
+            raise NotFoundError(f"{problem} {_GO_ON}")
         log.warning("%s They %s.", problem, "are skipped" if unknown == "skip" else "get a fallback")
     return ~strange if unknown == "skip" else np.ones(len(strange), bool)
 
@@ -119,7 +120,10 @@ def recommend(
         ids, rows = run.users.ids, np.arange(len(run.users))
     else:
         ids = np.array(id_list(users), object)
-        rows = find_rows(run.users, ids, strict=unknown is None)
+        try:
+            rows = find_rows(run.users, ids, strict=unknown is None)
+        except NotFoundError as error:
+            raise NotFoundError(f"{error}\n{_GO_ON}") from None
         ids[rows < len(run.users)] = run.users.ids[rows[rows < len(run.users)]]
     what = "users are unknown or had no interactions in training"
     keep = answered(~scorer.knows(rows), ids, what, unknown or "fallback")

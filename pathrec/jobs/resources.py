@@ -2,7 +2,9 @@
 
 import platform
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -39,8 +41,26 @@ def check_memory(model: Model, name: str, data: Training) -> int:
     return int(needed)
 
 
-def peak_memory() -> int:
-    """Of this process so far, in bytes."""
+@contextmanager
+def watching_memory() -> Iterator[Callable[[], int]]:
+    """Yields a function that gives this process's peak, in bytes, since the block began."""
+    process, before, ended = psutil.Process(), _lifetime_peak(), threading.Event()
+    sampled = process.memory_info().rss
+
+    def sample() -> None:
+        nonlocal sampled
+        while not ended.wait(0.05):
+            sampled = max(sampled, process.memory_info().rss)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        # The system's figure is exact, but in a notebook it may stem from an earlier job.
+        yield lambda: peak if (peak := _lifetime_peak()) > before else sampled
+    finally:
+        ended.set()
+
+
+def _lifetime_peak() -> int:
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset
     import resource

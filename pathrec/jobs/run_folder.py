@@ -78,7 +78,7 @@ def _write(folder: Path, run: Contents) -> None:
 
 def new_record(**entries: Any) -> dict[str, Any]:
     """The record as it will be read back. Its id tells a reader that the folder was replaced between two files."""
-    return json.loads(json.dumps({"format": FORMAT, "id": uuid.uuid4().hex, **entries}))
+    return json.loads(json.dumps({"format": FORMAT, "id": uuid.uuid4().hex, **entries}, default=np.generic.item))
 
 
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)

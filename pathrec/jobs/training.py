@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.evaluation.splits import Split
-from pathrec.graph_schema.graph import MemoryGraph
+from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.jobs import resources
 from pathrec.jobs.attempt import SavedProgress, attempting, choose_name, now
 from pathrec.jobs.fitting import Bench, Fitted, fit, job_options, job_split, tested, working
@@ -31,68 +32,77 @@ def train(
     counts: PathCounts, model: Model, job: Job, resume: bool = False, scheduler: str | None = None
 ) -> tuple[Path, Contents, Scorer]:
     """Train a copy of `model`, which is `job`'s, on one version of the data, and save the run."""
-    started = time.perf_counter()
-    if job.run is not None:
-        run_folder(job.run)
-    graph, main = counts.graph, counts.graph.schema.main
-    split = job_split(graph, job, model.task)
-    # Read before training, so that a change to the data in the meantime cannot cost a finished model.
-    users, items, properties = graph.nodes(main.source), graph.nodes(main.target), graph.properties(main.target)
-    seen, values = seen_by_users(graph)
-    if model.task == "ranking" and main.feedback == "rating" and job.min_rating is None:
-        log.info("Every rating counts as a liking here. To keep only the high ones, add --min-rating.")
-    estimate = resources.check_memory(model, job.model, training_data(counts, split, job_options(job)))
-    search = tuning = earlier = None
-    if job.tune is not None:
-        # Imported here: Optuna is slow to load.
-        from pathrec.jobs.tuning import Search
+    with ExitStack() as stack:
+        started, peak_memory = time.perf_counter(), stack.enter_context(resources.watching_memory())
+        if job.run is not None:
+            run_folder(job.run)
+        graph, main = counts.graph, counts.graph.schema.main
+        split = job_split(graph, job, model.task)
+        # Read before training, so that a change to the data in the meantime cannot cost a finished model.
+        known = graph.nodes(main.source), graph.nodes(main.target), graph.properties(main.target)
+        seen = seen_by_users(graph)
+        if model.task == "ranking" and main.feedback == "rating" and job.min_rating is None:
+            log.info("Every rating counts as a liking here. To keep only the high ones, add --min-rating.")
+        estimate = resources.check_memory(model, job.model, training_data(counts, split, job_options(job)))
+        search = tuning = earlier = None
+        if job.tune is not None:
+            # Imported here: Optuna is slow to load.
+            from pathrec.jobs.tuning import Search
 
-        search = Search(Bench(counts, job, type(model), split))
-        earlier = search.finished() if resume else None
+            search = Search(Bench(counts, job, type(model), split))
+            earlier = search.finished() if resume else None
 
-    with working(job, scheduler) as blocks:
-        name = choose_name(job, resume)
-        job, folder = job.model_copy(update={"run": name}), run_folder(name)
-        with attempting(name, job, f"{graph.version}/{split.fingerprint}", resume, earlier) as progress:
-            progress.started = started
-            if search is not None:
-                tuning = {"job": job.model_dump(), **search.run(progress, blocks)}
-                model = make_model(model, tuning["settings"])
-                job = job.model_copy(update={"tune": None, "settings": job.settings | tuning["settings"]})
-            fitted, results = _Stages(counts, job, progress, blocks).run(model, split)
-            model = fitted.scorer.model
-            record = new_record(
-                run=name,
-                dataset=graph.name,
-                model=job.model,
-                task=model.task,
-                **{key: value for key, value in results["evaluation"].items() if key != "model"},
-                settings=model.settings.model_dump(mode="json"),
-                summary=model.summary(),
-                job=job.model_dump(),
-                tuning=tuning,
-                split={"spec": job.split, "fingerprint": split.fingerprint, **split.sizes},
-                data={"version": graph.version, "stored": not isinstance(graph, MemoryGraph)},
-                schema=graph.schema.to_json(),
-                versions=resources.library_versions(),
-                curves=progress.job["curves"],
-                created=now(),
-                seconds=progress.seconds,
-                fit_seconds=results["seconds"],
-                estimated_memory=estimate,
-                peak_memory=resources.peak_memory(),
-            )
-            strangers = {"users": split.user_ids[len(users) :].tolist(), "items": split.item_ids[len(items) :].tolist()}
-            test = {
-                "rows": [split.test.source, split.test.target, split.test.weight],
-                "details": results["details"],
-                "trained": fitted.trained,
-                "candidates": split.candidates,
-                "baselines": {key: baseline.state() for key, baseline in fitted.baselines.items()},
-            }
-            run = Contents(record, users, items, properties, strangers, seen, values, fitted.scorer.state(), test)
-            save_run(folder, run)
-    return folder, run, fitted.scorer
+        blocks, name = stack.enter_context(working(job, scheduler)), choose_name(job, resume)
+        job = job.model_copy(update={"run": name})
+        progress = stack.enter_context(attempting(name, job, f"{graph.version}/{split.fingerprint}", resume, earlier))
+        progress.started = started
+        if search is not None:
+            tuning = {"job": job.model_dump(), **search.run(progress, blocks)}
+            model = make_model(model, tuning["settings"])
+            job = job.model_copy(update={"tune": None, "settings": job.settings | tuning["settings"]})
+        fitted, results = _Stages(counts, job, progress, blocks).run(model, split)
+
+        record = new_record(
+            **_described(job, graph, split, fitted.scorer.model, results),
+            tuning=tuning,
+            curves=progress.job["curves"],
+            seconds=progress.seconds,
+            estimated_memory=estimate,
+            peak_memory=peak_memory(),
+        )
+        strangers = {
+            "users": split.user_ids[len(known[0]) :].tolist(),
+            "items": split.item_ids[len(known[1]) :].tolist(),
+        }
+        test = {
+            "rows": [split.test.source, split.test.target, split.test.weight],
+            "details": results["details"],
+            "trained": fitted.trained,
+            "candidates": split.candidates,
+            "baselines": {key: baseline.state() for key, baseline in fitted.baselines.items()},
+        }
+        run = Contents(record, *known, strangers, *seen, fitted.scorer.state(), test)
+        save_run(run_folder(name), run)
+    return run_folder(name), run, fitted.scorer
+
+
+def _described(job: Job, graph: Graph, split: Split, model: Model, results: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "run": job.run,
+        "dataset": graph.name,
+        **results["evaluation"],
+        "model": job.model,
+        "task": model.task,
+        "settings": model.settings.model_dump(mode="json"),
+        "summary": model.summary(),
+        "job": job.model_dump(),
+        "split": {"spec": job.split, "fingerprint": split.fingerprint, **split.sizes},
+        "data": {"version": graph.version, "stored": not isinstance(graph, MemoryGraph)},
+        "schema": graph.schema.to_json(),
+        "versions": resources.library_versions(),
+        "created": now(),
+        "fit_seconds": results["seconds"],
+    }
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import textwrap
 from typing import Annotated, Any, Literal
 
 import typer
@@ -45,7 +46,7 @@ def _readable(record: dict[str, Any]) -> list[Any]:
     job, done = record["job"], record["status"] == "done"
     facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
     facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
-    facts["settings"] = _pairs(record.get("settings", job["settings"]))
+    facts["settings"] = f"\n{'':11}".join(_settings(record.get("settings", job["settings"])))
     if done:
         facts["data"] = "version {version}, {state}".format(**record["data"])
         facts["cost"] = f"{record['seconds']:.1f} s, {record['peak_memory'] / 2**20:,.0f} MiB at the peak"
@@ -57,5 +58,8 @@ def _readable(record: dict[str, Any]) -> list[Any]:
     return [*lines, "", *choices_made(record), *results(recorded(record))] if done else lines
 
 
-def _pairs(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+def _settings(settings: dict[str, Any]) -> list[str]:
+    """The plain ones together, then a line for each list or table."""
+    texts = {key: f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()}
+    long = [texts.pop(key) for key, value in settings.items() if value and isinstance(value, list | dict)]
+    return [*textwrap.wrap(" ".join(texts.values()), 100, break_long_words=False), *long]

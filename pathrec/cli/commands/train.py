@@ -92,7 +92,6 @@ def _carry_out(job: "Job", resume: bool, scheduler: str | None) -> None:
     output.show(
         {**record, "folder": str(trained.folder)},
         f"Trained {record['model']} on {record['dataset']} in {record['seconds']:.1f} s, as the run {trained.name}.",
-        *[f"Paths: {', '.join(record['settings']['paths'])}"] if record["settings"].get("paths") else [],
         *choices_made(record),
         *results(recorded(record)),
     )
