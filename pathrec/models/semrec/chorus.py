@@ -32,6 +32,7 @@ class Chorus:
         self.voices: list[Voice] = []
         self.features: list[Array] = []
         self.neighbours: list[Sparse | None] = []
+        self._heard: list[float] = []
         self.chosen: dict[str, dict[str, Any]] = {"sharpening": {}, "damping": {}, "own_damping": {}}
 
     def add(self, path: MetaPath) -> None:
@@ -48,6 +49,16 @@ class Chorus:
         self.chosen["sharpening"][path.long], self.chosen["damping"][path.long] = power, damping
         if settings.own_ratings and settings.centred and settings.variant != "single" and entry is not None:
             self._add_own_ratings(path, entry, near)
+
+    def summary(self, weights: Array, smoothed: bool) -> list[dict[str, Any]]:
+        """For each voice: its unified weight, its share of ratings with an opinion, and any cut of neighbours."""
+        rows = []
+        for voice, weight, share, near in zip(self.voices, weights, self._heard, self.neighbours, strict=True):
+            rows.append({"path": voice.name, "weight": float(weight), "has an opinion": share})
+            if smoothed and near is not None:
+                kept = self._settings.neighbours
+                rows[-1][f"users held to {kept} neighbours"] = int(np.sum(np.diff(near.indptr) == kept))
+        return rows
 
     def _add_own_ratings(self, path: MetaPath, entry: Entry, near: Sparse | None) -> None:
         inner = path.chain.part(1, len(path.chain.steps) - 1)
@@ -72,6 +83,7 @@ class Chorus:
         power, damping = tried[0] if len(tried) == 1 else tried[int(np.argmin(self._errors(options, tried)))]
         self.features.append(options[power].opinion(damping, self._silence(slice(None))))
         self.neighbours.append(near)
+        self._heard.append(float(np.mean(options[power].strength > 0)))
         return power, damping
 
     def _silence(self, rows: slice) -> Array | float:

@@ -1,9 +1,11 @@
 """The SemRec model: a bias estimate, the voices of its paths, and their weights."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
@@ -18,6 +20,8 @@ from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
 from pathrec.models.semrec.weighing import learn_weights
 from pathrec.models.training import State, Training
+
+_FEW_PAIRS = 1000  # these take less time than finding the BLAS libraries does
 
 
 class _Verdict(NamedTuple):
@@ -44,7 +48,8 @@ class SemRec(Model):
     def fit(self, data: Training) -> None:
         settings, self._blocks = self.settings, Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
-        with track("SemRec", len(paths) + 2) as advance:
+        # The blocks fill the cores already, and BLAS's own threads would only spin beside them.
+        with threadpool_limits(1, "blas"), track("SemRec", len(paths) + 2) as advance:
             self._baseline, left_out, penalties = fit_baseline(data, settings)
             chorus = Chorus(data, settings, self._baseline, left_out)
             for path in paths:
@@ -56,6 +61,10 @@ class SemRec(Model):
         chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
         chosen |= chorus.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
         self.settings = SemRecSettings(**settings.model_dump() | chosen)
+        self._summary = chorus.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
+
+    def summary(self) -> list[dict[str, Any]]:
+        return self._summary
 
     def memory(self, data: Training) -> tuple[int, str]:
         paths = len(self.settings.paths or range(5))
@@ -85,7 +94,8 @@ class SemRec(Model):
 
     def predict(self, users: Array, items: Array) -> Prediction:
         order = np.argsort(users, kind="stable")
-        verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
+        with threadpool_limits(1, "blas") if len(users) > _FEW_PAIRS else nullcontext():
+            verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
         return Prediction((verdict.rating - verdict.doubt)[back], verdict.silent[back], verdict.rating[back])
 
     def _scores(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Array:
@@ -124,8 +134,10 @@ class SemRec(Model):
         }
 
     def state(self) -> State:
-        return saving.stored(self._baseline, self._voices) | {"unified": self._unified, "personal": self._personal}
+        weights = {"unified": self._unified, "personal": self._personal}
+        return saving.stored(self._baseline, self._voices) | weights | {"summary": self._summary}
 
     def restore(self, state: State) -> None:
         self._baseline, self._voices = saving.restored(state)
         self._unified, self._personal = state["unified"], state["personal"]
+        self._summary = state["summary"]

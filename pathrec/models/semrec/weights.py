@@ -64,7 +64,7 @@ class PersonalProblem:
     def solve(self, start: Array, centre: Array, penalty: float, smoothing: float, tolerance: float) -> Array:
         """Stops when the projected gradient's norm is `tolerance` times that of the gradient at zero."""
         near = self._near if smoothing else None
-        pull, diagonal = self._moments + penalty * centre[:, None], np.full(start.shape, penalty)
+        pull, diagonal = self._moments + penalty * centre[:, None], np.full(start.shape, penalty, float)
         if near is not None:
             pull = pull + smoothing * near.transposed(near.alone * centre[:, None])
             diagonal += smoothing * near.diagonal

@@ -1,0 +1,155 @@
+"""SemRec: `python benchmarks/semrec.py [accuracy] [speed] [scale] [--sets yelp,douban] [--data DIR]`.
+
+accuracy  test RMSE of the defaults and of the published objective, on the fixed splits
+speed     counting the paper's five paths against the bare driver, and `pathrec train` against Surprise's KNNBaseline
+scale     150,000 generated users with three million ratings, and the Python process's peak memory
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import neo4j
+import numpy as np
+import pandas as pd
+from datasets import PAPER_PATHS, fixed_split, manifest
+from measuring import command, timed
+
+import pathrec
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.api.server import local_server
+from pathrec.jobs.preparing import prepare
+
+SURPRISE = """
+import sys, pandas as pd, surprise
+train, test = (pd.read_csv(name, dtype={0: str, 1: str}).iloc[:, :3] for name in sys.argv[1:])
+model = surprise.KNNBaseline(sim_options={"name": "pearson_baseline"}, verbose=False)
+model.fit(surprise.Dataset.load_from_df(train, surprise.Reader()).build_full_trainset())
+surprise.accuracy.rmse(model.test(list(test.itertuples(index=False))))
+"""
+
+
+def accuracy(name, data, folder):
+    dataset = pathrec.read(manifest(name, data, folder))
+    paper = {"paths": PAPER_PATHS[name]}
+    for title, settings in {"defaults": {}, "published objective": paper | {"preset": "published"}}.items():
+        run = dataset.train("semrec", settings=settings, split=fixed_split(name, data))
+        print(f"{name}, {title}: {run.metrics}; baselines {run.record['baselines']}")
+
+
+def bare_counts(driver, name, halves, hidden, weight):
+    """The peer: one query for each half path, whose rows are only received."""
+    with driver.session(database="neo4j") as session:
+        for half in halves:
+            first, *rest = half.steps
+            arrow = "-" if half.stops[1].type == "User" else "->"
+            match = f"MATCH (u)-[r:{first.relation}]{arrow}(m) "
+            if first.relation == "RATED":
+                match = f"WITH u, $hidden[u._ix] AS hidden {match} WHERE NOT m._ix IN hidden "
+            onwards = f"WITH level, m AS via MATCH (via)-[:{rest[0].relation}]->(m) " if rest else ""
+            query = (
+                f"MATCH (u:`{name}:User`) CALL (u) {{ {match} WITH r.{weight} AS level, m {onwards}"
+                "WITH level, m, count(*) AS walks RETURN level, collect(m._ix) AS columns, collect(walks) AS counts } "
+                "RETURN u._ix, level, columns, counts"
+            )
+            assert list(session.run(query, hidden=hidden))
+
+
+def counting(db, driver, name, split):
+    counts = db.dataset(name)._counts("cypher")
+    training, made = prepare(counts, split, 0)
+    chains = [training.counts.path(text).chain for text in PAPER_PATHS[name]]
+    halves = [chain.part(0, len(chain.steps) // 2) for chain in chains]
+    hidden = [[] for _ in range(training.shape[0])]
+    for user, item in zip(made.test.source.tolist(), made.test.target.tolist(), strict=True):
+        hidden[user].append(item)
+
+    def ours():
+        uncached = PathCounts(training.counts.graph, counts.counter)
+        for text in PAPER_PATHS[name]:
+            uncached.similarity(uncached.path(text))
+
+    # In turns, since Java speeds up as it goes. The last round counts.
+    for _ in range(2):
+        bare, counted = timed(bare_counts, driver, name, halves, hidden, counts.graph.schema.main.weight), timed(ours)
+    print(f"{name}: counting {counted}; bare driver {bare}; ratio {counted.over(bare)} (target 1.2)")
+
+
+def training(name, split):
+    def train(*options):
+        shutil.rmtree(Path(os.environ["PATHREC_HOME"], "copies"))
+        paths = [word for path in PAPER_PATHS[name] for word in ("--path", path)]
+        return command("train", name, "semrec", *paths, "--split", split, "--threads", "2", *options)
+
+    choosing, memory, record = train()
+    settings = {key: value for key, value in record["settings"].items() if key != "paths" and value is not None}
+    given, _, repeated = train(*(f"--set={key}={json.dumps(value)}" for key, value in settings.items()))
+    files = split.removeprefix("files:").split(",")
+    peer = timed(subprocess.run, [sys.executable, "-c", SURPRISE, *files], check=True)
+    print(f"{name}: given settings {given}, RMSE {repeated['metrics']['rmse']:.4f}; Surprise {peer}")
+    print(f"  ratio {given.over(peer)} (target 1 on Yelp, 0.5 on Douban)")
+    print(f"  choosing its settings {choosing}, {memory:.0f} MB; ratio {choosing.over(given)} (target 2, and 2 GB)")
+
+
+def speed(name, data, folder):
+    pathrec.read(pathrec.demo_files(folder)).train("semrec")  # compiles the kernels
+    address, split = local_server().start(), fixed_split(name, data)
+    driver = neo4j.GraphDatabase.driver(address.uri, auth=(address.username, address.password))
+    with driver, pathrec.connect() as db:
+        db.load(manifest(name, data, folder))
+        counting(db, driver, name, split)
+    training(name, split)
+
+
+def scale(folder, users=150_000, items=30_000, count=3_000_000):
+    draw = np.random.default_rng(0)
+    activity, fame = draw.lognormal(0, 1.2, users), 1 / (20 + np.arange(items))
+    drawn = [draw.choice(len(one), count * 5 // 4, p=one / one.sum()) for one in (activity, fame)]
+    everyone = np.arange(users) * items + drawn[1][:users]
+    user, item = np.divmod(pd.unique(np.r_[everyone, drawn[0] * items + drawn[1]])[:count], items)
+    genre = draw.integers(30, size=items)
+    stars = 3.5 + draw.normal(0, 0.4, users)[user] + draw.normal(0, 0.4, items)[item] + draw.normal(0, 0.7, count)
+    stars += draw.normal(0, 0.5, (users, 30))[user, genre[item]]
+    frames = {
+        "RATED": pd.DataFrame({"User": user, "Item": item, "rating": stars.round().clip(1, 5)}),
+        "IN_GENRE": pd.DataFrame({"Item": np.arange(items), "Genre": genre}),
+    }
+    relations = [
+        {"type": relation, "from": {"node": source, "column": source}, "to": {"node": target, "column": target}}
+        | ({"weight": "rating"} if weight else {})
+        for relation, (source, target, *weight) in frames.items()
+    ]
+    nodes = {"User": {}, "Item": {}, "Genre": {}}
+    with pathrec.connect() as db:
+        db.load({"name": "generated", "nodes": nodes, "relations": relations}, frames=frames)
+    cost, memory, record = command("train", "generated", "semrec", "--threads", "2")
+    print(f"{users:,} users, {len(user):,} ratings: {cost}, {memory:.0f} MB (target 4 GB)")
+    print(f"  {record['metrics']}; baselines {record['baselines']}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["accuracy", "speed", "scale"])
+    parser.add_argument("--sets", default="yelp,douban")
+    parser.add_argument("--data", type=Path, default=Path("../shared"), help="holds data/ and splits/")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.pop("NEO4J_URI", None)
+        os.environ["PATHREC_HOME"] = folder
+        try:
+            for part in (accuracy, speed):
+                for name in arguments.sets.split(",") if part.__name__ in arguments.parts else ():
+                    part(name, arguments.data, Path(folder))
+            if "scale" in arguments.parts:
+                scale(Path(folder))
+        finally:
+            local_server().stop()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+"""SemRec against dense, literal versions of its formulas."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from pathrec import SemRec
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.models.semrec.baseline import fit_baseline
+from pathrec.models.semrec.chorus import Chorus
+from pathrec.models.semrec.weights import PersonalProblem, Smoothing, unified_weights
+from pathrec.models.training import Training
+from tests.graphs import make_graph
+
+USERS, MOVIES, GENRES, LEVELS = 9, 8, 3, (1, 2, 3, 4, 5)
+# path: (which two ratings may meet, whether they meet through genres)
+RATED_PATHS = {
+    "UMU": (lambda i, j: True, False),
+    "U(i)M(j)U|i=j": (lambda i, j: i == j, False),
+    "U(>=4)M(>=4)U": (lambda i, j: min(i, j) >= 4, False),
+    "UMGMU": (lambda i, j: True, True),
+    "U(i)MGM(j)U|i=j": (lambda i, j: i == j, True),
+    "U(i)MGM(j)U|abs(i-j)<=1": (lambda i, j: abs(i - j) <= 1, True),
+}
+PATHS = [*RATED_PATHS, "UUU"]
+
+
+class Network:
+    def __init__(self, seed):
+        random = np.random.default_rng(seed)
+        self.ratings = random.integers(1, 6, (USERS, MOVIES)) * (random.random((USERS, MOVIES)) < 0.55)
+        self.ratings[0, :5], self.ratings[-1] = LEVELS, 0
+        self.genres = (random.random((MOVIES, GENRES)) < 0.4).astype(int)
+        friends = np.triu(random.random((USERS, USERS)) < 0.3, 1).astype(int)
+        self.friends = friends + friends.T
+
+    def training(self):
+        relations = {
+            "RATED": ("User", "Movie", [(u, m, self.ratings[u, m]) for u, m in np.argwhere(self.ratings)]),
+            "IN": ("Movie", "Genre", np.argwhere(self.genres).tolist()),
+            "FRIEND": ("User", "User", np.argwhere(np.triu(self.friends)).tolist()),
+        }
+        nodes = {"User": range(USERS), "Movie": range(MOVIES), "Genre": range(GENRES)}
+        return Training(PathCounts(make_graph(relations, nodes=nodes, options={"FRIEND": {"symmetric": True}})))
+
+    def pathsim(self, path, ratings):
+        if path == "UUU":
+            counts = self.friends @ self.friends
+        else:
+            meet, by_genre = RATED_PATHS[path]
+            middle = self.genres @ self.genres.T if by_genre else np.eye(MOVIES)
+            counts = sum((ratings == i) @ middle @ (ratings == j).T for i in LEVELS for j in LEVELS if meet(i, j))
+        both = np.add.outer(counts.diagonal(), counts.diagonal())
+        return 2 * counts / np.where(both, both, np.inf) * (1 - np.eye(USERS))
+
+    def intensity_prediction(self, path, ratings):
+        """NaN where no similar user rated the item."""
+        intensity = {level: self.pathsim(path, ratings) @ (ratings == level) for level in LEVELS}
+        total = sum(intensity.values())
+        return sum(level * one for level, one in intensity.items()) / np.where(total, total, np.nan)
+
+
+def features_of(data, path, **settings):
+    settings = SemRec(preset="published", **settings).settings
+    baseline, left_out, _ = fit_baseline(data, settings)
+    chorus = Chorus(data, settings, baseline, left_out)
+    chorus.add(data.counts.path(path))
+    return chorus.features[0], left_out.estimates
+
+
+def everything(model):
+    users, items = np.indices((USERS, MOVIES)).reshape(2, -1)
+    return model.predict(users, items).rating.reshape(USERS, MOVIES)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("variant", ["single", "unified", "personal", "regularised"])
+def test_published_predictions_weigh_the_rating_intensities(seed, variant):
+    network, model = Network(seed), SemRec(preset="published", paths=PATHS, variant=variant, smoothing=1)
+    model.fit(network.training())
+    fallback = model._baseline.biases.of(*np.indices((USERS, MOVIES)))
+    by_path = np.array([network.intensity_prediction(path, network.ratings) for path in PATHS])
+    weights = model.tables()["weights"].values
+    expected = np.einsum("ul,lui->ui", weights, np.where(np.isnan(by_path), fallback, by_path))
+    assert everything(model) == pytest.approx(expected.clip(1, 5))
+    assert weights[-1] == pytest.approx(model.tables()["unified_weights"].values)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_centred_predictions_add_damped_deviations(seed):
+    network = Network(seed)
+    model = SemRec(paths=["U(i)MGM(j)U|i=j", "UUU"], sharpening=2, damping=0.3, own_damping=0.7)
+    model.fit(network.training())
+    model._personal = np.random.default_rng(seed).random((3, USERS))
+    estimate, known = model._baseline.biases.of(*np.indices((USERS, MOVIES))), network.ratings > 0
+    deviations = (network.ratings - estimate) * known
+    by_users = [network.pathsim(path, network.ratings) ** 2 for path in ("U(i)MGM(j)U|i=j", "UUU")]
+    by_users = [one @ deviations / (one @ known + 0.3) for one in by_users]
+    unit = network.genres / np.maximum(np.linalg.norm(network.genres, axis=1, keepdims=True), 1)
+    cosines = unit @ unit.T * (1 - np.eye(MOVIES))
+    voices = np.array([by_users[0], deviations @ cosines / (known @ cosines + 0.7), by_users[1]])
+    assert everything(model) == pytest.approx((estimate + np.einsum("lu,lui->ui", model._personal, voices)).clip(1, 5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("path", PATHS)
+def test_a_training_feature_is_the_prediction_without_its_rating(seed, path):
+    network = Network(seed)
+    features, fallbacks = features_of(network.training(), path)
+    expected = []
+    for user, movie in np.argwhere(network.ratings):
+        others = network.ratings.copy()
+        others[user, movie] = 0
+        expected.append(network.intensity_prediction(path, others)[user, movie])
+    assert np.isfinite(expected).any()
+    assert features == pytest.approx(np.where(np.isnan(expected), fallbacks, expected))
+
+
+def test_a_path_with_ratings_inside_it_leaves_them_out_by_folds():
+    network, path = Network(0), "U(i)M(i)U(j)M(j)U"
+    before = features_of(network.training(), path)[0]
+    network.ratings[0, 0] = 5
+    after = features_of(network.training(), path)[0]
+    assert after[0] == pytest.approx(before[0])
+    assert after != pytest.approx(before)
+
+
+def assert_optimal(objective, weights):
+    """No weight can move within its bound and lower the objective. Differences are exact on a quadratic."""
+    steps = np.eye(weights.size).reshape(-1, *weights.shape)
+    gradient = np.array([objective(weights + step) - objective(weights - step) for step in steps]) / 2
+    assert weights.min() == 0 < weights.max()
+    assert np.where(weights.ravel() > 0, np.abs(gradient), -gradient).max() < 1e-5
+
+
+def least_squares(seed):
+    random = np.random.default_rng(seed)
+    features, users = random.normal(size=(3, 80)), random.integers(USERS - 1, size=80)
+    return random, features, np.array([1.0, 0.5, -0.7]) @ features + random.normal(size=80), users
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unified_weights_are_optimal(seed):
+    _, features, targets, _ = least_squares(seed)
+    weights = unified_weights(features, targets, 2.0)
+    assert_optimal(lambda w: np.sum((targets - w @ features) ** 2) + 2.0 * w @ w, weights)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("penalty, smoothing, centre", [(0.01, 0, 0), (0.01, 1000, 0), (1, 3, 0.4)])
+def test_personal_weights_are_optimal(seed, penalty, smoothing, centre):
+    random, features, targets, users = least_squares(seed)
+    near = random.random((3, USERS, USERS)) * (random.random((3, USERS, USERS)) < 0.25) * (1 - np.eye(USERS))
+    totals = near.sum(axis=2)
+
+    def objective(weights):
+        means = np.where(totals > 0, np.einsum("luv,lv->lu", near, weights) / np.maximum(totals, 1e-30), centre)
+        errors = targets - (weights[:, users] * features).sum(axis=0)
+        return errors @ errors + penalty * np.sum((weights - centre) ** 2) + smoothing * np.sum((weights - means) ** 2)
+
+    problem = PersonalProblem(features, targets, users, USERS, Smoothing([sp.csr_array(one) for one in near]))
+    assert_optimal(objective, problem.solve(np.ones((3, USERS)), np.full(3, centre), penalty, smoothing, 1e-9))

@@ -1,0 +1,33 @@
+"""The main job from end to end, in Neo4j."""
+
+import pytest
+
+import pathrec
+
+
+def test_the_demo_leaves_a_data_set_and_a_run_that_the_commands_use(db, cli):
+    shown = cli("demo", "--json").json
+    assert shown["metrics"]["rmse"] < shown["baselines"]["bias"]["rmse"] < shown["baselines"]["mean"]["rmse"]
+    assert cli("similar", "movies", "M(>=4)U(>=4)M", "1", "-k", "5", "--json").json == shown["similar"]
+
+    best = shown["recommendations"][0]
+    explained = cli("explain", "demo", "42", best["item"], "--json").json
+    assert sum(part["contribution"] for part in explained["parts"]) == pytest.approx(best["score"])
+    as_integers = pathrec.open_run("demo").predict([(42, int(best["item"]))])
+    assert as_integers["score"][0] == pytest.approx(best["score"])
+
+    by_matrices = cli("train", "movies", "semrec", "--engine", "matrix", "--json").json
+    assert by_matrices["metrics"] == pytest.approx(shown["metrics"])
+
+
+def test_the_demo_replaces_nothing_of_the_users(db, cli, tmp_path):
+    (tmp_path / "ratings.csv").write_text("user,item,rating\na,x,1\na,y,2\nb,x,4\nb,y,5\n")
+    own = db.load(pathrec.init(tmp_path / "ratings.csv", out=tmp_path / "own.toml", name="movies"))
+    own.train("mean", run="demo", split="none")
+    version = own.version
+    for options, cure in [([], "--name"), (["--name", "films"], "--run"), (["--files", tmp_path], "another folder")]:
+        refused = cli("demo", *options)
+        assert (refused.status, cure in refused.err) == (2, True), refused.err
+    assert db.datasets()["version"].tolist() == [version]
+    assert pathrec.describe_run("demo")["model"] == "mean"
+    assert (tmp_path / "ratings.csv").read_text().count("\n") == 5
