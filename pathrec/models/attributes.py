@@ -1,0 +1,52 @@
+"""What the graph knows of its users or items, each kind of it as a matrix of nodes by attributes."""
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap
+from pathrec.algorithms.neighbours import nearest
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.path import Step
+
+_BANDS = 16
+_NEIGHBOURS = 20
+_EXACT_UP_TO = 30_000
+
+
+def along(graph: Graph, step: Step) -> Sparse:
+    edges = graph.adjacency(step.relation).astype(np.float32)
+    return edges.T.tocsr() if step.direction < 0 else edges
+
+
+def by_value(column: pd.Series) -> Sparse:
+    """A 1 for each node's value, if another node shares it. Numbers with many values go by their quantile."""
+    if pd.api.types.is_numeric_dtype(column) and column.nunique() > _BANDS:
+        column = (column.rank(method="min") - 1) * _BANDS // column.count()
+    codes, values = pd.factorize(column.where(column.duplicated(keep=False)))
+    return marks(codes, len(values))
+
+
+def marks(codes: Array, width: int) -> Sparse:
+    """A 1 in each row's column; a negative code has none."""
+    rows = np.flatnonzero(codes >= 0)
+    return sp.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape=(len(codes), width))
+
+
+def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Sparse:
+    """Each node's nearest nodes in one modality."""
+    feature = graph.feature(node_type, name)
+    found = feature if sp.issparse(feature) else nearest(feature, _NEIGHBOURS, blocks, _EXACT_UP_TO)[0]
+    return sp.csr_array(found, dtype=np.float32)
+
+
+def scaled(matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0) -> Sparse:
+    matrix = matrix.astype(np.float32, copy=True)
+    matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]
+    return matrix
+
+
+def unit_rows(matrix: Sparse) -> Sparse:
+    return scaled(matrix, 1 / np.sqrt(matrix.power(2).sum(axis=1)).clip(1e-12))

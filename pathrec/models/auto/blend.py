@@ -1,0 +1,91 @@
+"""The blend: a base term plus one term for each member.
+
+A member's term is a curve of its own score. The curve's weights move with the user's and the item's activity.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pathrec._types import Array
+
+# For rankings, a curve is the score itself plus copies that level off at these many standard deviations.
+KNEES = (1.0, 4.0, 16.0)
+
+
+class Activity(NamedTuple):
+    """The logarithm of a count of interactions, as the validation rows had it: their mean and their limits."""
+
+    usual: float = 0.0
+    least: float = 0.0
+    most: float = 0.0
+
+    @classmethod
+    def among(cls, counts: Array) -> "Activity":
+        logs = np.log1p(counts.astype(float))
+        return cls(float(logs.mean()), float(logs.min()), float(logs.max()))
+
+    def of(self, counts: Array) -> Array:
+        return (np.log1p(counts).clip(self.least, self.most) - self.usual).astype(np.float32)
+
+
+def standardised(scores: Array) -> tuple[Array, Array]:
+    """Each row less its mean, in standard deviations; and the factor of each row. A constant row becomes zero."""
+    mean = scores.mean(axis=1, keepdims=True)
+    values = np.subtract(scores, mean, dtype=np.float32, order="C")
+    spread = np.sqrt(np.einsum("ij,ij->i", values, values)[:, None] / values.shape[1])
+    factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-5 * np.abs(mean))
+    values *= factors
+    return values, factors
+
+
+def _curves(values: Array, count: int) -> list[Array]:
+    return [values, *(values / (1 + np.abs(values) / knee) for knee in KNEES[: count - 1])]
+
+
+def _term(values: Array, weights: Array, users: Array, items: Array) -> Array:
+    """`weights` has a row for each curve: a constant, and slopes in the activities `users` and `items`."""
+    curves = zip(_curves(values, len(weights)), weights, strict=True)
+    first, *others = (curve * (both + by_user * users + by_item * items) for curve, (both, by_user, by_item) in curves)
+    return sum(others, first)
+
+
+def design(values: Sequence[Array], curves: Sequence[int], users: Array, items: Array) -> Array:
+    """The rows whose sum, by the members' flattened weights, is the sum of their terms."""
+    rows = np.empty((sum(curves), 3, len(users)), np.float32)
+    rows[:, 0] = [curve for member, count in zip(values, curves, strict=True) for curve in _curves(member, count)]
+    np.multiply(rows[:, 0], users, out=rows[:, 1])
+    np.multiply(rows[:, 0], items, out=rows[:, 2])
+    return rows.reshape(-1, len(users))
+
+
+class Blend(NamedTuple):
+    weights: Sequence[Array]  # the base term's, then each member's
+    users: Activity
+    items: Activity
+    mean: float | None  # of the ratings; None for rankings
+
+    @classmethod
+    def of_one(cls, mean: float | None) -> "Blend":
+        return cls([np.zeros((1, 3)), np.eye(1, 3)], Activity(), Activity(), mean)
+
+    def term(self, number: int, values: Array, user_counts: Array, item_counts: Array) -> Array:
+        weights = self.weights[number].astype(np.float32)
+        return _term(values, weights, self.users.of(user_counts), self.items.of(item_counts))
+
+    def base(self, user_counts: Array, item_counts: Array) -> Array:
+        """Popularity for rankings; for ratings, the mean and its drift with activity."""
+        if self.mean is None:
+            return self.term(0, np.log1p(item_counts, dtype=np.float32), user_counts, item_counts)
+        return self.mean + self.term(0, np.ones(np.shape(item_counts), np.float32), user_counts, item_counts)
+
+    def values(self, scores: Array) -> Array:
+        """A member's scores as its curve takes them. For rankings they are whole rows."""
+        return standardised(scores)[0] if self.mean is None else scores - self.mean
+
+    def total(self, scores: Iterable[Array], user_counts: Array, item_counts: Array) -> Array:
+        total = self.base(user_counts, item_counts)
+        for number, member in enumerate(scores, 1):
+            total += self.term(number, self.values(member), user_counts, item_counts)
+        return total

@@ -1,0 +1,154 @@
+"""The `auto` model: a blend of members, and its answers."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from pathrec._types import Array, Sparse
+from pathrec.errors import InputError, choices
+from pathrec.models.auto.blend import Activity, Blend, standardised
+from pathrec.models.auto.candidates import RankingKind, RatingKind, candidates, member_class
+from pathrec.models.auto.explaining import as_one_part, weighted_parts
+from pathrec.models.base import Model, Part, Prediction, Settings, Table
+from pathrec.models.path_score import MAX_PATHS
+from pathrec.models.training import State, Training
+
+FORMAT = 1
+
+
+class AutoSettings(Settings):
+    task: Literal["rating", "ranking"] | None = Field(None, description="Default: rating, if there are ratings")
+    minutes: float = Field(15.0, gt=0, description="The time budget for training")
+    members: list[RatingKind | RankingKind] | None = Field(None, min_length=1, description="Default: all that suit")
+    paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="Those to try. Default: the schema's")
+
+    @field_validator("members", "paths", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class Auto(Model):
+    """Trains the models and meta paths that suit the data, and blends those that help on validation rows."""
+
+    name = "auto"
+    settings: AutoSettings
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.task = self.settings.task or "ranking"
+
+    def suited(self, rated: bool) -> Model:
+        if self.settings.task is not None:
+            return self
+        return type(self)(**self.settings.model_dump(exclude_unset=True) | {"task": "rating" if rated else "ranking"})
+
+    def fit(self, data: Training) -> None:
+        from pathrec.models.auto.budget import Budget
+        from pathrec.models.auto.examples import counts_of
+        from pathrec.models.auto.search import Search
+
+        settings, budget = self.settings, Budget(60 * self.settings.minutes)
+        found = candidates(data, self.task, settings.members, settings.paths, budget.seconds)
+        search = Search(data, self.task, found, budget)
+        self._members, self._blend = search.run()
+        self._user_counts, self._item_counts = counts_of(data)
+        ratings = np.asarray(data.ratings.weight)
+        self._scale = [float(ratings.min()), float(ratings.max())] if self.task == "rating" else None
+        self._summary = search.rows()
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        settings = self.settings
+        found = candidates(data, self.task, settings.members, settings.paths, 60 * settings.minutes)
+        needed = sum(one.model().memory(data)[0] for one in found if not one.obstacle)
+        return needed, "Name fewer members, or lower --minutes."
+
+    def scores(self, users: Array) -> Array:
+        scores = (member.scores(users) for member in self._members.values())
+        return self._blend.total(scores, self._user_counts[users, None], self._item_counts)
+
+    def scores_for(self, history: Sparse) -> Array:
+        def of(member: Model) -> Array:
+            try:
+                return member.scores_for(history)
+            except InputError:  # a path that begins with an edge which a new user lacks, such as a friendship
+                return np.zeros(history.shape, np.float32)
+
+        return self._blend.total(map(of, self._members.values()), np.diff(history.indptr)[:, None], self._item_counts)
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        counts, members = self._user_counts[users], self._members.values()
+        if self._scale is not None:
+            scores = (member.predict(users, items).score for member in members)
+            score = self._blend.total(scores, counts, self._item_counts[items])
+            return Prediction(score, None, score.clip(*self._scale))
+        # A user without interactions may be reached along other relations.
+        fallback = counts == 0
+        for member in members:
+            idle = np.flatnonzero(fallback)
+            if len(idle) and (said := member.predict(users[idle], items[idle]).fallback) is not None:
+                fallback[idle] = said
+        return Prediction(super().predict(users, items).score, fallback)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        blend, users = self._blend, np.array([user])
+        counts = self._user_counts[users], self._item_counts[[item]]
+        if self._scale is not None:
+            members = enumerate(self._members.values(), 1)
+            weighted = [(blend.term(at, np.ones(1), *counts).item(), m.explain(user, item)) for at, m in members]
+            return weighted_parts(self.predict(users, np.array([item])).score.item(), weighted)
+        parts = []
+        for number, (name, member) in enumerate(self._members.items(), 1):
+            values, factor = standardised(member.scores(users))
+            share, value = blend.term(number, values[:, item], *counts).item(), values[0, item].item()
+            parts.append(as_one_part(name, share, value and factor.item() * share / value, member.explain(user, item)))
+        parts.sort(key=lambda part: -abs(part.contribution))
+        return [*parts, Part("popularity", blend.base(*counts).item())]
+
+    def related_by(self) -> list[str]:
+        return [name for name, member in self._members.items() if type(member).related is not Model.related]
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        """By the best member that has a notion of it, or by the one named."""
+        names = self.related_by()
+        if not names:
+            return super().related(items)
+        if by is not None and by not in names:
+            raise InputError(f"This run has no member {by!r} that relates items. {choices(by, names)}")
+        return self._members[by or names[0]].related(items)
+
+    def tables(self) -> dict[str, Table]:
+        """Each user's weights: the members' terms for a usual item whose value is 1."""
+        usual, ones = np.expm1([self._blend.items.usual]), np.ones(len(self._user_counts), np.float32)
+        weights = [self._blend.term(at + 1, ones, self._user_counts, usual) for at in range(len(self._members))]
+        return {"weights": Table("user", list(self._members), np.column_stack(weights))}
+
+    def summary(self) -> list[dict[str, Any]]:
+        return self._summary
+
+    def state(self) -> State:
+        members = [
+            {"name": name, "kind": one.name, "settings": one.settings.model_dump(mode="json"), "state": one.state()}
+            for name, one in self._members.items()
+        ]
+        return {
+            "format": FORMAT,
+            "members": members,
+            "blend": self._blend._asdict(),
+            "counts": [self._user_counts, self._item_counts],
+            "scale": self._scale,
+            "summary": self._summary,
+        }
+
+    def restore(self, state: State) -> None:
+        if state["format"] > FORMAT:
+            raise InputError("This model was saved by a newer version. Upgrade pathrec to open it.")
+        self._members = {}
+        for stored in state["members"]:
+            member = self._members[stored["name"]] = member_class(stored["kind"])(**stored["settings"])
+            member.restore(stored["state"])
+        blend = state["blend"]
+        self._blend = Blend(blend["weights"], Activity(*blend["users"]), Activity(*blend["items"]), blend["mean"])
+        self._user_counts, self._item_counts = state["counts"]
+        self._scale, self._summary = state["scale"], state["summary"]

@@ -1,0 +1,151 @@
+"""The factor model: what it learns from, and its answers."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import row_blocks
+from pathrec.models.base import Evidence, Part, Prediction, Settings
+from pathrec.models.embeddings import Embeddings
+from pathrec.models.factors.priors import described, implied
+from pathrec.models.training import State, Training
+
+_ROUND = 10  # sweeps
+_KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
+_MOST_LEANINGS = 8  # attributes of one kind for each rating, on average
+_LISTED = 3
+
+
+class FactorsSettings(Settings):
+    dimensions: int = Field(24, ge=1, le=256, description="The length of each sampled vector")
+    sweeps: int = Field(200, ge=1, le=100_000, description="Of the Gibbs sampler")
+    attributes: bool = Field(True, description="Learn from other relations, properties and features too")
+
+
+class _Leaning(NamedTuple):
+    """Users' likings for the attributes of one kind."""
+
+    name: str
+    users: Sparse
+    items: Sparse
+
+
+class Factors(Embeddings):
+    """Bayesian matrix factorisation. A vector's prior comes from its node's attributes and from what was rated."""
+
+    name = "factors"
+    task = "rating"
+    settings: FactorsSettings
+    search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 24, 48], "attributes": [True, False]}
+
+    def fit(self, data: Training, deadline: float = math.inf) -> None:
+        """Sampling ends early at `deadline`, a reading of `time.monotonic`."""
+        # Imported here: numba is slow to load, and a saved model answers without it.
+        from pathrec.models.factors.averaging import Average
+        from pathrec.models.factors.sampler import Leanings, Sampler, Side
+
+        settings, rated, values = self.settings, data.ratings, np.asarray(data.ratings.weight)
+        self._mean, spread = float(values.mean()), float(values.std()) or 1.0
+        self._scale = [float(values.min()), float(values.max())]
+        self._ratings = sp.csr_array((values.astype(np.float32), (rated.source, rated.target)), shape=data.shape)
+        types = data.user_type, data.item_type
+        of_users, of_items = (described(data, kind) if settings.attributes else {} for kind in types)
+        width = settings.dimensions + 1
+        users = Side(rated.source, rated.target, data.shape[0], width, [*of_users.values(), *implied(data, types[0])])
+        items = Side(rated.target, rated.source, data.shape[1], width, [*of_items.values(), *implied(data, types[1])])
+        liked = {k: m for k, m in of_items.items() if np.diff(m.indptr) @ items.counts <= _MOST_LEANINGS * len(rated)}
+        leanings = [Leanings(users, items, matrix) for matrix in liked.values()]
+        sampler = Sampler(users, items, leanings, (values - self._mean) / spread, data.options)
+        average, done = Average(sampler, _KEPT * settings.dimensions), 0
+        with track("Sampling factors", settings.sweeps) as advance:
+            while done < settings.sweeps and not (done and time.monotonic() > deadline):
+                sweeps = min(_ROUND, settings.sweeps - done, done + 1)
+                self._noise = average.add_round(sweeps) * spread**2
+                done += sweeps
+                data.options.record({"step": done, "loss": self._noise})
+                advance(sweeps)
+        self.settings = settings.model_copy(update={"sweeps": done})
+        self._user_biases, self._item_biases = spread * average.user_biases, spread * average.item_biases
+        self._leanings = [
+            _Leaning(name, kind.matrix(spread * means), matrix)
+            for (name, matrix), kind, means in zip(liked.items(), leanings, average.leanings, strict=True)
+        ]
+        self._keep(spread * average.users, average.items)
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        nodes = sum(data.graph.size(name) for name in data.graph.schema.node_types)
+        return 300 * len(data.ratings) + 100 * nodes * self.settings.dimensions, "Lower the setting dimensions."
+
+    def scores(self, users: Array) -> Array:
+        scores = super().scores(users) + (self._mean + self._user_biases[users, None]) + self._item_biases
+        for leaning in self._leanings:
+            scores += (leaning.items @ leaning.users[users].T).T.toarray()
+        return scores
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score = super().predict(users, items).score + self._mean + self._user_biases[users] + self._item_biases[items]
+        for leaning in self._leanings:
+            for block in row_blocks(len(users), 2048, most=2**14):
+                score[block] += leaning.users[users[block]].multiply(leaning.items[items[block]]).sum(axis=1)
+        return Prediction(score, None, score.clip(*self._scale))
+
+    def scores_for(self, history: Sparse) -> Array:
+        """The posterior mean of each new user's bias and vector, with the known users' spread as its prior."""
+        counts = np.diff(self._ratings.indptr)
+        known = np.column_stack([self._user_biases, self._users])
+        centre = np.average(known, axis=0, weights=counts)
+        prior = np.atleast_2d(np.cov(known.T, ddof=0, aweights=counts))
+        items = np.column_stack([np.ones(len(self._items)), self._items])
+        usual = self._mean + self._item_biases + items @ centre
+        shifts = np.zeros((history.shape[0], len(centre)))
+        for shift, start, stop in zip(shifts, history.indptr, history.indptr[1:], strict=False):
+            rated = history.indices[start:stop]
+            pulled = prior @ items[rated].T
+            system = pulled @ items[rated] + (self._noise + 1e-6) * np.eye(len(prior))
+            shift[:] = np.linalg.solve(system, pulled @ (history.data[start:stop] - usual[rated]))
+        return usual + shifts @ items.T
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        row = self._ratings[[user]]
+
+        def nearest(closeness: Array) -> list[Evidence]:
+            """The user's ratings of the items most like this one."""
+            order = np.argsort(-closeness, kind="stable")
+            order = order[(closeness[order] > 0) & (row.indices[order] != item)][:_LISTED]
+            return [Evidence("item", int(row.indices[at]), float(closeness[at]), float(row.data[at])) for at in order]
+
+        alike = nearest(self._directions[row.indices] @ self._directions[item])
+        parts = [
+            Part("mean", self._mean),
+            Part("user bias", float(self._user_biases[user])),
+            Part("item bias", float(self._item_biases[item])),
+            Part("taste", float(self._users[user] @ self._items[item]), alike),
+        ]
+        for name, likings, attributes in self._leanings:
+            if liking := float(likings[[user]].multiply(attributes[[item]]).sum()):
+                shared = (attributes[row.indices] @ attributes[[item]].T).toarray().ravel()
+                parts.append(Part(name, liking, nearest(shared)))
+        return parts
+
+    def state(self) -> State:
+        return super().state() | {
+            "mean": self._mean,
+            "scale": self._scale,
+            "noise": self._noise,
+            "ratings": self._ratings,
+            "biases": [self._user_biases, self._item_biases],
+            "leanings": self._leanings,
+        }
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._mean, self._scale, self._noise = state["mean"], state["scale"], state["noise"]
+        self._ratings, (self._user_biases, self._item_biases) = state["ratings"], state["biases"]
+        self._leanings = [_Leaning(*leaning) for leaning in state["leanings"]]

@@ -1,0 +1,136 @@
+"""Gibbs sampling of the factor model, on ratings that have mean 0 and variance 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import gammaln
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import Threads
+from pathrec.models.factors._kernels import draw_effects, draw_leanings, draw_vectors
+from pathrec.models.training import Options
+
+_BLOCK_RATINGS = 50_000
+_SHAPES = 2.0 ** np.arange(1, 8)  # of the gamma prior on trust: from very unequal nodes to nearly equal ones
+_PRECISIONS = (1e-1, 1e5)
+
+
+def _updated(precision: Array | float, determined: Array | float, squares: Array | float) -> Array:
+    """MacKay's update of a prior. A drawn precision would need thousands of sweeps where each effect is weak."""
+    return np.clip((determined + 1) / (squares + 1 / precision), *_PRECISIONS)
+
+
+class Effects:
+    """What one kind of attribute adds to the prior mean of its nodes' vectors."""
+
+    def __init__(self, attributes: Sparse, width: int) -> None:
+        self._holders = attributes.T.tocsr().astype(np.float32)
+        self.values = np.zeros((attributes.shape[1], width), np.float32)
+        self.precisions = np.full(width, 100, np.float32)
+
+    def draw(self, own: Array, firm: Array, rng: np.random.Generator) -> None:
+        holders, noise = self._holders, rng.standard_normal(self.values.shape, np.float32)
+        sums = draw_effects(
+            holders.indptr, holders.indices, holders.data, own, firm, self.precisions, self.values, noise
+        )
+        self.precisions[:] = _updated(self.precisions, *sums)
+
+
+class Side:
+    """The users, or the items. Column 0 of a vector is the bias."""
+
+    def __init__(self, ends: Array, others: Array, size: int, width: int, attributes: Sequence[Sparse]) -> None:
+        self.ends, self._order = ends, np.argsort(ends, kind="stable")
+        self._others, self.counts = others[self._order], np.bincount(ends, minlength=size)
+        self._starts = np.r_[0, np.cumsum(self.counts)]
+        cuts = np.unique(np.r_[0, np.searchsorted(self._starts, range(0, len(ends), _BLOCK_RATINGS)), size])
+        self._blocks = list(map(slice, cuts[:-1], cuts[1:]))
+        self.vectors, self.means, self._prior = np.zeros((3, size, width), np.float32)
+        self.precisions = np.r_[5, np.full(width - 1, 20)].astype(np.float32)
+        self.trust = np.ones(size, np.float32)  # a rating's precision is the product of its two ends' trust
+        self.effects = [Effects(matrix, width) for matrix in attributes]
+
+    def draw_vectors(self, other: "Side", targets: Array, rng: np.random.Generator, threads: Threads) -> Array:
+        """Returns what the vectors leave of the targets."""
+        targets, left = targets[self._order], np.empty_like(targets)
+        rng.standard_normal(dtype=np.float32, out=self.vectors)
+
+        def draw(_: None, nodes: slice) -> None:
+            ratings = self._starts[nodes.start : nodes.stop + 1], self._others, targets, other.vectors, other.trust
+            priors = self.trust[nodes], self._prior[nodes], self.precisions
+            draw_vectors(*ratings, *priors, self.vectors[nodes], self.means[nodes], left)
+
+        list(threads.map(draw, None, self._blocks))
+        residuals = np.empty_like(left)
+        residuals[self._order] = left
+        return residuals
+
+    def draw_prior(self, rng: np.random.Generator) -> None:
+        own = self.vectors - self._prior
+        for effects in self.effects:
+            effects.draw(own, self.precisions, rng)
+        self._prior = self.vectors - own
+        rated = own[self.counts > 0]
+        self.precisions[:] = rng.gamma(1 + len(rated) / 2, 1 / (0.1 + np.einsum("ij,ij->j", rated, rated) / 2))
+
+    def draw_trust(self, other: "Side", residuals: Array, rng: np.random.Generator) -> None:
+        """Some users rate more erratically than others, and some items divide opinion."""
+        halves = self.counts / 2
+        errors = np.bincount(self.ends, residuals**2 * other.trust[other.ends], len(halves)) / 2
+        usual = (errors @ self.trust + 1) / (halves @ self.trust + 1)
+        rate = _SHAPES[:, None] * usual
+        some = slice(None, None, len(halves) // 2000 + 1)
+        posterior = _SHAPES[:, None] + halves[some]
+        evidence = gammaln(posterior) - posterior * np.log(rate + errors[some])
+        evidence += _SHAPES[:, None] * np.log(rate) - gammaln(_SHAPES[:, None])
+        shape = _SHAPES[evidence.sum(axis=1).argmax()]
+        self.trust[:] = rng.gamma(shape + halves, 1 / (shape * usual + errors))
+
+
+class Leanings:
+    """How much more each node likes the other side's nodes that have an attribute, such as a user a director's."""
+
+    def __init__(self, side: Side, other: Side, attributes: Sparse) -> None:
+        touched = attributes[other.ends].tocoo()
+        self._shape = len(side.counts), attributes.shape[1]
+        keys = side.ends[touched.row].astype(np.int64) * self._shape[1] + touched.col
+        self._pairs, numbers = np.unique(keys, return_inverse=True)
+        shape = len(self._pairs), len(side.ends)
+        self._touches = sp.csr_array((touched.data.astype(np.float32), (numbers, touched.row)), shape=shape)
+        self._values, self.means = np.zeros((2, len(self._pairs)), np.float32)
+        self.precision = 50.0
+
+    def draw(self, residuals: Array, trust: Array, rng: np.random.Generator) -> None:
+        touches, noise = self._touches, rng.standard_normal(len(self._values), np.float32)
+        ratings = touches.indptr, touches.indices, touches.data, residuals, trust
+        sums = draw_leanings(*ratings, self.precision, self._values, self.means, noise)
+        self.precision = float(_updated(self.precision, *sums))
+
+    def matrix(self, values: Array) -> Sparse:
+        """Nodes by attributes."""
+        return sp.csr_array((values, np.divmod(self._pairs, self._shape[1])), shape=self._shape)
+
+
+class Sampler:
+    def __init__(
+        self, users: Side, items: Side, leanings: Sequence[Leanings], ratings: Array, options: Options
+    ) -> None:
+        self.users, self.items, self.leanings = users, items, leanings
+        self._rng, self._threads = np.random.default_rng(options.seed), Threads(options.threads)
+        self._targets = ratings.astype(np.float32)  # less the leanings
+        items.vectors[:, 1:] = 0.1 * self._rng.standard_normal(items.vectors[:, 1:].shape)
+
+    def sweep(self) -> float:
+        """Draw every unknown once, and return the mean squared residual."""
+        users, items, rng = self.users, self.items, self._rng
+        for side, other in (users, items), (items, users):
+            residuals = side.draw_vectors(other, self._targets, rng, self._threads)
+            side.draw_prior(rng)
+            side.draw_trust(other, residuals, rng)
+        self._targets -= residuals
+        trust = users.trust[users.ends] * items.trust[items.ends]
+        for leanings in self.leanings:
+            leanings.draw(residuals, trust, rng)
+        self._targets += residuals
+        return float(np.mean(residuals**2))
