@@ -83,18 +83,41 @@ class Similarity:
 
     def neighbours(self, k: int | None, blocks: BlockMap | None = None, keep_self: bool = False) -> Sparse:
         """Each row's k highest positive scores, or all of them; on a square matrix, without the node itself."""
-        spans = row_blocks(self.shape[0], 8 * self.shape[1])
+        blocks = blocks or Threads()
+        first, copy_of = self._distinct_rows()
+        if k is None or 2 * len(first) >= self.shape[0]:
+            return self._strongest_of(np.arange(self.shape[0]), k, keep_self, blocks)
+        # Nodes that reach the middle alike, such as the items of one genre, share one row of scores.
+        shared = self._strongest_of(first, k if keep_self else k + 1, True, blocks)[copy_of]
+        return shared if keep_self else _others(shared, k)
+
+    def _distinct_rows(self) -> tuple[Array, Array]:
+        """The first of each set of equal left rows, and each row's set. Two random projections tell rows apart."""
+        marks = self.left @ np.random.default_rng(0).random((self.left.shape[1], 2))
+        return np.unique(marks, axis=0, return_index=True, return_inverse=True)[1:]
+
+    def _strongest_of(self, rows: Array, k: int | None, keep_self: bool, blocks: BlockMap) -> Sparse:
+        spans = [rows[span] for span in row_blocks(len(rows), 8 * self.shape[1])]
         parts = [sp.csr_array((0, self.shape[1]))]
         with track("Finding neighbours", len(spans)) as advance:
-            for part in (blocks or Threads()).map(_strongest, (self, k, keep_self), spans):
+            for part in blocks.map(_strongest, (self, k, keep_self), spans):
                 parts.append(part)
                 advance(1)
         return sp.vstack(parts, format="csr")
 
 
-def _strongest(shared: tuple[Similarity, int | None, bool], span: slice) -> Sparse:
+def _others(matrix: Sparse, k: int) -> Sparse:
+    """Each row's k highest entries off the diagonal; ties go to the earlier column."""
+    entries = matrix.tocoo()
+    row, column = entries.coords
+    order = np.lexsort((column, -entries.data, row == column, row))
+    kept = order[(np.arange(len(row)) - matrix.indptr[row] < k) & (row != column)[order]]
+    return sp.csr_array((entries.data[kept], (row[kept], column[kept])), shape=matrix.shape)
+
+
+def _strongest(shared: tuple[Similarity, int | None, bool], span: slice | Array) -> Sparse:
     similarity, k, keep_self = shared
-    rows = np.arange(span.start, span.stop)
+    rows = np.arange(similarity.shape[0])[span]
     block = similarity.rows(rows)
     if not keep_self:
         block[np.arange(len(rows)), rows] = 0

@@ -1,7 +1,8 @@
 """The part of the path language that chooses edges by value: `(1,2)`, `(>=4)`, `(i)` and `|abs(i-j)<=1`."""
 
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from pathrec.graph_schema.scanner import COMPARISONS, WORD, Scanner, spelled_num
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation
 
 MAX_COMBINATIONS = 3_000_000
+MAX_TERMS = 60  # each costs a pass over the combinations
 
 _Expression = Callable[[Mapping[str, Any]], Any]
 
@@ -84,16 +86,18 @@ class Condition:
 
 def read_conditions(scanner: Scanner, variables: Mapping[str, Levels]) -> list[Condition]:
     """The comparisons after `|`."""
-    conditions = []
+    conditions, terms = [], itertools.count(1)
     while not conditions or scanner.keyword("and"):
-        conditions.append(_comparison(scanner, variables))
+        conditions.append(_comparison(scanner, variables, terms))
     return conditions
 
 
-def _comparison(scanner: Scanner, variables: Mapping[str, Levels]) -> Condition:
+def _comparison(scanner: Scanner, variables: Mapping[str, Levels], terms: Iterator[int]) -> Condition:
     used: set[str] = set()
 
     def term(depth: int) -> _Expression:
+        if next(terms) > MAX_TERMS:
+            scanner.fail(f"The conditions may have at most {MAX_TERMS} terms.")
         if (number := scanner.number()) is not None:
             return lambda values: float(number)
         if opening := scanner.take(r"(?i)(abs\s*)?\("):
@@ -107,10 +111,10 @@ def _comparison(scanner: Scanner, variables: Mapping[str, Levels]) -> Condition:
         return lambda values: values[name]
 
     def total(depth: int) -> _Expression:
-        terms = [(1, term(depth))]
+        parts = [(1, term(depth))]
         while sign := scanner.take("[-+]"):
-            terms.append((-1 if sign == "-" else 1, term(depth)))
-        return lambda values: sum(factor * part(values) for factor, part in terms)
+            parts.append((-1 if sign == "-" else 1, term(depth)))
+        return lambda values: sum(factor * part(values) for factor, part in parts)
 
     left = total(0)
     compare = COMPARISONS[scanner.comparison() or scanner.fail("Expected one of = != < <= > >=.")]

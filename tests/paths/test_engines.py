@@ -116,15 +116,18 @@ def test_text_stays_text_in_the_printed_query(db, text):
     assert assert_same_answer(db._write(replace(graph, name="odd")), "UMU", text, where=where) == 1
 
 
-def test_blocks_equal_single_rows():
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("measure", ["pathsim", "count"])
+def test_blocks_equal_single_rows(measure, copies):
     rng = np.random.default_rng(0)
     # A few movies that nearly everyone rated take the dense route; the rest go entry by entry.
-    rows = [(u, m, rng.integers(1, 4)) for u in range(60) for m in range(40) if rng.random() < (0.9 if m < 5 else 0.1)]
+    rows = [(u, m, rng.integers(1, 4)) for u in range(24) for m in range(40) if rng.random() < (0.9 if m < 5 else 0.1)]
+    rows = [(f"{copy}-{user}", *rest) for user, *rest in [*rows, ("alone", "rare", 1)] for copy in range(copies)]
     data = as_dataset(make_graph({"RATED": ("User", "Movie", rows)}))
     path = "U(i)M(j)U|abs(i-j)<=1"
-    whole, top = data.matrix(path), data.matrix(path, k=5)
+    whole, top = data.matrix(path, measure=measure), data.matrix(path, measure=measure, k=5)
     for row, user in enumerate(whole.row_ids):
-        alone = data.similar(path, user, 100)
+        alone = data.similar(path, user, 100, measure=measure)
         assert dict(zip(alone["id"], alone["score"], strict=True)) == {
             other: score
             for other, score in zip(whole.column_ids, whole.matrix[[row]].toarray()[0], strict=True)

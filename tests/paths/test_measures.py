@@ -87,13 +87,16 @@ def test_a_genre_of_100_000_items():
         with pytest.raises(pathrec.InputError, match="The half path IGI would hold about 10,000,000,000 counts"):
             data.similar("IGIGI", 5)
         assert data.similar("IGIGI", 5, 1, measure="count")["score"].tolist() == [100_000]
+        for_all = data.matrix("IGI", k=10).matrix
+        assert (for_all.nnz, for_all.sum(), for_all.trace()) == (10**6, 10**6, 0)
         assert tracemalloc.get_traced_memory()[1] < 200 * 2**20
     finally:
         tracemalloc.stop()
 
 
 def test_the_best_for_all_items_come_in_blocks():
-    data = as_dataset(make_graph({"IN": ("Item", "Genre", [(item, "all") for item in range(12_000)])}))
+    rows = [(item, genre) for item in range(12_000) for genre in ("all", item)]
+    data = as_dataset(make_graph({"IN": ("Item", "Genre", rows)}))
     data.similar("IGI", 0)
     tracemalloc.start()
     try:

@@ -95,8 +95,9 @@ def test_errors_point_at_the_place(marked, message):
         ("UM{" + "not " * 400 + "new}", "levels of nesting"),
         ("U(1e999)M", "too large"),
         ("U" + "".join(f"(a{n})M(b{n})U" for n in range(6)), "combinations"),
+        ("U(i)M|" + " and ".join(["i+i>0"] * 21), "at most 60 terms"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_limits(text, message):
     with pytest.raises(InputError, match=message):

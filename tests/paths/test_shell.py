@@ -113,9 +113,9 @@ def answer(shell, keys, expected):
 
 def test_in_a_terminal(stored_films, home):
     with start("films") as shell:
-        for keys, completed in [("simi\t", "lar"), (" MU\t", "M"), (" matr\t", 'Matrix"')]:
+        for keys, completed in [("simi\t", "lar"), (" MU\t", "U.*M"), (" matr\t", 'Matrix"')]:
             shell.send(keys)
-            shell.expect_exact(completed)
+            shell.expect(completed)
         answer(shell, "", r"</script> +0\.6667")
         answer(shell, "similar UGU 42", "No relation leads")
         shell.send("half a line")

@@ -1,0 +1,58 @@
+"""The example notebook, and how results look in one."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import pathrec
+from tests.graphs import as_dataset, make_graph
+
+MARKUP = "<script>$5 or $10</script>"
+
+
+def test_the_example_notebook_runs_and_leaves_nothing(db, tmp_path):
+    notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "explore.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.data for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    assert sum("image/png" in data for data in shown) == 3
+    assert all("text/html" in data or "image/png" in data for data in shown)
+    assert any("The Midnight Letter" in data["text/plain"] for data in shown)
+    assert db.datasets().empty
+    assert pathrec.list_runs().empty
+
+
+def test_names_stay_text(films):
+    odd = as_dataset(make_graph({MARKUP: ("User", "Movie", [(1, 1), (1, 2), (2, 1)])}, name=MARKUP))
+    results = [odd, odd.path("UMU"), odd.train("popular", split="none")]
+    results += [films.why("MGM", 1, 5), films.paths_between(1, 5, source="M"), odd.subgraph("UMU", 1, 2)]
+    for result in results:
+        assert MARKUP in repr(result)
+        assert "&lt;script&gt;$5 or $10" in result._repr_html_()
+        assert "<script" not in result._repr_html_()
+
+
+def texts(figure):
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    return [text.get_text() for axes in figure.axes for text in [*axes.texts, *axes.get_yticklabels()]]
+
+
+def test_plots(films):
+    assert {"Movie (M)\n6", "RATED  11\n1 to 5"} <= set(texts(pathrec.plot(films)))
+    assert {"The Matrix", "User 8", "1", "2"} <= set(texts(pathrec.plot(films.subgraph("MUM", 3, 5))))
+
+    run = films.train("bias", split="none")
+    explanation = run.explain(42, 5)
+    figure = pathrec.plot(explanation)
+    widths = [bar.get_width() for bar in figure.axes[0].patches]
+    assert widths == pytest.approx([*explanation.parts["contribution"], explanation.score])
+    assert set(explanation.parts["source"]) < set(texts(figure))
+
+    learned = films.train("hoprec", settings={"walks": 2000, "dimensions": 4}, split="none")
+    drawn = {axes.get_title(): axes for axes in pathrec.plot(learned).axes}
+    assert [y for line in drawn["loss"].lines for y in line.get_ydata()] == learned.curves["loss"].dropna().tolist()
+
+    for nothing, message in [(run, "no curves"), (films.subgraph("UMU", 42, 9), "nothing to draw"), (1, "Cannot plot")]:
+        with pytest.raises(pathrec.InputError, match=message):
+            pathrec.plot(nothing)
