@@ -11,6 +11,7 @@ class NodeBinding:
     name: str | None  # the property that holds the name
     key: str  # the property by which queries return nodes: a small integer in our own graphs, else `id`
     properties: Mapping[str, str] = field(default_factory=dict)  # from the schema's name to the stored one
+    foreign: bool = False  # attached: loaded data sets' nodes may have the label too, and do not count
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.path import Chain, Step, Stop
 from pathrec.graph_schema.where import Where
 from pathrec.store.graph import StoredGraph
+from pathrec.store.layout import node_pattern
 from pathrec.store.quoting import quote
 
 
@@ -69,7 +70,7 @@ class Walker:
             # An attached graph's ids may be integers, and are then its keys.
             held = self._stored.keys(stop.type) if binding.key == binding.id else self._stored.nodes(stop.type).ids
             tests.insert(0, f"{node}.{quote(binding.id)} IN {self.value(held[rows].tolist())}")
-        return f"MATCH ({node}:{quote(binding.label)}){where(tests)}"
+        return f"MATCH {node_pattern(node, binding.label, binding.foreign)}{where(tests)}"
 
     def tests(self, node: str, stop: Stop) -> list[str]:
         return [self._condition(node, stop.type, stop.where)] if stop.where else []
