@@ -1,5 +1,6 @@
 """Histograms of a relation's degrees and values."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from pathrec.api.dataset import Dataset
 from pathrec.graph_schema.levels import spelled_level
 from pathrec.graph_schema.schema import Relation
 
-_BARS = 20
+_BARS, _WIDE_BARS = 20, 6
+_LONG_TAIL = 8  # times the lowest degree
 
 
 def distributions(dataset: Dataset, relation: str) -> dict[str, Any]:
@@ -36,12 +38,15 @@ def _summary(values: Array) -> dict[str, float]:
 
 
 def _degrees(degrees: Array) -> dict[str, Any]:
-    """Degrees have long tails, so each bar is twice as wide as the last: 0, 1, 2-3, 4-7 and so on."""
-    counts = np.bincount(np.frexp(degrees)[1])
-    spans = [(2**bar // 2, 2**bar - 1) for bar in range(len(counts))]
-    labels = [f"{low}" if low == high else f"{low}-{high}" for low, high in spans]
-    first = int(np.argmax(np.r_[counts, 1] > 0))
-    return {**_summary(degrees), "bars": _bars(labels[first:], counts[first:])}
+    """Under a long tail, each bar is twice as wide as the last: 0, 1, 2-3, 4-7 and so on. Else they are equal."""
+    low, high = (int(degrees.min()), int(degrees.max())) if len(degrees) else (0, 0)
+    if high > _BARS and high > _LONG_TAIL * low:
+        starts = [2**bar // 2 for bar in range(low.bit_length(), high.bit_length() + 2)]
+    else:
+        width = 1 if high - low < _BARS else (high - low) // _WIDE_BARS + 1
+        starts = list(range(low, high + width + 1, width))
+    labels = [f"{start}" if end == start + 1 else f"{start}-{end - 1}" for start, end in pairwise(starts)]
+    return {**_summary(degrees), "bars": _bars(labels, np.histogram(degrees, starts)[0])}
 
 
 def _value_bars(relation: Relation, weights: Array) -> list[dict[str, Any]]:

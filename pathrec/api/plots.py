@@ -143,10 +143,10 @@ def _curves(figure: "Figure", run: Run) -> None:
         for colour, (stage, points) in enumerate(curves.groupby("stage", sort=False)):
             points = points.dropna(subset=[name])
             steps = points["step"].to_numpy() if "step" in points else np.arange(len(points))
-            # A model that tries several settings starts counting again for each.
+            # A model that tries several settings starts counting again for each. All but the last are pale.
             for tried in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps) <= 0) + 1):
-                label = stage if len(tried) and tried[0] == 0 else None
-                axes.plot(steps[tried], points[name].iloc[tried], ".-", color=f"C{colour}", ms=4, label=label)
+                look = {"label": stage} if len(steps) - 1 in tried else {"alpha": 0.35}
+                axes.plot(steps[tried], points[name].iloc[tried], ".-", color=f"C{colour}", ms=4, **look)
         if curves["stage"].nunique() > 1:
             axes.legend(frameon=False)
 

@@ -82,6 +82,20 @@ def test_distributions_agree_with_counting_by_hand(films, ratings):
     assert [bar["count"] for bar in friends["bars"]] == [28, 1, 2]
 
 
+@pytest.mark.parametrize(
+    ("degrees", "bars"),
+    [
+        ([2, 4, 4], {"2": 1, "3": 0, "4": 2}),
+        ([3, 4, 31, 32], {"2-3": 1, "4-7": 1, "8-15": 0, "16-31": 1, "32-63": 1}),
+        ([30, 34, 54], {"30-34": 2, "35-39": 0, "40-44": 0, "45-49": 0, "50-54": 1}),
+    ],
+)
+def test_bars_suit_the_spread_of_degrees(degrees, bars):
+    rows = [(user, movie) for user, degree in enumerate(degrees) for movie in range(degree)]
+    found = distributions(as_dataset(make_graph({"SAW": ("User", "Movie", rows)})), "SAW")["degrees"][0]
+    assert {bar["label"]: bar["count"] for bar in found["bars"]} == bars
+
+
 def test_continuous_values_and_empty_relations_have_distributions():
     plays = [("u", number, number**2) for number in range(200)]
     dataset = as_dataset(make_graph({"PLAYED": ("User", "Song", plays), "BY": ("Song", "Artist", [])}))

@@ -33,7 +33,7 @@ def page(browser):
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        page.on("console", lambda line: "status of" in line.text or faults.append(line.text))
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
         yield page
         assert page.evaluate("window.hit") is None
     assert faults == []
@@ -173,6 +173,7 @@ def test_loading_empty_and_error_states(page, site):
 def test_runs_with_no_database(page, films, ratings):
     stars = films.train("semrec", settings={"paths": ["UMGMU", "U(i)M(j)U|i=j"]}, run="stars")
     looks = films.train("lattice", settings={"max_epochs": 8, "dimensions": 4, "neighbours": 5}, run="looks")
+    films.train("mean", run="plain")
     user, item = ODD_USERS[2], ODD_ITEMS[0]
     with listening() as site:
         page.goto(site)
@@ -183,7 +184,7 @@ def test_runs_with_no_database(page, films, ratings):
                 f"{run.metrics[metric]:.4f}"
             )
         curve = card(page, "Learning curves of looks").get_by_role("img", name="loss")
-        expect(curve.locator("circle")).to_have_count(looks.curves["loss"].count())
+        expect(curve.locator("circle")).to_have_count(len(looks.curves["loss"].dropna()))
         page.get_by_label("Compare looks").uncheck()
         expect(curve).to_have_count(0)
 
@@ -202,6 +203,8 @@ def test_runs_with_no_database(page, films, ratings):
         page.set_viewport_size({"width": 360, "height": 740})
         expect_no_sideways_scrolling(page)
 
+        visit(page, site, "item", run="plain", item=item)
+        expect(page.get_by_role("link", name="compare along a meta path")).to_be_visible()
         visit(page, site, "item", run="looks", item=item)
         for modality in ["plot", "poster"]:
             expect_listed(card(page, f"By {modality}"), looks.related([item], by=modality)["item"].tolist())

@@ -4,7 +4,7 @@ import { h, svg } from "./dom.js";
 import { short, whole } from "./format.js";
 
 const [TOP, BOTTOM] = [8, 124];
-const [MOST_LABELS, FEWEST_SLOTS] = [8, 5];
+const [MOST_LABELS, MOST_CHARACTERS, FEWEST_SLOTS] = [7, 42, 5];
 
 const scale = (low, high, from, to) => (value) =>
   from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);
@@ -19,10 +19,11 @@ function chart(title, note, ticks, y, marks, format) {
   return h("figure.stack.tight", h("figcaption", h("h3", title), h("p.soft", note)), svg("svg", frame, grid, marks));
 }
 
-/** Bars have a `label` and a `count`. A range is marked by its lower end. */
+/** Bars have a `label` and a `count`. Where there are many, a range is marked by its lower end. */
 export function histogram(title, note, bars, paint) {
   const most = Math.max(1, ...bars.map(({ count }) => count));
   const [y, step] = [scale(0, most, BOTTOM, TOP), 100 / Math.max(bars.length, FEWEST_SLOTS)];
+  const roomy = bars.length * Math.max(...bars.map(({ label }) => label.length)) <= MOST_CHARACTERS;
   const marks = bars.map(({ label, count }, at) => {
     const height = count && Math.max(1, BOTTOM - y(count));
     const box = {
@@ -33,7 +34,8 @@ export function histogram(title, note, bars, paint) {
       rx: 2,
       fill: paint,
     };
-    const tick = label.replace(/^(\d+)-\d+$/, (_, low) => (low < 1024 ? low : `${low / 1024}K`));
+    const lowEnd = (_, low) => (low % 1024 || !Number(low) ? `${low}+` : `${low / 1024}K+`);
+    const tick = roomy ? label : label.replace(/^(\d+)-\d+$/, lowEnd);
     const labelled = at % Math.ceil(bars.length / MOST_LABELS) === 0;
     return [
       svg("rect", box, svg("title", {}, `${label}: ${whole(count)}`)),

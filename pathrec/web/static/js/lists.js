@@ -13,12 +13,12 @@ function tracks(values, paint) {
   };
 }
 
-/** Rows have a `label`, a `value` and perhaps a line to go `under` the bar. */
+/** Rows have a `label`, a `value` and perhaps a line to go `under` the bar. A `flat` one gets no bar. */
 export function bars(rows, format = decimal) {
-  const track = tracks(rows.map(({ value }) => value));
-  const line = ({ label, value, under }) => [
+  const track = tracks(rows.map(({ value, flat }) => (flat ? 0 : value)));
+  const line = ({ label, value, under, flat }) => [
     h("span.clip", { title: label.textContent ?? label }, label),
-    track(value),
+    flat ? h("span") : track(value),
     h("span.number", format(value)),
     under && h("p.under.soft", under),
   ];

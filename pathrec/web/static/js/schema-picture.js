@@ -81,11 +81,13 @@ const style = (token) => [
       "overlay-opacity": 0,
     },
   },
+  { selector: "edge:loop", style: { "text-margin-y": -20 } },
   { selector: "node.upright", style: { "font-size": 12 } },
   {
     selector: "edge.upright",
     style: { "font-size": 10, label: "data(name)", "loop-direction": "90deg", "loop-sweep": "-24deg" },
   },
+  { selector: "edge.upright:loop", style: { "text-margin-x": 26, "text-margin-y": 0 } },
   { selector: "edge.upright.crowded", style: { label: "" } },
   { selector: "node.away", style: { "background-opacity": 0.18, color: token("soft") } },
   { selector: "node.here", style: { "outline-width": 2, "outline-offset": 3, "outline-color": token("ink") } },

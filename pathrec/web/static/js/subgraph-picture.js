@@ -5,7 +5,8 @@ import { short, titled, typeColour } from "./format.js";
 import { graph, spaced } from "./graph.js";
 
 const ROW = 32;
-const NARROWEST_COLUMN = 96;
+const [NARROWEST_COLUMN, WIDEST_BOX, LETTER] = [96, 220, 6.5];
+const BOXES_SHARE = 0.75;
 
 const style = (token) => [
   {
@@ -61,15 +62,19 @@ function ready(cy) {
   });
 }
 
-/** Each column follows the one before it, so that few edges cross. */
+/** Each column follows its neighbour towards the middle, so that few edges cross. */
 function orderedColumns(nodes, edges, key) {
   const columns = Object.values(Object.groupBy(nodes, (node) => node.stop));
+  const middle = Math.floor((columns.length - 1) / 2);
   const heights = new Map();
-  for (const column of columns) {
-    const pull = (node) => {
-      const before = edges.filter((edge) => key(edge.step + 1, edge.target) === key(node.stop, node.id));
-      return before.reduce((sum, edge) => sum + heights.get(key(edge.step, edge.source)) / before.length, 0);
-    };
+  const links = edges.map(({ step, source, target }) => [key(step, source), key(step + 1, target)]);
+  const pull = ({ stop, id }) => {
+    const placed = links.filter((ends) => ends.includes(key(stop, id))).flatMap((ends) => ends.filter(isPlaced));
+    return placed.reduce((sum, end) => sum + heights.get(end) / placed.length, 0);
+  };
+  const isPlaced = (end) => heights.has(end);
+  const distance = ([{ stop }]) => Math.abs(stop - middle);
+  for (const column of columns.toSorted((one, other) => distance(one) - distance(other))) {
     column.sort((one, other) => pull(one) - pull(other));
     column.forEach((node, at) => heights.set(key(node.stop, node.id), spaced(at, column.length, 1)));
   }
@@ -94,11 +99,20 @@ export function subgraphPicture(schema, { nodes, edges }) {
   });
 
   function arrange(cy, width, height) {
-    const box = Math.min(190, (width / columns.length) * 0.72);
-    cy.nodes().style({ width: box, "text-max-width": box - 8 });
+    // A column is as wide as its names, as long as that leaves room for the edges.
+    const longest = (column) => Math.max(...column.map(({ stop, id }) => labels.get(key(stop, id)).length));
+    const wanted = columns.map((column) => Math.min(WIDEST_BOX, 20 + LETTER * longest(column)));
+    const total = wanted.reduce((sum, box) => sum + box);
+    const shrink = Math.min(1, (BOXES_SHARE * width) / total);
+    const gap = (width - 4 - shrink * total) / (columns.length - 1);
+    let left = 2;
     columns.forEach((column, stop) => {
-      const x = 2 + box / 2 + (stop / (columns.length - 1)) * (width - box - 4);
-      column.forEach(({ id }, at) => cy.$id(key(stop, id)).position({ x, y: spaced(at, column.length, height) }));
+      const box = shrink * wanted[stop];
+      column.forEach(({ id }, at) => {
+        const node = cy.$id(key(stop, id)).position({ x: left + box / 2, y: spaced(at, column.length, height) });
+        node.style({ width: box, "text-max-width": box - 6 });
+      });
+      left += box + gap;
     });
   }
 

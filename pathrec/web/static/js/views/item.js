@@ -1,6 +1,6 @@
 // One item in one run: its neighbours in the model, and in each of the model's modalities.
 
-import { go } from "../address.js";
+import { go, link } from "../address.js";
 import { askRun } from "../api.js";
 import { card, h } from "../dom.js";
 import { colour } from "../format.js";
@@ -16,7 +16,14 @@ export async function itemView(run) {
   const views = [null, ...modalities].map((by) => ({ by, body: slot() }));
 
   async function neighbours(item, by, paint) {
-    const rows = await askRun(run, "related", { item, by });
+    const rows = await askRun(run, "related", { item, by }).catch((error) => {
+      if (error.status !== 400) throw error;
+      return error;
+    });
+    if (rows instanceof Error) {
+      const elsewhere = h("a", { href: link("similar", { dataset: record.dataset }) }, "compare along a meta path");
+      return empty("No neighbours", rows.message, " Or ", elsewhere, ".");
+    }
     if (!rows.length)
       return empty("No neighbours", by ? `This item has no ${by} to go on.` : "The model relates it to nothing.");
     return ranked(record.item_type, asNodes(rows), { pick: (id) => go({ item: id }), paint });

@@ -44,7 +44,7 @@ function metricsTable(records) {
   ];
 }
 
-/** A new line begins wherever training starts over. */
+/** A new line begins wherever training starts over. Within a stage, all but the last are pale. */
 function linesOf(points, measure, stages) {
   const lines = [];
   for (const { stage, step, [measure]: value } of points.filter((point) => point[measure] != null)) {
@@ -52,6 +52,7 @@ function linesOf(points, measure, stages) {
     if (line?.stage === stage && line.points.at(-1)[0] < step) line.points.push([step, value]);
     else lines.push({ stage, paint: colour(stages.indexOf(stage)), points: [[step, value]] });
   }
+  for (const [at, line] of lines.entries()) if (lines[at + 1]?.stage === line.stage) line.paint += "55";
   return lines;
 }
 
@@ -61,7 +62,11 @@ function learning({ run, curves: recorded }) {
   const held = new Set(points.flatMap((point) => Object.keys(point).filter((key) => typeof point[key] === "number")));
   const charts = [...held]
     .filter((key) => key !== "step")
-    .map((key) => curves(key, "by step", linesOf(points, key, stages)));
+    .map((key) => {
+      const lines = linesOf(points, key, stages);
+      const again = new Set(lines.map(({ stage }) => stage)).size < lines.length;
+      return curves(key, again ? "by step; pale lines are earlier fits" : "by step", lines);
+    });
   const legend =
     stages.length > 1 &&
     h(

@@ -127,7 +127,7 @@ async function suggestions(schema, add) {
   const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
   const group = async (type) => {
     const found = (await ask("paths", { dataset, source: type, target: type })).filter(({ pathsim }) => pathsim);
-    const cheapest = found.toSorted((one, other) => one.cost - other.cost).slice(0, SUGGESTED);
+    const simplest = found.toSorted((one, other) => one.steps - other.steps || one.cost - other.cost);
     const line = ({ path, reading }) =>
       h(
         "li.row",
@@ -137,7 +137,7 @@ async function suggestions(schema, add) {
     return h(
       ".stack.tight",
       h("h3", `${type} to ${type}`),
-      h("ul.stack.tight", found.filter((path) => cheapest.includes(path)).map(line)),
+      h("ul.stack.tight", simplest.slice(0, SUGGESTED).map(line)),
     );
   };
   return h(".columns", await Promise.all([...new Set([main.target, main.source])].map(group)));

@@ -28,7 +28,9 @@ async function explanation(record, user, item) {
     titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
   const part = ({ source, contribution }) => {
     const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
-    return { label: source, value: contribution, under: behind.length > 0 && behind.map(piece).join(" \u00b7 ") };
+    const under = behind.length > 0 && behind.map(piece).join(" \u00b7 ");
+    // The mean is the same for everyone, and its bar would dwarf those that tell something.
+    return { label: source, value: contribution, under, flat: source === "mean" };
   };
   return card(
     null,
@@ -91,6 +93,6 @@ export async function userView(run) {
     explain();
   }
 
-  const body = h(".columns", card("History", history), card("Recommendations", list), h(".stack", why, weights));
+  const body = h(".columns.unequal", card("History", history), card("Recommendations", list), h(".stack", why, weights));
   return Object.assign(h(".stack", top, body), { update });
 }
