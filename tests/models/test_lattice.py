@@ -82,6 +82,7 @@ def test_the_modality_that_tells_taste_gets_the_weight(model):
     table = model.tables()["weights"]
     assert table.columns == ["text", "noise"] and table.values.sum() == pytest.approx(1)
     assert table.values[0, 0] > 0.8
+    assert model.summary()[0] == {"modality": "text", "weight": table.values[0, 0]}
 
 
 @pytest.mark.parametrize("cold_items", ["neighbours", "own"])

@@ -30,14 +30,14 @@ class _Mf(_Backbone):
 
 class _LightGcn(_Backbone):
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
-        own = embeddings.index_select(0, rows)
         if not self.layers:
-            return own
+            return embeddings.index_select(0, rows)
         # Horner's rule for the sum of the layers, so that the last product needs only the rows asked for.
-        total = embeddings
-        for _ in range(self.layers - 1):
-            total = embeddings + graph @ total
-        return (own + graph[rows] @ total) / (self.layers + 1)
+        total = graph.looped @ embeddings if self.layers > 1 else embeddings
+        for _ in range(self.layers - 2):
+            total = (graph @ total).add_(embeddings)
+        own = nn.functional.embedding(rows, embeddings, sparse=True)  # whose gradient fills no table with zeros
+        return (graph[rows] @ total).add_(own).div_(self.layers + 1)
 
 
 class _Ngcf(_Backbone):

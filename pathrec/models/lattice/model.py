@@ -68,6 +68,10 @@ class Lattice(BackboneModel):
     def tables(self) -> dict[str, Table]:
         return {"weights": Table("model", self.related_by(), self._state["weights"][None]), **super().tables()}
 
+    def summary(self) -> list[dict[str, Any]]:
+        weights = zip(self.related_by(), self._state["weights"].tolist(), strict=True)
+        return [{"modality": name, "weight": weight} for name, weight in weights]
+
     def memory(self, data: Training) -> tuple[int, str]:
         settings, known = self.settings, data.graph.schema.node_types[data.item_type].features
         widths = [f.width for name, f in known.items() if settings.features is None or name in settings.features]

@@ -91,7 +91,8 @@ class Network(nn.Module):
         liked, negatives = SparseMatrix(batch.liked, self.embeddings.device), self._tensor(batch.negatives)
         if self.settings.loss == "bpr":
             # Popular items come up many times in a batch, and they have the most edges to follow.
-            rows, places = torch.cat([liked.columns, negatives]).unique(return_inverse=True)
+            both = np.concatenate([batch.liked.indices, batch.negatives])
+            rows, places = map(self._tensor, np.unique(both, return_inverse=True))
             users, items = self.vectors(graph, self._tensor(batch.users), rows)
             unscaled = users, items.index_select(0, places)
             users, items = self._scaled(*unscaled)

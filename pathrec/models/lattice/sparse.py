@@ -73,6 +73,12 @@ class SparseMatrix:
     def _transposed(self) -> "SparseMatrix":
         return self._rearranged(lambda matrix: matrix.T.tocsr())
 
+    @cached_property
+    def looped(self) -> "SparseMatrix":
+        """This constant matrix plus the identity."""
+        matrix = self._matrix + sp.eye_array(self.shape[0], dtype=np.float32, format="csr")
+        return SparseMatrix(matrix, self.device, symmetric=self._symmetric)
+
     def __getitem__(self, rows: Tensor) -> "SparseMatrix":
         return self._rearranged(lambda matrix: matrix[rows.cpu().numpy()])
 

@@ -96,12 +96,8 @@ class Trainer:
 
     def epoch(self, number: int) -> float:
         """Train for one epoch, and give its mean loss."""
-        settings, generator, graph, item_graph = (
-            self.settings,
-            self._seeded(number),
-            self.graph,
-            self.network.item_graph,
-        )
+        settings, graph, item_graph = self.settings, self.graph, self.network.item_graph
+        generator = self._seeded(number)
         if settings.edge_dropout:
             kept = thinned(self.seen, settings.edge_dropout, settings.dropout_by_degree, generator)
             graph = UserItemGraph(kept, settings.normalisation, self.device)
