@@ -1,10 +1,12 @@
-"""How long questions take on Douban: top 10 along the SemRec paper's five paths, and the commands' start-up.
+"""How long questions take on Douban: top 10 in the shell along the SemRec paper's five paths, and start-up.
 
-python benchmarks/interactive.py DATA_DIR [--only queries|start-up] [--loaded NAME]
+python benchmarks/interactive.py load DATA_DIR    # loads Douban, for this script and for serving.py
+python benchmarks/interactive.py shell
+python benchmarks/interactive.py start-up
 """
 
 import argparse
-import statistics
+import random
 import subprocess
 import sys
 import tempfile
@@ -17,40 +19,53 @@ from datasets import PAPER_PATHS, manifest
 
 import pathrec
 
-USERS = 100
-LIVE_USERS = 5
-PROCESSES = 7
+DATASET, PATHS, ENGINES = "benchmark_douban", PAPER_PATHS["douban"], ["cypher", "matrix"]
+USERS, LIVE_USERS, PROCESSES = 100, 5, 7
+PATHREC = str(Path(sys.executable).with_name("pathrec"))
 
 
-def milliseconds(work, *arguments, **options):
+def milliseconds(work, *arguments):
     started = time.perf_counter()
-    work(*arguments, **options)
+    work(*arguments)
     return (time.perf_counter() - started) * 1000
 
 
-def queries(db, data):
-    users = np.random.default_rng(0).choice(data.find("User", k=10**6)["id"], USERS, replace=False)
-    print(f"Top 10 by PathSim for {USERS} random users, in ms. Live: the path's counts from Cypher, not normalised.")
-    print(f"{'path':18}{'engine':8}{'first':>8}{'median':>8}{'p95':>8}{'live, median of ' + str(LIVE_USERS):>20}")
-    for path in PAPER_PATHS["douban"]:
-        live = [milliseconds(db._connection.read, data.cypher(path, u, measure="count")) for u in users[:LIVE_USERS]]
-        for engine in ("cypher", "matrix"):
-            first, *later = [milliseconds(data.similar, path, user, engine=engine) for user in [users[0], *users]]
-            peer = f"{statistics.median(live):20.0f}" if engine == "cypher" else ""
-            print(f"{path:18}{engine:8}{first:8.0f}{np.median(later):8.1f}{np.percentile(later, 95):8.1f}{peer}")
+def shuffled_users(db):
+    users = db.dataset(DATASET).find("User", k=10**6)["id"].tolist()
+    return random.Random(0).sample(users, len(users))
 
 
-def start_up(data):
-    command = [str(Path(sys.executable).with_name("pathrec"))]
-    imports = [sys.executable, "-c"]
-    groups = {"import typer, rich": [["--help"]], "import neo4j, pandas, scipy.sparse, typer": []}
-    for path in PAPER_PATHS["douban"]:
-        data.similar(path, "42")
-        groups["import neo4j, pandas, scipy.sparse, typer"].append(["similar", data.name, path, "42"])
+def shell(db):
+    data, users = db.dataset(DATASET), shuffled_users(db)[: USERS + 1]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([PATHREC, "shell", DATASET, "--json"], **pipes) as process:
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            process.stdout.readline()
+
+        ask("schema")
+        print(f"In ms, over {USERS} users. Live: one user's counts by a Cypher query, median of {LIVE_USERS}.")
+        print(f"{'path':18}{'engine':8}{'first':>8}{'median':>8}{'p95':>8}{'live':>8}")
+        for path in PATHS:
+            for engine in ENGINES:
+                first, *later = [milliseconds(ask, f"similar {path} {user} --engine {engine}") for user in users]
+                print(f"{path:18}{engine:8}{first:8.0f}{np.median(later):8.1f}{np.percentile(later, 95):8.1f}")
+            queries = [data.cypher(path, user, measure="count") for user in users[:LIVE_USERS]]
+            print(f"{np.median([milliseconds(db._connection.read, query) for query in queries]):58.0f}", flush=True)
+
+
+def start_up(db):
+    for path in PATHS:
+        db.dataset(DATASET).similar(path, "42")
+    groups = {
+        "import typer, rich": [["--help"]],
+        "import neo4j, pandas, scipy.sparse, typer": [["similar", DATASET, path, "42"] for path in PATHS],
+    }
     run = partial(subprocess.run, check=True, capture_output=True)
     print(f"New processes, median of {PROCESSES}, taking turns with the peer, in ms.")
     for peer, ours in groups.items():
-        lines = [[*imports, peer], *([*command, *words] for words in ours)]
+        lines = [[sys.executable, "-c", peer], *([PATHREC, *words] for words in ours)]
         base, *times = np.median([[milliseconds(run, line) for line in lines] for _ in range(PROCESSES)], axis=0)
         print(f"{'python -c ' + repr(peer):56}{base:6.0f}")
         for words, taken in zip(ours, times, strict=True):
@@ -59,23 +74,14 @@ def start_up(data):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data_dir", type=Path, help="the folder that holds data/douban-movie-hin")
-    parser.add_argument("--only", choices=["queries", "start-up"])
-    parser.add_argument("--loaded", metavar="NAME", help="use this data set, rather than load Douban and drop it")
-    options = parser.parse_args()
+    parser.add_argument("step", choices=["load", "shell", "start-up"])
+    parser.add_argument("data_dir", type=Path, nargs="?", help="holds data/douban-movie-hin; for load")
+    given = parser.parse_args()
     with pathrec.connect() as db, tempfile.TemporaryDirectory() as folder:
-        if options.loaded:
-            data = db.dataset(options.loaded)
+        if given.step == "load":
+            db.load(manifest("douban", given.data_dir or parser.error("load needs DATA_DIR"), folder), name=DATASET)
         else:
-            data = db.load(manifest("douban", options.data_dir, Path(folder)), name="benchmark_interactive")
-        try:
-            if options.only != "start-up":
-                queries(db, data)
-            if options.only != "queries":
-                start_up(data)
-        finally:
-            if not options.loaded:
-                db.drop(data.name)
+            (shell if given.step == "shell" else start_up)(db)
 
 
 if __name__ == "__main__":

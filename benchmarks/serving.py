@@ -1,8 +1,9 @@
 """The JSON API on Douban: its latency, and its errors and memory under sixteen clients.
 
-    python benchmarks/serving.py prepare DATA_DIR    # loads Douban and trains two runs
+    python benchmarks/interactive.py load DATA_DIR
+    python benchmarks/serving.py train
     python benchmarks/serving.py latency
-    python benchmarks/serving.py load
+    python benchmarks/serving.py clients
 
 Each measurement starts its own `pathrec serve`, and times whole HTTP requests over kept connections.
 """
@@ -12,25 +13,21 @@ import json
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import psutil
-from datasets import PAPER_PATHS, fixed_split, manifest
+from interactive import DATASET, ENGINES, PATHS, USERS, shuffled_users
 
 import pathrec
 
-PATHS = PAPER_PATHS["douban"]
-ENGINES = ["cypher", "matrix"]
-USERS, CLIENTS = 100, 16
+CLIENTS, SECONDS = 16, 60
 
 
 class Client:
@@ -66,28 +63,21 @@ def server() -> Iterator[tuple[str, psutil.Process]]:
 def questions(runs: list[str]) -> dict[str, str]:
     """By label, an address that lacks only the user's id."""
     similar = {
-        f"similar {path}, {engine}": f"similar?{urlencode({'dataset': 'douban', 'path': path, 'engine': engine})}&node="
+        f"similar {path}, {engine}": f"similar?{urlencode({'dataset': DATASET, 'path': path, 'engine': engine})}&node="
         for path in PATHS
         for engine in ENGINES
     }
     return similar | {f"recommend {run}": f"runs/{run}/recommend?unknown=fallback&user=" for run in runs}
 
 
-def all_users() -> list[str]:
-    with pathrec.connect() as db:
-        return db.dataset("douban").find("User", k=10**6)["id"].tolist()
+def train(db: pathrec.Database, runs: list[str]) -> None:
+    # How long HOP-Rec trains has no bearing on how fast it answers.
+    for model, run in zip([pathrec.HopRec(walks=1_000_000), pathrec.SemRec()], runs, strict=True):
+        db.dataset(DATASET).train(model, run=run, split="none")
 
 
-def prepare(data_dir: Path, runs: list[str]) -> None:
-    with pathrec.connect() as db, tempfile.TemporaryDirectory() as folder:
-        douban, split = db.load(manifest("douban", data_dir, Path(folder))), fixed_split("douban", data_dir)
-        # How long it trains has no bearing on how fast it answers.
-        douban.train(pathrec.HopRec(walks=2_000_000), run=runs[0], split="none")
-        douban.train(pathrec.SemRec(paths=PATHS), run=runs[1], split=split)
-
-
-def latency(runs: list[str]) -> None:
-    first, *users = random.Random(0).sample(all_users(), USERS + 1)
+def latency(db: pathrec.Database, runs: list[str]) -> None:
+    first, *users = shuffled_users(db)[: USERS + 1]
     print("| request | first use | median | 95th percentile |\n| --- | ---: | ---: | ---: |")
     with server() as (url, _):
         for label, target in questions(runs).items():
@@ -98,12 +88,12 @@ def latency(runs: list[str]) -> None:
             print(f"| {label} | {cold:,.0f} ms | {median:.1f} ms | {slow:.1f} ms |", flush=True)
 
 
-def load(runs: list[str], seconds: float) -> None:
-    users, targets = all_users(), list(questions(runs).values())
+def clients(db: pathrec.Database, runs: list[str]) -> None:
+    users, targets = shuffled_users(db), list(questions(runs).values())
     with server() as (url, process), ThreadPoolExecutor(CLIENTS) as pool:
         for target in targets:
             Client(url).timed(target + users[0])
-        rest, end = process.memory_info().rss, time.monotonic() + seconds
+        rest, end = process.memory_info().rss, time.monotonic() + SECONDS
 
         def ask(seed: int) -> list[int]:
             client, chance, statuses = Client(url), random.Random(seed), []
@@ -111,29 +101,24 @@ def load(runs: list[str], seconds: float) -> None:
                 statuses.append(client.get(chance.choice(targets) + chance.choice(users))[0])
             return statuses
 
-        clients, samples = pool.map(ask, range(CLIENTS)), []
+        answers, samples = pool.map(ask, range(CLIENTS)), []
         while time.monotonic() < end:
             samples.append(process.memory_info().rss)
             time.sleep(0.25)
-        statuses = np.concatenate(list(clients))
+        statuses = np.concatenate(list(answers))
     sixths = ", ".join(f"{np.median(part) / 2**20:,.0f}" for part in np.array_split(samples, 6))
-    print(f"{CLIENTS} clients for {seconds:g} s: {len(statuses):,} requests, {(statuses != 200).sum()} errors.")
+    print(f"{CLIENTS} clients for {SECONDS} s: {len(statuses):,} requests, {(statuses != 200).sum()} errors.")
     print(f"Resident MiB: {rest / 2**20:,.0f} before the clients came; then the median of each sixth: {sixths}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=["prepare", "latency", "load"])
-    parser.add_argument("data_dir", type=Path, nargs="?", help="holds data/ and splits/; for prepare")
-    parser.add_argument("--runs", nargs="+", default=["serving-hoprec", "serving-semrec"])
-    parser.add_argument("--seconds", type=float, default=60)
+    steps = {step.__name__: step for step in (train, latency, clients)}
+    parser.add_argument("step", choices=steps)
+    parser.add_argument("--runs", nargs="+", default=["benchmark-hoprec", "benchmark-semrec"])
     given = parser.parse_args()
-    if given.step == "prepare":
-        prepare(given.data_dir or parser.error("prepare needs DATA_DIR"), given.runs)
-    elif given.step == "latency":
-        latency(given.runs)
-    else:
-        load(given.runs, given.seconds)
+    with pathrec.connect() as db:
+        steps[given.step](db, given.runs)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import { h, svg } from "./dom.js";
 import { short, whole } from "./format.js";
 
 const [TOP, BOTTOM] = [8, 124];
-const [MOST_LABELS, MOST_CHARACTERS, FEWEST_SLOTS] = [7, 42, 5];
+const [MOST_LABELS, MOST_CHARACTERS, FEWEST_SLOTS] = [7, 36, 5];
 
 const scale = (low, high, from, to) => (value) =>
   from + (high > low ? (value - low) / (high - low) : 0.5) * (to - from);

@@ -26,14 +26,14 @@ function layers(schema) {
 function arrange(schema, cy, width, height) {
   const upright = width < UPRIGHT_BELOW;
   const all = layers(schema);
+  const box = Math.min(112, (0.46 * width) / all.length);
   all.forEach((members, layer) => {
-    // The first layer leaves room for a relation that loops back.
-    const [length, before, after] = upright ? [height, 30, 30] : [width, 90, 80];
-    const along = before + (layer / Math.max(all.length - 1, 1)) * (length - before - after);
+    const [length, margin] = upright ? [height, 30] : [width, box / 2 + 12];
+    const along = margin + (layer / Math.max(all.length - 1, 1)) * (length - 2 * margin);
     members.forEach((member, at) => {
       const across = spaced(at, members.length, upright ? width : height);
       const node = cy.$id(`type${member}`).position(upright ? { x: across, y: along } : { x: along, y: across });
-      node.style({ width: upright ? Math.min(88, (0.88 * width) / members.length) : 112, height: upright ? 38 : 54 });
+      node.style({ width: upright ? Math.min(88, (0.88 * width) / members.length) : box, height: upright ? 38 : 54 });
       // Upright, the names of three edges side by side would overlap. Those at a dead end can be guessed.
       if (members.length > 2 && node.degree() === 1) node.connectedEdges().addClass("crowded");
     });
