@@ -36,7 +36,7 @@ def _count(text: str) -> int:
 
 def _moment(text: str) -> float:
     if re.fullmatch(r"-?\d+(\.\d+)?", text):
-        # 2015 and 20150101 read as dates, but would be taken for moments in 1970.
+        # 20150101 reads as a date, but would be taken for a moment in 1970.
         return _checked(float(text), math.isfinite(float(text)) and not re.fullmatch(r"(19|20)\d{6}", text))
     moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

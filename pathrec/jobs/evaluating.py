@@ -104,7 +104,12 @@ def evaluate_lists(data: Training, split: Split, source: TableSource, k: Cutoffs
     lists[row[wanted], place[wanted]] = items[wanted]
     missing = lists[:, 0] == NO_ITEM
     _warn_of_gaps(source, missing, "users", "count as having an empty list")
-    return _beside_baselines("lists", judge.lists(lists, ks), data, judge, ks, missing)
+    measured = judge.lists(lists, ks)
+    if not measured.metrics[f"hit_rate@{max(ks)}"]:
+        log.warning(
+            "No list holds a test item. `pathrec recommend` leaves those out: score a run with `pathrec evaluate RUN`."
+        )
+    return _beside_baselines("lists", measured, data, judge, ks, missing)
 
 
 def evaluate_predictions(data: Training, split: Split, source: TableSource) -> Evaluation:

@@ -46,3 +46,17 @@ def test_a_rating_model_is_ranked_only_on_request(movies):
     run = movies.train("bias")
     assert set(run.metrics) == {"rmse", "mae"}
     assert run.evaluate(k=10).baselines["popular"] == movies.train("popular").evaluate(k=10).metrics
+
+
+def test_lists_that_leave_out_the_test_items_are_noticed(movies, caplog):
+    assert movies.evaluate(lists=movies.train("ease").recommend()).metrics["recall@20"] == 0
+    assert "No list holds a test item" in caplog.text
+
+
+def test_the_split_command_writes_files_that_give_the_same_split(movies, cli, tmp_path):
+    written = cli("split", "movies", "--split", "per-user:0.3", "--seed", 4, "--out", tmp_path / "parts", "--json").json
+    files = "files:" + ",".join(part["file"] for part in written)
+    theirs, ours = movies.split(files), movies.split("per-user:0.3", seed=4)
+    assert (
+        theirs.equals(ours) and [part["rows"] for part in written] == ours.groupby("part", sort=False).size().tolist()
+    )

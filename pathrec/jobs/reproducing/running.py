@@ -38,6 +38,7 @@ def reproduce(
         raise InputError(f"There must be from 1 to {MAX_SEEDS} seeds, not {seeds!r}.")
     graph = counts.graph
     protocol = PROTOCOLS[paper](graph, data)
+    task = make_model(paper, {**protocol.contenders[-1].settings, **settings}).task  # refuses bad settings at once
     contenders = [_with_settings(contender, paper, settings) for contender in _chosen(protocol, only)]
     filters = {"dataset": graph.name, "model": paper, "min_rating": protocol.min_rating, "core": protocol.core}
     departures, rows = list(protocol.departures), []
@@ -51,7 +52,7 @@ def reproduce(
             results: dict[str, list[Tested]] = {contender.label: [] for contender in contenders}
             for seed in range(seeds):
                 job = Job.checked({**filters, **options, "split": spec, "seed": seed})
-                made = job_split(graph, job, model_class(paper).task)
+                made = job_split(graph, job, task)
                 if not len(made.test):
                     raise InputError(f"The split {spec!r} has no test rows to evaluate on. Choose another.")
                 for contender in contenders:
@@ -78,7 +79,6 @@ def _chosen(protocol: Protocol, only: Sequence[str]) -> list[Contender]:
 
 def _with_settings(contender: Contender, paper: str, settings: Mapping[str, Any]) -> Contender:
     """The user's settings are for the paper's model. A backbone shares them, so that it stays comparable."""
-    make_model(paper, {**contender.settings, **settings} if contender.model == paper else {})
     if contender.baseline and paper != "lattice":
         return contender
     known = model_class(contender.model).settings_class().model_fields
