@@ -24,7 +24,8 @@ def ablate(
     metric = chosen_metric(record, metric)
     used = {key: record["settings"][key] for key in _LISTS if record["settings"].get(key) is not None}
     if not any(used.values()):
-        raise InputError(f"The run {name!r} ({job.model}) uses no meta path and no feature, so none can be left out.")
+        see = f" For what its parts add: pathrec runs show {name}" if record["summary"] else ""
+        raise InputError(f"The settings of {name!r} name no meta path and no feature, so none can be left out.{see}")
     if counts.graph.version != record["data"]["version"]:
         raise InputError(f"The run {name!r} was trained on other data than {counts.graph.name} holds. Train it again.")
     split = job_split(counts.graph, job, record["task"])

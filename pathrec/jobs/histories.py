@@ -53,7 +53,7 @@ def read_history(run: Contents, scorer: Scorer, history: History, strict: bool) 
 def _table(history: History) -> pd.DataFrame:
     if isinstance(history, str | os.PathLike | pd.DataFrame):
         table = read_table(history, ["item"], ["rating", "user"])
-        if "user" in table and table.attrs["separator"] and table.index[0] == 1:
+        if "user" in table and table.attrs["separator"] and 1 in table.index:
             raise InputError(f"{history} has no header, so its columns cannot be told apart. Add: user,item,rating")
         return table
     table = pd.DataFrame({"item": id_list(history)})

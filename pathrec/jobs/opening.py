@@ -30,7 +30,14 @@ def restore(run: Contents, trust: Trust) -> Scorer:
                 f'Add --trust {needed}, or in Python trust="{needed}" or the class itself.'
             )
     kind = trusted.get(name, name)
-    return Scorer.restored(model_class(kind) if isinstance(kind, str) else kind, run.model)
+    found = model_class(kind) if isinstance(kind, str) else kind
+    try:
+        return Scorer.restored(found, run.model)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The run {run.record['run']!r} is damaged, or the code of {name} has changed since "
+            f"({type(error).__name__}: {error}). Train it again."
+        ) from error
 
 
 def _import_paths(value: Any) -> list[str]:

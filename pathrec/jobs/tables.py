@@ -27,7 +27,9 @@ def read_ids(file: str) -> list[str]:
     from pathrec.loaders.text import read_text
 
     if file.lower().endswith(".txt"):
-        lines = [line.strip() for line in read_text(Path(file)).splitlines() if line.strip()]
+        # On a day when nothing is out of stock, that list is empty.
+        text = "" if Path(file).is_file() and not Path(file).stat().st_size else read_text(Path(file))
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
         return lines[lines[:1] == ["item"] :]
     return read_table(file, ["item"])["item"].tolist()
 
