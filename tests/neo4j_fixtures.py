@@ -16,8 +16,12 @@ from pathrec.store.connection import Connection
 from pathrec.store.local.server import LocalServer
 
 IMAGE = "neo4j:5.26.30-community"
-# Tests ask many small questions, which Java's optimising compiler only slows down.
-SMALL_SERVER = {"PATHREC_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -Xmx768m", "PATHREC_PAGE_CACHE": "256m"}
+# Tests ask many small questions, which Java's optimising compiler, threaded collector and class checks only slow down.
+SMALL_SERVER = {
+    "PATHREC_JAVA_OPTIONS": "-Xms384m -Xmx768m -XX:TieredStopAtLevel=1 -XX:-UseParallelGC -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    "PATHREC_PAGE_CACHE": "256m",
+}
 
 
 def docker_answers():

@@ -24,6 +24,11 @@ def draft_label(dataset: str) -> str:
     return DRAFT + dataset
 
 
+def node_pattern(variable: str, label: str | None, foreign: bool) -> str:
+    """The nodes with a label. If `foreign`, not those of loaded data sets, which may have the same label."""
+    return f"({variable}{f':{quote(label)}' if label else ''}{f' WHERE {variable}.{KEY} IS NULL' if foreign else ''})"
+
+
 def feature_property(name: str) -> str:
     """Holds little-endian float32 bytes, or a neighbour graph's (int32 key, float32 weight) pairs."""
     return f"_feature:{name}"

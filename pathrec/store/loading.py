@@ -122,7 +122,7 @@ def _is_intact(connection: Connection, graph: Graph, binding: Binding) -> bool:
         stored, weights = binding.relations[name].weight, graph.edges(name).weight
         [(count, total)] = connection.read(
             f"MATCH (:{quote(binding.nodes[relation.source].label)})-[r:{quote(name)}]->() "
-            f"RETURN count(r), {f'sum(toFloatOrNull(r.{quote(stored)}))' if stored else 0}"
+            f"RETURN count(r), {f'sum(toFloatOrNull(r.{quote(stored)}))' if stored else 'sum(0)'}"
         )
         expected = 0 if weights is None else np.nansum(weights)
         if count != graph.edge_count(name) or not np.isclose(total, expected, rtol=1e-10):

@@ -15,7 +15,7 @@ from pathrec.graph_schema.nodes import UNKNOWN, as_id
 from pathrec.graph_schema.schema import Feature, PropertyType, Relation
 from pathrec.store.binding import Binding, NodeBinding
 from pathrec.store.connection import Connection
-from pathrec.store.layout import edge_properties, events_property, feature_property
+from pathrec.store.layout import edge_properties, events_property, feature_property, node_pattern
 from pathrec.store.quoting import quote
 from pathrec.store.values import NEIGHBOUR, edges_of
 
@@ -105,7 +105,7 @@ def edge_lists(
     bound = binding.relations[relation.name]
     collected = [f"b.{quote(end.key)}", *values]
     records = connection.read(
-        f"MATCH (a:{quote(start.label)}) CALL (a) {{ "
+        f"MATCH {node_pattern('a', start.label, start.foreign)} CALL (a) {{ "
         f"MATCH (a)-[r:{quote(bound.type)}]->(b{':' + quote(end.label) if bound.foreign else ''}) "
         f"WHERE {condition} RETURN {', '.join(f'collect({value}) AS c{at}' for at, value in enumerate(collected))} }} "
         f"WITH * WHERE size(c0) > 0 "
@@ -126,7 +126,7 @@ def edge_lists(
 def _node_rows(connection: Connection, nodes: NodeBinding, values: list[str]) -> Iterable[list[Any]]:
     row = ", ".join([f"n.{quote(nodes.key)}", *values])
     records = connection.stream(
-        f"MATCH (n:{quote(nodes.label)}) WITH collect([{row}]) AS rows "
+        f"MATCH {node_pattern('n', nodes.label, nodes.foreign)} WITH collect([{row}]) AS rows "
         f"UNWIND range(0, size(rows) - 1, {_NODES_IN_A_RECORD}) AS i RETURN rows[i..i + {_NODES_IN_A_RECORD}]"
     )
     return chain.from_iterable(rows for (rows,) in records)

@@ -11,24 +11,32 @@ import pathrec
 from pathrec.store import appending, publishing, writing
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, published, small
 
-NAMES = ("loaded", "appended", "published")
 NEW = [(f"new{number}", "7", 1, 99) for number in range(6)]
+# Each takes the name of a case, which has three data sets and a run of its own.
 CHANGES = [
-    lambda db: db._write(small("loaded", NEW)),
-    lambda db: db._append(small("appended", NEW)),
-    lambda db: db.publish("r", k=3),
+    lambda db, case: db._write(small(f"{case}-loaded", NEW)),
+    lambda db, case: db._append(small(f"{case}-appended", NEW)),
+    lambda db, case: db.publish(case, k=3),
+]
+WRITES = [
+    (module, name, getattr(module, name))
+    for module, name in [(writing, "create_edges"), (appending, "create_edges"), (publishing, "_write_batch")]
 ]
 
 
-def prepare(db):
-    for name in NAMES:
+def names(case):
+    return [f"{case}-{change}" for change in ("loaded", "appended", "published")]
+
+
+def prepare(db, case):
+    for name in names(case):
         dataset = db._write(small(name))
-    db.publish(dataset.train("popular", run="r", split="none"), k=1)
+    db.publish(dataset.train("popular", run=case, split="none"), k=1)
 
 
-def strike(fault):
+def strike(case, fault):
     """Each change writes its first batch; then `fault` is called once. Returns their errors."""
-    halfway = threading.Barrier(len(CHANGES), fault, timeout=120)
+    halfway = threading.Barrier(len(CHANGES), fault, timeout=600)
 
     def pausing(write):
         calls, turn = itertools.count(), threading.Lock()
@@ -44,32 +52,34 @@ def strike(fault):
 
     def attempt(change):
         with pathrec.connect() as db, pytest.raises(pathrec.ServerError) as error:
-            change(db)
+            change(db, case)
         return str(error.value)
 
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(len(CHANGES)) as pool:
         patch.setattr(writing, "EDGE_BATCH", 2)
         patch.setattr(publishing, "BATCH_VALUES", 10)
-        for module, name in [(writing, "create_edges"), (appending, "create_edges"), (publishing, "_write_batch")]:
-            patch.setattr(module, name, pausing(getattr(module, name)))
+        for module, name, write in WRITES:
+            patch.setattr(module, name, pausing(write))
         return list(pool.map(attempt, CHANGES))
 
 
-def check_recovery(db):
+def check_recovery(db, *cases):
     """Half of the changes is there and unseen; all that came before is whole; and trying again works exactly."""
-    assert count(db, "()-[:RATED]->()") > 3 * 6
-    assert count(db, "()-[:PATHREC_RECOMMENDED]->()") > 3
-    assert count(db, "(:User)-[:RATED]->()") == 3 * 6
-    for name in NAMES:
-        assert_same(from_neo4j(name), small(name))
-    assert len(published(db, "r", "ann")) == 1
-    for change in CHANGES:
-        change(db)
-    assert_same(from_neo4j("loaded"), small("loaded", NEW))
-    assert_same(from_neo4j("appended"), small("appended", RATINGS + NEW))
-    assert len(published(db, "r", "ann")) == 3
-    assert count(db, "()-->()") == 6 + 12 + 6 + 3 * 3
+    assert count(db, "(:User)-[:RATED]->()") == 3 * 6 * len(cases)
+    for case in cases:
+        assert count(db, f"(:`_PathrecDraft:{case}-loaded`)-[:RATED]->()") > 0
+        assert count(db, f"(:`{case}-published:User`)-[:PATHREC_RECOMMENDED]->()") > 3
+        for name in names(case):
+            assert_same(from_neo4j(name), small(name))
+        assert len(published(db, case, "ann")) == 1
+    for case in cases:
+        for change in CHANGES:
+            change(db, case)
+        assert_same(from_neo4j(f"{case}-loaded"), small(ratings=NEW))
+        assert_same(from_neo4j(f"{case}-appended"), small(ratings=RATINGS + NEW))
+        assert len(published(db, case, "ann")) == 3
+    assert count(db, "()-->()") == (6 + 12 + 6 + 3 * 3) * len(cases)
 
 
 if __name__ == "__main__":
-    strike(lambda: os.kill(os.getpid(), 9))
+    strike("client", lambda: os.kill(os.getpid(), 9))

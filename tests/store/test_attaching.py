@@ -70,6 +70,15 @@ def test_the_version_follows_the_content_and_nothing_else(own, home, neo4j_addre
     assert shop._graph.schema.main.levels == (1, 2.5, 4)
 
 
+def test_loaded_nodes_with_the_same_labels_and_ids_stay_apart(db):
+    db._connection.write("CREATE (:User {id: 'ann'})-[:RATED]->(:Movie {id: '7'})<-[:RATED]-(:User {id: 'bob'})")
+    version = db.attach("theirs").version
+    db._write(small())
+    assert db.dataset("theirs").version == db.attach("theirs").version == version
+    for engine in ("cypher", "matrix"):
+        assert db.dataset("theirs").similar("UMU", "ann", measure="count", engine=engine)["score"].tolist() == [1]
+
+
 def test_an_index_silences_the_warning(own, caplog):
     own._connection.write("CREATE INDEX IF NOT EXISTS FOR (n:Book) ON (n.isbn)")
     with caplog.at_level(logging.WARNING):

@@ -22,6 +22,7 @@ def test_everything_comes_back_from_neo4j_and_from_the_copies(db, monkeypatch):
     assert db._write(graph).version == graph.version
     assert_same(pathrec.connect().dataset("test")._graph, graph)
     assert_same(from_neo4j("test"), graph)
+    assert db._write(graph).version == graph.version
     assert_same(pathrec.connect().dataset("test")._graph, graph)
     assert count(db, "(:User {id: 'bob'})-[:RATED {rating: 3.5}]->(:Movie {name: 'Se7en'})") == 1
     assert count(db, "()-[:FRIEND]->()") == 2
@@ -82,10 +83,10 @@ def test_a_job_whose_data_changes_between_two_relations_stops_and_keeps_nothing(
 
 
 def test_a_client_killed_in_a_load_an_append_and_a_publish_loses_nothing(db, request):
-    faults.prepare(db)
+    faults.prepare(db, "client")
     killed = subprocess.run([sys.executable, "-m", "tests.store.faults"], cwd=request.config.rootpath)
     assert killed.returncode == -9
-    faults.check_recovery(db)
+    faults.check_recovery(db, "client")
 
 
 def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, monkeypatch):

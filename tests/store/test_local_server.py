@@ -45,14 +45,6 @@ def server(started, home, monkeypatch):
     return started[0]
 
 
-@pytest.fixture
-def local(server):
-    with pathrec.connect() as db:
-        db._connection.write("MATCH (n) DETACH DELETE n")
-        faults.prepare(db)
-        yield db
-
-
 def processes(server):
     return [process for process in psutil.process_iter() if server._is_ours(process)]
 
@@ -86,31 +78,31 @@ def test_a_password_file_that_no_longer_fits_is_named(server, cli, request):
     assert all(done.status == 2 and f"Delete {server.password_file}" in done.err for done in refused)
 
 
-def test_a_server_killed_in_a_load_an_append_and_a_publish_recovers_on_another_port(server, local, cli):
-    [process], port = processes(server), server._state()["port"]
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
+def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(server, cli):
+    """Three changes meet a full disk, and three more the server's death. One restart serves both."""
+    [process], port, errors = processes(server), server._state()["port"], {}
 
-    def kill():
+    def fill_and_kill():
+        # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.
+        errors["disk"] = faults.strike("disk", lambda: process.rlimit(psutil.RLIMIT_FSIZE, (0, 0)))
         process.kill()
         while psutil.pid_exists(process.pid) and (process.status() != "zombie" or process.num_threads() > 1):
             threading.Event().wait(0.05)
 
-    assert all("Lost the connection" in error for error in faults.strike(kill))
-    assert not cli("db", "status", "--json").json["running"]
-    with socket.create_server(("127.0.0.1", port)):
-        faults.check_recovery(local)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
-def test_a_full_disk_in_a_load_an_append_and_a_publish_loses_nothing(server, local, cli):
-    [process] = processes(server)
-    # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.
-    errors = faults.strike(lambda: process.rlimit(psutil.RLIMIT_FSIZE, (0, psutil.RLIM_INFINITY)))
-    assert all("disk" in error and "pathrec db stop" in error for error in errors), errors
-    process.rlimit(psutil.RLIMIT_FSIZE, psutil.Process().rlimit(psutil.RLIMIT_FSIZE))
+    with pathrec.connect() as db:
+        faults.prepare(db, "disk")
+        faults.prepare(db, "kill")
+        errors["kill"] = faults.strike("kill", fill_and_kill)
+        assert all("disk" in error and "pathrec db stop" in error for error in errors["disk"]), errors
+        assert all("Lost the connection" in error for error in errors["kill"]), errors
+        assert not cli("db", "status", "--json").json["running"]
+        # The restart also finds its password gone and its port taken.
+        server.password_file.unlink()
+        with socket.create_server(("127.0.0.1", port)):
+            faults.check_recovery(db, "disk", "kill")
     assert not cli("db", "stop", "--json").json["running"]
     assert not processes(server)
-    server.password_file.unlink()  # the same start shows that this loses nothing either
-    faults.check_recovery(local)
 
 
 def test_a_server_that_cannot_start_says_why(cli, monkeypatch):

@@ -114,11 +114,9 @@ def _node_type(survey: Survey, label: str, given: Choices) -> tuple[NodeBinding,
         raise InputError(f"The key {label}.{key} must hold only text or only integers. Choose another with --key.")
     if found[key].count < survey.sizes[label]:
         log.warning("%s %s nodes have no %s, and are left out.", survey.sizes[label] - found[key].count, label, key)
-    if 0 < survey.loaded[label] < survey.sizes[label]:
-        log.warning("A loaded data set also has %s nodes. Those that have a %s count as attached too.", label, key)
     name = given.names.get(label) or next(iter(_likeliest(_NAMES, [k for k in found if found[k].kind == "str"])), None)
     kinds = {k: held.kind for k, held in found.items() if held.kind and k not in (key, name) and k[0] != "_"}
-    return NodeBinding(label, key, name, key, {k: k for k in kinds}), kinds
+    return NodeBinding(label, key, name, key, {k: k for k in kinds}, survey.foreign), kinds
 
 
 def _guess_key(survey: Survey, label: str, found: Mapping[str, Property]) -> str | None:
@@ -126,9 +124,7 @@ def _guess_key(survey: Survey, label: str, found: Mapping[str, Property]) -> str
     whole = [key for key in usable if found[key].count == survey.sizes[label]]
     likely = _likeliest(_KEYS, usable)
     # A key that a few nodes lack is still better than a column that happens to differ on all.
-    candidates = dict.fromkeys(
-        [*(k for k in likely if 2 * found[k].count > survey.sizes[label] - survey.loaded[label]), *whole]
-    )
+    candidates = dict.fromkeys([*(k for k in likely if 2 * found[k].count > survey.sizes[label]), *whole])
     return next((key for key in candidates if survey.distinct(label, key) == found[key].count), None)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathrec.graph_schema.schema import PropertyType
 from pathrec.store import catalogue
 from pathrec.store.connection import Connection
-from pathrec.store.layout import PUBLISHED, RESERVED
+from pathrec.store.layout import PUBLISHED, RESERVED, node_pattern
 from pathrec.store.quoting import quote
 
 Labels = frozenset[str]
@@ -32,23 +32,27 @@ class Property:
 
 class Survey:
     def __init__(self, connection: Connection, wanted: Collection[str]) -> None:
-        """Loaded data sets are passed over, unless their labels are wanted or the database holds nothing else."""
+        """Loaded data sets are passed over, unless nothing else joins the wanted labels."""
         self._connection = connection
         self._ours = (RESERVED, *(f"{name}:" for name in catalogue.names(connection)))
-        self.sizes: Counter[str] = Counter()
-        self.loaded: Counter[str] = Counter()  # how many of a label's nodes belong to loaded data sets
-        for labels, count in connection.read("MATCH (n) RETURN labels(n), count(*)"):
-            self.sizes.update(dict.fromkeys(self._theirs(labels), count))
-            self.loaded.update(dict.fromkeys(self._theirs(labels) if self._is_loaded(labels) else (), count))
-        rows = connection.read("MATCH (a)-[r]->(b) RETURN type(r), labels(a), labels(b), count(*)")
-        rows = [
-            row for row in rows if not row[0].startswith(PUBLISHED) and self._theirs(row[1]) and self._theirs(row[2])
+        joins = [
+            (kind, (self._theirs(start), self._theirs(end)), count, self._is_loaded(start))
+            for kind, start, end, count in connection.read(
+                "MATCH (a)-[r]->(b) RETURN type(r), labels(a), labels(b), count(*)"
+            )
+            if not kind.startswith(PUBLISHED) and self._theirs(start) and self._theirs(end)
         ]
-        own = [row for row in rows if not self._is_loaded(row[1]) or set(row[1]) & set(wanted)]
+        self.foreign = any(
+            not loaded and (not wanted or all(end & set(wanted) for end in ends)) for _, ends, _, loaded in joins
+        )
         # For each relationship type, the number of edges between each two sets of labels.
         self.joins: dict[str, Counter[tuple[Labels, Labels]]] = {}
-        for kind, start, end, count in own or rows:
-            self.joins.setdefault(kind, Counter())[self._theirs(start), self._theirs(end)] += count
+        for kind, ends, count, loaded in joins:
+            if not (loaded and self.foreign):
+                self.joins.setdefault(kind, Counter())[ends] += count
+        self.sizes: Counter[str] = Counter()
+        for labels, count in connection.read(f"MATCH {self._nodes('n')} RETURN labels(n), count(*)"):
+            self.sizes.update(dict.fromkeys(self._theirs(labels), count))
 
     def umbrellas(self) -> Labels:
         """Labels such as Entity, which every joined node has beside a label that says more."""
@@ -57,13 +61,16 @@ class Survey:
         return frozenset() if shared in ends else shared
 
     def node_properties(self, label: str) -> dict[str, Property]:
-        return self._properties(f"(x:{quote(label)})")
+        return self._properties(self._nodes("x", label))
 
     def edge_properties(self, source: str, kind: str, target: str) -> dict[str, Property]:
-        return self._properties(f"(:{quote(source)})-[x:{quote(kind)}]->(:{quote(target)})")
+        return self._properties(f"{self._nodes('a', source)}-[x:{quote(kind)}]->(:{quote(target)})")
 
     def distinct(self, label: str, key: str) -> int:
-        return self._connection.read(f"MATCH (n:{quote(label)}) RETURN count(DISTINCT n.{quote(key)})")[0][0]
+        return self._connection.read(f"MATCH {self._nodes('n', label)} RETURN count(DISTINCT n.{quote(key)})")[0][0]
+
+    def _nodes(self, variable: str, label: str | None = None) -> str:
+        return node_pattern(variable, label, self.foreign)
 
     def _theirs(self, labels: list[str]) -> Labels:
         return frozenset(label for label in labels if not label.startswith(self._ours))
