@@ -229,7 +229,7 @@ class Careless(Gated):
 
 
 def test_a_users_own_backbone_is_trained():
-    assert cold_accuracy(fitted(planted(), backbone=Gated)) > 0.9
+    assert cold_accuracy(fitted(planted(), backbone=type("MadeOnTheSpot", (Gated,), {}))) > 0.9
     assert Gated.last.abs().min() > 0
 
 

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from pathrec.errors import InputError, choices
+from pathrec.models.lattice.settings import GIVEN_BACKBONES
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 from pathrec.models.registry import import_named
 
@@ -63,7 +64,7 @@ def make_backbone(name: str, dimensions: int, layers: int) -> nn.Module:
     known = {"mf": _Mf, "ngcf": _Ngcf, "lightgcn": _LightGcn}
     if name not in known and ":" not in name:
         raise InputError(f"There is no backbone {name!r}. {choices(name, known)} Or name your own as module:Class.")
-    kind = known.get(name) or import_named(name)
+    kind = known.get(name) or GIVEN_BACKBONES.get(name) or import_named(name)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise InputError(f"{name} is no backbone: it must be a subclass of torch.nn.Module.")
     return kind(dimensions, layers)

@@ -42,6 +42,7 @@ class ItemGraph(nn.Module):
         self.projections = nn.ModuleDict(
             {str(number): nn.Linear(x.shape[1], settings.projection) for number, x in self._features.items()}
         )
+        self._symmetric = settings.mutual and not self._features  # which spares every transposition
         self._terms: list[tuple[int, SparseMatrix]] = []
         self._union: tuple[SparseMatrix, Tensor] | None = None
 
@@ -59,11 +60,11 @@ class ItemGraph(nn.Module):
         if self._union is None or self._features:
             self._union = self._united([graph for _, graph in terms])
         (union, places), values = self._union, torch.cat([graph.values for _, graph in terms])
-        self.matrix = union.holding(values.new_zeros(len(union.values)).index_add(0, places, values))
+        self.matrix = union.holding(values.new_zeros(len(union.values)).index_add(0, places, values), self._symmetric)
         self._terms = [(number, graph.holding(graph.values.detach())) for number, graph in terms]
 
     def settle(self) -> None:
-        self.matrix = SparseMatrix(self.matrix.to_scipy(), self._device)
+        self.matrix = SparseMatrix(self.matrix.to_scipy(), self._device, symmetric=self._symmetric)
 
     def _learned(self, number: int) -> SparseMatrix:
         # The bias would give every item without this modality the same vector, and make them neighbours.

@@ -35,6 +35,9 @@ _PUBLISHED = {
     "graph_first": False,
 }
 
+# Settings hold only a backbone's name, and a class made inside a function cannot be imported by it.
+GIVEN_BACKBONES: dict[str, type] = {}
+
 
 class BackboneSettings(Settings):
     preset: Literal["published"] | None = None
@@ -86,7 +89,11 @@ class LatticeSettings(BackboneSettings):
     @pydantic.field_validator("backbone", mode="before")
     @classmethod
     def _by_name(cls, backbone: Any) -> Any:
-        return f"{backbone.__module__}:{backbone.__qualname__}" if isinstance(backbone, type) else backbone
+        if not isinstance(backbone, type):
+            return backbone
+        name = f"{backbone.__module__}:{backbone.__qualname__}"
+        GIVEN_BACKBONES[name] = backbone
+        return name
 
     @pydantic.field_validator("features", "paths", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
-"""Sparse products with gradients. Both kernels work on any device, and neither makes anything dense."""
+"""Sparse products with gradients. Neither kernel makes anything dense."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +10,6 @@ import torch
 from torch import Tensor
 
 from pathrec._types import Array, Sparse
-
-_PAIRS_AT_ONCE = {"cpu": 2048}  # what stays in the processor's cache
-_PAIRS_ON_ACCELERATOR = 2**20
 
 
 class SparseMatrix:
@@ -50,8 +48,8 @@ class SparseMatrix:
     def _tensor(self, array: Array, kind: type = np.int32) -> Tensor:
         return torch.from_numpy(array.astype(kind, copy=False)).to(self.device)
 
-    def holding(self, values: Tensor) -> "SparseMatrix":
-        return SparseMatrix(self._matrix, self.device, values)
+    def holding(self, values: Tensor, symmetric: bool = False) -> "SparseMatrix":
+        return SparseMatrix(self._matrix, self.device, values, symmetric)
 
     def to_scipy(self) -> Sparse:
         return self._with_data(self.values.detach().cpu().numpy())
@@ -120,9 +118,10 @@ class _PairProducts(torch.autograd.Function):
     def forward(context: Any, matrix: SparseMatrix, left: Tensor, right: Tensor) -> Tensor:
         context.matrix = matrix
         context.save_for_backward(left, right)
-        step = _PAIRS_AT_ONCE.get(matrix.device.type, _PAIRS_ON_ACCELERATOR)
-        pieces = zip(matrix.rows.split(step), matrix.columns.split(step), strict=True)
-        return torch.cat([left.index_select(0, r).mul_(right.index_select(0, c)).sum(1) for r, c in pieces])
+        zeros = left.new_zeros(len(matrix.columns))
+        with warnings.catch_warnings(action="ignore"):  # that torch's CSR tensors are in beta
+            pattern = torch.sparse_csr_tensor(matrix._starts, matrix.columns, zeros, matrix.shape)
+        return torch.sparse.sampled_addmm(pattern, left, right.T).values().clone()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
