@@ -132,8 +132,8 @@ def _block(shared: tuple[Panel, _Pairs, Array, Array, int], part: slice) -> tupl
 def overlaps(half: Sparse, tail: Sparse, users: Array, items: Array) -> Array:
     """For each block of `half`, each pair's user's row times its item's row of `tail`; and last, a row of zeros."""
     width = tail.shape[1]
-    matrices = [(matrix.indptr, matrix.indices, matrix.data) for matrix in (half, tail)]
-    return kernel.overlaps(*matrices, users, items, half.shape[1] // max(width, 1) or 1, width)
+    left, right = ((matrix.indptr, matrix.indices, matrix.data) for matrix in (half, tail))
+    return kernel.overlaps(left, right, users, items, half.shape[1] // max(width, 1) or 1, width)
 
 
 def _without_own(similarity: Similarity, removal: Removal, users: Array, items: Array) -> tuple[Array, Array, Array]:

@@ -145,8 +145,8 @@ def _ratings(random: np.random.Generator, liking: Array) -> pd.DataFrame:
     counts = np.clip(random.lognormal(3.3, 0.6, users), 5, 150)
     appeal = liking + 0.8 * random.normal(size=movies) + random.gumbel(size=liking.shape)
     user, movie = np.nonzero((-appeal).argsort(axis=1).argsort(axis=1) < counts[:, None])
-    stars = 2.9 + 0.8 * liking[user, movie] + random.normal(0, 0.35, users)[user]
-    stars += random.normal(0, 0.4, movies)[movie] + random.normal(0, 0.45, len(user))
+    stars = 2.9 + 0.8 * liking[user, movie] + random.normal(0, 0.35, (users,))[user]
+    stars += random.normal(0, 0.4, (movies,))[movie] + random.normal(0, 0.45, len(user))
     dates = np.datetime64("2024-01-01") + random.integers(730, size=len(user))
     rating = np.clip(stars.round(), 1, 5).astype(int)
     return pd.DataFrame({"user": user + 1, "movie": movie + 1, "rating": rating, "date": dates})

@@ -7,7 +7,7 @@ import numpy as np
 from pathrec.algorithms.hops import hop_matrix
 from pathrec.errors import InputError
 from pathrec.graph_schema.listing import list_paths, path_along
-from pathrec.graph_schema.path import MetaPath
+from pathrec.graph_schema.path import MetaPath, Step
 from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,8 @@ def given_paths(data: Training, texts: list[str]) -> list[MetaPath]:
 def default_paths(data: Training) -> list[MetaPath]:
     """Users who rated the same items or like items alike, and users who share any other neighbour."""
     schema = data.graph.schema
-    main, found = schema.main, []
+    main = schema.main
+    found: list[tuple[list[str], tuple[Step, ...]]] = []
     for path in list_paths(schema, data.user_type, data.user_type, 2):
         if len(path.chain.steps) == 2 and path.chain.symmetric:
             found.append(([stop.type for stop in path.chain.stops], path.chain.steps))

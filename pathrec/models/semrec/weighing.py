@@ -36,11 +36,12 @@ def learn_weights(data: Training, settings: SemRecSettings, chorus: Chorus) -> W
         return Weights(unified_weights(features, targets, penalty), None, penalty, settings.smoothing)
 
     near = Smoothing(found) if (found := [one for one in chorus.neighbours if one is not None]) else None
-    penalty, smoothing, start = settings.penalty, 0.0 if near is None else settings.smoothing, None
-    if penalty is None or smoothing is None:
+    smoothing = 0.0 if near is None else settings.smoothing
+    if settings.penalty is None or smoothing is None:
         trial = _Trial(data, settings, features, targets, near)
-        penalty, smoothing = trial.best(penalty, smoothing)
-        start = trial.latest
+        (penalty, smoothing), start = trial.best(settings.penalty, smoothing), trial.latest
+    else:
+        penalty, start = settings.penalty, None
     # The unified weights are the centre of the personal ones, so a penalty chosen for those must not shrink them.
     unified = unified_weights(features, targets, _UNIFIED_PENALTY if settings.shrink else penalty)
     start = np.tile(unified[:, None], data.shape[0]) if start is None else start
