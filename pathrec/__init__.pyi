@@ -3,6 +3,7 @@ from .api.comparing import compare as compare
 from .api.database import Database as Database
 from .api.database import connect as connect
 from .api.dataset import Dataset as Dataset
+from .api.doctor import doctor as doctor
 from .api.files import init as init
 from .api.files import read as read
 from .api.path_results import Joining as Joining
@@ -19,12 +20,16 @@ from .api.run import describe_run as describe_run
 from .api.run import list_runs as list_runs
 from .api.run import open_run as open_run
 from .api.run import remove_runs as remove_runs
+from .api.server import server_status as server_status
+from .api.server import start_server as start_server
+from .api.server import stop_server as stop_server
 from .errors import InputError as InputError
 from .errors import NotFoundError as NotFoundError
 from .errors import PathrecError as PathrecError
 from .errors import ServerError as ServerError
 from .errors import TrainingError as TrainingError
 from .loaders.demo import demo_files as demo_files
+from .models.auto import Auto as Auto
 from .models.base import Evidence as Evidence
 from .models.base import Model as Model
 from .models.base import Part as Part

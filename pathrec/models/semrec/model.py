@@ -38,8 +38,8 @@ class SemRec(Model):
     task = "rating"
     settings: SemRecSettings
     search_space: ClassVar[dict[str, Any]] = {
-        "penalty": Range(0.01, 30.0, log=True),
-        "smoothing": Range(0.03, 100.0, log=True),
+        "penalty": Range(0.01, 300.0, log=True),
+        "smoothing": Range(0.03, 300.0, log=True),
         "neighbours": (10, 20, 50, 100),
         "own_ratings": (True, False),
     }
