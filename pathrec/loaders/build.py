@@ -11,9 +11,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from pathrec import _folders
 from pathrec._progress import track
-from pathrec._row_files import check_destination, write_rows
+from pathrec._row_files import check_destination
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import MemoryGraph
@@ -89,7 +88,7 @@ def read_graph(
         reasons = "".join(f"\n  {problem}" for problem in report.problems[:3])
         spec = next(spec for spec in manifest.relations if spec.type == schema.main.name)
         raise InputError(
-            f"{', '.join(spec.file) or 'The frame'} has no usable rows for {spec.type}, which models learn from. "
+            f"There are no usable rows for {spec.type}, which models learn from, in {drafts[spec.type].files}. "
             f"Check the export{' and `where`' if spec.where else ''}.{reasons}"
         )
     graph = _assemble(report.dataset, manifest, folder, schema, listed, drafts)
@@ -98,9 +97,7 @@ def read_graph(
         warn_of_spellings(key, ids, listed[key].texts.index if key in listed else None)
     report.nodes = {key: graph.size(key) for key in schema.node_types}
     report.relations = {key: graph.edge_count(key) for key in schema.relations}
-    if report._rejected and (rejects is not None or not dry_run):
-        _write_rejects(report, rejects)
-    report._rejected.clear()
+    report.finish(rejects, write=rejects is not None or not dry_run)
     return graph, report
 
 
@@ -197,13 +194,3 @@ def _assemble(
         edges[key] = drafts.pop(key).edges(relation, ids)
         relations[key] = replace(relation, columns=tuple(edges[key].columns)).fitted(edges[key].weight)
     return MemoryGraph(name, Schema(node_types, relations, schema.interactions), nodes, edges, properties, features)
-
-
-def _write_rejects(report: Report, destination: str | PathLike[str] | None) -> None:
-    if destination is None:
-        destination = _folders.home() / "rejected" / (re.sub(r"[^\w-]", "_", report.dataset) + ".csv")
-        destination.parent.mkdir(parents=True, exist_ok=True)
-    report.rejects = Path(destination)
-    rows = pd.concat(report._rejected, ignore_index=True)
-    write_rows(rows.sort_values(["file", "line"], kind="stable"), report.rejects)
-    log.warning(f"Rejected {len(rows):,} of {report.rows['read']:,} rows. They are in {report.rejects}.")

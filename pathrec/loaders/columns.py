@@ -11,7 +11,7 @@ from pathrec.errors import InputError, choices
 from pathrec.loaders.sources import Source, read_table
 from pathrec.loaders.table import Layout, Table, positions
 from pathrec.loaders.times import times
-from pathrec.loaders.values import Place, numbers
+from pathrec.loaders.values import Place, numbers, weights
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,9 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
 def parse_numbers(column: pd.Series | Iterable[str], place: str = "") -> Array:
     """A column of `read_columns` as float64. `place` names it in messages; the default is its file."""
     separator = getattr(column, "attrs", {}).get("separator")
-    return _parsed(column, place, lambda cells, where: numbers(cells, where, None, separator), "a number")
+    return _parsed(
+        column, place, lambda cells, where: weights(cells, numbers(cells, where, None, separator)), "a number"
+    )
 
 
 def parse_times(column: pd.Series | Iterable[str], place: str = "") -> Array:

@@ -6,7 +6,9 @@ import itertools
 import re
 import tempfile
 from collections import Counter
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import clevercsv
 import duckdb
@@ -27,6 +29,13 @@ _CURES = {
     "TOO MANY COLUMNS": "it has more than the table's {} fields (text that holds the separator needs quotes)",
     "UNQUOTED VALUE": 'a quote is not closed (set quote = "" if quotes are ordinary text here)',
 }
+_BACKSLASH = "a quote is not closed (set escape = '\\' if a backslash marks quotes within quotes)"
+
+
+class _Dialect(NamedTuple):
+    separator: str
+    quote: str
+    escape: str  # what precedes a quote within quotes
 
 
 def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
@@ -37,12 +46,13 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
         raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
     separator = layout.separator or _sniff(head, layout, path)
     quote = layout.quote if layout.quote is not None else "" if separator == "::" else '"'
+    dialect = _Dialect(separator, quote, layout.escape or quote)
     if separator == " ":
         text = _single_spaced(text)
-    elif separator in ("\t", "|") and layout.quote is None:
+    elif separator in ("\t", "|") and layout.quote is None and layout.escape is None:
         text = _stray_quotes_escaped(text, separator)
 
-    rows, last_lines = _first_rows(_head(text, layout.skip), separator, quote)
+    rows, last_lines = _first_rows(_head(text, layout.skip), dialect)
     at = find_header(rows, layout, str(path))
     if at is None:
         header, skip = None, layout.skip
@@ -56,10 +66,10 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
         raise InputError(f"{path} has {width:,} columns, past the limit of {limits.COLUMNS:,}. Drop some.")
 
     starts = np.r_[_line_starts(text, path), len(text)][skip:]
-    cells, broken = _parse(text, starts, skip, path, separator, quote, width)
+    cells, broken = _parse(text, starts, skip, path, dialect, width)
     for bad in broken:
         if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
-            raise InputError(f"{path}, line {bad.line}: {bad.reason}. Close it.")
+            raise InputError(f"{path}, line {bad.line}: {bad.reason}.")
     return Table(str(path), cells, header, broken, separator).tidied()
 
 
@@ -105,12 +115,14 @@ def _single_spaced(text: bytes) -> bytes:
     return re.sub(rb'(?m)("[^"\n]*")|^ +| +$|( ) +', rb"\1\2", text)
 
 
-def _first_rows(head: list[str], separator: str, quote: str) -> tuple[list[list[str]], list[int]]:
+def _first_rows(head: list[str], dialect: _Dialect) -> tuple[list[list[str]], list[int]]:
     """The cells of the first rows, and the line on which each ends."""
+    separator, quote, escape = dialect
     reader = csv.reader(
         (line.replace(separator, _STAND_IN) for line in head),
         delimiter=_STAND_IN,
         quotechar=quote or None,
+        escapechar=None if escape == quote else escape,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
         skipinitialspace=True,
     )
@@ -124,22 +136,28 @@ def _first_rows(head: list[str], separator: str, quote: str) -> tuple[list[list[
     return rows or [[]], last_lines
 
 
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Starting one takes longer than reading a small file, and daily exports come in hundreds."""
+    return duckdb.connect()
+
+
 def _parse(
-    text: bytes, starts: Array, skip: int, path: Path, separator: str, quote: str, width: int
+    text: bytes, starts: Array, skip: int, path: Path, dialect: _Dialect, width: int
 ) -> tuple[pd.DataFrame, list[Broken]]:
     """Cut up the lines that begin at `starts`, which follow `skip` others."""
-    with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, duckdb.connect() as engine:
+    separator = dialect.separator
+    with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, _database().cursor() as engine:
         body = Path(folder, "rows.csv")
         body.write_bytes(memoryview(text)[starts[0] :])
         try:
             parsed = engine.sql(
                 "SELECT * FROM read_csv($file, auto_detect = false, header = false, compression = 'none',"
-                " delim = $separator, quote = $quote, escape = $quote, new_line = '\\n', columns = $columns,"
+                " delim = $separator, quote = $quote, escape = $escape, new_line = '\\n', columns = $columns,"
                 " max_line_size = $longest, buffer_size = $buffer, store_rejects = true, rejects_limit = $most)",
                 params={
                     "file": str(body),
-                    "separator": separator,
-                    "quote": quote,
+                    **dialect._asdict(),
                     "columns": {f"c{at}": "VARCHAR" for at in range(width)},
                     "longest": limits.LINE_BYTES,
                     "buffer": 4 * limits.LINE_BYTES,
@@ -172,6 +190,7 @@ def _parse(
         taken[at : at + row.count("\n") + 1] = False
         if row.replace(separator, "").strip():
             reason = _CURES.get(kind, "it is too long or malformed").format(width)
+            reason = _BACKSLASH if kind == "UNQUOTED VALUE" and '\\"' in row and dialect.escape == '"' else reason
             broken.setdefault(at, Broken(skip + at + 1, reason, row))
     if len(rejects) >= limits.BROKEN_LINES:
         first = next(iter(broken.values()), Broken(skip + 1, "it is blank", ""))

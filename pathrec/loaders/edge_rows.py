@@ -29,6 +29,7 @@ class Draft:
     rows: Edges
     ends: tuple[pd.Index, pd.Index]
     tally: Tally
+    files: str
 
     def edges(self, relation: Relation, ids: Mapping[str, pd.Index]) -> Edges:
         source = ids[relation.source].get_indexer(self.ends[0]).astype(np.int32)[self.rows.source]
@@ -79,7 +80,7 @@ def read_edges(
     _note_duplicates(rows, edges, spec)
     source, source_ids = _used(edges.source, coded[0][1])
     target, target_ids = _used(edges.target, coded[1][1])
-    return Draft(replace(edges, source=source, target=target), (source_ids, target_ids), rows.tally)
+    return Draft(replace(edges, source=source, target=target), (source_ids, target_ids), rows.tally, rows.files)
 
 
 def _end(rows: Rows, end: End, optional: bool, integers: bool) -> tuple[Array, pd.Index]:
@@ -105,7 +106,7 @@ def _reject_unlisted(rows: Rows, end: End, codes: Array, ids: pd.Index, listed: 
     skip, cells = end.unlisted == "skip", pd.Series(ids.take(codes))
     fallen = absent & ids.isin(listed.rejected)
     rows.reject(fallen[codes], "unlisted", f"has a bad row of its own in {listed.file}", cells, skip)
-    message = f"is no {end.node} in {listed.file}"
+    message = f"is no {end.node} in {listed.file}" + ("" if len(listed.texts) else ", which lists none")
     if not skip:
         known, strangers = listed.texts.index, ids[absent]
         twins = known[folded(known).isin(folded(strangers))]

@@ -34,6 +34,9 @@ def warn_of_spellings(node_type: str, ids: pd.Index, listed: pd.Index | None) ->
             f"{node_type} ids such as {rounded[0]!r} look like long numbers that a spreadsheet rounded, "
             "which merges different nodes. Export the column as text."
         )
+    if len(ids) and ids[0].endswith(".0") and ids.str.fullmatch(r"[0-9]+\.0").all():
+        whole = ids[0].removesuffix(".0")
+        log.warning(f"{node_type} ids are spelled like {ids[0]!r}, not {whole!r}. {cure(node_type, ids[0], whole)}")
     if listed is not None and len(listed) == len(ids):
         return
     keys = folded(ids)

@@ -127,6 +127,7 @@ class FileSpec(_Section):
     header: bool | None = None
     skip: int = Field(0, ge=0, lt=2**31)
     quote: Literal['"', "'", ""] | None = None
+    escape: Literal["\\"] | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     where: dict[OneColumn, Texts] = {}
@@ -147,7 +148,9 @@ class FileSpec(_Section):
         names = tuple(sorted({column for column in self.needed if isinstance(column, str)}))
         width = max([len(set(self.needed)), *(c for c in self.needed if isinstance(c, int))])
         header = bool(names or self.header)
-        return Layout(names, width, header, self.skip, self.separator, self.encoding, self.quote, self.sheet)
+        return Layout(
+            names, width, header, self.skip, self.separator, self.encoding, self.quote, self.sheet, self.escape
+        )
 
     @model_validator(mode="after")
     def _header_fits(self) -> Any:

@@ -54,7 +54,7 @@ def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
         pd.DataFrame({key: column.array[kept] for key, column in columns.items()}, index=index)
         for columns in (texts, properties)
     )
-    return Listed(rows.tables[0].file, text_frame, property_frame, pd.Index(ids[~rows.good]))
+    return Listed(rows.files, text_frame, property_frame, pd.Index(ids[~rows.good]))
 
 
 def _property(rows: Rows, column: Column, kind: PropertyType) -> pd.Series:

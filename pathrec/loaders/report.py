@@ -1,13 +1,20 @@
 """What a load read, merged and rejected."""
 
+import logging
+import re
 from dataclasses import asdict, dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pathrec import _folders
+from pathrec._row_files import write_rows
 from pathrec._types import Array
+
+log = logging.getLogger(__name__)
 
 EXAMPLES = 20  # problems of each kind that are described for each part
 
@@ -53,6 +60,19 @@ class Report:
         self._rejected.append(rows.assign(file=file)[["part", "file", "line", "reason", "row"]])
         if not agreed:
             self._bad_lines[file] = np.union1d(self._bad_lines.get(file, []), rows["line"])
+
+    def finish(self, destination: str | PathLike[str] | None, write: bool) -> None:
+        """Let go of the rejected rows, after writing them out if asked."""
+        parts, self._rejected = self._rejected, []
+        if not parts or not write:
+            return
+        if destination is None:
+            destination = _folders.home() / "rejected" / (re.sub(r"[^\w-]", "_", self.dataset) + ".csv")
+            destination.parent.mkdir(parents=True, exist_ok=True)
+        self.rejects = Path(destination)
+        rows = pd.concat(parts, ignore_index=True)
+        write_rows(rows.sort_values(["file", "line"], kind="stable"), self.rejects)
+        log.warning(f"Rejected {len(rows):,} of {self.rows['read']:,} rows. They are in {self.rejects}.")
 
     @property
     def bad_rows(self) -> int:

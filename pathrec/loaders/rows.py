@@ -16,7 +16,7 @@ from pathrec.loaders import limits, values
 from pathrec.loaders.ids import as_integers
 from pathrec.loaders.manifest import FileSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
-from pathrec.loaders.table import LIST_MARK, Column, Table, marked_lists
+from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +27,12 @@ class Rows:
     def __init__(self, part: str, tables: Sequence[Table], spec: FileSpec, report: Report) -> None:
         self.spec, self.report, self.tally = spec, report, Tally(part)
         report.parts.append(self.tally)
+        self.files = tables[0].file + (f" (and {len(tables) - 1:,} more)" if len(tables) > 1 else "")
         self.tables = [self._selected(table) for table in tables]
         for table in tables:
             self._reject_broken(table)
             if not spec.layout.header and spec.header is None and table.header is None:
-                _warn_of_header(table, spec.needed)
+                _warn_of_header(table)
         self._count()
         self._reject_totals()
 
@@ -189,12 +190,10 @@ def _ends_in_totals(table: Table) -> bool:
     return bool(named and table.cells[at].iloc[-20:-1].str.contains("[0-9]").all())
 
 
-def _warn_of_header(table: Table, columns: Sequence[Column]) -> None:
-    for column in columns if len(table) > 2 else ():
-        digits = table[column].iloc[:100].str.isdigit()
-        if table[column].iloc[0] and not digits.iloc[0] and digits.iloc[1:].all():
-            log.warning(
-                f"{table.file} starts with {table[column].iloc[0][:60]!r} above numbers, which was read as data. "
-                "Set header = true if it is a header, or header = false if not."
-            )
-            return
+def _warn_of_header(table: Table) -> None:
+    first, *below = table.cells.iloc[:100].to_numpy().tolist() or [[]]
+    if len(below) > 1 and is_header(first, below):
+        log.warning(
+            f"{table.file} starts with {max(first, key=bool)[:60]!r}, which was read as data. "
+            "Set header = true if it is a header, `skip` if it is a title, or else header = false."
+        )

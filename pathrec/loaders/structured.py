@@ -1,10 +1,9 @@
-"""Formats whose cells have types: frames, Parquet, JSON Lines and workbooks. All become text."""
+"""Formats whose cells have types: frames, Parquet and JSON. All become text."""
 
 import datetime as dt
 import io
 import itertools
 import json
-import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,6 @@ from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders import limits
 from pathrec.loaders.table import LIST_MARK, Broken, Table
 from pathrec.loaders.text import check_size
-
-log = logging.getLogger(__name__)
 
 _LISTS = (list, tuple, set, np.ndarray)
 
@@ -60,6 +57,12 @@ def _typed_table(label: str, header: list[str], columns: list[Any], lists: set[i
 
 
 def _as_text(column: Any) -> Any:
+    if isinstance(column.type, pa.ExtensionType):  # pandas's periods and intervals, which are stored as other things
+        return as_texts(column.to_pandas())
+    if pa.types.is_duration(column.type):
+        column = pa.array(column.to_pandas().dt.total_seconds())
+    elif pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     if pa.types.is_floating(column.type):
         # Whole numbers are spelled in full: they may be ids in a column that an empty cell widened.
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
@@ -84,6 +87,8 @@ def cell_text(value: object) -> str:
         return LIST_MARK.join(map(cell_text, value))
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value):
         return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return value.isoformat() if isinstance(value, dt.date) else as_id(value)
@@ -114,7 +119,8 @@ def read_json_lines(text: bytes, path: Path) -> Table:
 
 
 def _json_records(lines: Any, is_array: bool, broken: list[Broken]) -> Iterator[tuple[int, dict[str, Any]]]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)  # numbers stay as written
+    # Numbers stay as written. NaN is how Python writes an empty cell.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float)
     for number, line in enumerate(lines, 1):
         if not line.strip() or len(broken) > limits.BROKEN_LINES:
             continue

@@ -37,6 +37,7 @@ class Layout:
     encoding: str | None = None
     quote: str | None = None
     sheet: str | None = None
+    escape: str | None = None
 
 
 class Broken(NamedTuple):
@@ -155,12 +156,12 @@ def find_header(rows: Grid, layout: Layout, file: str) -> int | None:
     least = max(usual[0][0] - 1, min(usual[0][0], 2))
     near = [at for at, count in enumerate(filled) if count >= least]
     first = near[0]
-    if len(near) > 1 and filled[first] < filled[near[1]] and _is_header(rows[near[1]], rows[near[1] + 1 :]):
+    if len(near) > 1 and filled[first] < filled[near[1]] and is_header(rows[near[1]], rows[near[1] + 1 :]):
         first = near[1]
-    return first if layout.header or _is_header(rows[first], rows[first + 1 :]) else None
+    return first if layout.header or is_header(rows[first], rows[first + 1 :]) else None
 
 
-def _is_header(row: Sequence[str], below: Grid) -> bool:
+def is_header(row: Sequence[str], below: Grid) -> bool:
     if any(_VALUE.fullmatch(cell) for cell in row):
         return False
     if any(cell and _HEADER_WORD.fullmatch(header_key(cell)) for cell in row):

@@ -1,6 +1,5 @@
 """Dates and times, as seconds since 1970 in UTC. A cell that is no time becomes NaN."""
 
-import logging
 import warnings
 from contextlib import suppress
 
@@ -12,13 +11,11 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders.values import Place, numbers, plain_numbers
 
-log = logging.getLogger(__name__)
-
 _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 FORMATS = (*_PER_SECOND, "spreadsheet", "day-first", "month-first")
 
 _SPREADSHEET_1970 = 25569  # days from a spreadsheet's day 0
-_NUMBER = r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?|[0-9]{1,3}([^0-9][0-9]{3}){3,}"
+_NUMBER = r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?|[0-9]{1,3}([^0-9][0-9]{3}){2,}"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.]) ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})\b,?(.*)$"
 # A whole date. Left to itself, the lenient parser would complete "May" or "12:30" from today's.
 _WHOLE_DATE = (

@@ -45,6 +45,8 @@ def numbers(column: pd.Series, place: Place, decimal: str | None = None, separat
     if plain_numbers(cells[cells != ""]) is None:
         cells = cells.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-").str.replace("\u2019", "'")
         cells = cells.str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", r"\1", regex=True).str.strip()
+    elif separator is None:
+        decimal = "."  # not from a text file, so these were stored as numbers
     fits = {mark: cells.str.fullmatch(_spelling(mark)).to_numpy(bool) for mark in ".,"}
     if decimal is None:
         votes = {mark: (fits[mark] & ~fits[other]).sum() for mark, other in (".,", ",.")}

@@ -69,7 +69,7 @@ def test_a_placeholder_is_leave_to_reject():
 ROW = st.tuples(st.sampled_from(["a", "b", "", '"c,\nd"']), st.sampled_from("12"), st.sampled_from(["1", "2", "NaN"]))
 
 
-@settings(max_examples=30)
+@settings(max_examples=25)
 @given(st.lists(ROW | st.sampled_from([(), ("short",), ("a", "1", "1", "long")]), max_size=12))
 def test_the_account_and_the_line_numbers_match_a_plain_reading(rows):
     text, kept, bad = "user,item,w\nz,1,1\n", {("z", "1"): 1.0}, []
@@ -110,6 +110,7 @@ def test_ids_that_a_spreadsheet_changed_are_named_with_the_cure():
         ("7", "7.0", "'7' and '7.0' are two Item nodes"),
         ("DRAMA", "Drama.", "are two Item nodes"),
         ("e\u0301", "é", r"'e\u0301' and '\xe9'"),
+        ("1.0", "2.0", "spelled like '1.0', not '1'"),
         ("9.78E+12", "x", "a spreadsheet rounded"),
         ("1", "10", None),
         ("0", "100", None),

@@ -81,11 +81,12 @@ def test_columns_by_number_mean_no_header(separator):
         (CSV.replace(",", "~"), {"separator": "~", "weight": "rating"}),
         (CSV.encode("mac-roman"), {"encoding": "mac-roman", "weight": "rating"}),
         (CSV.replace("José", "'José'"), {"quote": "'", "weight": "rating"}),
+        (CSV.replace("\n", ',"\\"a\\", b"\n'), {"escape": "\\", "weight": "rating"}),
         (CSV, {**NUMBERED, "header": True}),
         ("a title\n" + CSV, {**NUMBERED, "skip": 2}),
         (workbook(Old=[[*FRAME], ["x", "y", 1]], New=[[*FRAME], *EDGES]), {"sheet": "New", "weight": "rating"}),
     ],
-    ids=["separator", "encoding", "quote", "header", "skip", "sheet"],
+    ids=["separator", "encoding", "quote", "escape", "header", "skip", "sheet"],
 )
 def test_keys_override_what_is_sniffed(content, keys):
     assert edges(read(content, **keys)) == EDGES
@@ -153,6 +154,7 @@ def test_times(cell, form):
         ("user,item,Item,ITEM\na,1,2,3\n".replace("item", "iTem"), {}, "3 columns called 'item'"),
         (CSV.encode("cp1252"), {"encoding": "utf-8"}, "line 2, is not utf-8"),
         (CSV.replace("ann,7", 'ann,"7'), {}, "line 3: a quote is not closed"),
+        (CSV.replace("José", '"\\"J\\""'), {}, "line 2: .*set escape"),
         (CSV.replace("4.5", "4,5"), {}, "line 2: it has more than the table's 3 fields"),
         ("user,item,w\na,1,5\na,2,n\n", {"weight": "w"}, "line 3: 'n' in column 'w' is not a number"),
         ("user;item;w\na;1;1.234\n", {"weight": "w"}, "line 2: .* decimals or thousands"),
@@ -216,6 +218,23 @@ def test_a_frame_converts_valid_types_and_names_bad_rows(home):
     assert not any(home.iterdir())
     dataset = pathrec.read(content, frames={"ratings.csv": frame}, skip_bad_rows=True)
     assert edges(dataset) == [("1", "7", 4.1, DAY), (str(2**60 + 1), "9", 1, DAY)]
+
+
+def test_typed_cells_keep_their_values():
+    typed = {
+        "half": np.float16([1.125]),
+        "stay": pd.to_timedelta([90], "s"),
+        "day": pd.period_range("2024-01-31", periods=1),
+    }
+    frames = {"r": pd.DataFrame({"user": [b"a"], "item": [1], **typed})}
+    for weight, value in {"half": 1.125, "stay": 90}.items():
+        content = manifest("r", weight=weight, time="day", decimal=",")
+        assert edges(pathrec.read(content, frames=frames)) == [("a", "1", value, DAY)]
+
+
+def test_a_header_that_is_read_as_data_is_pointed_out(caplog):
+    assert len(edges(read("user,item\nann,x\nbob,y\n", **{**NUMBERED, "weight": None}))) == 3
+    assert "starts with 'user', which was read as data" in caplog.text
 
 
 def test_json_keeps_long_numbers_and_flattens_objects():

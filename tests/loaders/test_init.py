@@ -54,14 +54,10 @@ def test_invented_exports(cli, write):
     assert dataset.report.rows["rejected"] == (10 if write is exports.invoices else 0)
 
 
-@pytest.mark.parametrize(
-    ("folder", "items", "title", "ratings"),
-    [("ml-latest-small", "Movie", "Toy Story (1995)", 100_836), ("ml-100k", "Item", "Toy Story (1995)", 100_000)],
-)
-def test_movielens(cli, shared, folder, items, title, ratings):
-    dataset = follow(cli, shared / "data" / folder)
-    assert outline(dataset)[0] == f"User>{items} rating rating timed"
-    assert dataset.report.relations["RATED"] == ratings and nodes(dataset, items)["1"][0] == title
+def test_movielens(cli, shared):
+    dataset = follow(cli, shared / "data" / "ml-latest-small")
+    assert outline(dataset)[0] == "User>Movie rating rating timed"
+    assert dataset.report.relations["RATED"] == 100_836 and nodes(dataset, "Movie")["1"][0] == "Toy Story (1995)"
 
 
 @pytest.mark.parametrize(
@@ -92,6 +88,13 @@ def test_what_cannot_be_read_for_sure_is_left_out_aloud(cli):
     assert outline(pathrec.read("m.toml")) == ["User>Item"]
 
 
+def test_likes_and_dislikes_become_a_weight(cli):
+    assert edges(follow(cli, saved("r.csv", "user,item,liked\na,1,TRUE\nb,1,FALSE\n"))) == [
+        ("a", "1", 1),
+        ("b", "1", 0),
+    ]
+
+
 def test_odd_names_cannot_break_out_of_the_manifest():
     Path("a'b\n[x]").mkdir()
     file = saved("a'b\n[x]/r [1].csv", 'user,"item""\\ id",rating\n"a\n= 1",1,4\n')
@@ -106,6 +109,9 @@ def test_refusals(cli):
         (["empty"], "no table"),
         (["absent.csv"], "no file"),
         ([saved("names.csv", "name\nann\nbob\n")], "two columns of ids"),
+        ([saved("half.csv", "item,rating\n1,4\n1,5\n")], "two columns of ids"),
+        ([saved("titles.csv", "movie_id,title\n1,Up\n2,Heat\n")], "two columns of ids"),
+        ([saved("wide.csv", "user,Up,Heat,Big\nann,4,,5\nbob,,3,1\n")], "a row for each pair"),
     ]:
         done = cli("init", *arguments)
         assert done.status == 2 and message in done.err

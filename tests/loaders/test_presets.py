@@ -33,7 +33,6 @@ def read(preset, files):
     ("preset", "folder", "counts"),
     [
         ("movielens", "ml-100k", {"User": 943, "Movie": 1682, "RATED": 100_000, "Occupation": 21}),
-        ("movielens-small", "ml-latest-small", {"User": 610, "Movie": 9742, "RATED": 100_836, "Genre": 19}),
         ("movielens-hin", "movielens-hin", {"User": 943, "RATED": 100_000, "IN_GENRE": 2891, "Age": 8}),
         ("yelp", "yelp-hin", {"User": 16_239, "Business": 14_284, "RATED": 198_397, "FRIEND_OF": 79_295}),
         ("amazon", "amazon-hin", {"User": 6170, "Item": 2753, "RATED": 195_791, "Brand": 334, "View": 3857}),
@@ -90,6 +89,11 @@ def test_multimodal_layouts_keep_their_split_and_features(preset, files):
     assert list(dataset._graph.edges("INTERACTED").columns["split"]) == ["test", "valid", "train"]
     assert nodes(dataset) == {"0": ("007",), "1": ("B1",), "2": ("B2",)}
     np.testing.assert_array_equal(dataset._graph.feature("Item", "image"), vectors)
+
+
+def test_lattice_items_are_whole_numbers():
+    with pytest.raises(InputError, match=r"train\.json: the item None of user 0"):
+        read("lattice", {"train.json": '{"0": [2, null]}'})
 
 
 @pytest.mark.parametrize(

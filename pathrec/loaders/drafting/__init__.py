@@ -38,9 +38,9 @@ def write_draft(
         raise InputError(f"{destination} exists. Name another file with --out, or replace it with --overwrite.")
 
     exports, left_out = read_exports(paths)
-    drafter = Drafter(exports, destination.absolute().parent)
+    drafter = Drafter(exports, destination.absolute().parent, left_out)
     body = drafter.manifest(name)
-    notes, doubts, path = [*left_out, *drafter.left_out], drafter.doubts, drafter.example_path()
+    notes, doubts, path = drafter.left_out, drafter.doubts, drafter.example_path()
     del exports, drafter  # the trial reads the files again
     with replacing(destination) as draft:
         draft.write_text(body, encoding="utf-8", errors="replace")

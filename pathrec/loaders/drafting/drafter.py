@@ -18,8 +18,8 @@ from pathrec.loaders.toml_text import Section, manifest_text, spelled
 
 
 class Drafter:
-    def __init__(self, exports: Sequence[Export], folder: Path) -> None:
-        self.left_out: list[str] = []
+    def __init__(self, exports: Sequence[Export], folder: Path, left_out: Sequence[str]) -> None:
+        self.left_out = list(left_out)
         self._folder = folder
         self._nodes: dict[str, Section] = {}
         self._relations: list[Section] = []
@@ -39,7 +39,8 @@ class Drafter:
         if not self._candidates:
             raise InputError(
                 f"No file among {', '.join(map(str, exports))} has two columns of ids, such as user and item. "
-                "Add the file of ratings or events or, for published data, load it with --preset."
+                "Add the ratings or events, with a row for each pair. For published data, use `load --preset`."
+                + "".join(f"\n  {note}" for note in left_out)
             )
         self._candidates.sort(key=lambda candidate: candidate[0], reverse=True)
         for listing in self._listings.values():

@@ -100,7 +100,18 @@ def pair_ends(export: Export) -> list[Field]:
     others = [field for field in ends if role(field.words) is not words.ITEMS]
     if others and (others[0].says(words.BASKETS) or not others[0].is_id) and not others[0].says(words.CATEGORIES):
         ends.sort(key=lambda field: field is not others[0])
-    return [] if any(end.is_prose and not end.list_mark for end in ends) else ends
+    return ends if _are_ends(export, ends) else []
+
+
+def _are_ends(export: Export, ends: list[Field]) -> bool:
+    """False if the likeliest two columns are prose, a rating, an id with its name, or a corner of a matrix."""
+    guessed = [end for end in ends if not end.is_id]
+    if any(end.is_prose and not end.list_mark for end in ends) or any(end.says(words.RATINGS) for end in guessed):
+        return False
+    if not guessed or not export.fields[0].is_unique:
+        return True
+    is_matrix = len(export.fields) > 3 and all(f.is_number and f.words and not f.is_time for f in export.fields[1:])
+    return not is_matrix and not any(end.says(words.NAMES) and end.is_unique for end in guessed)
 
 
 def referent(field: Field, hint: list[str], listings: Sequence[Listing]) -> Listing | None:

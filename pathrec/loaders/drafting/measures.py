@@ -56,6 +56,9 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
         section.set("weight", verdicts[0].label, "guess: true is 1 and false is 0; train with --min-rating 1 to rank")
     elif repeated and section.keys["from"]["node"] != section.keys["to"]["node"]:
         section.set("repeats", "count", "guess: some pairs are listed again, and how often is their weight")
+    for field in spare if "weight" not in section.keys else ():
+        if field.words[-1:] in (["rating"], ["star"]) and not field.is_number:
+            section.comments["weight"] = f"Left out: column {field.label!r} of {export}, as it holds no plain numbers."
 
 
 def judge_symmetry(section: Section, export: Export, ends: list[Field]) -> None:

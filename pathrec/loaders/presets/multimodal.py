@@ -17,7 +17,9 @@ def lattice(plan: Plan) -> None:
     for part, stem in {"train": "train", "valid": "val", "test": "test"}.items():
         path = plan.folder / plan.find(f"{stem}.json", f"*core/{stem}.json")
         lists = _json_object(path, list, '{"0": [12, 7], ...}')
-        rows += [(user, str(item), part) for user, items in lists.items() for item in items]
+        rows += [(user, item, part) for user, items in lists.items() for item in items]
+        if wrong := next((row for row in rows if type(row[1]) is not int), None):
+            raise InputError(f"{path}: the item {wrong[1]!r} of user {wrong[0]} is not a whole number. Correct it.")
     plan.frames["pairs"] = pd.DataFrame(rows, columns=["user", "item", "split"])
     plan.relate("INTERACTED", "pairs", ("User", "user"), ("Item", "item"), columns=["split"])
     _describe(plan)
