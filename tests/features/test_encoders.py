@@ -20,7 +20,7 @@ def read(tmp_path, monkeypatch):
     monkeypatch.setattr(_folders, "downloads", lambda: tmp_path / "cache")
 
     def read(cells=TEXTS, **source):
-        ids = np.array(list("abcd"), object)
+        ids = np.array(list("abçd"), object)
         return read_feature("f", FeatureSource(**source), ids=ids, column=lambda name: cells, folder=tmp_path)
 
     return read
@@ -41,7 +41,7 @@ def pictures(tmp_path):
     stripes = np.tile(np.arange(64) // 4 % 2 * 255, (64, 1)).astype(np.uint8)
     Image.fromarray(stripes).save(folder / "a.png")
     Image.fromarray(stripes).convert("CMYK").save(folder / "b.JPG")
-    Image.new("RGBA", (50, 80), "red").save(folder / "c.webp")
+    Image.new("RGBA", (50, 80), "red").save(folder / "c\u0327.webp")  # as macOS spells it
     (folder / "d.jpg").write_text("<html>Not found</html>")
     return folder
 
@@ -63,13 +63,15 @@ def test_text_is_encoded_by_meaning_and_only_once(read, encoded, tmp_path):
 
 
 @pytest.mark.parametrize(("encoder", "width"), [("timm/resnet18.a1_in1k", 512), (None, 384)])
-def test_images_are_encoded_and_an_unreadable_one_is_named(read, pictures, encoded, caplog, encoder, width):
+def test_images_are_encoded_and_an_unreadable_one_is_named(read, pictures, encoded, caplog, capfd, encoder, width):
     _, vectors = read(images="pictures", encoder=encoder)
-    assert vectors.shape == (4, width) and not vectors[3].any() and "d.jpg" in caplog.text
+    assert not capfd.readouterr().err and "random" not in caplog.text
+    assert vectors.shape == (4, width) and vectors[:3].any(axis=1).all() and not vectors[3].any()
+    assert "d.jpg" in caplog.text
     assert cosine(vectors[0], vectors[1]) > cosine(vectors[0], vectors[2]) + 0.1
 
     encoded.clear()
-    (pictures / "c.webp").rename(pictures / "renamed.webp")
+    (pictures / "c\u0327.webp").rename(pictures / "renamed.webp")
     _, again = read(
         ["pictures\\renamed.webp", "pictures/gone.png", "", "pictures/a.png"], image="file", encoder=encoder
     )

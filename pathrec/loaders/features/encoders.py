@@ -3,7 +3,8 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,9 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import missing_extra
-from pathrec.loaders.features.place import Place
+from pathrec.loaders.features.place import Place, some
 
 _DOWNLOADED = ["*.safetensors", "*.json", "*.txt", "*.model"]
 _LARGEST_SIDE = 1024
@@ -41,9 +43,11 @@ class Encoder(ABC):
 
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         try:
-            return Path(snapshot_download(self.name, allow_patterns=_DOWNLOADED))
+            with track(f"Fetching {self.name}"), disable_progress_bars():
+                return Path(snapshot_download(self.name, allow_patterns=_DOWNLOADED))
         except Exception as error:  # from the hub, or from whichever HTTP library it uses
             raise self.place.error(
                 f"the encoder {self.name!r} is no folder beside the manifest, and could not be fetched from "
@@ -59,7 +63,8 @@ class Encoder(ABC):
 
     @cached_property
     def _model(self) -> Callable[[list[Any]], Any]:
-        return self._load()
+        with _quiet_transformers():
+            return self._load()
 
     def encode(self, batch: list[Any]) -> Array:
         import torch
@@ -128,6 +133,8 @@ class ImageEncoder(Encoder):
         model = model.to(device).eval()
         # A classifier's checkpoint has no weights for the pooling layer, which would then be random.
         pools = not any("pooler" in key for key in loaded["missing_keys"])
+        if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+            self.place.warn(f"the encoder {self.name!r} has no weights for {some(missing)}, so those are random.")
         run = getattr(model, "get_image_features", model)  # of a model that also reads text, such as CLIP
 
         def encode(images: list[Any]) -> Any:
@@ -135,6 +142,22 @@ class ImageEncoder(Encoder):
             return output.pooler_output.flatten(1) if pools else output.last_hidden_state[:, 0]
 
         return encode
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Its bars would break into ours, and it reports every classifier's unused last layer."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def _first_line(error: Exception) -> str:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -81,7 +82,10 @@ def _image_files(place: Place, column: Callable[[Column], Array]) -> dict[int, P
         raise place.error(
             f"{folder} holds no image. Each needs the name ID.jpg, or another of {', '.join(IMAGE_ENDINGS)}."
         )
-    rows = place.rows(np.array([file.stem for file in files], object), folder)
+    # It also stores a name's accents apart from their letters.
+    spelled = {normalize("NFC", known): known for known in place.ids}
+    stems = [spelled.get(normalize("NFC", file.stem), file.stem) for file in files]
+    rows = place.rows(np.array(stems, object), folder)
     return {row: file for row, file in zip(rows, files, strict=True) if row != UNKNOWN}
 
 
