@@ -13,9 +13,7 @@ _LEVELS_SHOWN = 12
 def show_schema(dataset: "Dataset", *lines: str) -> None:
     import pandas as pd
 
-    from pathrec.api.describing import describe
-
-    schema = describe(dataset)
+    schema = dataset.schema()
     nodes = [_node_row(kind, schema["attached"]) for kind in schema["node_types"]]
     tables = [pd.DataFrame(rows) for rows in (nodes, [_relation_row(relation) for relation in schema["relations"]])]
     nodes_table, relations_table = (table.loc[:, (table != "").any()] for table in tables)

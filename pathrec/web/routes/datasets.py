@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec.api import describing, path_outline
+from pathrec.api import path_outline
 from pathrec.api.distributions import distributions as measured
 from pathrec.web.routes.shapes import DatasetName, Found, SearchText, TopK, rows
 from pathrec.web.service import Serving, asks_database
@@ -60,7 +60,7 @@ class Schema(BaseModel):
 def schema(service: Serving, dataset: DatasetName) -> Schema:
     """Node types and relations, with their counts."""
     opened = service.dataset(dataset)
-    described, levels = describing.describe(opened), path_outline.levels(opened)
+    described, levels = opened.schema(), path_outline.levels(opened)
     for kind in described["node_types"]:
         kind["features"] = list(kind["features"])
     for relation in described["relations"]:
