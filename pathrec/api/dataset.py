@@ -14,7 +14,7 @@ class Dataset(PathQueries, Trainable, Exporting):
         """Node types and relations with their counts, as `pathrec schema --json` prints them."""
         from pathrec.api.describing import describe
 
-        return describe(self)
+        return describe(self._graph)
 
     def __repr__(self) -> str:
         graph = self._graph

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from pathrec.api.dataset import Dataset
+from pathrec.graph_schema.graph import Graph
 from pathrec.store.attached.graph import AttachedGraph
 from pathrec.store.graph import StoredGraph
 
 
-def describe(dataset: Dataset) -> dict[str, Any]:
+def describe(graph: Graph) -> dict[str, Any]:
     """For a data set in Neo4j, this also says under which labels and properties it is there."""
-    graph = dataset._graph
     schema = graph.schema.to_json()
     for kind in schema["node_types"]:
         kind["count"] = graph.size(kind["name"])
