@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def read_columns(source: Source, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    """These columns as text, indexed by line number. `attrs["file"]` names the source for messages.
+    """These columns as text, indexed by line number. `attrs` holds the source's `file` and `header`.
 
     Columns are found by header, in any letter case, or else by position. Absent optional ones are left out.
     """
@@ -31,7 +31,7 @@ def read_columns(source: Source, required: Sequence[str], optional: Sequence[str
             raise InputError(
                 f"{table.file}, {table.unit} {empty.idxmax()}: the {name} is empty. Fill it or remove the row."
             )
-    frame.attrs.update(file=table.file, separator=table.separator)
+    frame.attrs.update(file=table.file, separator=table.separator, header=table.header)
     return frame
 
 

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import tomllib
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,8 +13,9 @@ from pathrec.errors import InputError, choices
 from pathrec.graph_schema.schema import MAX_LEVELS, PropertyType, RepeatRule
 from pathrec.loaders import limits, times
 from pathrec.loaders.features import FeatureSource
+from pathrec.loaders.features.source import DIALECT
 from pathrec.loaders.table import Column, Layout
-from pathrec.loaders.text import read_text
+from pathrec.loaders.text import read_toml
 
 VERSION = 1
 
@@ -188,6 +188,15 @@ class NodeSpec(FileSpec):
             *super().needed,
         ]
 
+    @model_validator(mode="after")
+    def _feature_tables(self) -> Any:
+        for name, feature in self.features.items():
+            try:
+                FileSpec.model_validate(feature.model_dump(include=DIALECT))
+            except ValidationError as error:
+                raise ValueError(f"in features.{name}{_described(error.errors()[0])}") from None
+        return self
+
 
 class End(_Section):
     node: Name
@@ -267,13 +276,4 @@ def read_manifest(path: Path) -> Manifest:
         raise InputError(
             f"{path} is not a manifest. Draft one with `pathrec init {path}`, or name a --preset for a folder."
         )
-    text = read_text(path, limits.MANIFEST_BYTES)
-    try:
-        return parse_manifest(tomllib.loads(text), str(path))
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        at = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(at[1]) - 1].strip()[:100] if at else ""
-        cure = "Write paths with / and not \\." if "\\" in line else "Text needs straight quotes and plain spaces."
-        raise InputError(f"{path} is not valid TOML: {error}{f', in {line!r}' if at else ''}. {cure}") from None
+    return parse_manifest(read_toml(path), str(path))

@@ -3,8 +3,11 @@
 import gzip
 import io
 import logging
+import re
+import tomllib
 import zlib
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -97,3 +100,14 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
 
 def read_text(path: Path, limit: int | None = None) -> str:
     return decode(read_bytes(path, limit), path).decode()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, limits.MANIFEST_BYTES)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1].strip()[:100] if at else ""
+        cure = "Write paths with / and not \\." if "\\" in line else "Text needs straight quotes and plain spaces."
+        raise InputError(f"{path} is not valid TOML: {error}{f', in {line!r}' if at else ''}. {cure}") from None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pathrec.errors import InputError
+from pathrec.errors import InputError, PathrecError
 
 
 @contextmanager
@@ -24,5 +24,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         if final.exists():
             final.rmdir()
         draft.rename(final)
+    except OSError as error:
+        raise PathrecError(f"Cannot write {path}: {error.strerror or error}. Nothing was left there.") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
