@@ -20,7 +20,7 @@ from datasets import PAPER_PATHS, manifest
 import pathrec
 
 DATASET, PATHS, ENGINES = "benchmark_douban", PAPER_PATHS["douban"], ["cypher", "matrix"]
-USERS, LIVE_USERS, PROCESSES = 100, 5, 7
+USERS, PROCESSES = 100, 5
 PATHREC = str(Path(sys.executable).with_name("pathrec"))
 
 
@@ -36,7 +36,7 @@ def shuffled_users(db):
 
 
 def shell(db):
-    data, users = db.dataset(DATASET), shuffled_users(db)[: USERS + 1]
+    users = shuffled_users(db)[: USERS + 1]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([PATHREC, "shell", DATASET, "--json"], **pipes) as process:
 
@@ -45,14 +45,11 @@ def shell(db):
             process.stdout.readline()
 
         ask("schema")
-        print(f"In ms, over {USERS} users. Live: one user's counts by a Cypher query, median of {LIVE_USERS}.")
-        print(f"{'path':18}{'engine':8}{'first':>8}{'median':>8}{'p95':>8}{'live':>8}")
+        print(f"{f'ms, {USERS} users':18}{'engine':8}{'first':>8}{'median':>8}{'p95':>8}")
         for path in PATHS:
             for engine in ENGINES:
                 first, *later = [milliseconds(ask, f"similar {path} {user} --engine {engine}") for user in users]
                 print(f"{path:18}{engine:8}{first:8.0f}{np.median(later):8.1f}{np.percentile(later, 95):8.1f}")
-            queries = [data.cypher(path, user, measure="count") for user in users[:LIVE_USERS]]
-            print(f"{np.median([milliseconds(db._connection.read, query) for query in queries]):58.0f}", flush=True)
 
 
 def start_up(db):

@@ -12,11 +12,11 @@ _DENSE_BYTES = 128 * 2**20
 
 
 class BlockProduct:
-    """Multiplies blocks of rows by a fixed matrix's transpose. Whole numbers below 2**53 come out exact."""
+    """Multiplies blocks of rows by a fixed matrix. Whole numbers below 2**53 come out exact."""
 
-    def __init__(self, right: Sparse) -> None:
-        nodes = right.shape[0]
-        columns = right.T.tocsr()
+    def __init__(self, columns: Sparse) -> None:
+        """`columns` is the right factor, transposed."""
+        nodes = columns.shape[1]
         filled = np.diff(columns.indptr)
         fullest = np.argsort(-filled, kind="stable")[: _DENSE_BYTES // max(8 * nodes, 1)]
         self._heavy = np.sort(fullest[filled[fullest] > _DENSE_SHARE * nodes])

@@ -24,6 +24,7 @@ CACHE_FORMAT = 1
 # A half path with more counts than this (12 bytes each, and a few copies in use) is refused.
 MAX_COUNTS = 150_000_000
 _SAMPLE = 32
+_PATHS_KEPT = 100
 
 
 class Counter(Protocol):
@@ -40,14 +41,22 @@ class PathCounts:
         self.counter = counter or MatrixCounter()
         self._folder = folder
         self._memory = MemoryCache()
+        self._paths: dict[str, MetaPath] = {}
 
     def on(self, graph: Graph) -> "PathCounts":
         """The same engine and caches, on a view of the same graph."""
         counts = copy.copy(self)
-        counts.graph = graph
+        counts.graph, counts._paths = graph, {}
         return counts
 
     def path(self, text: str) -> MetaPath:
+        # Parsing takes as long as the answer to a question does.
+        found = self._paths.get(text) or self._parsed(text)
+        if len(self._paths) < _PATHS_KEPT:
+            self._paths[text] = found
+        return found
+
+    def _parsed(self, text: str) -> MetaPath:
         schema = self.graph.schema
         try:
             return parse_path(text, schema)

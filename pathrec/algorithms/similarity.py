@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,17 +53,24 @@ class Similarity:
         return self.across(self.left).multiply(self.right).sum(axis=1)
 
     @cached_property
+    def _columns(self) -> Sparse:
+        return self.right.T.tocsr()
+
+    @cached_property
     def _block_product(self) -> "BlockProduct":
         from pathrec.algorithms._block_product import BlockProduct
 
-        return BlockProduct(self.right)
+        return BlockProduct(self._columns)
 
     def products(self, left: Sparse) -> Array:
         """The dense products for some rows of the left factor."""
         crossed = self.across(left)
-        if crossed.shape[0] <= _FEW_ROWS:
-            return np.ascontiguousarray((self.right @ crossed.T.toarray()).T)
-        return self._block_product.times(crossed)
+        if crossed.shape[0] > _FEW_ROWS:
+            return self._block_product.times(crossed)
+        block = np.empty((crossed.shape[0], self.shape[1]))
+        for row, (start, stop) in enumerate(pairwise(crossed.indptr)):
+            block[row] = crossed.data[start:stop] @ self._columns[crossed.indices[start:stop]]
+        return block
 
     def rows(self, rows: Array) -> Array:
         """A dense row of scores for each node asked."""

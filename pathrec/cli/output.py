@@ -34,7 +34,8 @@ def report_to_terminal() -> None:
 def plain(value: Any) -> Any:
     """A value as JSON can hold it: frames become lists of objects, and NaN becomes null."""
     if hasattr(value, "columns"):
-        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+        names = list(map(str, value.columns))
+        return [dict(zip(names, row, strict=True)) for row in zip(*_columns(value), strict=True)]
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -42,6 +43,10 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _columns(rows: "pd.DataFrame") -> list[list[Any]]:
+    return [plain(column.to_numpy(object, na_value=None)) for _, column in rows.items()]
 
 
 def printable(text: object) -> str:
@@ -86,9 +91,7 @@ def _draw(rows: "pd.DataFrame") -> None:
     from rich.cells import cell_len
 
     headers = [printable(column) for column in rows.columns]
-    records = plain(rows)
-    columns = [_cells([record[str(name)] for record in records]) for name in rows.columns]
-    cells = [list(row) for row in zip(*columns, strict=True)]
+    cells = [list(row) for row in zip(*map(_cells, _columns(rows)), strict=True)]
     widths = [max(cell_len(row[at]) for row in [headers, *cells]) for at in range(len(headers))]
     numeric = [dtype.kind in "iuf" for dtype in rows.dtypes]
 
