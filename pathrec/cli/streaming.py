@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pathrec._atomic import replacing
 from pathrec.cli import output
 
 if TYPE_CHECKING:
@@ -33,26 +32,10 @@ def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str
         for _ in shown():
             pass
     else:
-        _write(shown(), out)
+        from pathrec._row_files import write_batches
+
+        write_batches(shown(), out)
     if output.mode.json:
         print("]" if count else "[]")
     elif out or not count:
         output.show(None, f"Wrote {count:,} rows to {out}." if out else empty)
-
-
-def _write(batches: "Iterator[pd.DataFrame]", path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from pathrec._row_files import _FORMULA
-
-    with replacing(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            tables = (pa.Table.from_pandas(rows, preserve_index=False) for rows in batches)
-            first = next(tables)
-            with pq.ParquetWriter(draft, first.schema) as writer:
-                for table in itertools.chain([first], tables):
-                    writer.write_table(table)
-        else:
-            for number, rows in enumerate(batches):
-                rows.replace(_FORMULA, "'", regex=True).to_csv(draft, index=False, mode="a", header=not number)

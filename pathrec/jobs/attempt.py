@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ from pathrec._atomic import replacing
 from pathrec.errors import InputError, TrainingError
 from pathrec.jobs.formats import check_format, read_state, write_state
 from pathrec.jobs.job import Job
-from pathrec.jobs.run_places import clear_work, present, run_folder, run_names, work_folder
+from pathrec.jobs.run_places import clear_work, present, run_folder, run_names, saving, work_folder
 from pathrec.models.training import Checkpoints, State
 
 log = logging.getLogger(__name__)
@@ -33,19 +33,15 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _lock(name: str) -> FileLock:
-    # The system releases it however the process ends, which a stored process id could not promise.
-    work = work_folder(run_folder(name))
-    work.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(work.parent / f".{name}.lock")
-
-
 @contextmanager
 def holding(name: str, wait: float = 1) -> Iterator[None]:
-    try:
-        held = _lock(name).acquire(timeout=wait)
-    except Timeout:
-        raise InputError(f"The run {name!r} is being trained. Wait for it, stop it, or choose another name.") from None
+    """The system releases the lock however the process ends, which a stored process id could not promise."""
+    folder = run_folder(name)
+    with saving(folder):
+        try:
+            held = FileLock(work_folder(folder).with_name(f".{name}.lock")).acquire(timeout=wait)
+        except Timeout:
+            raise InputError(f"The run {name!r} is being trained. Wait, stop it, or choose another name.") from None
     with held:
         yield
 
@@ -112,13 +108,11 @@ def choose_name(job: Job, resume: bool) -> str:
     stem = re.sub(r"\W+", "-", f"{job.dataset[:24]}-{job.model.rpartition(':')[2][:20]}").strip("-")
     for name in (f"{stem}-{number}" for number in itertools.count(1)):
         folder = run_folder(name)
-        try:
+        with saving(folder), suppress(FileExistsError):
             if not present(folder):
                 # Making the folder is what reserves the name against a job that starts at the same moment.
                 work_folder(folder).mkdir(parents=True)
                 break
-        except FileExistsError:
-            pass
     return name
 
 
@@ -134,8 +128,8 @@ def attempting(
         progress = SavedProgress(work / CHECKPOINT, **(saved or {}))
         clear_work(folder, keep=[CHECKPOINT, ATTEMPT] if saved else [])
         try:
-            work.mkdir(exist_ok=True)
-            with replacing(work / ATTEMPT) as draft:
+            with saving(folder), replacing(work / ATTEMPT) as draft:
+                work.mkdir(exist_ok=True)
                 draft.write_text(
                     json.dumps({"format": FORMAT, "job": job.model_dump(), "data": data, "started": now()})
                 )

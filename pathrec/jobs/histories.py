@@ -53,8 +53,13 @@ def read_history(run: Contents, scorer: Scorer, history: History, strict: bool) 
 def _table(history: History) -> pd.DataFrame:
     if isinstance(history, str | os.PathLike | pd.DataFrame):
         table = read_table(history, ["item"], ["rating", "user"])
-        if "user" in table and table.attrs["separator"] and 1 in table.index:
-            raise InputError(f"{history} has no header, so its columns cannot be told apart. Add: user,item,rating")
+        file, header = table.attrs["file"], table.attrs["header"]
+        if header is None and "user" in table:
+            raise InputError(f"{file} has no header, so its columns cannot be told apart. Add: user,item,rating")
+        # Under other names, several users would pass for one, and low ratings for likings.
+        if len(header or ()) > table.shape[1] and (absent := [key for key in ("user", "rating") if key not in table]):
+            missing, found = " or ".join(map(repr, absent)), ", ".join(header)
+            log.warning("%s has no column %s among %s. If one of these is it, rename it.", file, missing, found)
         return table
     table = pd.DataFrame({"item": id_list(history)})
     if isinstance(history, Mapping):

@@ -1,6 +1,5 @@
 """All that decides a training run, and the TOML file that holds it."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -95,10 +94,10 @@ def _anchored(split: str, folder: Path) -> str:
 
 def read_job(file: Path) -> dict[str, Any]:
     """A job file's keys, which may be only some of a job's. Its split files are relative to it."""
-    try:
-        values = tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the job file {file}: {error}. It must be TOML, in UTF-8.") from None
+    # Imported here: the readers are slow to load, and most jobs read no file.
+    from pathrec.loaders.text import read_toml
+
+    values = read_toml(file)
     check_format(values.pop("format", FORMAT), FORMAT, f"The job file {file}")
     if isinstance(values.get("split"), str):
         values["split"] = _anchored(values["split"], file.resolve().parent)

@@ -23,7 +23,8 @@ def restore(run: Contents, trust: Trust) -> Scorer:
     trusted = {entry if isinstance(entry, str) else model_name(entry): entry for entry in given}
     name = run.record["model"]
     outside = [model for model in (name, *run.test["baselines"]) if ":" in model]
-    for needed in [*outside, *_import_paths(run.model["settings"])]:
+    settings = [run.model["settings"], run.record["settings"], run.record["job"]["settings"]]
+    for needed in [*outside, *_import_paths(settings)]:
         if needed not in trusted:
             raise InputError(
                 f"The run {run.record['run']!r} needs the outside code {needed}, which runs only if you name it. "

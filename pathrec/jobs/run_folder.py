@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from pathrec._types import Array, Sparse
-from pathrec.errors import InputError, NotFoundError, PathrecError
+from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.jobs.formats import check_format, read_state, write_state
 from pathrec.jobs.job import Job
-from pathrec.jobs.run_places import RECORD, present, run_folder, run_names, swap_in, work_folder
+from pathrec.jobs.run_places import RECORD, present, run_folder, run_names, saving, swap_in, work_folder
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +50,11 @@ def _nodes(stored: dict[str, Any]) -> Nodes:
 
 def save_run(folder: Path, run: Contents) -> None:
     draft = work_folder(folder) / f"new-{run.record['id']}"
-    try:
+    with saving(folder):
         _write(draft, run)
         if present(folder):
             log.info("Replacing the earlier run %r.", folder.name)
         swap_in(draft, folder)
-    except OSError as error:
-        raise PathrecError(
-            f"Cannot save the run in {folder}: {error.strerror}. Any earlier run of that name is unchanged. "
-            "Make room there, or set PATHREC_HOME to another folder."
-        ) from error
 
 
 def _write(folder: Path, run: Contents) -> None:

@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pathrec._folders import home
-from pathrec.errors import InputError, NotFoundError, choices
+from pathrec.errors import InputError, NotFoundError, PathrecError, choices
 
 RECORD = "run.json"
 _NAME = re.compile(r"\w(?:[\w.+=@-]*[\w+=@-])?")
@@ -54,6 +55,17 @@ def locate(run: str | os.PathLike[str]) -> Path:
     if named and work_folder(named[0]).exists():
         raise NotFoundError(f"The run {text!r} has not finished. See: pathrec runs show {text}")
     raise NotFoundError(f"There is no run {text!r}. {choices(text, run_names())}")
+
+
+@contextmanager
+def saving(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PathrecError(
+            f"Cannot save a run in {folder.parent}: {error.strerror}. Any earlier run of that name is unchanged. "
+            "Make room there, or set PATHREC_HOME to another folder."
+        ) from error
 
 
 def swap_in(draft: Path, folder: Path) -> None:

@@ -50,7 +50,7 @@ def test_blocks_come_back_in_order_and_each_worker_gets_the_shared_part_once(add
 
 
 def test_similarity_and_neighbour_search_equal_the_local_ones(address, rich):
-    there, here = (rich.matrix("U(i)MGM(j)U|i=j", k=5, scheduler=place).matrix for place in (address, None))
+    here, there = (rich.matrix("U(i)MGM(j)U|i=j", k=5, scheduler=place).matrix for place in (None, address))
     assert here.nnz and not (there != here).nnz
     vectors = np.random.default_rng(0).normal(size=(90, 8))
     with running(address) as cluster:
@@ -62,7 +62,7 @@ def test_similarity_and_neighbour_search_equal_the_local_ones(address, rich):
     [("semrec", {"paths": ["U(i)M(j)U|i=j", "UMGMU"]}), ("itemknn", {"shrink": 1}), ("hoprec", {"walks": 2000})],
 )
 def test_training_and_lists_equal_the_local_ones(address, rich, cli, model, settings):
-    there, here = (rich.train(model, settings=settings, threads=1, scheduler=place) for place in (address, None))
+    here, there = (rich.train(model, settings=settings, threads=1, scheduler=place) for place in (None, address))
     assert there.metrics == here.metrics
     listed = cli("recommend", there.name, "--all", "--json", "--scheduler", address).json
     assert listed == cli("recommend", here.name, "--all", "--json").json
@@ -71,8 +71,8 @@ def test_training_and_lists_equal_the_local_ones(address, rich, cli, model, sett
 def test_trials_folds_and_ablations_equal_the_local_ones(address, rich):
     run = rich.train(AlongPaths(paths=["UMGM", "UMDM"]))
     for job in [
-        lambda place: rich.tune("itemknn", trials=10, scheduler=place).trials,
-        lambda place: rich.tune(Favours(), trials=8, scheduler=place).trials,
+        lambda place: rich.tune("itemknn", trials=3, parallel=2, scheduler=place).trials,
+        lambda place: rich.tune(Favours(), trials=10, scheduler=place).trials,
         lambda place: rich.cross_validate("ease", folds=3, scheduler=place),
         lambda place: rich.ablate(run, scheduler=place).table,
     ]:

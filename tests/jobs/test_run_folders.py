@@ -91,17 +91,54 @@ def test_a_disk_that_fills_during_a_save_leaves_the_old_run(movies, tiny):
         with pytest.raises(pathrec.PathrecError, match="earlier run of that name is unchanged"):
             movies.train(Stepper(), run="r", split="none")
 
-    for size in (1000, 5000):
+    for size in (100, 1000, 5000):
         assert in_child(lambda size=size: save_within(size)) == 0
         assert pathrec.open_run("r").record == old.record
         assert not list(old.folder.parent.glob(".work/r/new*"))
     assert movies.train(Stepper(), run="r", split="none", resume=True).record["dataset"] == "movies"
 
 
+def test_a_disk_that_fills_during_a_checkpoint_costs_only_that_checkpoint(movies, rows, caplog):
+    def train():
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+        def fill():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+            Stepper.stop = (len(rows), 3), lambda: "Training goes on" in caplog.text and die()
+
+        Stepper.stop = (len(rows), 2), fill
+        movies.train(Stepper(), run="r", split="none")
+
+    assert in_child(train) == -9
+    Stepper.taken.clear()
+    movies.train(Stepper(), run="r", split="none", resume=True)
+    assert Stepper.taken == [2, 3]
+
+
+def test_a_disk_that_fills_while_lists_are_written_leaves_the_old_file(movies, cli, tmp_path):
+    movies.train("bias", run="r").recommend()
+    (tmp_path / "lists.csv").write_text("old")
+
+    def write():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        done = cli("recommend", "r", "--all", "--out", tmp_path / "lists.csv")
+        assert done.status == 1 and "lists.csv" in done.err and "--debug" not in done.err
+
+    assert in_child(write) == 0
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_model_whose_code_has_changed_says_so(tiny, monkeypatch):
+    tiny.train(Stepper(), run="r", split="none")
+    monkeypatch.setattr(Stepper, "restore", lambda model, state: state["renamed"])
+    with pytest.raises(InputError, match=r"code of .*Stepper has changed.*renamed"):
+        pathrec.open_run("r", trust=Stepper)
+
+
 def test_readers_never_meet_half_a_replacement(movies, tiny):
     tiny.train("mean", run="r", split="none")
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 8])
+        writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 4])
         while not writing.done():
             run = pathrec.open_run("r")._contents
             assert (

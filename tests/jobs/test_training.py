@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +67,7 @@ def test_the_job_file_repeats_a_run(movies, cli, tmp_path, monkeypatch):
     assert again["settings"] == {"steps": None, "value": 2}
     assert (again["metrics"], again["split"]) == (first["metrics"], first["split"])
     (tmp_path / "job.toml").write_text(
-        'dataset = "movies"\nmodel = "popular"\nsplit = "files:parts/train.csv,parts/test.csv"'
+        'dataset = "movies"\nmodel = "popular"\nsplit = "files:parts/train.csv,parts/test.csv"', "utf-16"
     )
     assert cli("train", "--config", tmp_path / "job.toml", "--json").json["tested"]["rows"] > first["tested"]["rows"]
 
@@ -110,6 +112,26 @@ def test_bad_input_is_refused_and_leaves_nothing(movies, cli, home, arguments, m
     assert not list(home.iterdir())
 
 
+@pytest.mark.parametrize(("model", "setting"), [("semrec", "neighbours"), ("hoprec", "dimensions"), ("ease", "max_")])
+def test_a_model_that_cannot_fit_names_the_setting_to_lower(movies, cli, monkeypatch, model, setting):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    done = cli("train", "movies", model)
+    assert done.status == 2 and "would need about" in done.err and setting in done.err
+
+
+def test_a_job_does_not_inherit_the_peak_memory_of_an_earlier_one(movies, monkeypatch):
+    monkeypatch.setattr("pathrec.jobs.resources._lifetime_peak", lambda: 2**50)
+    assert 10**7 < movies.train("mean").record["peak_memory"] < 2**40
+
+
+def test_auto_takes_its_budget_and_says_what_it_kept(rich, cli):
+    done = cli("train", "rich", "auto", "--minutes", 7, "--min-rating", 2, "--set", "members=rp3beta", "--run", "a")
+    record = pathrec.describe_run("a")
+    assert record["settings"]["minutes"] == 7 and record["task"] == "ranking"
+    assert re.search(r"(?m)^part +kept.*\nrp3beta +True", done.out)
+    assert "runs show a" in cli("ablate", "a").err
+
+
 def test_a_rating_model_needs_ratings():
     with pytest.raises(InputError, match="holds none"):
         as_dataset(make_graph({"LIKED": ("User", "Item", [("a", "x"), ("b", "y")])})).train("mean", split="none")
@@ -127,9 +149,10 @@ def test_outside_code_is_imported_only_when_named(movies, cli):
     assert_frame_equal(pathrec.open_run("own", trust=Stepper).recommend("1"), run.recommend("1"))
     assert cli("recommend", "own", "1", "--trust", f"{OWN}Stepper").status == 0
     record = json.loads((run.folder / "run.json").read_text())
-    (run.folder / "run.json").write_text(json.dumps({**record, "model": "this:Zen"}))
-    refused = cli("recommend", "own", "1", "--trust", f"{OWN}Stepper")
-    assert refused.status == 2 and "--trust this:Zen" in refused.err and "this" not in sys.modules
+    for naming in [{"model": "this:Zen"}, {"job": {**record["job"], "settings": {"backbone": "this:Zen"}}}]:
+        (run.folder / "run.json").write_text(json.dumps(record | naming))
+        refused = cli("ablate", "own", "--trust", f"{OWN}Stepper")
+        assert refused.status == 2 and "--trust this:Zen" in refused.err and "this" not in sys.modules
 
 
 SCRIPT = """

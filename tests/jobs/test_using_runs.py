@@ -75,6 +75,8 @@ def test_filters(run, cli, tmp_path, rows):
     done = cli("recommend", "r", "0", *lists, "--where", "year >= 2000", "--json")
     assert [row["item"] for row in done.json] == ["m40"] and "'gone'" in done.err
     assert cli("recommend", "r", "0", "--deny", "missing.csv").status == 2
+    (tmp_path / "deny.txt").write_text("")
+    assert len(cli("recommend", "r", "0", "--deny", tmp_path / "deny.txt", "--json").json) == 10
     assert "Did you mean 'year'" in cli("recommend", "r", "0", "--where", "yaer > 1").err
     assert cli("recommend", "r").status == cli("recommend", "r", "0", "--all").status == 2
     assert not set(run.recommend(k=45)[["user", "item"]].itertuples(index=False)) & {row[:2] for row in rows}
@@ -130,6 +132,20 @@ def test_a_history_with_nothing_to_go_on_is_an_unknown_user(movies, history):
     assert run.recommend(history=history, unknown="skip").empty
     with pytest.raises(NotFoundError, match="no item to go on"):
         run.recommend(history=history, unknown="error")
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "message"),
+    [
+        ("customer,item,rating\nann,m1,5\nbob,m2,5\n", 0, "no column 'user' among customer"),
+        ("7,1,5\n8,2,5\n", 2, "user,item,rating"),
+        ("user,item,rating\n", 2, "holds no item"),
+    ],
+)
+def test_a_history_file_is_not_misread_in_silence(run, cli, tmp_path, text, status, message):
+    (tmp_path / "new.csv").write_text(text)
+    done = cli("recommend", "r", "--history", tmp_path / "new.csv")
+    assert done.status == status and message in done.err
 
 
 def test_a_run_keeps_each_users_own_items():
