@@ -17,7 +17,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.loaders.declared import declared_schema
 from pathrec.loaders.edge_rows import Draft, read_edges
 from pathrec.loaders.features import read_feature
@@ -79,7 +79,8 @@ def read_graph(
         relations = [spec for spec in manifest.relations if inputs.is_given(spec.type, spec)]
         manifest = manifest.model_copy(update={"nodes": nodes, "relations": relations, "interactions": {}})
     schema = declared_schema(manifest, previous, append)
-    listed, drafts = _read_parts(manifest, schema, inputs, report, integers, previous if append else None, append)
+    stored = previous.relations if append and previous else {}
+    listed, drafts = _read_parts(manifest, schema, inputs, report, integers, stored, append)
     if rejects is not None and inputs.has_read(Path(rejects)):
         raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
@@ -115,7 +116,7 @@ def _read_parts(
     inputs: Inputs,
     report: Report,
     integers: set[str],
-    stored: Schema | None,
+    stored: Mapping[str, Relation],
     append: bool,
 ) -> tuple[dict[str, Listed], dict[str, Draft]]:
     listed, drafts = {}, {}
@@ -142,9 +143,7 @@ def _read_parts(
                     for end in (spec.source, spec.target)
                 ],
                 integers=integers,
-                spare=stored.relations[spec.type].columns
-                if stored and spec.type in stored.relations
-                else is_interaction,
+                spare=stored[spec.type].columns if spec.type in stored else is_interaction,
             )
             if not len(drafts[spec.type].rows) and not append and spec.type != schema.main.name:
                 log.warning(f"The relation {spec.type} has no rows.")

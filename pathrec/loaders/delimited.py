@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import clevercsv
 import duckdb
 import numpy as np
 import pandas as pd
@@ -88,6 +87,8 @@ def _head(text: bytes, skip: int) -> list[str]:
 
 def _sniff(head: list[str], layout: Layout, path: Path) -> str:
     """Judged by the header, if the layout names columns; else by the first rows."""
+    import clevercsv  # slow to import, and not needed with a `separator`
+
     # Only the separator is wanted, and quoted text would mislead the sniffer.
     sample = re.sub(r""""[^"]*"|['`~]""", "x", "".join(head)).replace("::", _STAND_IN)
     lines = [" ".join(filter(None, line.split(" ")))[:1000] for line in sample.split("\n") if line.strip()]

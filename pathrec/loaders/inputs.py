@@ -50,8 +50,8 @@ class Inputs:
         files = find_files([str(source) for source in sources if isinstance(source, Path)], self._folder)
         shared = any(self._uses[source] > 1 for source in sources)
         self._uses.subtract(sources)
-        keys = [source for source in sources if isinstance(source, str)]
-        return [self._table(source, spec.layout, shared) for source in [*files, *keys]]
+        found: list[str | Path] = [*files, *(source for source in sources if isinstance(source, str))]
+        return [self._table(source, spec.layout, shared) for source in found]
 
     def _table(self, source: str | Path, layout: Layout, shared: bool) -> Table:
         """A file that several parts use is read once, and held only until the last of them."""

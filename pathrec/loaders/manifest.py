@@ -125,7 +125,7 @@ class FileSpec(_Section):
     separator: Annotated[str, PlainValidator(_separator)] | None = None
     encoding: Annotated[str, PlainValidator(_encoding)] | None = None
     header: bool | None = None
-    skip: int = Field(0, ge=0, lt=2**31)
+    skip: int = Field(default=0, ge=0, lt=2**31)
     quote: Literal['"', "'", ""] | None = None
     escape: Literal["\\"] | None = None
     sheet: str | None = None

@@ -69,7 +69,7 @@ def _property(rows: Rows, column: Column, kind: PropertyType) -> pd.Series:
         parsed[(parsed != np.floor(parsed)) | (np.abs(parsed) >= 2.0**63)] = np.nan
     expected = f"{_EXPECTED[kind]} (list placeholders in `missing`)"
     rows.require(filled & np.isnan(parsed), column, "bad value", expected)
-    typed = pd.Series(parsed).astype(DTYPES[kind])  # type: ignore[call-overload]
+    typed = pd.Series(parsed).astype(DTYPES[kind])
     if kind == "int":  # a float holds only 15 digits
         long = ~np.isnan(parsed) & cells.str.fullmatch("-?[0-9]{16,}").to_numpy(bool)
         typed[long] = pd.array([int(cell) for cell in cells[long]], dtype="Int64")

@@ -4,6 +4,7 @@ import glob
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from pathrec.loaders import structured
 from pathrec.loaders.table import Layout, Table
 from pathrec.loaders.text import decode, ending, media_type, read_bytes
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import sparse
 
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
@@ -61,7 +62,7 @@ def _node_section(graph: Graph, node_type: NodeType, files: _Files) -> Section:
     for modality, feature in node_type.features.items():
         values = graph.feature(name, modality)
         if feature.kind == "graph":
-            links = values.tocoo()
+            links = sparse.coo_array(values)
             ends = {"id": _ids(graph, name, links.row), "neighbour": _ids(graph, name, links.col)}
             written = files.write(f"{name}-{modality}", {**ends, "weight": links.data.astype(np.float64)})
             features[modality] = {"graph": written, "id": "id", "neighbour": "neighbour", "weight": "weight"}
