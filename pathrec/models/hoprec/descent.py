@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from pathrec._progress import Advance
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
 from pathrec.algorithms._ranking_kernel import LINE, descend, rows
 from pathrec.algorithms.blocks import Threads
 from pathrec.models.embeddings import check_finite
 from pathrec.models.hoprec.routes import Walker
 from pathrec.models.hoprec.settings import HopRecSettings
+from pathrec.models.hoprec.starting import spectral_start
 from pathrec.models.training import Options
 
 _BATCH_PAIRS = 2**17  # a few milliseconds: long beside Python's overhead, short beside a wait for Ctrl-C
@@ -32,10 +33,16 @@ class Descent:
         padded = [_aligned(count, settings.dimensions) for count in shape]
         self._rows = [rows(matrix) for matrix in padded]
         self.users, self.items = (matrix[:, : settings.dimensions] for matrix in padded)
-        rng = np.random.default_rng(options.seed)
-        for vectors in self.users, self.items:
-            vectors[:] = (rng.random(vectors.shape, np.float32) - 0.5) / settings.dimensions
         self.walked = 0
+
+    def start(self, interactions: Sparse) -> None:
+        rng, dimensions = np.random.default_rng(self._options.seed), self._settings.dimensions
+        for vectors in self.users, self.items:
+            vectors[:] = (rng.random(vectors.shape, np.float32) - 0.5) / dimensions
+        if self._settings.start == "spectral":
+            users, items = spectral_start(interactions, dimensions, rng)
+            self.users[:, : users.shape[1]] += users
+            self.items[:, : items.shape[1]] += items
 
     def walk(self, walker: Walker, until: int, rate: Callable[[int], float], advance: Advance) -> None:
         """Learn until this many walks are made, with the step size that `rate` gives for the walks so far."""

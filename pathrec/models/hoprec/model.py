@@ -20,6 +20,8 @@ from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
 
+_LONE_ITEM_DECAY = 0.06  # if each item had one user. It falls with the square root of their mean number
+
 
 class HopRec(Embeddings):
     """Yang, Chen, Wang and Tsai, "HOP-Rec: High-Order Proximity for Implicit Recommendation" (RecSys 2018).
@@ -43,9 +45,11 @@ class HopRec(Embeddings):
         if not data.interactions.nnz:
             raise InputError("hoprec has no interactions to learn from. Lower --min-rating or --core.")
         chosen = choose_paths(data, self.settings)
-        settings = self.settings.model_copy(
-            update={"paths": [path.long for path in chosen], "path_confidences": list(chosen.values())}
-        )
+        filled: dict[str, Any] = {"paths": [path.long for path in chosen], "path_confidences": list(chosen.values())}
+        if self.settings.item_decay is None:
+            users_each = data.interactions.nnz / np.count_nonzero(data.interactions.sum(axis=0))
+            filled["item_decay"] = round(_LONE_ITEM_DECAY / float(np.sqrt(users_each)), 4)
+        settings = self.settings.model_copy(update=filled)
         walker = Walker(data, chosen, settings)
         for route in walker.paths:
             if not route.steps[0].nnz:
@@ -102,7 +106,7 @@ class HopRec(Embeddings):
             steps = [step.relation for chain in chains for step in chain.steps]
         # A step keeps 24 bytes for an edge, once with the validation rows and once without.
         edges = 3 * data.interactions.nnz + sum(graph.edge_count(relation) for relation in steps)
-        vectors = 4 * sum(data.shape) * (2 * settings.dimensions + 16)
+        vectors = 4 * sum(data.shape) * (4 * settings.dimensions + 16)
         return vectors + 48 * edges, "Lower dimensions, walk fewer paths, or drop thin users and items with --core."
 
     def state(self) -> State:

@@ -35,6 +35,10 @@ class Schedule:
         if saved := data.options.checkpoints.latest():
             self.descent.users[:], self.descent.items[:] = saved["users"], saved["items"]
             self.descent.walked, self.plan = saved["walked"], _Plan(**saved["plan"])
+        else:
+            self.descent.start(
+                (data.validation.training if data.validation and not settings.walks else data).interactions
+            )
 
     def _state(self) -> State:
         descent = self.descent

@@ -12,6 +12,7 @@ PUBLISHED = {
     "dimensions": 120,
     "orders": 3,
     "walks": 100_000_000,
+    "start": "random",
     "learning_rate": 0.025,
     "steady": 0.0,
     "negatives": 5,
@@ -29,12 +30,13 @@ class HopRecSettings(Settings):
     dimensions: int = Field(120, ge=1, le=1024, description="The length of each vector")
     orders: int = Field(2, ge=1, le=10, description="K: the items that one walk visits")
     walks: int | None = Field(None, ge=1, le=10**13, description="Default: stop on validation")
-    learning_rate: float = Field(0.1, gt=0, le=100, description="The first step size")
+    start: Literal["spectral", "random"] = Field("spectral", description="Where the vectors start")
+    learning_rate: float = Field(0.06, gt=0, le=100, description="The first step size")
     steady: float = Field(0.5, ge=0, lt=1, description="The share of the walks before the step starts to fall")
     negatives: int = Field(5, ge=1, le=60, description="Random items ranked below each positive")
-    margin: float = Field(1.0, gt=0, le=1000, description="A pair that leads by more teaches nothing")
-    user_decay: float = Field(0.025, ge=0, le=1)
-    item_decay: float = Field(0.0025, ge=0, le=1)
+    margin: float = Field(2.5, gt=0, le=1000, description="A pair that leads by more teaches nothing")
+    user_decay: float = Field(0.05, ge=0, le=1)
+    item_decay: float | None = Field(None, ge=0, le=1, description="Default: higher if items have few users")
     start_exponent: float = Field(0.75, ge=0, le=2, description="Of the degree, in drawing the first user")
     next_exponent: float = Field(0.0, ge=-2, le=2, description="Of the degree, in drawing the next node")
     paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="Default: chosen from the schema")
