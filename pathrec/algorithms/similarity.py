@@ -1,6 +1,6 @@
 """A similarity matrix that is never formed: its factors are kept, and rows are computed as they are needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ _FEW_ROWS = 4
 _SAMPLE = 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Similarity:
     """The products are `left @ middle @ right.T`; the measure says how they are normalised."""
 
@@ -31,6 +31,7 @@ class Similarity:
     right: Sparse
     left_norm: Array | None = None  # HeteSim only
     right_norm: Array | None = None
+    _asked: bool = field(default=False, init=False)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,6 +68,10 @@ class Similarity:
         crossed = self.across(left)
         if crossed.shape[0] > _FEW_ROWS:
             return self._block_product.times(crossed)
+        if not self._asked:
+            # A command asks one question, for which transposing the factor would not pay.
+            self._asked = True
+            return np.ascontiguousarray((self.right @ crossed.T.toarray()).T)
         block = np.empty((crossed.shape[0], self.shape[1]))
         for row, (start, stop) in enumerate(pairwise(crossed.indptr)):
             block[row] = crossed.data[start:stop] @ self._columns[crossed.indices[start:stop]]

@@ -46,7 +46,9 @@ def plain(value: Any) -> Any:
 
 
 def _columns(rows: "pd.DataFrame") -> list[list[Any]]:
-    return [plain(column.to_numpy(object, na_value=None)) for _, column in rows.items()]
+    import numpy as np
+
+    return [plain(np.where(column.isna(), None, column.to_numpy(object))) for _, column in rows.items()]
 
 
 def printable(text: object) -> str:
