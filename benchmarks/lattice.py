@@ -1,6 +1,6 @@
 """LATTICE's accuracy, speed and memory. Each command is one process, so that its peak memory is its own.
 
-python -m benchmarks.lattice train tiktok|baby|movies|movies-raw|generated [MODEL] [--set KEY=JSON]... [--split S]
+python -m benchmarks.lattice train tiktok|baby|movies|clothing|generated [MODEL] [--set KEY=VALUE]... [--split S]
 python -m benchmarks.lattice epoch    # the published settings on tiktok: sparse against dense
 python -m benchmarks.lattice index ITEMS...    # exact against approximate neighbours
 """
@@ -12,7 +12,6 @@ import os
 import statistics
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,35 +19,37 @@ import numpy as np
 from benchmarks import lattice_data
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.neighbours import nearest
+from pathrec.cli.job_options import parse_settings
 
 DATA = {
     "tiktok": lattice_data.tiktok,
     "baby": lattice_data.baby,
     "movies": lattice_data.movies,
-    "movies-raw": partial(lattice_data.movies, raw=True),
+    "clothing": lattice_data.clothing,
     "generated": lambda _: lattice_data.generated(Path(os.environ["PATHREC_HOME"])),
 }
 
 
 def timed(work, *arguments):
     started = time.perf_counter()
-    return work(*arguments), round(time.perf_counter() - started, 3)
+    return work(*arguments), round(time.perf_counter() - started, 2)
 
 
 def train(given):
-    (dataset, options), reading = timed(DATA[given.dataset], given.data)
-    settings = {key: json.loads(value) for key, _, value in (pair.partition("=") for pair in given.set)}
+    dataset, options = DATA[given.dataset](given.data)
     options |= {"split": given.split} if given.split else {}
     for seed in range(given.seeds):
-        record = dataset.train(
-            given.model, settings=settings, seed=seed, threads=given.threads, device=given.device, **options
-        ).record
+        started = time.process_time()
+        options |= {"seed": seed, "threads": given.threads, "device": given.device}
+        record = dataset.train(given.model, settings=parse_settings(given.set, None), **options).record
+        checks = [round(point["validation"], 4) for point in record["curves"] if "validation" in point]
         yield {
             "seed": seed,
-            **{name: round(value, 4) for name, value in record["metrics"].items() if name.endswith("@20")},
+            **{name: round(value, 4) for name, value in record["metrics"].items() if name in ("recall@20", "ndcg@20")},
+            "validation_ndcg": max(checks, default=None),
             "epochs": record["settings"].get("epochs"),
-            "reading_seconds": reading,
             "fit_seconds": round(record["fit_seconds"], 1),
+            "cpu_seconds": round(time.process_time() - started, 1),
             "peak_gb": round(record["peak_memory"] / 1e9, 2),
             "estimated_gb": round(record["estimated_memory"] / 1e9, 2),
         }
@@ -67,21 +68,21 @@ def epoch(given):
     dataset, split = lattice_data.tiktok(given.data)
     options = Options(threads=given.threads, device=given.device)
     data, _ = prepare(dataset._counts(None), split["split"], options=options)
-    settings = LatticeSettings(preset="published", features=["image", "audio"])
-    trainer = Trainer(data, settings=settings, backbone="lightgcn", options=options)
-    sparse = statistics.median(timed(trainer.epoch, number)[1] for number in range(1, 10))
-    yield {"version": "sparse", "seconds": sparse}
-    features = [data.graph.feature("Item", name) for name in settings.features]
-    for like_authors in (False, True)[: given.dense]:
+
+    def sparse_epoch(**settings):
+        chosen = LatticeSettings(features=["image", "audio"], **settings)
+        trainer = Trainer(data, settings=chosen, backbone="lightgcn", options=options)
+        return statistics.median(timed(trainer.epoch, number)[1] for number in range(1, 10)), trainer.batches
+
+    yield {"version": "defaults", "seconds": sparse_epoch()[0]}
+    sparse, batches = sparse_epoch(preset="published")
+    yield {"version": "published", "seconds": sparse}
+    features = [data.graph.feature("Item", name) for name in ("image", "audio")]
+    for version, like_authors in {"dense": False, "dense, as the authors wrote it": True}.items():
         dense = DenseLattice(data.interactions, features, like_authors=like_authors)
-        batches = trainer.batches.epoch(np.random.default_rng(0))
-        _, seconds = timed(dense.epoch, batches, torch.optim.Adam(dense.parameters(), 5e-4))
-        yield {
-            "version": "dense",
-            "like_authors": like_authors,
-            "seconds": seconds,
-            "ratio": round(seconds / sparse, 1),
-        }
+        optimiser = torch.optim.Adam(dense.parameters(), 5e-4)
+        _, seconds = timed(dense.epoch, batches.epoch(np.random.default_rng(0)), optimiser)
+        yield {"version": version, "seconds": seconds, "ratio": round(seconds / sparse, 1)}
 
 
 def index(given):
@@ -109,7 +110,6 @@ def main():
     parsers[train].add_argument("--set", action="append", default=[])
     parsers[train].add_argument("--split")
     parsers[train].add_argument("--seeds", type=int, default=1)
-    parsers[epoch].add_argument("--dense", type=int, default=2, help="how many of the two dense versions to run")
     parsers[index].add_argument("items", type=int, nargs="+")
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")

@@ -28,14 +28,11 @@ def baby(data: Path):
     return pathrec.read(data / "amazon-baby", preset="lattice"), {"split": "column:split"}
 
 
-def movies(data: Path, raw: bool = False):
+def movies(data: Path):
     """The MovieLens 1M films that have a plot and a poster, with their genres. Ratings of 4 and 5 count."""
     folder = data / "ml-1m-content"
     ids = str(folder / "item_ids.txt")
     features = {name: {"file": str(folder / f"{name}_feat.npy"), "ids": ids} for name in ("text", "image")}
-    if raw:
-        plots = {"file": str(folder / "ml_plot.dat.gz"), "separator": "::", "id": 1, "text": 2}
-        features = {"text": plots, "image": {"images": str(folder / "posters")}}
     item = {"node": "Item", "unlisted": "skip"}
     genres = {
         "type": "IN_GENRE",
@@ -46,6 +43,13 @@ def movies(data: Path, raw: bool = False):
     ratings = {"file": str(data / "ml-1m" / "ratings-no-timestamps.dat.gz"), "to": {**item, "column": 2}, "weight": 3}
     manifest = _manifest("movies", {"file": ids, "id": 1, "features": features}, genres, **ratings)
     return pathrec.read(manifest), {"min_rating": 4}
+
+
+def clothing(data: Path):
+    """Cornac's sample of Amazon clothing, whose descriptions are encoded as they are read."""
+    folder = data / "amazon-clothing-cornac"
+    text = {"file": str(folder / "text.txt"), "separator": "::", "id": 1, "text": 2}
+    return pathrec.read(_manifest("clothing", {"features": {"text": text}}, file=str(folder / "rating.txt"))), {}
 
 
 def clustered(items: int, width: int, generator):
