@@ -9,7 +9,6 @@ from pathrec.models.base import Settings
 
 # The paper's values, with the authors' code where the paper is silent. Every extension is off.
 _PUBLISHED = {
-    "layers": 2,
     "normalisation": "mean",
     "users": "ids",
     "loss": "bpr",
@@ -25,7 +24,6 @@ _PUBLISHED = {
     "max_epochs": 200,
     "check_every": 5,
     "patience": 10,
-    "neighbours": 10,
     "item_layers": 1,
     "frozen": False,
     "mutual": False,
@@ -42,7 +40,7 @@ GIVEN_BACKBONES: dict[str, type] = {}
 class BackboneSettings(Settings):
     preset: Literal["published"] | None = None
     dimensions: int = Field(64, ge=1, le=4096)
-    layers: int = Field(3, ge=0, le=16)
+    layers: int = Field(2, ge=0, le=16)
     normalisation: Literal["symmetric", "mean"] = "symmetric"
     users: Literal["history", "ids"] = "history"
     loss: Literal["softmax", "bpr"] = "softmax"
@@ -50,7 +48,7 @@ class BackboneSettings(Settings):
     sampling: Literal["interactions", "users"] = "interactions"
     cold_negatives: bool = False
     temperature: float | None = Field(0.2, gt=0)
-    popularity: float = 0.4
+    popularity: float = 0.6
     edge_dropout: float = Field(0.3, ge=0, lt=1)
     dropout_by_degree: bool = False
     averaging: float = Field(0.7, ge=0, lt=1)
@@ -74,7 +72,7 @@ class LatticeSettings(BackboneSettings):
     backbone: str = "lightgcn"
     features: list[str] | None = None
     paths: list[str] | None = None
-    neighbours: int = Field(20, ge=2, le=1000)
+    neighbours: int = Field(10, ge=2, le=1000)
     exact_up_to: int = Field(30_000, ge=0)
     item_layers: int = Field(2, ge=1, le=8)
     frozen: bool = True
