@@ -19,9 +19,11 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import dask.config
+import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
+from pathrec._types import Array
 from pathrec.algorithms.blocks import BLOCK_BYTES, Block, Result, Shared
 from pathrec.errors import InputError, ServerError
 
@@ -45,11 +47,11 @@ class _Parcel(NamedTuple):
     """
 
     name: str
-    packed: "Future[bytes]"  # a task, not scattered data, so that it outlives every worker
+    packed: "Future[Array]"  # a task, not scattered data, so that it outlives every worker
     copies: "dict[str, Future[Any]]"  # by worker
 
 
-def _open(name: str, packed: bytes) -> Callable[[Any], Any]:
+def _open(name: str, packed: Array) -> Callable[[Any], Any]:
     with _opening:
         try:
             return _opened.get(name) or _opened.setdefault(name, cloudpickle.loads(packed))
@@ -66,7 +68,7 @@ def _reuse_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * BLOCK_BYTES)
 
 
-def _run_batch(name: str, packed: bytes | None, blocks: bytes) -> tuple[list[Any], float] | None:
+def _run_batch(name: str, packed: Array | None, blocks: bytes) -> tuple[list[Any], float] | None:
     """The results and their seconds, or None on a worker that lacks the parcel."""
     _reuse_memory()
     work = _opened.get(name) if packed is None else _open(name, packed)
@@ -118,7 +120,8 @@ class Cluster:
         name = hashlib.sha256(packed).hexdigest()
         if self._last is None or self._last.name != name:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-                self._last = _Parcel(name, self._submit(bytes, packed), {})
+                # Dask passes an array on as it is, and copies bytes at every stop.
+                self._last = _Parcel(name, self._submit(np.asarray, np.frombuffer(packed, np.uint8)), {})
         return self._last
 
     def _deliver(self, parcel: _Parcel) -> int:
