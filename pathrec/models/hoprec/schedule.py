@@ -12,7 +12,7 @@ from pathrec.models.training import State, Training
 log = logging.getLogger(__name__)
 
 # Walks for each interaction. Small data sets count as having _FEW.
-_FIRST_CHECK, _USUAL, _MOST = 3, 20, 100
+_FIRST_CHECK, _USUAL, _MOST = 4, 20, 100
 _FEW = 5_000
 _GROWTH = 1.6  # checks grow apart, so that they cost little however long training is
 _PROGRESS = 1.02
@@ -36,9 +36,8 @@ class Schedule:
             self.descent.users[:], self.descent.items[:] = saved["users"], saved["items"]
             self.descent.walked, self.plan = saved["walked"], _Plan(**saved["plan"])
         else:
-            self.descent.start(
-                (data.validation.training if data.validation and not settings.walks else data).interactions
-            )
+            unaware = data.validation.training if data.validation and not settings.walks else data
+            self.descent.start(unaware.interactions)
 
     def _state(self) -> State:
         descent = self.descent
