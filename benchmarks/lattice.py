@@ -20,6 +20,8 @@ from benchmarks import lattice_data
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.neighbours import nearest
 from pathrec.cli.job_options import parse_settings
+from pathrec.evaluation.judge import Judge, interacted
+from pathrec.jobs.preparing import make_split, prepare
 
 DATA = {
     "tiktok": lattice_data.tiktok,
@@ -41,7 +43,8 @@ def train(given):
     for seed in range(given.seeds):
         started = time.process_time()
         options |= {"seed": seed, "threads": given.threads, "device": given.device}
-        record = dataset.train(given.model, settings=parse_settings(given.set, None), **options).record
+        run = dataset.train(given.model, settings=parse_settings(given.set, None), **options)
+        record = run.record
         checks = [round(point["validation"], 4) for point in record["curves"] if "validation" in point]
         yield {
             "seed": seed,
@@ -53,13 +56,21 @@ def train(given):
             "peak_gb": round(record["peak_memory"] / 1e9, 2),
             "estimated_gb": round(record["estimated_memory"] / 1e9, 2),
         }
+        if given.split.startswith("cold-items"):
+            yield among_new_items(run, make_split(dataset._graph, given.split, seed, options.get("min_rating")))
+
+
+def among_new_items(run, split):
+    """Recall when only the held-out items are ranked, beside what a random order would give."""
+    new = np.bincount(split.test.target, minlength=len(split.item_ids)) > 0
+    found = Judge(interacted(split.graph), split.test, new).ranking(run.model.scores, [20], Threads())
+    return {"recall@20 among new items": round(found.metrics["recall@20"], 4), "chance": round(20 / new.sum(), 4)}
 
 
 def epoch(given):
     import torch
 
     from benchmarks.lattice_dense import DenseLattice
-    from pathrec.jobs.preparing import prepare
     from pathrec.models.lattice.settings import LatticeSettings
     from pathrec.models.lattice.trainer import Trainer
     from pathrec.models.training import Options
@@ -108,7 +119,7 @@ def main():
     parsers[train].add_argument("dataset", choices=DATA)
     parsers[train].add_argument("model", nargs="?", default="lattice")
     parsers[train].add_argument("--set", action="append", default=[])
-    parsers[train].add_argument("--split")
+    parsers[train].add_argument("--split", default="")
     parsers[train].add_argument("--seeds", type=int, default=1)
     parsers[index].add_argument("items", type=int, nargs="+")
     given = parser.parse_args()
