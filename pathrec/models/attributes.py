@@ -1,5 +1,9 @@
 """What the graph knows of its users or items, each kind of it as a matrix of nodes by attributes."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -9,10 +13,34 @@ from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.neighbours import nearest
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Step
+from pathrec.graph_schema.spelling import spelled_step, steps_from
+from pathrec.models.training import Training
 
 _BANDS = 16
 _NEIGHBOURS = 20
 _EXACT_UP_TO = 30_000
+
+
+class Attribute(NamedTuple):
+    matrix: Callable[[], Sparse]
+    links: bool  # whether the attributes are other nodes of the same type
+
+
+def described(data: Training, node_type: str) -> dict[str, Attribute]:
+    """By name: the nodes' neighbours in each relation but the interactions, their properties and their features."""
+    graph, found = data.graph, dict[str, Attribute]()
+    for step, other in steps_from(graph.schema, node_type):
+        if step.relation not in graph.schema.interactions:
+            found[step_name(node_type, step, other)] = Attribute(partial(along, graph, step), other == node_type)
+    for name, column in graph.properties(node_type).items():
+        found[f"{node_type}.{name}"] = Attribute(partial(by_value, column), False)
+    for name in graph.schema.node_types[node_type].features:
+        found[f"feature {name}"] = Attribute(partial(by_feature, graph, node_type, name, data.options.blocks), True)
+    return found
+
+
+def step_name(source: str, step: Step, target: str) -> str:
+    return f"{source}{spelled_step(step)}{target}"
 
 
 def along(graph: Graph, step: Step) -> Sparse:

@@ -50,7 +50,10 @@ class Ease(ItemBased):
     def _learn(self, data: Training, value: float) -> None:
         size = min(self._active(data), self.settings.max_items)
         self.items = np.sort(np.argsort(-data.interactions.sum(axis=0), kind="stable")[:size])
-        seen = data.interactions[:, self.items]
+        self._solve(data.interactions[:, self.items], value)
+
+    def _solve(self, seen: Sparse, value: float) -> None:
+        size = seen.shape[1]
         by_item, blocks = seen.T.tocsr(), row_blocks(size, 4 * size)
         matrix = np.empty((size, size), np.float32)
         for block in blocks:

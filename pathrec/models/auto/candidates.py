@@ -1,27 +1,30 @@
-"""The members that suit the data, in the order in which they are tried."""
+"""The members that suit the data, in the order in which they are tried: the cheapest first."""
 
 from importlib.util import find_spec
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
+from pathrec.models.attributes import step_name
+from pathrec.models.auto.members import RankingKind, RatingKind, member_class
+from pathrec.models.auto.settings import AutoSettings
 from pathrec.models.base import Model
 from pathrec.models.path_score import given_paths, schema_paths, schema_properties
-from pathrec.models.registry import model_class
+from pathrec.models.semrec import paths as semrec_paths
 from pathrec.models.training import Training
-
-RatingKind = Literal["factors", "semrec"]
-RankingKind = Literal["rp3beta", "pathscore", "ease", "lattice", "hoprec"]
 
 # Rough speeds of one thread. They only decide what is not worth starting.
 _EDGE_STEPS_A_SECOND = 1e9
-_EASE_CUBED_ITEMS_A_SECOND = 4e10
-_SEMREC_RATINGS_A_SECOND = 1e4
-_WALKED_INTERACTIONS_A_SECOND = 2e4
+_COMPARED_NUMBERS_A_SECOND = 1e10
+_CUBED_ITEMS_A_SECOND = 4e10
+_INTERACTIONS_A_SECOND = {"factors": 1e5, "semrec": 1e4, "als": 1e5, "lattice": 2e4, "hoprec": 5e4}
+
+_EASE_SHARE = 1 / 30  # of the budget, for each of its solutions
 _MOST_EASE_ITEMS = 12_000
 _MOST_PATHS = 24
+_LIBRARIES = {"als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
 
 
 class Candidate(NamedTuple):
@@ -30,58 +33,76 @@ class Candidate(NamedTuple):
     settings: dict[str, Any]
     seconds: float = 0.0  # a guess at the least time that it needs
     obstacle: str | None = None
+    attribute: str | None = None  # the kind of item attribute whose worth it measures
 
-    def model(self) -> Model:
-        return member_class(self.kind)(**self.settings)
-
-
-def member_class(kind: str) -> type[Model]:
-    """Never an import that a stored run names."""
-    if kind not in get_args(RatingKind) + get_args(RankingKind):
-        raise InputError(f"auto has no member {kind!r}. If the run is from a newer version, upgrade pathrec.")
-    return model_class(kind)
+    def model(self, **more: Any) -> Model:
+        return member_class(self.kind)(**self.settings, **more)
 
 
-def candidates(
-    data: Training, task: str, kinds: list[str] | None, paths: list[str] | None, seconds: float
-) -> list[Candidate]:
-    suited = get_args(RatingKind if task == "rating" else RankingKind)
+def candidates(data: Training, task: str, settings: AutoSettings) -> list[Candidate]:
+    suited, kinds = get_args(RatingKind if task == "rating" else RankingKind), settings.members
     if unsuited := [kind for kind in kinds or [] if kind not in suited]:
         raise InputError(f"The member {unsuited[0]} does not suit {task}s. Choose from: {', '.join(suited)}.")
-    found = _for_ratings(data, paths) if task == "rating" else _for_rankings(data, paths, seconds)
+    found = _for_ratings(data, settings.paths) if task == "rating" else _for_rankings(data, settings)
     found = [one for one in found if kinds is None or one.kind in kinds]
     if all(one.obstacle for one in found):
-        reasons = "".join(f" {one.name}: {one.obstacle}." for one in found)
+        reasons = "".join(f" {one.name} {one.obstacle}." for one in found)
         raise InputError(f"None of the members can be trained on this data.{reasons} Leave out the setting members.")
     return found
 
 
-def _for_ratings(data: Training, paths: list[str] | None) -> list[Candidate]:
-    semrec = Candidate(
-        "semrec", "semrec", {"paths": paths or None, "caution": 0}, len(data.ratings) / _SEMREC_RATINGS_A_SECOND
-    )
-    return [Candidate("factors", "factors", {}), semrec._replace(obstacle="no path is given" if paths == [] else None)]
+def _learner(data: Training, kind: str, **settings: Any) -> Candidate:
+    library, extra = _LIBRARIES.get(kind, (None, None))
+    obstacle = f"needs the {extra!r} extra" if library and not find_spec(library) else None
+    return Candidate(kind, kind, settings, data.interactions.nnz / _INTERACTIONS_A_SECOND[kind], obstacle)
 
 
-def _for_rankings(data: Training, texts: list[str] | None, seconds: float) -> list[Candidate]:
-    schema = data.graph.schema
+def _for_ratings(data: Training, texts: list[str] | None) -> list[Candidate]:
+    found = [Candidate("bias", "bias", {}), _learner(data, "factors")]
+    # A wrong path is refused before anything is trained.
+    if texts is None or semrec_paths.given_paths(data, texts):
+        found.append(_learner(data, "semrec", paths=texts, caution=0))
+    return found
+
+
+def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
+    schema, texts = data.graph.schema, settings.paths
+    # The last of the schema's paths is RP3beta's.
     paths = schema_paths(schema)[:-1] if texts is None else given_paths(data, texts)
-    features = schema.node_types[data.item_type].features
-    found = [Candidate("rp3beta", "rp3beta", {})]
-    found += [Candidate(f"feature {name}", "pathscore", {"features": [name]}) for name in features]
+    features, found = schema.node_types[data.item_type].features, [Candidate("rp3beta", "rp3beta", {})]
     for number, path in enumerate(paths):
-        obstacle = f"only {_MOST_PATHS} paths are tried" if texts is None and number >= _MOST_PATHS else None
-        found.append(Candidate(path.short, "pathscore", {"paths": [path.long]}, _walking(data, path), obstacle))
-    found += [Candidate(name, "pathscore", {"properties": [name]}) for name in schema_properties(schema)]
-    items = int(np.clip((seconds / 30 * _EASE_CUBED_ITEMS_A_SECOND) ** (1 / 3), 2, _MOST_EASE_ITEMS))
-    found.append(Candidate("ease", "ease", {"max_items": items}))
-    learning = data.interactions.nnz / _WALKED_INTERACTIONS_A_SECOND
-    if features or paths:
-        found.append(Candidate("lattice", "lattice", {}, learning, None if find_spec("torch") else "needs torch"))
-    return [*found, Candidate("hoprec", "hoprec", {}, learning)]
+        obstacle = f"is past the first {_MOST_PATHS} paths" if texts is None and number >= _MOST_PATHS else None
+        edges = sum(data.graph.edge_count(step.relation) for step in path.chain.steps[1:])
+        seconds = min(data.shape[0], 10_000) * edges / _EDGE_STEPS_A_SECOND
+        found.append(Candidate(path.short, "pathscore", {"paths": [path.long]}, seconds, obstacle, _kind(data, path)))
+    for name, (owner, _) in schema_properties(schema).items():
+        attribute = name if owner == data.item_type else None
+        found.append(Candidate(name, "pathscore", {"properties": [name]}, attribute=attribute))
+    for key, feature in features.items():
+        name, compared = f"feature {key}", data.shape[1] * min(data.shape[1], 30_000) * feature.width
+        found.append(
+            Candidate(name, "pathscore", {"features": [key]}, compared / _COMPARED_NUMBERS_A_SECOND, None, name)
+        )
+    affordable = (60 * settings.minutes * _EASE_SHARE * _CUBED_ITEMS_A_SECOND) ** (1 / 3)
+    items = int(np.clip(min(affordable, data.shape[1]), 2, _MOST_EASE_ITEMS))
+    solving = items**3 / _CUBED_ITEMS_A_SECOND
+    found.append(Candidate("ease", "ease", {"max_items": items}, 3 * solving))
+    if any(one.attribute for one in found):
+        alone = {"max_items": items, "interactions": False, "penalty": 3.0}
+        found.append(Candidate("ease on attributes", "ease", alone, solving))
+    found += [_learner(data, "als"), _learner(data, "hoprec", paths=texts)]
+    # Without features LATTICE takes its graphs from the schema, which would bring in paths that were not named.
+    if features or (paths and texts is None):
+        found.append(_learner(data, "lattice"))
+    return found
 
 
-def _walking(data: Training, path: MetaPath) -> float:
-    """The seconds that scoring all users along a path takes, at most."""
-    edges = sum(data.graph.edge_count(step.relation) for step in path.chain.steps[1:])
-    return min(data.shape[0], 10_000) * edges / _EDGE_STEPS_A_SECOND
+def _kind(data: Training, path: MetaPath) -> str | None:
+    """The step by which a path leaves the user's items, if it then ends or only returns by the same."""
+    chain, interactions = path.chain, data.graph.schema.interactions
+    if len(chain.steps) < 2 or chain.steps[0].relation not in interactions:
+        return None
+    step = chain.steps[1]
+    if step.relation in interactions or chain.steps[2:] not in ((), (step.reversed(),)):
+        return None
+    return step_name(chain.stops[1].type, step, chain.stops[2].type)

@@ -1,32 +1,20 @@
 """The `auto` model: a blend of members, and its answers."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.models.auto.blend import Activity, Blend, standardised
-from pathrec.models.auto.candidates import RankingKind, RatingKind, candidates, member_class
+from pathrec.models.auto.candidates import candidates
 from pathrec.models.auto.explaining import as_one_part, weighted_parts
-from pathrec.models.base import Model, Part, Prediction, Settings, Table
-from pathrec.models.path_score import MAX_PATHS
+from pathrec.models.auto.members import restored, stored
+from pathrec.models.auto.settings import AutoSettings
+from pathrec.models.base import Model, Part, Prediction, Table
 from pathrec.models.training import State, Training
 
 FORMAT = 1
-
-
-class AutoSettings(Settings):
-    task: Literal["rating", "ranking"] | None = Field(None, description="Default: rating, if there are ratings")
-    minutes: float = Field(15.0, gt=0, description="The time budget for training")
-    members: list[RatingKind | RankingKind] | None = Field(None, min_length=1, description="Default: all that suit")
-    paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="Those to try. Default: the schema's")
-
-    @field_validator("members", "paths", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 class Auto(Model):
@@ -45,13 +33,11 @@ class Auto(Model):
         return type(self)(**self.settings.model_dump(exclude_unset=True) | {"task": "rating" if rated else "ranking"})
 
     def fit(self, data: Training) -> None:
-        from pathrec.models.auto.budget import Budget
+        # Imported here: a saved model answers without them.
         from pathrec.models.auto.examples import counts_of
         from pathrec.models.auto.search import Search
 
-        settings, budget = self.settings, Budget(60 * self.settings.minutes)
-        found = candidates(data, self.task, settings.members, settings.paths, budget.seconds)
-        search = Search(data, self.task, found, budget)
+        search = Search(data, self.task, candidates(data, self.task, self.settings), 60 * self.settings.minutes)
         self._members, self._blend = search.run()
         self._user_counts, self._item_counts = counts_of(data)
         ratings = np.asarray(data.ratings.weight)
@@ -59,8 +45,7 @@ class Auto(Model):
         self._summary = search.rows()
 
     def memory(self, data: Training) -> tuple[int, str]:
-        settings = self.settings
-        found = candidates(data, self.task, settings.members, settings.paths, 60 * settings.minutes)
+        found = candidates(data, self.task, self.settings)
         needed = sum(one.model().memory(data)[0] for one in found if not one.obstacle)
         return needed, "Name fewer members, or lower --minutes."
 
@@ -128,13 +113,9 @@ class Auto(Model):
         return self._summary
 
     def state(self) -> State:
-        members = [
-            {"name": name, "kind": one.name, "settings": one.settings.model_dump(mode="json"), "state": one.state()}
-            for name, one in self._members.items()
-        ]
         return {
             "format": FORMAT,
-            "members": members,
+            "members": [[name, stored(member)] for name, member in self._members.items()],
             "blend": self._blend._asdict(),
             "counts": [self._user_counts, self._item_counts],
             "scale": self._scale,
@@ -144,10 +125,7 @@ class Auto(Model):
     def restore(self, state: State) -> None:
         if state["format"] > FORMAT:
             raise InputError("This model was saved by a newer version. Upgrade pathrec to open it.")
-        self._members = {}
-        for stored in state["members"]:
-            member = self._members[stored["name"]] = member_class(stored["kind"])(**stored["settings"])
-            member.restore(stored["state"])
+        self._members = {name: restored(member) for name, member in state["members"]}
         blend = state["blend"]
         self._blend = Blend(blend["weights"], Activity(*blend["users"]), Activity(*blend["items"]), blend["mean"])
         self._user_counts, self._item_counts = state["counts"]

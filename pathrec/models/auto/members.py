@@ -1,0 +1,29 @@
+"""The kinds of model that can be members, and how a member is stored."""
+
+from typing import Literal, get_args
+
+from pathrec.errors import InputError
+from pathrec.models.auto.path_ease import PathEase
+from pathrec.models.base import Model
+from pathrec.models.registry import model_class
+from pathrec.models.training import State
+
+RatingKind = Literal["bias", "factors", "semrec"]
+RankingKind = Literal["rp3beta", "pathscore", "ease", "als", "lattice", "hoprec"]
+
+
+def member_class(kind: str) -> type[Model]:
+    """Never an import that a stored run names."""
+    if kind not in get_args(RatingKind) + get_args(RankingKind):
+        raise InputError(f"auto has no member {kind!r}. If the run is from a newer version, upgrade pathrec.")
+    return PathEase if kind == "ease" else model_class(kind)
+
+
+def stored(member: Model) -> State:
+    return {"kind": member.name, "settings": member.settings.model_dump(mode="json"), "state": member.state()}
+
+
+def restored(state: State) -> Model:
+    member = member_class(state["kind"])(**state["settings"])
+    member.restore(state["state"])
+    return member

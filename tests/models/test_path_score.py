@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
+from pathrec.models.path_score import PathScore, schema_paths
+from pathrec.models.training import Training
+from tests.graphs import make_graph
+
+
+def network(seed):
+    rng = np.random.default_rng(seed)
+
+    def pairs(sources, targets):
+        return np.argwhere(rng.random((sources, targets)) < 0.4).tolist()
+
+    relations = {
+        "RATED": ("User", "Movie", [(*pair, rng.integers(1, 4)) for pair in pairs(6, 7)]),
+        "IN_GENRE": ("Movie", "Genre", pairs(7, 3)),
+        "FOLLOWS": ("User", "Genre", pairs(6, 3)),
+        "FRIEND": ("User", "User", [(a, b) for a, b in pairs(6, 6) if a < b]),
+    }
+    nodes = {"User": range(6), "Movie": range(7), "Genre": range(3)}
+    years = {"Movie": {"year": {str(movie): 1990 + movie % 3 for movie in range(6)}}}
+    graph = make_graph(relations, nodes=nodes, properties=years, options={"FRIEND": {"symmetric": True}})
+    return Training(PathCounts(graph))
+
+
+def fitted(data, **settings):
+    model = PathScore(**settings)
+    model.fit(data)
+    return model
+
+
+def by_enumeration(steps, damping):
+    """Each instance counts for the product of its edges' ends' degrees, to the power -damping."""
+    scores = np.zeros((len(steps[0]), steps[-1].shape[1]))
+    walks = [(user, user, 1.0) for user in range(len(scores))]
+    for step in steps:
+        walks = [
+            (user, to, worth * (step[at].sum() * step[:, to].sum()) ** -damping)
+            for user, at, worth in walks
+            for to in np.flatnonzero(step[at])
+        ]
+    for user, item, worth in walks:
+        scores[user, item] += worth
+    return scores
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("damping", [0.0, 0.4])
+def test_scores_are_sums_over_instances(seed, damping):
+    data = network(seed)
+    rated, genres, follows, friends = (data.graph.adjacency(name).toarray() for name in data.graph.schema.relations)
+    years = np.eye(3)[np.arange(7) % 3] * (np.arange(7) < 6)[:, None]
+    for settings, steps in [
+        ({"paths": "UMGM"}, [rated, genres, genres.T]),
+        ({"paths": "UUM"}, [friends, rated]),
+        ({"paths": "UGM"}, [follows, genres.T]),
+        ({"properties": "Movie.year"}, [rated, years, years.T]),
+    ]:
+        model, expected = fitted(data, damping=damping, **settings), by_enumeration(steps, damping)
+        assert_allclose(model.scores(np.arange(6)), expected, rtol=1e-5)
+        (part,) = model.explain(2, 3)
+        assert sum(piece.contribution for piece in part.evidence) == pytest.approx(expected[2, 3], rel=1e-5)
+
+
+def test_without_damping_a_path_with_conditions_gives_its_counts():
+    data, text = network(0), "U(i)M(j)U(>=2)M|i=j"
+    counts = data.counts.similarity(data.counts.path(text), "count").rows(np.arange(6))
+    model = fitted(data, paths=text, damping=0)
+    assert_allclose(model.scores(np.arange(6)), sp.csr_array(counts).toarray())
+    assert model.explain(1, 2)[0].contribution == pytest.approx(model.scores(np.array([1]))[0, 2])
+
+
+def test_a_history_is_scored_along_the_paths_that_begin_with_it():
+    data = network(1)
+    expected = fitted(data, paths="UMGM").scores(np.arange(6))
+    assert_allclose(fitted(data, paths=["UMGM", "UUM"]).scores_for(data.interactions), expected, rtol=1e-5)
+    with pytest.raises(InputError, match="cannot score a history"):
+        fitted(data, paths="UUM").scores_for(data.interactions)
+
+
+def test_the_schema_offers_paths_by_items_by_users_and_between_them():
+    found = [path.short for path in schema_paths(network(0).graph.schema)]
+    assert found == ["UMGM", "UUM", "UGUM", "UUUM", "UGM", "UMUM"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"paths": "UMU"}, "from User to Movie, such as UMGM"),
+        ({"paths": []}, "needs a path"),
+        ({"features": "text"}, "no feature 'text'"),
+        ({"properties": "year"}, "Movie.year"),
+    ],
+)
+def test_mistakes_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        fitted(network(0), **settings)
