@@ -146,12 +146,23 @@ def test_paths_come_from_the_schema_and_are_kept_if_they_help(caplog):
 
 def test_the_default_stops_on_validation_and_then_learns_its_rows():
     curve = []
-    data, split = prepare(PathCounts(tastes()), "none", options=Options(threads=1, record=curve.append))
+    data, _ = prepare(PathCounts(tastes()), "none", options=Options(threads=1, record=curve.append))
     model = fitted(data, walks=None, paths=[])
     checked = [point for point in curve if "validation" in point]
     assert checked[-1]["step"] < model.settings.walks == curve[-1]["step"] and "validation" not in curve[-1]
     assert curve[-1]["loss"] < curve[0]["loss"]
     assert data.validation.score(model.scores) > 1.5 * max(point["validation"] for point in checked)
+
+
+def test_the_spectral_start_knows_the_groups_before_any_walk():
+    data = training(tastes())
+    users = data.graph.nodes("User").rows([f"u{user:03}" for user in range(120)])
+
+    def fitting(start):
+        best = fitted(data, walks=1, start=start, paths=[]).scores(users).argmax(axis=1)
+        return np.mean(best % 4 == np.arange(120) % 4)
+
+    assert fitting("spectral") > 0.9 and fitting("random") < 0.4
 
 
 def test_training_goes_on_while_validation_improves():
