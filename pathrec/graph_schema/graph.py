@@ -79,10 +79,10 @@ class MemoryGraph(Graph):
             for _, column in self.properties(name).items():
                 _absorb(digest, column.to_numpy(object, na_value=None))
             for feature in (self.feature(name, modality) for modality in node_type.features):
-                _absorb(
-                    digest,
-                    *((feature.indptr, feature.indices, feature.data) if sp.issparse(feature) else [feature]),
-                )
+                if isinstance(feature, np.ndarray):
+                    _absorb(digest, feature)
+                else:
+                    _absorb(digest, feature.indptr, feature.indices, feature.data)
         for relation in self.schema.relations:
             _absorb_edges(digest, self.edges(relation))
         return digest.hexdigest()[:32]

@@ -86,7 +86,8 @@ class Condition:
 
 def read_conditions(scanner: Scanner, variables: Mapping[str, Levels]) -> list[Condition]:
     """The comparisons after `|`."""
-    conditions, terms = [], itertools.count(1)
+    conditions: list[Condition] = []
+    terms = itertools.count(1)
     while not conditions or scanner.keyword("and"):
         conditions.append(_comparison(scanner, variables, terms))
     return conditions
