@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from pathrec.loaders import limits
 from pathrec.loaders.table import LIST_MARK, Broken, Table
 from pathrec.loaders.text import check_size
 
+ORIGIN = "pathrec.file"  # in a frame's attrs: the file whose lines its index counts
 _LISTS = (list, tuple, set, np.ndarray)
 
 
@@ -33,7 +35,10 @@ def read_frame(frame: pd.DataFrame, label: str) -> Table:
         except (pa.ArrowException, TypeError):
             columns.append(as_texts(part))
     lists = {at for at, part in enumerate(parts) if part.dtype == object and any(isinstance(v, _LISTS) for v in part)}
-    return _typed_table(label, [str(name) for name in [*frame.columns, *named]], columns, lists)
+    table = _typed_table(label, [str(name) for name in [*frame.columns, *named]], columns, lists)
+    if ORIGIN in frame.attrs:
+        return replace(table, file=frame.attrs[ORIGIN], cells=table.cells.set_axis(frame.index), unit="line")
+    return table
 
 
 def read_parquet(content: bytes, path: Path) -> Table:

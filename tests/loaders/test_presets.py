@@ -91,6 +91,15 @@ def test_multimodal_layouts_keep_their_split_and_features(preset, files):
     np.testing.assert_array_equal(dataset._graph.feature("Item", "image"), vectors)
 
 
+@pytest.mark.parametrize(
+    ("preset", "header"),
+    [("recbole", "user_id:token,item_id:token,RATING:float,x:token"), ("mmrec", "userID,itemID,RATING,x_label")],
+)
+def test_a_bad_row_is_named_by_file_and_line(preset, header):
+    with pytest.raises(InputError, match=r"a\.inter, line 4: 'x' in column 'RATING'"):
+        read(preset, {"a.inter": f"{header}\n0,0,4,0\n\n0,1,x,0\n"})
+
+
 def test_lattice_items_are_whole_numbers():
     with pytest.raises(InputError, match=r"train\.json: the item None of user 0"):
         read("lattice", {"train.json": '{"0": [2, null]}'})

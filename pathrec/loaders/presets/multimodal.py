@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.loaders.presets.plan import Plan
+from pathrec.loaders.presets.plan import Plan, as_frame, present
 from pathrec.loaders.table import Layout
 from pathrec.loaders.text import read_text
 
@@ -27,15 +27,18 @@ def lattice(plan: Plan) -> None:
 
 def mmrec(plan: Plan) -> None:
     table = plan.table(plan.find("*.inter"), Layout(("userID", "itemID", "x_label"), 3, header=True))
-    rows = table.cells.set_axis(list(table.header or ()), axis=1)
-    split = table["x_label"].replace({"0": "train", "1": "valid", "2": "test"})
+    rows = as_frame(table, list(table.header or ()))
+    split = table["x_label"].replace({r"^0(\.0)?$": "train", r"^1(\.0)?$": "valid", r"^2(\.0)?$": "test"}, regex=True)
     plan.frames["pairs"] = rows.assign(split=split)
     # Sets that have no ratings or times fill those columns with one value.
-    weight, time = (name if name in rows and rows[name].nunique() > 1 else None for name in ("rating", "timestamp"))
+    named = present(rows, "rating"), present(rows, "timestamp")
+    weight, time = (name if name and rows[name].nunique() > 1 else None for name in named)
     plan.relate(
         "INTERACTED", "pairs", ("User", "userID"), ("Item", "itemID"), weight=weight, time=time, columns=["split"]
     )
     _describe(plan)
+    for spec in plan.nodes.values():
+        spec["id_type"] = "int"
 
 
 def _json_object(path: Path, values: type, example: str) -> dict[str, Any]:

@@ -8,7 +8,20 @@ import pandas as pd
 
 from pathrec.errors import InputError
 from pathrec.loaders.sources import read_table
-from pathrec.loaders.table import Layout, Table
+from pathrec.loaders.structured import ORIGIN
+from pathrec.loaders.table import Layout, Table, positions
+
+
+def as_frame(table: Table, names: list[str]) -> pd.DataFrame:
+    """The table under these headers. Its bad rows are still reported by file and line."""
+    frame = table.cells.set_axis(names, axis=1)
+    frame.attrs[ORIGIN] = table.file
+    return frame
+
+
+def present(frame: pd.DataFrame, name: str) -> str | None:
+    """The header, in any spelling, if there is one."""
+    return next((str(frame.columns[at]) for at in positions(list(frame.columns), name)), None)
 
 
 @dataclass

@@ -1,14 +1,13 @@
-"""RecBole's atomic files: tab-separated, with headers of the form name:type."""
+"""RecBole's atomic files: tables with headers of the form name:type."""
 
 import re
 
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.loaders.presets.plan import Plan
+from pathrec.loaders.presets.plan import Plan, as_frame, present
 from pathrec.loaders.table import Layout
 
-_TABS = Layout(header=True, separator="\t")
 _PARTS = ("train", "valid", "test")
 
 
@@ -35,21 +34,22 @@ def recbole(plan: Plan) -> None:
 
 def _fields(plan: Plan, file: str, *required: str) -> tuple[pd.DataFrame, dict[str, str]]:
     """A file's columns by name, and their types."""
-    table = plan.table(file, _TABS)
-    types = dict(cell.rsplit(":", 1) for cell in table.header or () if ":" in cell)
+    table = plan.table(file, Layout(header=True))
+    header = table.header or ()
+    types = {name: kind.lower() for name, _, kind in (cell.rpartition(":") for cell in header) if name}
     if len(types) < table.cells.shape[1] or not set(required) <= set(types):
         raise InputError(
-            f"{table.file} is no RecBole file: it needs distinct headers such as "
+            f"{table.file} has the headers {', '.join(header)[:200]}. RecBole's are distinct and typed, as in "
             f"{(*required, 'user_id')[0]}:token. For userID, itemID and x_label, use --preset mmrec."
         )
-    return table.cells.set_axis(list(types), axis=1), types
+    return as_frame(table, list(types)), types
 
 
 def _add_interactions(plan: Plan) -> None:
     parts = {part: plan.matches(f"*.{part}.inter") for part in _PARTS}
     split = [_fields(plan, files[0])[0].assign(split=part) for part, files in parts.items() if files]
     plan.frames["inter"] = rows = pd.concat(split) if split else _fields(plan, plan.find("*.inter"))[0]
-    weight, time = (name if name in rows else None for name in ("rating", "timestamp"))
+    weight, time = (present(rows, name) for name in ("rating", "timestamp"))
     name = "RATED" if weight else "INTERACTED"
     plan.relate(name, "inter", ("User", "user_id"), ("Item", "item_id"), weight=weight, time=time)
 
