@@ -67,7 +67,7 @@ class Auto(Model):
         if self._scale is not None:
             scores = (member.predict(users, items).score for member in members)
             score = self._blend.total(scores, counts, self._item_counts[items])
-            return Prediction(score, None, score.clip(*self._scale))
+            return Prediction(score, None, score.clip(self._scale[0], self._scale[1]))
         # A user without interactions may be reached along other relations.
         fallback = counts == 0
         for member in members:

@@ -20,7 +20,7 @@ class PathEase(Ease):
     """The penalty is in multiples of a usual item's weight. A popular item's is higher, and a busy user counts less."""
 
     settings: PathEaseSettings
-    ladder = (0.15, 0.5, 1.5, 4.0, 12.0, 40.0)
+    ladder = (0.15, 0.5, 1.5, 4.0, 12.0, 40.0)  # type: ignore[assignment]
 
     def _first_step(self, data: Training) -> int:
         return self.ladder.index(1.5)

@@ -3,16 +3,16 @@
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.models.factors.sampler import Sampler
+from pathrec.models.factors.sampler import Leanings, Sampler, Side
 
-_WARMING = 4  # the first rounds count less: the chain still remembers its start
+_WARMING = 40  # this many sweeps count less: the chain still remembers its start
 
 
 class Average:
     """Vectors turn as the chain runs, so they are averaged within short rounds only, and their products across them."""
 
     def __init__(self, sampler: Sampler, kept: int) -> None:
-        self._sampler, self._kept, self._rounds, self._total = sampler, kept, 0, 0.0
+        self._sampler, self._kept, self.sweeps, self._total = sampler, kept, 0, 0.0
         sides = sampler.users, sampler.items
         self.user_biases, self.item_biases = (np.zeros(len(side.counts), np.float32) for side in sides)
         self.users, self.items = (np.zeros((len(side.counts), 0), np.float32) for side in sides)
@@ -21,14 +21,14 @@ class Average:
     def add_round(self, sweeps: int) -> float:
         """Run the sampler, and return its last mean squared residual."""
         sampler = self._sampler
-        sources = [sampler.users, sampler.items, *sampler.leanings]
+        sources: list[Side | Leanings] = [sampler.users, sampler.items, *sampler.leanings]
         users, items, *leanings = means = [np.zeros_like(source.means) for source in sources]
         for _ in range(sweeps):
             loss = sampler.sweep()
             for mean, source in zip(means, sources, strict=True):
                 mean += source.means / sweeps
-        self._rounds += 1
-        weight = sweeps * min(self._rounds / _WARMING, 1) ** 3
+        self.sweeps += sweeps
+        weight = sweeps * min(self.sweeps / _WARMING, 1) ** 3
         self._total += weight
         share = weight / self._total
         olds, news = [self.user_biases, self.item_biases, *self.leanings], [users[:, 0], items[:, 0], *leanings]

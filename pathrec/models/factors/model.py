@@ -24,8 +24,8 @@ _LISTED = 3
 
 
 class FactorsSettings(Settings):
-    dimensions: int = Field(24, ge=1, le=256, description="The length of each sampled vector")
-    sweeps: int = Field(200, ge=1, le=100_000, description="Of the Gibbs sampler")
+    dimensions: int = Field(16, ge=1, le=256, description="The length of each sampled vector")
+    sweeps: int = Field(150, ge=1, le=100_000, description="Of the Gibbs sampler")
     attributes: bool = Field(True, description="Learn from other relations, properties and features too")
 
 
@@ -43,7 +43,7 @@ class Factors(Embeddings):
     name = "factors"
     task = "rating"
     settings: FactorsSettings
-    search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 24, 48], "attributes": [True, False]}
+    search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 32, 64], "attributes": [True, False]}
 
     def fit(self, data: Training, deadline: float = math.inf) -> None:
         """Sampling ends early at `deadline`, a reading of `time.monotonic`."""

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import gammaln
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads
+from pathrec.evaluation.ranking import spread
 from pathrec.models.factors._kernels import draw_effects, draw_leanings, draw_vectors
 from pathrec.models.training import Options
 
 _BLOCK_RATINGS = 50_000
-_SHAPES = 2.0 ** np.arange(1, 8)  # of the gamma prior on trust: from very unequal nodes to nearly equal ones
+# The shape of the gamma prior on trust. The likeliest one is lower, and predicts worse: it trusts those who give
+# only top marks, since the scale hides their noise.
+_EVENNESS = 16
 _PRECISIONS = (1e-1, 1e5)
 
 
@@ -27,10 +29,11 @@ class Effects:
     def __init__(self, attributes: Sparse, width: int) -> None:
         self._holders = attributes.T.tocsr().astype(np.float32)
         self.values = np.zeros((attributes.shape[1], width), np.float32)
-        self.precisions = np.full(width, 100, np.float32)
+        self.precisions: Array = np.full(width, 100, np.float32)
 
     def draw(self, own: Array, firm: Array, rng: np.random.Generator) -> None:
-        holders, noise = self._holders, rng.standard_normal(self.values.shape, np.float32)
+        holders = self._holders
+        noise = rng.standard_normal(dtype=np.float32, out=np.empty_like(self.values))
         sums = draw_effects(
             holders.indptr, holders.indices, holders.data, own, firm, self.precisions, self.values, noise
         )
@@ -61,7 +64,7 @@ class Side:
             priors = self.trust[nodes], self._prior[nodes], self.precisions
             draw_vectors(*ratings, *priors, self.vectors[nodes], self.means[nodes], left)
 
-        list(threads.map(draw, None, self._blocks))
+        list(spread(threads, draw, None, self._blocks))
         residuals = np.empty_like(left)
         residuals[self._order] = left
         return residuals
@@ -79,13 +82,7 @@ class Side:
         halves = self.counts / 2
         errors = np.bincount(self.ends, residuals**2 * other.trust[other.ends], len(halves)) / 2
         usual = (errors @ self.trust + 1) / (halves @ self.trust + 1)
-        rate = _SHAPES[:, None] * usual
-        some = slice(None, None, len(halves) // 2000 + 1)
-        posterior = _SHAPES[:, None] + halves[some]
-        evidence = gammaln(posterior) - posterior * np.log(rate + errors[some])
-        evidence += _SHAPES[:, None] * np.log(rate) - gammaln(_SHAPES[:, None])
-        shape = _SHAPES[evidence.sum(axis=1).argmax()]
-        self.trust[:] = rng.gamma(shape + halves, 1 / (shape * usual + errors))
+        self.trust[:] = rng.gamma(_EVENNESS + halves, 1 / (_EVENNESS * usual + errors))
 
 
 class Leanings:
