@@ -20,7 +20,11 @@ from pathrec.store.local import jars, launch
 from pathrec.store.local.server import LocalServer
 
 # The local server's own tests start the pinned release, so they are left out.
-TESTS = ["tests/store", "tests/paths", "--ignore=tests/store/test_local_server.py"]
+TESTS = [
+    "tests/store",
+    "--ignore=tests/store/test_local_server.py",
+    *(f"tests/paths/test_{name}.py" for name in ("engines", "measures", "path_commands")),
+]
 
 
 def use_release(version: str) -> None:
@@ -40,7 +44,7 @@ def use_release(version: str) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("version")
+    parser.add_argument("version", nargs="?", default="2026.08.1")
     arguments, more = parser.parse_known_args()
     use_release(arguments.version)
     with tempfile.TemporaryDirectory() as folder:

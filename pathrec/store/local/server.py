@@ -79,7 +79,8 @@ class LocalServer:
     def _await_answer(self, process: psutil.Process, port: int) -> bool:
         deadline = time.monotonic() + _START_SECONDS
         with track("Starting Neo4j"):
-            while self._is_ours(process):
+            # Not by its arguments, which a process lacks for a moment after it is launched.
+            while _is_alive(process):
                 if time.monotonic() > deadline:
                     raise ServerError(f"Neo4j runs but does not answer. See {self.folder / 'console.log'}.")
                 if self._answers(process, port):
@@ -146,6 +147,13 @@ class LocalServer:
     def _record(self, **state: int) -> None:
         with replacing(self._state_file) as draft:
             draft.write_text(json.dumps({"format": FORMAT, **state}))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _free_port(preferred: int) -> int:
