@@ -41,3 +41,5 @@ from .models.hoprec import HopRec as HopRec
 from .models.lattice import Lattice as Lattice
 from .models.semrec import SemRec as SemRec
 from .models.training import Training as Training
+from .api.files import check as check
+from .loaders.report import Report as Report
