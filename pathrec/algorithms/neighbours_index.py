@@ -1,5 +1,7 @@
 """Approximate neighbours from faiss's inverted lists, searched as widely as a stated recall needs."""
 
+from typing import Any
+
 import numpy as np
 
 from pathrec._types import Array
@@ -19,7 +21,7 @@ def search_index(units: Array, sample: Array, true_cosines: Array) -> tuple[Arra
         raise missing_extra(f"Finding neighbours among {len(units):,} items", "torch") from None
 
     lists, k = int(len(units) ** 0.5), true_cosines.shape[1]
-    index = faiss.index_factory(units.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(units.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, _TRAINING_ROWS_A_LIST
     index.train(units)
     index.add(units)

@@ -14,7 +14,7 @@ from pathrec.models.lattice.interactions import balanced
 from pathrec.models.lattice.settings import BackboneSettings
 from pathrec.models.training import State, Training
 
-_TORCH_BYTES = 400 * 2**20
+_TORCH_BYTES = 600 * 2**20
 
 
 class BackboneModel(Embeddings):

@@ -34,7 +34,7 @@ class ItemGraph(nn.Module):
         self._fixed = [SparseMatrix(modality.fixed, device) for modality in modalities]
         learns = not settings.frozen and settings.fixed_share < 1
         self._features = {
-            number: torch.from_numpy(np.require(modality.vectors, np.float32, "CW")).to(device)
+            number: torch.from_numpy(np.require(modality.vectors, np.float32, ["C", "W"])).to(device)
             for number, modality in enumerate(modalities)
             if learns and modality.vectors is not None
         }

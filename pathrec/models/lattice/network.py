@@ -59,7 +59,8 @@ class Network(nn.Module):
 
     def vectors(self, graph: UserItemGraph, users: Tensor, items: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The vectors of these users and items (all, by default), before any scaling to unit length."""
-        embeddings, item_graph = self.embeddings, self.item_graph
+        embeddings: Tensor = self.embeddings
+        item_graph = self.item_graph
         own = inputs = embeddings[-self._items :] if self.settings.users == "ids" else embeddings
         alike = None
         if item_graph is not None:

@@ -103,7 +103,7 @@ class Trainer:
             graph = UserItemGraph(kept, settings.normalisation, self.device)
         if item_graph is not None:
             item_graph.rebuild()
-        losses = []
+        losses: list[torch.Tensor] = []
         for batch in self.batches.epoch(generator):
             loss = self.network.loss(graph, batch, len(self.batches.candidates))
             loss.backward()
@@ -132,7 +132,7 @@ class Trainer:
     def run(self, last: int, validation: Validation | None, saved: State | None) -> State:
         """Train up to epoch `last`. With validation rows, stop when they say so and give the best state."""
         settings = self.settings
-        progress = {"choosing": validation is not None, "last": last, "done": 0, "best": None, "score": None}
+        progress: State = {"choosing": validation is not None, "last": last, "done": 0, "best": None, "score": None}
         if saved is not None:
             vectors.check_format(saved)
             self.adam.restore(saved["adam"])

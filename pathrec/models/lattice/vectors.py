@@ -23,7 +23,7 @@ def scores(state: State, users: Array) -> Array:
 
 def borrow_for_cold(state: State, warm: Array) -> None:
     """Give each item without interactions the weighted mean score of its neighbours that have some."""
-    graph = sum(state[f"graph_{number}"] for number in range(len(state["names"])))
+    graph: Sparse = sum(state[f"graph_{number}"] for number in range(len(state["names"])))
     totals = graph @ warm.astype(np.float32)
     cold = np.flatnonzero(~warm & (totals > 0))
     shares = graph[cold].multiply(warm).multiply(1 / totals[cold, None]).tocsr()
