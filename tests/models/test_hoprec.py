@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from pathrec import HopRec, InputError, TrainingError, _progress
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.preparing import prepare
-from pathrec.models.hoprec.choosing import schema_paths
+from pathrec.models.hoprec.choosing import completed, schema_paths
 from pathrec.models.hoprec.routes import Walker
 from pathrec.models.training import Checkpoints, Options, Training
 from tests.graphs import as_dataset, make_graph
@@ -142,6 +142,15 @@ def test_paths_come_from_the_schema_and_are_kept_if_they_help(caplog):
     assert fitted(data, paths=[]).settings.paths == fitted(data, preset="published").settings.paths == []
     useful, useless = fitted(data, paths=["UMGM", "UMLM"]).settings.path_confidences
     assert useful > 3 * useless > 0
+
+
+def test_a_strong_path_replaces_the_second_order_unless_orders_are_given():
+    data = training(tastes())
+
+    def orders(confidence, **given):
+        return completed(data, HopRec(**given).settings, {data.counts.path("UMGM"): confidence}).orders
+
+    assert (orders(0.7), orders(0.3), orders(0.7, orders=2), orders(0.7, preset="published")) == (1, 2, 2, 3)
 
 
 def test_the_default_stops_on_validation_and_then_learns_its_rows():

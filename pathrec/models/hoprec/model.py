@@ -11,7 +11,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import InputError
 from pathrec.models.base import Part, Prediction, Range, Table
 from pathrec.models.embeddings import Embeddings
-from pathrec.models.hoprec.choosing import choose_paths
+from pathrec.models.hoprec.choosing import choose_paths, completed
 from pathrec.models.hoprec.explaining import ItemSpace
 from pathrec.models.hoprec.routes import Route, Walker, order_routes
 from pathrec.models.hoprec.schedule import Schedule
@@ -19,8 +19,6 @@ from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
-
-_LONE_ITEM_DECAY = 0.06  # if each item had one user. It falls with the square root of their mean number
 
 
 class HopRec(Embeddings):
@@ -45,11 +43,7 @@ class HopRec(Embeddings):
         if not data.interactions.nnz:
             raise InputError("hoprec has no interactions to learn from. Lower --min-rating or --core.")
         chosen = choose_paths(data, self.settings)
-        filled: dict[str, Any] = {"paths": [path.long for path in chosen], "path_confidences": list(chosen.values())}
-        if self.settings.item_decay is None:
-            users_each = data.interactions.nnz / np.count_nonzero(data.interactions.sum(axis=0))
-            filled["item_decay"] = round(_LONE_ITEM_DECAY / float(np.sqrt(users_each)), 4)
-        settings = self.settings.model_copy(update=filled)
+        settings = completed(data, self.settings, chosen)
         walker = Walker(data, chosen, settings)
         for route in walker.paths:
             if not route.steps[0].nnz:

@@ -11,7 +11,7 @@ from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
 
-# Walks for each interaction. Small data sets count as having _FEW.
+# Walks for each interaction. Small data sets count as having _FEW, and each path adds its confidence as a share.
 _FIRST_CHECK, _USUAL, _MOST = 4, 20, 100
 _FEW = 5_000
 _GROWTH = 1.6  # checks grow apart, so that they cost little however long training is
@@ -29,7 +29,7 @@ class _Plan:
 class Schedule:
     def __init__(self, data: Training, settings: HopRecSettings) -> None:
         self._data, self._settings = data, settings
-        self._size = max(data.interactions.nnz, _FEW)
+        self._size = round(max(data.interactions.nnz, _FEW) * (1 + sum(settings.path_confidences or [])))
         self.descent = Descent(data.shape, settings, data.options)
         self.plan = _Plan(settings.walks or (None if data.validation else _USUAL * self._size))
         if saved := data.options.checkpoints.latest():

@@ -28,7 +28,7 @@ PUBLISHED = {
 class HopRecSettings(Settings):
     preset: Literal["published"] | None = Field(None, description="The paper's values for all settings not given")
     dimensions: int = Field(120, ge=1, le=1024, description="The length of each vector")
-    orders: int = Field(2, ge=1, le=10, description="K: the items that one walk visits")
+    orders: int = Field(2, ge=1, le=10, description="K: the items on a walk. Default: 1 beside a strong path")
     walks: int | None = Field(None, ge=1, le=10**13, description="Default: stop on validation")
     start: Literal["spectral", "random"] = Field("spectral", description="Where the vectors start")
     learning_rate: float = Field(0.05, gt=0, le=100, description="The first step size")
