@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
+from pathrec.algorithms.count_cache import MemoryCache, sparse_bytes
 from pathrec.algorithms.neighbours import nearest
-from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.path import Step
 from pathrec.graph_schema.spelling import spelled_step, steps_from
 from pathrec.models.training import Training
@@ -19,6 +20,7 @@ from pathrec.models.training import Training
 _BANDS = 16
 _NEIGHBOURS = 20
 _EXACT_UP_TO = 30_000
+_SEARCHED = MemoryCache()
 
 
 class Attribute(NamedTuple):
@@ -64,9 +66,15 @@ def marks(codes: Array, width: int) -> Sparse:
 
 def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Sparse:
     """Each node's nearest nodes in one modality."""
-    feature = graph.feature(node_type, name)
-    found = feature if sp.issparse(feature) else nearest(feature, _NEIGHBOURS, blocks, _EXACT_UP_TO)[0]
-    return sp.csr_array(found, dtype=np.float32)
+
+    def search() -> Sparse:
+        feature = graph.feature(node_type, name)
+        found = feature if sp.issparse(feature) else nearest(feature, _NEIGHBOURS, blocks, _EXACT_UP_TO)[0]
+        return sp.csr_array(found, dtype=np.float32)
+
+    # Several members ask, and no split hides a feature.
+    version = (graph.base if isinstance(graph, View) else graph).version
+    return _SEARCHED.get((version, node_type, name), search, sparse_bytes)
 
 
 def scaled(matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0) -> Sparse:

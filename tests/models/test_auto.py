@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pathrec
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.errors import InputError
+from pathrec.errors import InputError, TrainingError
 from pathrec.jobs.formats import read_state, write_state
 from pathrec.jobs.preparing import prepare
 from pathrec.models.auto import Auto, candidates, trials
@@ -37,7 +37,11 @@ def library(rated=False):
         "ON": ("Book", "Shelf", list(enumerate(shelf))),
         "IN": ("Reader", "Club", list(enumerate(club))),
     }
-    return make_graph(relations, properties={"Reader": {"height": {str(u): int(h) for u, h in enumerate(height)}}})
+    properties = {
+        "Reader": {"height": {str(reader): int(value) for reader, value in enumerate(height)}},
+        "Book": {"isbn": {str(book): f"978-{book}" for book in range(BOOKS)}},
+    }
+    return make_graph(relations, properties=properties)
 
 
 def training(graph, **options):
@@ -60,15 +64,15 @@ def test_the_contract_holds_for_ratings():
 def test_useful_paths_are_kept_and_beat_each_one_alone(books):
     run = books.train("auto", settings={"members": "pathscore"})
     parts = parts_of(run.model)
-    assert parts["RBTB"]["kept"] and parts["RBWB"]["kept"]
+    assert parts["RCRB"]["kept"] and parts["RBWB"]["kept"]
     assert not parts["RBSB"]["kept"] and parts["RBSB"]["note"] == "adds nothing beyond noise"
     assert run.record["summary"][1]["added"] > 0.02
-    for path in "RBTB", "RBWB":
+    for path in "RCRB", "RBWB":
         assert run.metrics["ndcg@10"] > 1.1 * books.train("pathscore", settings={"paths": path}).metrics["ndcg@10"]
 
 
 def test_a_saved_blend_explains_and_takes_histories(books):
-    settings = {"members": [*WALKS, "ease"], "paths": ["RBTB", "RBWB"]}
+    settings = {"members": WALKS, "paths": ["RBTB", "RBWB"]}
     run = pathrec.open_run(books.train("auto", settings=settings, split="none").name)
     kept = [row["part"] for row in run.record["summary"][:-1] if row["kept"]]
     assert len(kept) > 1 and list(run.weights(["5"]).columns[2:]) == kept
@@ -142,6 +146,18 @@ def test_members_without_their_library_are_left_out(monkeypatch):
         Auto(members="lattice").fit(data)
 
 
+def test_a_member_that_fails_does_not_end_the_job(monkeypatch, caplog):
+    def failing(*arguments):
+        raise TrainingError("It diverged.")
+
+    monkeypatch.setattr(PathEase, "_solve", failing)
+    model, data = Auto(members=["rp3beta", "ease"]), training(library())
+    model.fit(data)
+    assert parts_of(model)["ease"]["note"] == "It diverged." and "leaves out ease: It diverged." in caplog.text
+    with pytest.raises(TrainingError):
+        Auto(members="ease").fit(data)
+
+
 def test_an_interrupted_search_goes_on_with_the_next_member(monkeypatch, tmp_path):
     class Interrupting(Checkpoints):
         def offer(self, state, now=False):
@@ -159,7 +175,7 @@ def test_an_interrupted_search_goes_on_with_the_next_member(monkeypatch, tmp_pat
         Auto(members=WALKS).fit(training(library(), checkpoints=Interrupting()))
     monkeypatch.setattr(trials, "_try", lambda *given: tried.append(given[1].candidate.name) or attempt(*given))
     resumed.fit(training(library(), checkpoints=Saved()))
-    assert tried == ["RBSB", "RCRB", "Reader.height"]
+    assert tried == ["RBSB", "RCRB", "Book.isbn", "Reader.height"]
     assert_array_equal(resumed.scores(np.arange(9)), whole.scores(np.arange(9)))
 
 

@@ -1,5 +1,6 @@
 """Training each candidate without the validation rows, and the kept ones again with them."""
 
+import logging
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +10,14 @@ import numpy as np
 
 from pathrec._progress import track
 from pathrec._types import Array
+from pathrec.errors import InputError, TrainingError
 from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.auto.candidates import Candidate
 from pathrec.models.auto.members import restored, stored
 from pathrec.models.base import Model
 from pathrec.models.training import State, Training
+
+log = logging.getLogger(__name__)
 
 NO_TIME = "too slow for the time left"
 _MEMBER_SHARE = 0.7  # of the time left, so that those after it get a turn
@@ -33,12 +37,20 @@ class Trial:
     seconds: float = 0.0
     note: str | None = None
 
-    def train(self, model: Model, data: Training, budget: Budget, needed: bool = False) -> bool:
+    def train(self, model: Model, data: Training, budget: Budget, needed: bool = False) -> None:
+        """If the model is not `needed`, a lack of time or a failure only leaves a note."""
         started = time.monotonic()
-        done = (needed or self.candidate.seconds < budget.left) and train_within(model, data, budget, needed)
+        try:
+            if (needed or self.candidate.seconds < budget.left) and train_within(model, data, budget, needed):
+                self.model = model
+            else:
+                self.note = NO_TIME
+        except (InputError, TrainingError) as error:
+            if needed or self.model:
+                raise
+            log.warning("auto leaves out %s: %s", self.candidate.name, error)
+            self.note = str(error)
         self.seconds += time.monotonic() - started
-        self.model = model if done else self.model
-        return done
 
     def state(self) -> State:
         return vars(self) | {"candidate": self.candidate.name, "model": self.model and stored(self.model)}
@@ -68,9 +80,11 @@ def _try(data: Training, trial: Trial, earlier: list[Trial], budget: Budget) -> 
     model, rows = trial.candidate.model(**more), validation.rows
     if not trial.candidate.settings.get("interactions", True) and not more["priors"]:
         trial.note = "no attribute predicts much"
-    elif not trial.train(model, data, budget, needed=not earlier):
-        trial.note = NO_TIME
-    elif model.task == "rating":
+        return
+    trial.train(model, data, budget, needed=not earlier)
+    if trial.model is None:
+        return
+    if model.task == "rating":
         trial.predictions = model.predict(rows.source, rows.target).score
         trial.alone = float(np.sqrt(np.mean((trial.predictions - rows.weight) ** 2)))
     else:
@@ -96,7 +110,10 @@ def train_again(data: Training, kept: list[Trial], budget: Budget) -> None:
             settings = trial.model.settings.model_dump()
             if trial.candidate.kind == "semrec":
                 settings = _without_idle_paths(data, settings, trial.model.summary())
-            if trial.seconds > budget.left or not trial.train(type(trial.model)(**settings), whole, budget):
+            model = type(trial.model)(**settings)
+            if trial.seconds < budget.left:
+                trial.train(model, whole, budget)
+            if trial.model is not model:
                 trial.note = "no time was left to learn the validation rows too"
             advance(1)
 
