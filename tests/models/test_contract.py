@@ -11,14 +11,20 @@ from pathrec.testing import check_model
 
 TORCH = ["lattice", "mf", "ngcf", "lightgcn"]
 NEEDS = {"als": "implicit", "bpr": "implicit", "warp": "lightfm", "kos": "lightfm", **dict.fromkeys(TORCH, "torch")}
-SMALL = {}
+# A width of 32 shares its compiled kernel with HOP-Rec's own tests.
+SMALL = {"hoprec": {"dimensions": 32}, **{name: {"dimensions": 16, "max_epochs": 12} for name in TORCH}}
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "auto"])
 def test_every_model_keeps_the_contract(name):
     if name in NEEDS and not find_spec(NEEDS[name]):
         pytest.skip(f"{NEEDS[name]} is not installed")
     check_model(model_class(name)(**SMALL.get(name, {})), personal=name not in ("mean", "bias", "popular"))
+
+
+@pytest.mark.parametrize("task", ["rating", "ranking"])
+def test_auto_keeps_it_for_both_tasks(task):
+    check_model(model_class("auto")(task=task))
 
 
 class Peeks(ItemKnn):

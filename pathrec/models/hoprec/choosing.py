@@ -1,7 +1,7 @@
 """Which meta paths to walk, how far to trust each, and the other settings that follow the data."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,16 @@ _SAMPLED_ROWS = 600
 _LONE_ITEM_DECAY = 0.06  # if each item had one user. It falls with the square root of their mean number
 
 
+def richness(confidences: Iterable[float]) -> float:
+    """How many times as much there is to learn with these paths: it takes more walks, and less decay."""
+    return 1 + 2 * sum(confidences)
+
+
 def completed(data: Training, settings: HopRecSettings, paths: dict[MetaPath, float]) -> HopRecSettings:
     filled: dict[str, Any] = {"paths": [path.long for path in paths], "path_confidences": list(paths.values())}
     if settings.item_decay is None:
         users_each = data.interactions.nnz / np.count_nonzero(data.interactions.sum(axis=0))
-        filled["item_decay"] = round(_LONE_ITEM_DECAY / float(np.sqrt(users_each)), 4)
+        filled["item_decay"] = round(_LONE_ITEM_DECAY / float(np.sqrt(users_each)) / richness(paths.values()), 4)
     # A path that validation trusts more than the second order, whose confidence is 1/2, takes its place.
     free = settings.path_confidences is None and "orders" not in settings.model_fields_set
     if free and max(paths.values(), default=0) > 1 / 2:

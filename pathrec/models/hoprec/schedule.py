@@ -4,6 +4,7 @@ import logging
 from dataclasses import asdict, dataclass
 
 from pathrec._progress import track
+from pathrec.models.hoprec.choosing import richness
 from pathrec.models.hoprec.descent import Descent
 from pathrec.models.hoprec.routes import Walker
 from pathrec.models.hoprec.settings import HopRecSettings
@@ -11,7 +12,7 @@ from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
 
-# Walks for each interaction. Small data sets count as having _FEW, and each path adds its confidence as a share.
+# Walks for each interaction. Small data sets count as having _FEW.
 _FIRST_CHECK, _USUAL, _MOST = 4, 20, 100
 _FEW = 5_000
 _GROWTH = 1.6  # checks grow apart, so that they cost little however long training is
@@ -29,7 +30,7 @@ class _Plan:
 class Schedule:
     def __init__(self, data: Training, settings: HopRecSettings) -> None:
         self._data, self._settings = data, settings
-        self._size = round(max(data.interactions.nnz, _FEW) * (1 + sum(settings.path_confidences or [])))
+        self._size = round(max(data.interactions.nnz, _FEW) * richness(settings.path_confidences or []))
         self.descent = Descent(data.shape, settings, data.options)
         self.plan = _Plan(settings.walks or (None if data.validation else _USUAL * self._size))
         if saved := data.options.checkpoints.latest():
