@@ -99,7 +99,15 @@ def _sniff(head: list[str], layout: Layout, path: Path) -> str:
     )
     if dialect is None:
         raise InputError(f"Cannot tell what separates the columns of {path}. Set `separator`, or save it as CSV.")
-    return (dialect.delimiter or ",").replace(_STAND_IN, "::")  # a single column has no separator
+    found = dialect.delimiter or ","  # a single column has no separator
+    # With a list in every row, as in `7;a|b|c`, the sniffer prefers the list's separator, which gives more cells.
+    stronger = _SEPARATORS[: _SEPARATORS.index(found)] if found in _SEPARATORS and not headers else []
+    if rival := next((one for one in stronger if all(one in line for line in lines)), None):
+        if len({line.count(found) for line in lines}) == 1:
+            both = f"{rival.replace(_STAND_IN, '::')!r} or {found!r}"
+            raise InputError(f"Either {both} could separate the columns of {path}. Add a header, or set `separator`.")
+        found = rival
+    return found.replace(_STAND_IN, "::")
 
 
 def _stray_quotes_escaped(text: bytes, separator: str) -> bytes:

@@ -241,3 +241,10 @@ def test_json_keeps_long_numbers_and_flattens_objects():
     content = '{"user": 12345678901234567890, "order": {"items": [1, "007"]}}\n{"user": 2, "order": {"items": []}}\n'
     found = edges(read(content, "orders.jsonl", to={"node": "Item", "column": "order.items"}))
     assert found == [("12345678901234567890", "007"), ("12345678901234567890", "1")]
+
+
+def test_a_list_in_every_row_is_not_taken_for_the_columns():
+    lists = {"from": {"node": "User", "column": 1}, "to": {"node": "Item", "column": 2, "split": "|"}}
+    assert edges(read("0;a|b|c\n1;a|b\n2;d|e|f\n3;a|b|c\n", **lists))[:4] == [*zip("0001", "abca", strict=True)]
+    with pytest.raises(InputError, match=r"Either ';' or '\|' could separate"):
+        read("0;a|b|c\n1;d|e|f\n", **lists)
