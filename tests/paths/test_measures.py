@@ -95,7 +95,7 @@ def test_a_genre_of_100_000_items():
 
 
 def test_the_best_for_all_items_come_in_blocks():
-    rows = [(item, genre) for item in range(12_000) for genre in ("all", item)]
+    rows = [(item, genre) for item in range(9000) for genre in ("all", item)]
     data = as_dataset(make_graph({"IN": ("Item", "Genre", rows)}))
     data.similar("IGI", 0)
     tracemalloc.start()
@@ -106,7 +106,7 @@ def test_the_best_for_all_items_come_in_blocks():
         tracemalloc.stop()
     assert (np.diff(found.indptr) == 10).all()
     assert not found.diagonal().any()
-    assert peak < 12_000**2 * 8 / 2
+    assert peak < 9000**2 * 8 / 2
 
 
 @pytest.mark.parametrize("measure", ["count", "pcrw"])

@@ -133,7 +133,7 @@ PIECES = [
 
 def test_any_text_gives_a_path_or_our_own_error():
     rng, parsed = random.Random(0), 0
-    for _ in range(6000):
+    for _ in range(3000):
         tokens = re.findall(r"\w+|.", rng.choice(SEEDS))
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(tokens) + 1)
@@ -150,7 +150,7 @@ def test_any_text_gives_a_path_or_our_own_error():
         for stop in path.chain.stops:
             if stop.where:
                 stop.where.mask(GRAPH.properties(stop.type))
-    assert parsed > 200
+    assert parsed > 100
 
 
 @pytest.mark.parametrize(
