@@ -46,6 +46,11 @@ def read_parts(graph: Graph, files: Sequence[str]) -> Parts:
         differing = np.count_nonzero(np.abs(train.weight - filled.weight) > 1e-6)
         if differing:
             log.warning("%d ratings in %s differ from the loaded ones, which are used.", differing, files[0])
+    for file, part in zip(files[1:], held, strict=True):
+        new = np.flatnonzero((part.source >= graph.size(main.source)) | (part.target >= graph.size(main.target)))
+        if len(new):
+            example = f"user {user_ids[part.source[new[0]]]!r} with item {item_ids[part.target[new[0]]]!r}"
+            log.warning("%d pairs in %s have an id that %s lacks, such as %s.", len(new), file, graph.name, example)
     held = [part if part.weight is not None else _with_stored_values(part, stored) for part in held]
     return Parts([train, *held], user_ids, item_ids)
 

@@ -152,6 +152,7 @@ def test_files_may_hold_what_the_data_set_lacks(tmp_path, caplog):
     assert parts(split) == [{("a", "x"), ("b", "x")}, set(), {("a", "y"), ("new", "x"), ("b", "newer")}]
     assert sorted(split.test.weight) == [1, 2, 3]
     assert "1 of the 4 pairs" in caplog.text and "1 training pairs are also held out" in caplog.text
+    assert "an id that test lacks, such as user 'b' with item 'newer'" in caplog.text
     (tmp_path / "train.csv").write_text("item,user\na,x\nb,x\n")
     with pytest.raises(InputError, match="check its columns"):
         make_split(graph, f"files:{tmp_path}/train.csv,{tmp_path}/test.csv")
