@@ -90,6 +90,11 @@ def test_items_without_interactions_reach_their_audience(cold_items):
     assert cold_accuracy(fitted(planted(), cold_items=cold_items)) > 0.9
 
 
+def test_a_new_item_competes_with_a_vector_as_long_as_any(model):
+    lengths = np.linalg.norm(model.tables()["item_embeddings"].values[:, :-1], axis=1)
+    np.testing.assert_allclose(lengths, 1, atol=1e-5)
+
+
 def test_with_no_features_paths_are_chosen_and_shown(caplog):
     with caplog.at_level(logging.INFO, "pathrec"):
         model = fitted(planted(features=()))

@@ -123,7 +123,7 @@ class Trainer:
         if isinstance(self.settings, LatticeSettings):
             state["borrows"] = np.zeros(self.seen.shape[1], bool)
             if self.settings.cold_items == "neighbours":
-                vectors.borrow_for_cold(state, self.seen.sum(axis=0) > 0)
+                vectors.borrow_for_cold(state, self.seen.sum(axis=0) > 0, self.settings.temperature is not None)
         return state
 
     def _checkpoint(self, progress: State) -> State:

@@ -21,14 +21,17 @@ def scores(state: State, users: Array) -> Array:
     return state["users"][users] @ state["items"].T
 
 
-def borrow_for_cold(state: State, warm: Array) -> None:
-    """Give each item without interactions the weighted mean score of its neighbours that have some."""
+def borrow_for_cold(state: State, warm: Array, unit: bool) -> None:
+    """Give each item without interactions the weighted mean vector and popularity of its neighbours that have some."""
     graph: Sparse = sum(state[f"graph_{number}"] for number in range(len(state["names"])))
     totals = graph @ warm.astype(np.float32)
     cold = np.flatnonzero(~warm & (totals > 0))
     shares = graph[cold].multiply(warm).multiply(1 / totals[cold, None]).tocsr()
-    state["items"][cold] = shares @ state["items"]
-    state["reach"][cold], state["borrows"][cold] = 1 / totals[cold], True
+    means = shares @ state["items"]
+    # A mean of unit vectors is short, and would lose to every other item.
+    lengths = np.linalg.norm(means[:, :-1], axis=1).clip(1e-12) if unit else np.ones(len(cold))
+    means[:, :-1] /= lengths[:, None]
+    state["items"][cold], state["reach"][cold], state["borrows"][cold] = means, 1 / (totals[cold] * lengths), True
 
 
 def history_vectors(seen: Sparse, users: Array) -> Array:
