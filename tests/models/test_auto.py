@@ -3,6 +3,7 @@ import time
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pathrec
@@ -13,6 +14,7 @@ from pathrec.jobs.formats import read_state, write_state
 from pathrec.jobs.preparing import prepare
 from pathrec.models.auto import Auto, candidates, trials
 from pathrec.models.auto.path_ease import PathEase
+from pathrec.models.auto.residuals import CONTRAST, PRODUCT, Residuals
 from pathrec.models.training import Checkpoints, Options
 from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
@@ -102,6 +104,36 @@ def test_the_task_follows_the_data():
     assert why.parts["contribution"].sum() == pytest.approx(why.score) and len(why.evidence)
     assert rated.train("auto", settings={"members": WALKS}, min_rating=3).record["task"] == "ranking"
     assert rated.train("auto", settings={"members": "rp3beta", "task": "ranking"}).record["task"] == "ranking"
+
+
+@pytest.mark.parametrize(("end", "kind"), [("User", "user"), ("Item", "item")])
+def test_ratings_at_the_other_end_of_a_link_count(end, kind):
+    rng = np.random.default_rng(0)
+    stars = np.repeat(rng.integers(1, 6, (30, 60)), 2, axis=0)  # nodes 2n and 2n + 1 are twins
+    stars = stars if end == "User" else stars.T
+    rated = [(user, item, stars[user, item]) for user, item in np.argwhere(rng.random(stars.shape) < 0.8)]
+    relations = {"RATED": ("User", "Item", rated), "TWIN": (end, end, [(n, n + 1) for n in range(0, 60, 2)])}
+    twins = as_dataset(make_graph(relations, options={"TWIN": {"symmetric": True}}))
+    run = pathrec.open_run(twins.train("auto", settings={"members": ["bias", "residuals"]}, refit=True).name)
+    assert run.metrics["rmse"] < 0.75 * twins.train("bias").metrics["rmse"]
+    user, item, rating = next(row for row in rated if row[kind == "item"] % 2)
+    why = run.explain(*((user - 1, item) if end == "User" else (user, item - 1)))
+    assert why.parts["contribution"].sum() == pytest.approx(why.score)
+    twin = [f"{end}-[TWIN]-{end}", kind, str((user, item)[kind == "item"]), rating]
+    assert why.evidence[["source", "kind", "id", "rating"]].to_numpy().tolist() == [twin]
+    if end == "Item":
+        assert run.recommend(history={"6": 5, "8": 1}, k=1)["item"].tolist() == ["7"]
+
+
+@pytest.mark.parametrize("source", [PRODUCT, CONTRAST])
+def test_a_correction_scores_a_history_as_it_does_its_user(source):
+    data, model = training(library(rated=True)), Residuals(source=source)
+    model.fit(data)
+    rated, users = data.ratings, np.arange(1, 9)
+    history, scores = sp.csr_array((rated.weight, (rated.source, rated.target)))[users], model.scores(users)
+    assert np.ptp(scores) > 0
+    assert_allclose(model.scores_for(history), scores, atol=np.ptp(scores) / 50)
+    assert_allclose(model.predict(users, users).score, scores[users - 1, users])
 
 
 def test_a_blend_that_loses_gives_way_to_its_best_member(monkeypatch):

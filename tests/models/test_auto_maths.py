@@ -60,7 +60,7 @@ def test_rating_weights_and_their_cross_validation_are_those_of_ridge_regression
         np.array([np.ones(50), examples.users.of(b.user_counts), examples.items.of(b.item_counts)]) for b in batches
     ]
     rows = [(batch.values[:, None] * by).reshape(9, 50) for batch, by in zip(batches, slopes, strict=True)]
-    prior, centre = np.diag(np.array([0.02, 0.005, 0.005, *[0.3, 0.05, 0.05] * 2]) ** -2.0), np.eye(9)[3]
+    prior, centre = np.diag(np.array([0.02, 0.005, 0.005, *[0.5, 0.05, 0.05] * 2]) ** -2.0), np.eye(9)[3]
 
     def ridge(folds):
         pull = prior @ centre + sum(rows[at] @ batches[at].targets for at in folds)

@@ -7,8 +7,9 @@ import numpy as np
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
-from pathrec.models.attributes import step_name
+from pathrec.models.attributes import described, step_name
 from pathrec.models.auto.members import RankingKind, RatingKind, member_class
+from pathrec.models.auto.residuals import CONTRAST, PRODUCT
 from pathrec.models.auto.settings import AutoSettings
 from pathrec.models.base import Model
 from pathrec.models.path_score import given_paths, schema_paths, schema_properties
@@ -19,7 +20,7 @@ from pathrec.models.training import Training
 _EDGE_STEPS_A_SECOND = 1e9
 _COMPARED_NUMBERS_A_SECOND = 1e10
 _CUBED_ITEMS_A_SECOND = 4e10
-_INTERACTIONS_A_SECOND = {"factors": 1e5, "semrec": 1e4, "als": 1e5, "lattice": 2e4, "hoprec": 5e4}
+_INTERACTIONS_A_SECOND = {"residuals": 1e6, "factors": 1e5, "semrec": 1e4, "als": 1e5, "lattice": 2e4, "hoprec": 5e4}
 
 _EASE_SHARE = 1 / 30  # of the budget, for each of its solutions
 _MOST_EASE_ITEMS = 12_000
@@ -58,7 +59,12 @@ def _learner(data: Training, kind: str, **settings: Any) -> Candidate:
 
 
 def _for_ratings(data: Training, texts: list[str] | None) -> list[Candidate]:
-    found = [Candidate("bias", "bias", {}), _learner(data, "factors")]
+    sources = [PRODUCT, CONTRAST]
+    if texts is None:
+        ends = (described(data, end) for end in (data.user_type, data.item_type))
+        sources += [name for kinds in ends for name, kind in kinds.items() if kind.links][:_MOST_PATHS]
+    small = [_learner(data, "residuals", source=source)._replace(name=source) for source in dict.fromkeys(sources)]
+    found = [Candidate("bias", "bias", {}), *small, _learner(data, "factors")]
     # A wrong path is refused before anything is trained.
     if texts is None or semrec_paths.given_paths(data, texts):
         found.append(_learner(data, "semrec", paths=texts, caution=0))

@@ -56,7 +56,7 @@ class Ratings(Batch):
 
     @property
     def priors(self) -> Priors:
-        return (0.02 * self.noise**0.5, 0.005 * self.noise**0.5), (0.3, 0.05)
+        return (0.02 * self.noise**0.5, 0.005 * self.noise**0.5), (0.5, 0.05)
 
     def losses(self, scores: Array) -> Array:
         return self.results(scores) / (2 * self.noise)

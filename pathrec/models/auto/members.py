@@ -4,19 +4,21 @@ from typing import Literal, get_args
 
 from pathrec.errors import InputError
 from pathrec.models.auto.path_ease import PathEase
+from pathrec.models.auto.residuals import Residuals
 from pathrec.models.base import Model
 from pathrec.models.registry import model_class
 from pathrec.models.training import State
 
-RatingKind = Literal["bias", "factors", "semrec"]
+RatingKind = Literal["bias", "residuals", "factors", "semrec"]
 RankingKind = Literal["rp3beta", "pathscore", "ease", "als", "lattice", "hoprec"]
+_OWN: dict[str, type[Model]] = {"ease": PathEase, "residuals": Residuals}
 
 
 def member_class(kind: str) -> type[Model]:
     """Never an import that a stored run names."""
     if kind not in get_args(RatingKind) + get_args(RankingKind):
         raise InputError(f"auto has no member {kind!r}. If the run is from a newer version, upgrade pathrec.")
-    return PathEase if kind == "ease" else model_class(kind)
+    return _OWN.get(kind) or model_class(kind)
 
 
 def stored(member: Model) -> State:

@@ -131,7 +131,7 @@ class Factors(Embeddings):
         for name, likings, attributes in self._leanings:
             if liking := float(likings[[user]].multiply(attributes[[item]]).sum()):
                 shared = (attributes[row.indices] @ attributes[[item]].T).toarray().ravel()
-                parts.append(Part(name, liking, nearest(shared)))
+                parts.append(Part(f"liking by {name}", liking, nearest(shared)))
         return parts
 
     def state(self) -> State:
