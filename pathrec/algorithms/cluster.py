@@ -47,14 +47,23 @@ class _Parcel(NamedTuple):
     """
 
     name: str
-    packed: "Future[Array]"  # a task, not scattered data, so that it outlives every worker
+    packed: "Future[list[Array]]"  # a task, not scattered data, so that it outlives every worker
     copies: "dict[str, Future[Any]]"  # by worker
 
 
-def _open(name: str, packed: Array) -> Callable[[Any], Any]:
+def _pack(work: Callable[[Any], Any]) -> list[Array]:
+    """A pickle, then its arrays. Dask passes arrays on as they are, and would copy bytes at every stop."""
+    buffers: list[Any] = []
+    head = cloudpickle.dumps(work, protocol=5, buffer_callback=lambda buffer: buffers.append(buffer.raw()))
+    return [np.frombuffer(part, np.uint8) for part in (head, *buffers)]
+
+
+def _open(name: str, packed: list[Array]) -> Callable[[Any], Any]:
     with _opening:
         try:
-            return _opened.get(name) or _opened.setdefault(name, cloudpickle.loads(packed))
+            # numpy's own copies are aligned and lie in huge pages, which the kernels' random reads need.
+            copies = (part.copy() for part in packed[1:])
+            return _opened.get(name) or _opened.setdefault(name, cloudpickle.loads(packed[0], buffers=copies))
         except (ImportError, AttributeError) as error:
             raise InputError(f"A Dask worker lacks code that this job needs: {error}. Install it.") from None
 
@@ -68,7 +77,7 @@ def _reuse_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * BLOCK_BYTES)
 
 
-def _run_batch(name: str, packed: Array | None, blocks: bytes) -> tuple[list[Any], float] | None:
+def _run_batch(name: str, packed: list[Array] | None, blocks: bytes) -> tuple[list[Any], float] | None:
     """The results and their seconds, or None on a worker that lacks the parcel."""
     _reuse_memory()
     work = _opened.get(name) if packed is None else _open(name, packed)
@@ -97,7 +106,7 @@ class Cluster:
         rest, size = iter(blocks), 1
         pending: deque[tuple[bytes, Future[Any]]] = deque()
         with self._explained():
-            parcel = self._parcel(cloudpickle.dumps(functools.partial(work, shared)))
+            parcel = self._parcel(_pack(functools.partial(work, shared)))
             slots = self._deliver(parcel)
             while True:
                 # Few batches are in flight, which bounds memory and lets Ctrl-C end the rest.
@@ -115,13 +124,12 @@ class Cluster:
                 size = max(1, min(4 * len(results), int(_TASK_SECONDS * len(results) / max(seconds, 1e-6))))
                 yield from results
 
-    def _parcel(self, packed: bytes) -> _Parcel:
+    def _parcel(self, packed: list[Array]) -> _Parcel:
         """The last map's, if it is the same: workers then keep what they have built on it, such as path counts."""
-        name = hashlib.sha256(packed).hexdigest()
+        name = hashlib.sha256(b"".join(hashlib.sha256(part.data).digest() for part in packed)).hexdigest()
         if self._last is None or self._last.name != name:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-                # Dask passes an array on as it is, and copies bytes at every stop.
-                self._last = _Parcel(name, self._submit(np.asarray, np.frombuffer(packed, np.uint8)), {})
+                self._last = _Parcel(name, self._submit(list, packed), {})
         return self._last
 
     def _deliver(self, parcel: _Parcel) -> int:
