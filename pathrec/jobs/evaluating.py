@@ -67,9 +67,13 @@ def _test_rows(run: Contents, source: TableSource) -> Edges:
     return rows if least is None or rows.weight is None else rows.take(rows.weight >= least)
 
 
-def _pairs(table: pd.DataFrame, split: Split) -> tuple[Array, Array]:
-    users, items = (Nodes("", ids, ids) for ids in (split.user_ids, split.item_ids))
-    return numbered(users, table["user"])[0], numbered(items, table["item"])[0]
+def _pairs(table: pd.DataFrame, split: Split) -> list[Array]:
+    ends = []
+    for end, ids in ("user", split.user_ids), ("item", split.item_ids):
+        ends.append(numbered(Nodes("", ids, ids), table[end])[0])
+        if len(new := table[end][ends[-1] >= len(ids)]):
+            log.warning("%d rows name an unknown %s, such as %r.", len(new), end, new.iloc[0])
+    return ends
 
 
 def _warn_of_gaps(source: TableSource, missing: Array, what: str, effect: str) -> None:
@@ -119,7 +123,8 @@ def evaluate_predictions(data: Training, split: Split, source: TableSource) -> E
     column = next((name for name in names if name in table), None)
     if column is None:
         raise InputError(f"There are no predictions in {label(source)}. Name their column {' or '.join(names)}.")
-    given = Edges(*_pairs(table, split), table[column].to_numpy(float)).merged("latest")
+    users, items = _pairs(table, split)
+    given = Edges(users, items, table[column].to_numpy(float)).merged("latest")
     known, test = data.ratings.weight, split.test
     assert given.weight is not None and known is not None
     at = pd.Index(given.keys).get_indexer(pd.Index(test.keys))

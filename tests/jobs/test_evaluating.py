@@ -31,6 +31,7 @@ def test_missing_and_repeated_entries_earn_nothing(movies, parts, caplog):
     assert "repeat an item" in caplog.text and "count as having an empty list" in caplog.text
     with pytest.raises(InputError, match="Check its ids"):
         movies.evaluate(lists=lists.assign(user=item, item=user))
+    assert f"unknown user, such as {item!r}" in caplog.text
 
 
 def test_another_tools_predictions_are_clipped_and_all_count(movies, parts):

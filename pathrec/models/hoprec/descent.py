@@ -30,9 +30,8 @@ def _aligned(count: int, dimensions: int) -> Array:
 class Descent:
     def __init__(self, shape: tuple[int, int], settings: HopRecSettings, options: Options) -> None:
         self._settings, self._options = settings, options
-        padded = [_aligned(count, settings.dimensions) for count in shape]
-        self._rows = [rows(matrix) for matrix in padded]
-        self.users, self.items = (matrix[:, : settings.dimensions] for matrix in padded)
+        self._padded = [_aligned(count, settings.dimensions) for count in shape]
+        self.users, self.items = (matrix[:, : settings.dimensions] for matrix in self._padded)
         self.walked = 0
 
     def start(self, interactions: Sparse) -> None:
@@ -46,15 +45,16 @@ class Descent:
 
     def walk(self, walker: Walker, until: int, rate: Callable[[int], float], advance: Advance) -> None:
         """Learn until this many walks are made, with the step size that `rate` gives for the walks so far."""
-        settings = self._settings
+        settings, (users, items) = self._settings, self._padded
+        assert settings.item_decay is not None
+        penalties = settings.margin, settings.user_decay, settings.item_decay
         size = min(_BATCH_PAIRS // (len(walker.confidences) * settings.negatives), (until - self.walked) // 4 + 1)
 
         def learn(_: None, first: int) -> int:
             walks = min(size, until - first)
             # A batch's draws depend on its place alone, so a resumed run makes the same ones.
             drawn = walker.draw(walks, np.random.default_rng([self._options.seed, first, 1]))
-            penalties = settings.margin, settings.user_decay, settings.item_decay
-            descend(*self._rows, *drawn, walker.confidences, rate(first), *penalties)
+            descend(rows(users), rows(items), *drawn, walker.confidences, rate(first), *penalties)
             return walks
 
         for walks in Threads(self._options.threads).map(learn, None, range(self.walked, until, size)):

@@ -32,7 +32,7 @@ class ItemSpace:
     def parts(self, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]) -> list[Part]:
         """The user's mean score, a part for each route, and what these leave of the score."""
         asked = np.array([user])
-        pulled = self.image(sum(route.confidence * route.reach(asked) for route in routes))[0]
+        pulled = self.image(np.sum([route.confidence * route.reach(asked) for route in routes], axis=0))[0]
         # The one fitted number: the scale at which the image's scores of all items best match the user's own.
         fit, norm = vector @ self._gram @ pulled, pulled @ self._gram @ pulled
         scale = max(fit, 0) / norm if norm > 0 else 0.0
