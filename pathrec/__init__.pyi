@@ -4,6 +4,7 @@ from .api.database import Database as Database
 from .api.database import connect as connect
 from .api.dataset import Dataset as Dataset
 from .api.doctor import doctor as doctor
+from .api.files import check as check
 from .api.files import init as init
 from .api.files import read as read
 from .api.path_results import Joining as Joining
@@ -29,6 +30,7 @@ from .errors import PathrecError as PathrecError
 from .errors import ServerError as ServerError
 from .errors import TrainingError as TrainingError
 from .loaders.demo import demo_files as demo_files
+from .loaders.report import Report as Report
 from .models.auto import Auto as Auto
 from .models.base import Evidence as Evidence
 from .models.base import Model as Model
@@ -41,5 +43,3 @@ from .models.hoprec import HopRec as HopRec
 from .models.lattice import Lattice as Lattice
 from .models.semrec import SemRec as SemRec
 from .models.training import Training as Training
-from .api.files import check as check
-from .loaders.report import Report as Report
