@@ -1,5 +1,6 @@
 """paths, similar, why and export: questions along meta paths."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,13 +30,18 @@ held_open: "dict[str, Dataset]" = {}
 
 @contextmanager
 def _opened(name: str) -> "Iterator[Dataset]":
-    from pathrec.api.database import connect
-
     if name in held_open:
         yield held_open[name]
-    else:
-        with connect() as db:
-            yield db.dataset(name)
+        return
+    # Searching the libraries for garbage, as they load and again at the exit, takes a fifth of a question's time.
+    gc.disable()
+    try:
+        from pathrec.api.database import connect
+    finally:
+        gc.freeze()
+        gc.enable()
+    with connect() as db:
+        yield db.dataset(name)
 
 
 def _check(out: Path | None) -> None:
