@@ -75,5 +75,5 @@ def edge_values(graph: Graph, step: Step, leaving: Array, reached: Array) -> Arr
     edges = graph.edges(step.relation)
     if edges.weight is None:
         return np.full(len(leaving), np.nan)
-    ends = {1: (leaving, reached), -1: (reached, leaving), 0: np.sort([leaving, reached], axis=0)}[step.direction]
+    ends = {1: (leaving, reached), -1: (reached, leaving), 0: tuple(np.sort([leaving, reached], 0))}[step.direction]
     return edges.weight[np.searchsorted(edges.keys, pair_keys(ends[0], ends[1]))]

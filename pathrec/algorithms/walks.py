@@ -82,9 +82,9 @@ class Sampler:
 
     def __call__(self, rows: Array, rng: np.random.Generator) -> Array:
         """-1 for an empty row, and for the row -1."""
-        return _walk_kernel.step(self._starts, self._table, rows, rng.integers(2**63))
+        return _walk_kernel.step(self._starts, self._table, rows, int(rng.integers(2**63)))
 
 
 def uniform(below: int, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Like `rng.integers`, but several times as fast."""
-    return _walk_kernel.uniform(int(np.prod(shape)), below, rng.integers(2**63)).reshape(shape)
+    return _walk_kernel.uniform(int(np.prod(shape)), below, int(rng.integers(2**63))).reshape(shape)

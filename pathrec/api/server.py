@@ -16,7 +16,8 @@ def local_server() -> LocalServer:
 
 def server_status() -> dict[str, Any]:
     """Whether the server is `running`, and its `uri`. Starts nothing."""
-    if address := configured_address():
+    address = configured_address()
+    if address is not None:
         status = {"running": True, "uri": address.uri, "local": False}
         try:
             with closing(Connection(lambda: address)) as connection:

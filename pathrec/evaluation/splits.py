@@ -181,7 +181,7 @@ def _given(graph: Graph, parts: Sequence[Edges], admitted: Filter) -> tuple[Grap
     graph = admitted.applied(graph)
     keys = graph.edges(main.name).keys
     listed = hiding.among(keys, train.keys)
-    held = Edges(*(np.concatenate(ends) for ends in zip(*((p.source, p.target) for p in parts[1:]), strict=True)))
+    held = Edges(np.concatenate([p.source for p in parts[1:]]), np.concatenate([p.target for p in parts[1:]]))
     twice = listed & hiding.among(keys, held.keys)
     if twice.any():
         log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")

@@ -24,7 +24,7 @@ def write_state(path: Path, state: dict[str, Any]) -> None:
         if isinstance(value, np.generic):
             return value.item()
         if sp.issparse(value):
-            csr = sp.csr_array(value)  # type: ignore[call-overload]
+            csr = sp.csr_array(value)
             return {"$csr": [csr.data, csr.indices, csr.indptr], "shape": csr.shape}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             arrays[name := str(len(arrays))] = value

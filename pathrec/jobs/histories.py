@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from pathrec.jobs.tables import TableSource, read_table
 
 log = logging.getLogger(__name__)
 
-History = TableSource | Mapping[object, float] | Iterable[object]
+History: TypeAlias = TableSource | Mapping[object, float] | Iterable[object]
 NEW_USER = "new"
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes
 
-TableSource = str | os.PathLike[str] | pd.DataFrame
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_table(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from pathrec.models.training import State
 
 def diverged(model: str) -> TrainingError:
     return TrainingError(
-        f"Training {model} diverged: its vectors became NaN or infinite. Try a lower learning rate or a stronger penalty."
+        f"Training {model} diverged: its vectors are not finite. Try a lower learning rate or a stronger penalty."
     )
 
 

@@ -32,7 +32,8 @@ class CypherCounter:
         query = "\n".join([match, *subquery("n", [*path.lines, counted, collected]), returned])
 
         block_of = {together: number for number, together in enumerate(chain.allowed)}
-        starts, blocks, sizes, counts = [], [], [], array("d")
+        starts: list[Any] = []
+        blocks, sizes, counts = [], [], array("d")
         ends: Any = array("q") if self.stored.keys(chain.target).dtype.kind == "i" else []
         types = "-".join(stop.type for stop in chain.stops)
         with track(f"Counting {types} in Neo4j", graph.size(chain.source) if rows is None else None) as advance:

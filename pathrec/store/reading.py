@@ -57,7 +57,7 @@ def read_properties(
 
 
 def read_feature(connection: Connection, nodes: NodeBinding, name: str, kind: Feature, keys: Array) -> Array | Sparse:
-    packed = dict(
+    packed: dict[Any, Any] = dict(
         connection.stream(
             f"MATCH (n:{quote(nodes.label)}) RETURN n.{quote(nodes.key)}, n.{quote(feature_property(name))}"
         )

@@ -31,7 +31,8 @@ class Shelf:
 
     def open(self, name: str) -> StoredGraph:
         """The same object for as long as the data set does not change. Costs one small query."""
-        known, graph = self._opened.get(name), None
+        known = self._opened.get(name)
+        graph: StoredGraph | None = None
         if attachment := self.attachment(name):
             same = isinstance(known, AttachedGraph) and known.attachment == attachment
             graph = known.refreshed() if same else self._read_attached(attachment)  # type: ignore[union-attr]

@@ -33,7 +33,8 @@ class Snapshot:
 
 def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
     schema, binding = attachment.schema, attachment.binding
-    nodes, keys, properties, edges, parallel = {}, {}, {}, {}, []
+    nodes, properties, edges, parallel = {}, {}, {}, []
+    keys: dict[str, Array] = {}
 
     def rows_of(node_type: str, wanted: Any) -> Array:
         return pd.Index(keys[node_type]).get_indexer(wanted)
