@@ -50,7 +50,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         server = LocalServer(Path(folder).resolve())
         try:
-            with closing(Connection(server.start)) as connection:
+            address = server.start()  # a failure must end the run: the tests would start the pinned release
+            with closing(Connection(lambda: address)) as connection:
                 print(*(f"Neo4j {check.found}" for check in check_server(connection) if check.check == "version"))
             return subprocess.call(
                 [sys.executable, "-m", "pytest", *TESTS, *more],
