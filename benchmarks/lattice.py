@@ -1,6 +1,6 @@
 """LATTICE's accuracy, speed and memory. Each command is one process, so that its peak memory is its own.
 
-python -m benchmarks.lattice train tiktok|baby|movies|clothing|generated [MODEL] [--set KEY=VALUE]... [--split S]
+python -m benchmarks.lattice train tiktok|baby|movies|generated [MODEL] [--set KEY=VALUE]... [--split S]
 python -m benchmarks.lattice epoch    # the published settings on tiktok: sparse against dense
 python -m benchmarks.lattice index ITEMS...    # exact against approximate neighbours
 """
@@ -27,7 +27,6 @@ DATA = {
     "tiktok": lattice_data.tiktok,
     "baby": lattice_data.baby,
     "movies": lattice_data.movies,
-    "clothing": lattice_data.clothing,
     "generated": lambda _: lattice_data.generated(Path(os.environ["PATHREC_HOME"])),
 }
 

@@ -45,13 +45,6 @@ def movies(data: Path):
     return pathrec.read(manifest), {"min_rating": 4}
 
 
-def clothing(data: Path):
-    """Cornac's sample of Amazon clothing, whose descriptions are encoded as they are read."""
-    folder = data / "amazon-clothing-cornac"
-    text = {"file": str(folder / "text.txt"), "separator": "::", "id": 1, "text": 2}
-    return pathrec.read(_manifest("clothing", {"features": {"text": text}}, file=str(folder / "rating.txt"))), {}
-
-
 def clustered(items: int, width: int, generator):
     """Vectors with topics inside topics, and noise of a falling spectrum, as encoders give; and each one's topic."""
     topics = max(items // 100, 1)
