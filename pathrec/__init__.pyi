@@ -29,6 +29,7 @@ from .errors import NotFoundError as NotFoundError
 from .errors import PathrecError as PathrecError
 from .errors import ServerError as ServerError
 from .errors import TrainingError as TrainingError
+from .jobs.reproducing.results import Reproduction as Reproduction
 from .loaders.demo import demo_files as demo_files
 from .loaders.report import Report as Report
 from .models.auto import Auto as Auto

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ pytest_plugins = ["tests.neo4j_fixtures"]
 # Tests start their own server, and must never reach one that the environment names.
 for name in [name for name in os.environ if name.startswith("NEO4J_")]:
     del os.environ[name]
+
+# A shell's background job ignores Ctrl-C, and so would every process that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

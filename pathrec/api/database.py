@@ -107,7 +107,7 @@ class Database(Publishing):
             append=append,
             previous=self._shelf.open(target).schema if append else None,
         )
-        dataset = self._append(graph) if append else self._write(graph, report.given_letters)
+        dataset = self._append(graph) if append else self._write(graph, report._given_letters)
         entry = self._shelf.open(graph.name).entry
         report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
         dataset.report = report

@@ -16,11 +16,10 @@ def local_server() -> LocalServer:
 
 def server_status() -> dict[str, Any]:
     """Whether the server is `running`, and its `uri`. Starts nothing."""
-    address = configured_address()
-    if address is not None:
-        status = {"running": True, "uri": address.uri, "local": False}
+    if named := configured_address():
+        status = {"running": True, "uri": named.uri, "local": False}
         try:
-            with closing(Connection(lambda: address)) as connection:
+            with closing(Connection(lambda: named)) as connection:
                 connection.read("RETURN 1")
         except SettingsError as error:
             return {**status, "running": False, "problem": str(error)}

@@ -71,7 +71,7 @@ def read_graph(
         manifest = parse_manifest(plan.manifest, f"The {preset} preset for {plan.folder}")
         folder, frames = plan.folder, {**plan.frames, **(frames or {})}
     report = Report(dataset_name(source, name=name, preset=preset))
-    report.given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
+    report._given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
     integers = {key for key, spec in manifest.nodes.items() if spec.id_type == "int"}
     if append and frames and preset is None:
@@ -84,7 +84,7 @@ def read_graph(
     if rejects is not None and inputs.has_read(Path(rejects)):
         raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
-        raise InputError(report.refusal())
+        raise InputError(report._refusal())
     if not append and not len(drafts[schema.main.name].rows) and not (dry_run and report.bad_rows):
         reasons = "".join(f"\n  {problem}" for problem in report.problems[:3])
         spec = next(spec for spec in manifest.relations if spec.type == schema.main.name)
@@ -98,7 +98,7 @@ def read_graph(
         warn_of_spellings(key, ids, listed[key].texts.index if key in listed else None)
     report.nodes = {key: graph.size(key) for key in schema.node_types}
     report.relations = {key: graph.edge_count(key) for key in schema.relations}
-    report.finish(rejects, write=rejects is not None or not dry_run)
+    report._finish(rejects, write=rejects is not None or not dry_run)
     return graph, report
 
 

@@ -52,16 +52,16 @@ class Report:
     parts: list[Tally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     rejects: Path | None = None  # where the rejected rows were written
-    given_letters: set[str] = field(default_factory=set)  # node types whose letter the manifest states
+    _given_letters: set[str] = field(default_factory=set)  # node types whose letter the manifest states
     _rejected: list[pd.DataFrame] = field(default_factory=list, repr=False)
     _bad_lines: dict[str, Array] = field(default_factory=dict, repr=False)
 
-    def keep_rejected(self, file: str, rows: pd.DataFrame, agreed: bool) -> None:
+    def _keep_rejected(self, file: str, rows: pd.DataFrame, agreed: bool) -> None:
         self._rejected.append(rows.assign(file=file)[["part", "file", "line", "reason", "row"]])
         if not agreed:
             self._bad_lines[file] = np.union1d(self._bad_lines.get(file, []), rows["line"])
 
-    def finish(self, destination: str | PathLike[str] | None, write: bool) -> None:
+    def _finish(self, destination: str | PathLike[str] | None, write: bool) -> None:
         """Let go of the rejected rows, after writing them out if asked."""
         parts, self._rejected = self._rejected, []
         if not parts or not write:
@@ -84,7 +84,7 @@ class Report:
         keys = ("read", "loaded", "merged", "rejected", "ignored")
         return {key: sum(getattr(part, key) for part in self.parts) for key in keys}
 
-    def refusal(self, outcome: str = "nothing was loaded") -> str:
+    def _refusal(self, outcome: str = "nothing was loaded") -> str:
         """The message for bad rows that nobody agreed to skip."""
         shown: dict[tuple[str, str], list[Problem]] = {}
         for problem in self.problems:

@@ -155,7 +155,7 @@ class Rows:
         self.tally.rejected += count
 
     def _keep_rejected(self, table: Table, columns: dict[str, object], agreed: bool) -> None:
-        self.report.keep_rejected(table.file, pd.DataFrame({"part": self.tally.part, **columns}), agreed)
+        self.report._keep_rejected(table.file, pd.DataFrame({"part": self.tally.part, **columns}), agreed)
 
     def note(self, rows: Array, kind: str, message: Callable[[int], str], blocks: bool = False) -> None:
         for at in rows[:EXAMPLES]:

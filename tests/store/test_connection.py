@@ -36,10 +36,7 @@ def test_a_time_limit_ends_the_query_and_only_applies_inside_its_block(db):
     assert db._connection.read("RETURN 1") == [(1,)]
 
 
-def test_ctrl_c_ends_the_query_in_the_database(db, request):
-    # A shell's background job ignores the signal, and the query would then never end.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_ends_the_query_in_the_database(db):
     threading.Thread(target=lambda: (wait_until(db, True), os.kill(os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
         db._connection.read(ENDLESS)

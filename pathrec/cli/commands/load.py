@@ -56,7 +56,7 @@ def load(
         problems = ["", "The first problems of each kind:", *map(str, report.problems), ""] if report.problems else []
         _show(report, *problems, f"Checked {report.dataset}; nothing was loaded.")
         if report.bad_rows and not skip_bad_rows:
-            raise InputError(report.refusal("a load would stop"))
+            raise InputError(report._refusal("a load would stop"))
         return
     from pathrec.api.database import connect
 
