@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 def some(names: Sequence[object] | Array) -> str:
-    """The first few of a list, for a message."""
-    shown = ", ".join(repr(str(name)[:80]) for name in names[:5])
+    """The first few of a list, for a message. A long one keeps its end, where a path has the file's name."""
+    shown = ", ".join(repr(text if len(text) <= 80 else f"...{text[-77:]}") for text in map(str, names[:5]))
     return shown + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
