@@ -82,7 +82,8 @@ def counting(db, driver, name, split):
 
 def training(name, split):
     def train(*options):
-        shutil.rmtree(Path(os.environ["PATHREC_HOME"], "copies"))
+        for counts in list(Path(os.environ["PATHREC_HOME"], "copies").rglob("cypher")):
+            shutil.rmtree(counts)
         paths = [word for path in PAPER_PATHS[name] for word in ("--path", path)]
         return command("train", name, "semrec", *paths, "--split", split, "--threads", "2", *options)
 

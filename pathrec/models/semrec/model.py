@@ -15,7 +15,7 @@ from pathrec.models.semrec import saving
 from pathrec.models.semrec.baseline import fit_baseline
 from pathrec.models.semrec.chorus import Chorus
 from pathrec.models.semrec.explaining import baseline_parts, voice_part
-from pathrec.models.semrec.paths import default_paths, given_paths
+from pathrec.models.semrec.paths import counted_ahead, default_paths, given_paths
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
 from pathrec.models.semrec.weighing import learn_weights
@@ -49,10 +49,14 @@ class SemRec(Model):
         settings, self._blocks = self.settings, Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
         # The blocks fill the cores already, and BLAS's own threads would only spin beside them.
-        with threadpool_limits(1, "blas"), track("SemRec", len(paths) + 2) as advance:
+        with (
+            threadpool_limits(1, "blas"),
+            track("SemRec", len(paths) + 2) as advance,
+            counted_ahead(data, paths) as counted,
+        ):
             self._baseline, left_out, penalties = fit_baseline(data, settings)
             chorus = Chorus(data, settings, self._baseline, left_out)
-            for path in paths:
+            for path in counted:
                 advance(1)
                 chorus.add(path)
             advance(1)

@@ -1,6 +1,9 @@
 """The paths that SemRec uses: those given, once checked, or a choice from the schema."""
 
 import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -54,6 +57,21 @@ def default_paths(data: Training) -> list[MetaPath]:
         else:
             kept.append(path)
     return kept
+
+
+@contextmanager
+def counted_ahead(data: Training, paths: list[MetaPath]) -> Iterator[Iterator[MetaPath]]:
+    """Each path once its counts are kept. The database counts the later ones while the earlier ones are in use."""
+
+    def count(path: MetaPath) -> MetaPath:
+        data.counts.similarity(path)
+        return path
+
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.map(count, paths)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a count
 
 
 def _half_instances(data: Training, path: MetaPath) -> float:
