@@ -15,12 +15,12 @@ from pathrec._types import Array
 from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
+from pathrec.store import switching
 from pathrec.store.connection import Connection, Run
-from pathrec.store.layout import RESERVED
+from pathrec.store.layout import ENTRY, RESERVED
 from pathrec.store.lease import Lease
 
 FORMAT = 1
-_NODE = f"(entry:{RESERVED}Dataset {{name: $name}})"
 
 
 @dataclass(frozen=True)
@@ -89,19 +89,23 @@ class Entry:
 
 
 def names(connection: Connection) -> list[str]:
-    return [name for (name,) in connection.read(f"MATCH (entry:{RESERVED}Dataset) RETURN entry.name")]
+    rows = connection.read(f"MATCH (entry:{RESERVED}Dataset) WHERE entry.description IS NOT NULL RETURN entry.name")
+    return [name for (name,) in rows]
 
 
 def find(connection: Connection, name: str, known: Entry | None = None) -> Entry | None:
     """A data set's entry. While `known` is still current, that is returned and little is sent."""
-    ending = "RETURN entry.changing, CASE WHEN entry.stamp <> $stamp THEN entry.description END"
+    ending = "RETURN entry.changing, CASE WHEN entry.stamp <> $stamp THEN entry.description END, entry.moves"
     parameters: dict[str, Any] = {"name": name, "stamp": known.stamp if known else ""}
-    rows = connection.read(f"MATCH {_NODE} {ending}", **parameters)
+    rows = connection.read(f"MATCH {ENTRY} {ending}", **parameters)
     if rows and rows[0][0]:
         # Readers can see part of a commit while Neo4j applies it. Taking the entry's lock waits that out.
-        rows = connection.write(f"MATCH {_NODE} SET entry.wait = 1 REMOVE entry.wait {ending}", **parameters)
+        rows = connection.write(f"MATCH {ENTRY} SET entry.wait = 1 REMOVE entry.wait {ending}", **parameters)
     if not rows:
         return None
+    if rows[0][2]:
+        switching.finish(connection, name)
+        return find(connection, name, known)
     return known if rows[0][1] is None else Entry.loads(rows[0][1])
 
 
@@ -114,19 +118,20 @@ def leased_entry(lease: Lease) -> Entry:
 
 @contextmanager
 def changing(lease: Lease) -> Iterator[Run]:
-    """The one transaction in which readers' view of a data set changes."""
-    mark = f"MATCH {_NODE} SET entry.changing = $changing"
+    """The transaction that changes readers' view of a data set. They also wait for any switch that it begins."""
+    mark = f"MATCH {ENTRY} SET entry.changing = $changing"
     lease.write(mark, name=lease.name, changing=True)
     with lease.connection.transaction() as run:
         run(mark, name=lease.name, changing=True)
         yield run
         lease.check()
+    switching.finish(lease.connection, lease.name)
     lease.write(mark, name=lease.name, changing=None)
 
 
 def record(run: Run, entry: Entry) -> None:
     run(
-        f"MERGE {_NODE} SET entry.description = $description, entry.stamp = $stamp, entry.changing = true",
+        f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp, entry.changing = true",
         name=entry.name,
         description=entry.dumps(),
         stamp=entry.stamp,
@@ -134,7 +139,8 @@ def record(run: Run, entry: Entry) -> None:
 
 
 def remove(run: Run, name: str) -> None:
-    run(f"MATCH {_NODE} DETACH DELETE entry", name=name)
+    """The node itself goes at the end of the switch that must follow."""
+    run(f"MATCH {ENTRY} REMOVE entry.description, entry.stamp", name=name)
 
 
 def _level_counts(relation: Relation, weights: Array | None) -> list[int]:

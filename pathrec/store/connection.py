@@ -71,6 +71,15 @@ class Connection:
         with self._reading("RETURN 1", {}) as (session, _):
             return " ".join(sorted(session.last_bookmarks().raw_values))
 
+    def heap(self) -> int | None:
+        """The bytes of the server's heap, if this account may see them."""
+        with suppress(PathrecError):
+            return self.read(
+                "CALL dbms.queryJmx('java.lang:type=Memory') YIELD attributes "
+                "RETURN attributes.HeapMemoryUsage.value.properties.max"
+            )[0][0]
+        return None
+
     def write(self, query: str, /, **parameters: Any) -> list[Row]:
         """Run a query in a transaction of its own."""
         for _ in range(_DEADLOCK_TRIES - 1):

@@ -66,12 +66,8 @@ def _check_rights(connection: Connection) -> Check:
 
 
 def _check_heap(connection: Connection) -> Check:
-    try:
-        [(heap,)] = connection.read(
-            "CALL dbms.queryJmx('java.lang:type=Memory') YIELD attributes "
-            "RETURN attributes.HeapMemoryUsage.value.properties.max"
-        )
-    except PathrecError:
+    heap = connection.heap()
+    if heap is None:
         return Check("server memory", "note", "this account may not see it", "Ask for a heap of 1 GiB or more.")
     found = f"{heap / 2**30:.1f} GiB of heap"
     if heap >= _SMALL_HEAP:

@@ -1,9 +1,10 @@
 """The labels and properties under which a loaded data set is kept.
 
 A node has the manifest's label, for people, and `DATASET:Label`, which tells data sets apart. While a load
-writes it, and after a later load has replaced it, it has only the data set's draft label.
+writes it, it has only the data set's draft label and an incoming one; once replaced, only the draft label.
 """
 
+import hashlib
 import re
 from collections.abc import Iterable
 
@@ -14,6 +15,7 @@ from pathrec.store.quoting import quote
 
 RESERVED = "_Pathrec"
 DRAFT = f"{RESERVED}Draft:"
+ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
 PUBLISHED = "PATHREC_"  # starts the type of every published edge
 # The node's number in its type. It equals the row at a load, and stays when later changes move the rows.
 KEY = "_ix"
@@ -22,6 +24,15 @@ MAX_DATASET_NAME = 100
 
 def draft_label(dataset: str) -> str:
     return DRAFT + dataset
+
+
+def own_label(dataset: str, node_type: str) -> str:
+    return f"{dataset}:{node_type}"
+
+
+def incoming_label(dataset: str, node_type: str) -> str:
+    # A digest, since the type's name may be as long as a label can be.
+    return f"{RESERVED}Incoming:{hashlib.sha256(own_label(dataset, node_type).encode()).hexdigest()[:32]}"
 
 
 def node_pattern(variable: str, label: str | None, foreign: bool) -> str:
@@ -48,7 +59,7 @@ def edge_properties(relation: Relation) -> list[str]:
 def bind(dataset: str, schema: Schema) -> Binding:
     nodes = {
         name: NodeBinding(
-            f"{dataset}:{name}",
+            own_label(dataset, name),
             "id",
             "name",
             KEY,
@@ -75,7 +86,7 @@ def check_names(dataset: str, schema: Schema) -> None:
     for name, kind in schema.node_types.items():
         if ":" in name or name.startswith(RESERVED):
             raise InputError(f"Rename the node type {name!r}: it cannot hold a colon or start with {RESERVED}.")
-        for text in (name, f"{dataset}:{name}", *kind.properties, *map(feature_property, kind.features)):
+        for text in (name, own_label(dataset, name), *kind.properties, *map(feature_property, kind.features)):
             quote(text)
     for name, relation in schema.relations.items():
         if name.startswith(PUBLISHED):

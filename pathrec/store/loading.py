@@ -12,12 +12,12 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
-from pathrec.store import catalogue, publishing
+from pathrec.store import catalogue, publishing, switching
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Connection, Run
+from pathrec.store.connection import Connection
 from pathrec.store.indexes import add_indexes, drop_indexes
-from pathrec.store.layout import bind, check_names, draft_label
+from pathrec.store.layout import bind, check_names, draft_label, incoming_label
 from pathrec.store.lease import Lease, leased
 from pathrec.store.quoting import quote
 from pathrec.store.sweeping import sweep, sweep_leftovers
@@ -55,17 +55,10 @@ def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[
         add_indexes(connection, binding.nodes.values())
         element_ids = _write_draft(lease, graph, binding)
         published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
-        entry = Entry.of(graph)
+        entry, most = Entry.of(graph), switching.nodes_at_once(connection)
         with catalogue.changing(lease) as run:
-            if old:
-                _retire(run, old)
-            for name, ids in element_ids.items():
-                run(
-                    "UNWIND $ids AS id MATCH (n) WHERE elementId(n) = id "
-                    f"REMOVE n:{quote(draft_label(graph.name))} SET n:{quote(name)}:{quote(binding.nodes[name].label)}",
-                    ids=ids.tolist(),
-                )
             catalogue.record(run, entry)
+            switching.begin(run, graph.name, old.schema.node_types if old else (), element_ids, most)
         if published:
             publishing.await_readers(connection)
         sweep(lease)
@@ -76,10 +69,11 @@ def drop(connection: Connection, name: str) -> None:
     """The data set vanishes in one step, and is then deleted in batches."""
     with leased(connection, name) as lease:
         if entry := catalogue.find(connection, name):
+            most = switching.nodes_at_once(connection)
             with catalogue.changing(lease) as run:
-                _retire(run, entry)
                 publishing.retire(run, name)
                 catalogue.remove(run, name)
+                switching.begin(run, name, entry.schema.node_types, (), most)
         sweep(lease)
         drop_indexes(connection, name)
 
@@ -98,19 +92,14 @@ def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Arra
     with track("Writing to Neo4j", total) as advance:
         for name, nodes in binding.nodes.items():
             keys, created = np.arange(graph.size(name)), []
+            labels = [draft_label(graph.name), incoming_label(graph.name, name)]
             for rows in node_batches(graph, name):
                 values = node_values(graph, name, nodes, keys, rows)
-                created += create_nodes(lease.write, [draft_label(graph.name)], values)
+                created += create_nodes(lease.write, labels, values)
                 advance(len(keys[rows]))
             element_ids[name] = np.array(created, object)
         create_all_edges(lease.write, graph, element_ids, advance)
     return element_ids
-
-
-def _retire(run: Run, entry: Entry) -> None:
-    for name, nodes in bind(entry.name, entry.schema).nodes.items():
-        label = quote(nodes.label)
-        run(f"MATCH (n:{label}) REMOVE n:{label}:{quote(name)} SET n:{quote(draft_label(entry.name))}")
 
 
 def _is_intact(connection: Connection, graph: Graph, binding: Binding) -> bool:

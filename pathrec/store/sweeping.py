@@ -1,6 +1,7 @@
 """Deleting what no reader can see: replaced copies, dropped data sets and the drafts of killed loads."""
 
 from pathrec._progress import track
+from pathrec.store import switching
 from pathrec.store.connection import Connection
 from pathrec.store.layout import DRAFT, draft_label
 from pathrec.store.lease import Lease, leased, leased_names
@@ -12,6 +13,7 @@ _EDGES = 50_000
 
 def sweep(lease: Lease) -> None:
     """Delete a data set's draft in batches, edges first, so that a hub needs no more memory than any node."""
+    switching.finish(lease.connection, lease.name)  # or a killed load's new nodes would go too
     drafts = f"MATCH (n:{quote(draft_label(lease.name))})"
     [(left,)] = lease.connection.read(f"{drafts} RETURN count(n)")
     if not left:
