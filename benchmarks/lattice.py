@@ -33,7 +33,7 @@ DATA = {
 
 def timed(work, *arguments):
     started = time.perf_counter()
-    return work(*arguments), round(time.perf_counter() - started, 2)
+    return work(*arguments), round(time.perf_counter() - started, 3)
 
 
 def train(given):
@@ -70,6 +70,7 @@ def epoch(given):
     import torch
 
     from benchmarks.lattice_dense import DenseLattice
+    from pathrec.models.lattice.devices import borrowing_torch
     from pathrec.models.lattice.settings import LatticeSettings
     from pathrec.models.lattice.trainer import Trainer
     from pathrec.models.training import Options
@@ -79,20 +80,28 @@ def epoch(given):
     options = Options(threads=given.threads, device=given.device)
     data, _ = prepare(dataset._counts(None), split["split"], options=options)
 
-    def sparse_epoch(**settings):
+    def trainer(**settings):
         chosen = LatticeSettings(features=["image", "audio"], **settings)
-        trainer = Trainer(data, settings=chosen, backbone="lightgcn", options=options)
-        return statistics.median(timed(trainer.epoch, number)[1] for number in range(1, 10)), trainer.batches
+        return Trainer(data, settings=chosen, backbone="lightgcn", options=options)
 
-    yield {"version": "defaults", "seconds": sparse_epoch()[0]}
-    sparse, batches = sparse_epoch(preset="published")
-    yield {"version": "published", "seconds": sparse}
+    def sparse_epochs(trainer):
+        with borrowing_torch(given.threads, trainer.device):
+            return [timed(trainer.epoch, number)[1] for number in range(1, 8)]
+
+    yield {"version": "defaults", "seconds": statistics.median(sparse_epochs(trainer()))}
+    published = trainer(preset="published")
     features = [data.graph.feature("Item", name) for name in ("image", "audio")]
     for version, like_authors in {"dense": False, "dense, as the authors wrote it": True}.items():
-        dense = DenseLattice(data.interactions, features, like_authors=like_authors)
+        with torch.device(given.device):
+            dense = DenseLattice(data.interactions, features, like_authors=like_authors)
         optimiser = torch.optim.Adam(dense.parameters(), 5e-4)
-        _, seconds = timed(dense.epoch, batches.epoch(np.random.default_rng(0)), optimiser)
-        yield {"version": version, "seconds": seconds, "ratio": round(seconds / sparse, 1)}
+        batches = list(published.batches.epoch(np.random.default_rng(0)))
+        if given.device != "cpu":
+            dense.epoch(batches, optimiser)  # a GPU's first call loads its kernels
+        # Sparse epochs on both sides of the dense one, since a machine's speed drifts.
+        before, (_, seconds) = sparse_epochs(published), timed(dense.epoch, batches, optimiser)
+        sparse = statistics.median(before + sparse_epochs(published))
+        yield {"version": version, "seconds": seconds, "sparse": sparse, "ratio": round(seconds / sparse, 1)}
 
 
 def index(given):

@@ -70,6 +70,8 @@ class DenseLattice(nn.Module):
         item_graph = self.item_graph()
         for batch in batches:
             optimiser.zero_grad()
-            self.loss(item_graph, batch.users, batch.liked.indices, batch.negatives).backward()
+            loss = self.loss(item_graph, batch.users, batch.liked.indices, batch.negatives)
+            loss.backward()
             optimiser.step()
             item_graph = item_graph.detach()
+        return loss.item()  # waits for a GPU

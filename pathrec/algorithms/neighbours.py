@@ -1,26 +1,35 @@
 """Each row's nearest rows by cosine, found in blocks: no rows-by-rows matrix is ever dense."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms._block_product import largest
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.algorithms.neighbours_index import search_index
 
-_FOLDS = 16
+ExactSearch = Callable[[Array, int], tuple[Array, Array]]  # from unit rows and k, each one's neighbours and cosines
+
 _SAMPLE = 500
 _POOLS = ThreadpoolController()
 
 
-def nearest(vectors: Array, k: int, blocks: BlockMap, exact_up_to: float = np.inf) -> tuple[Sparse, float | None]:
+def nearest(
+    vectors: Array, k: int, blocks: BlockMap, exact_up_to: float = np.inf, search: ExactSearch | None = None
+) -> tuple[Sparse, float | None]:
     """Each row's `k` largest positive cosines, its own among them. A zero row has none, and is in none.
 
     With more rows than `exact_up_to` an index may be used; its recall on a sample is then the second result.
+    A given `search` takes the place of both the blocks and the index.
     """
     units, present = _unit_rows(vectors)
-    found = None
-    if len(units) > max(exact_up_to, _SAMPLE):
+    found: tuple[Array, Array, float | None] | None = None
+    if search is not None:
+        found = *search(units, min(k, len(units))), None
+    elif len(units) > max(exact_up_to, _SAMPLE):
         sample = units[np.linspace(0, len(units) - 1, _SAMPLE).astype(int)]
         found = search_index(units, sample, _search(sample, units, k, blocks)[1])
     numbers, cosines, recall = found or (*_search(units, units, k, blocks), None)
@@ -45,10 +54,10 @@ def _unit_rows(vectors: Array) -> tuple[Array, Array]:
 
 
 def _search(queries: Array, rows: Array, k: int, blocks: BlockMap) -> tuple[Array, Array]:
-    """The numbers of the `k` rows with the largest product with each query, and those products."""
+    """The numbers of the `k` rows with the largest positive product with each query, and those products; or zeros."""
     k = min(k, len(rows))
     numbers, products = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
-    parts = row_blocks(len(queries), 4 * len(rows), most=128)
+    parts = row_blocks(len(queries), 4 * len(rows), most=256)
     # The blocks are the threads, and BLAS's own would only compete with them.
     with _POOLS.limit(limits=1, user_api="blas"):
         for part, found in zip(parts, blocks.map(_search_block, (queries, rows, k), parts), strict=True):
@@ -58,24 +67,7 @@ def _search(queries: Array, rows: Array, k: int, blocks: BlockMap) -> tuple[Arra
 
 def _search_block(shared: tuple[Array, Array, int], part: slice) -> tuple[Array, Array]:
     queries, rows, k = shared
-    products = queries[part] @ rows.T
-    numbers = _largest(products, k)
-    return numbers, np.take_along_axis(products, numbers, axis=1)
-
-
-def _largest(values: Array, k: int) -> Array:
-    """The columns of each row's `k` largest values, in no order."""
-    rows, columns = values.shape
-    groups = columns // _FOLDS
-    if groups < 4 * k:
-        return np.argpartition(values, -k, axis=1)[:, -k:]
-    # The k largest lie in the k groups with the largest maxima, and a maximum costs far less than a partition.
-    maxima = values[:, : groups * _FOLDS].reshape(rows, _FOLDS, groups).max(axis=1)
-    members = _largest(maxima, k)[:, :, None] + groups * np.arange(_FOLDS)
-    ungrouped = np.tile(np.arange(groups * _FOLDS, columns), (rows, 1))
-    candidates = np.hstack([members.reshape(rows, -1), ungrouped])
-    best = np.argpartition(np.take_along_axis(values, candidates, axis=1), -k, axis=1)[:, -k:]
-    return np.take_along_axis(candidates, best, axis=1)
+    return largest(queries[part] @ rows.T, k)
 
 
 def normalised(graph: Sparse) -> Sparse:

@@ -128,9 +128,8 @@ def _others(matrix: Sparse, k: int) -> Sparse:
     return sp.csr_array((entries.data[kept], (row[kept], column[kept])), shape=matrix.shape)
 
 
-def _strongest(shared: tuple[Similarity, int | None, bool], span: slice | Array) -> Sparse:
+def _strongest(shared: tuple[Similarity, int | None, bool], rows: Array) -> Sparse:
     similarity, k, keep_self = shared
-    rows = np.arange(similarity.shape[0])[span]
     block = similarity.rows(rows)
     if not keep_self:
         block[np.arange(len(rows)), rows] = 0

@@ -5,6 +5,8 @@ import signal
 import time
 import uuid
 
+import numpy as np
+
 from pathrec.algorithms.similarity import _strongest
 
 
@@ -30,4 +32,4 @@ def strongest_or_death(shared, span):
         flag.touch()
         for pid in sorted(victims or [os.getpid()], key=lambda pid: pid == os.getpid()):
             os.kill(pid, signal.SIGKILL)
-    return _strongest((similarity, 5, False), span)
+    return _strongest((similarity, 5, False), np.r_[span])

@@ -259,6 +259,20 @@ def test_a_device_that_is_not_there_is_refused(device):
         Lattice().fit(Training(PathCounts(planted()), Options(device=device)))
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")])
+def test_training_begun_on_one_device_ends_on_the_other(tmp_path, devices):
+    def fit(device, checkpoints):
+        model = Lattice(**QUICK | {"frozen": False})
+        model.fit(Training(PathCounts(planted()), Options(threads=1, device=device, checkpoints=checkpoints)))
+        return model.scores(EVERYONE)
+
+    checkpoints = Interrupting(tmp_path / "saved.npz", 4)
+    with pytest.raises(KeyboardInterrupt):
+        fit(devices[0], checkpoints)
+    np.testing.assert_allclose(fit(devices[1], checkpoints), fit("cpu", Checkpoints()), atol=0.02)
+
+
 def test_divergence_is_an_error():
     with pytest.raises(TrainingError, match="learning"):
         fitted(planted(), preset="published", learning_rate=1e30)

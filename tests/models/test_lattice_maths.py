@@ -1,5 +1,7 @@
 """The sparse network against dense versions of the same formulas."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,8 +9,10 @@ import scipy.sparse as sp
 torch = pytest.importorskip("torch")
 
 from benchmarks.lattice_dense import DenseLattice  # noqa: E402
+from pathrec.algorithms.blocks import Threads  # noqa: E402
+from pathrec.algorithms.neighbours import nearest  # noqa: E402
 from pathrec.algorithms.path_counts import PathCounts  # noqa: E402
-from pathrec.models.lattice import interactions, vectors  # noqa: E402
+from pathrec.models.lattice import devices, direct, interactions, vectors  # noqa: E402
 from pathrec.models.lattice.adam import Adam  # noqa: E402
 from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings  # noqa: E402
 from pathrec.models.lattice.sparse import SparseMatrix, unit  # noqa: E402
@@ -84,6 +88,37 @@ def test_the_default_loss_and_its_gradient_equal_the_dense_formula(device):
     loss = network.loss(trainer.graph, batch, candidates)
     close(loss, expected)
     close(*(torch.autograd.grad(*pair)[0] for pair in [(loss, network.embeddings), (expected, x)]))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "settings"),
+    [
+        ("lightgcn", {}),
+        ("lightgcn", {"layers": 3, "item_layers": 3, "popularity": 0.5, "l2": 0.1}),
+        ("lightgcn", {"layers": 1, "item_layers": 2, "normalisation": "symmetric", "frozen": True, "mutual": True}),
+        ("mf", {"l2": 0.1}),
+    ],
+)
+def test_the_direct_loss_and_gradient_equal_those_of_autograd(backbone, settings):
+    trainer, _, batch = small_trainer(5, backbone=backbone, preset="published", **settings)
+    network = trainer.network
+    batch.liked.data[::2] = 0.3
+    network.item_graph.settle()
+    assert direct.suits(network, backbone)
+    expected = network.loss(trainer.graph, batch, ITEMS)
+    close(direct.backward(network, backbone, trainer.graph, batch), expected)
+    close(network.embeddings.grad, torch.autograd.grad(expected, network.embeddings)[0].to_dense())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("count", "k"), [(50, 4), (3, 5), (1, 2)])
+def test_a_device_finds_the_same_neighbours(monkeypatch, device, count, k):
+    monkeypatch.setattr(devices, "_BLOCK_FLOATS", 300)
+    rows = np.random.default_rng(0).normal(size=(count, 4)).astype(np.float32)
+    rows[0] = 0
+    search = partial(devices._search, torch.device(device))
+    found, expected = (nearest(rows, k, Threads(1), search=each)[0].toarray() for each in (search, None))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_ngcf_equals_the_dense_formula():

@@ -29,16 +29,21 @@ class _Mf(_Backbone):
         return embeddings.index_select(0, rows)
 
 
+def summed_layers(graph: SparseMatrix, embeddings: Tensor, layers: int) -> Tensor:
+    """The embeddings plus their products with the first `layers` powers of the graph, by Horner's rule."""
+    total = graph.looped @ embeddings if layers else embeddings
+    for _ in range(layers - 1):
+        total = (graph @ total).add_(embeddings)
+    return total
+
+
 class _LightGcn(_Backbone):
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         if not self.layers:
             return embeddings.index_select(0, rows)
-        # Horner's rule for the sum of the layers, so that the last product needs only the rows asked for.
-        total = graph.looped @ embeddings if self.layers > 1 else embeddings
-        for _ in range(self.layers - 2):
-            total = (graph @ total).add_(embeddings)
-        own = nn.functional.embedding(rows, embeddings, sparse=True)  # whose gradient fills no table with zeros
-        return (graph[rows] @ total).add_(own).div_(self.layers + 1)
+        total = summed_layers(graph, embeddings, self.layers - 1)  # the last product needs only the rows asked for
+        own = nn.functional.embedding(rows, embeddings, sparse=embeddings.is_cpu)  # fills no table with zeros
+        return graph.rows_times(rows, total).add_(own).div_(self.layers + 1)
 
 
 class _Ngcf(_Backbone):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.neighbours import nearest
+from pathrec.models.lattice.devices import search_on
 from pathrec.models.lattice.modalities import Modality
 from pathrec.models.lattice.settings import LatticeSettings
 from pathrec.models.lattice.sparse import SparseMatrix, unit
@@ -66,12 +67,17 @@ class ItemGraph(nn.Module):
     def settle(self) -> None:
         self.matrix = SparseMatrix(self.matrix.to_scipy(), self._device, symmetric=self._symmetric)
 
+    def spread(self, items: Tensor, backwards: bool = False) -> Tensor:
+        """The item embeddings after every layer of the graph but the last."""
+        for _ in range(self.settings.item_layers - 1):
+            items = (self.matrix.T if backwards else self.matrix) @ items
+        return items
+
     def _learned(self, number: int) -> SparseMatrix:
         # The bias would give every item without this modality the same vector, and make them neighbours.
         units = unit(self.projections[str(number)](self._features[number]) * self._present[number])
-        found, _ = nearest(
-            units.detach().cpu().numpy(), self.settings.neighbours, self._blocks, self.settings.exact_up_to
-        )
+        how = self._blocks, self.settings.exact_up_to, search_on(self._device)
+        found, _ = nearest(units.detach().cpu().numpy(), self.settings.neighbours, *how)
         graph = SparseMatrix(found, self._device)
         cosines = graph.pair_products(units, units)
         # A row that has entries holds the item's own cosine of 1, so the bound only touches the empty rows.

@@ -11,7 +11,7 @@ from pathrec._folders import home
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import kept_on_disk
-from pathrec.algorithms.neighbours import nearest, normalised
+from pathrec.algorithms.neighbours import ExactSearch, nearest, normalised
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.listing import list_paths
 from pathrec.graph_schema.path import MetaPath
@@ -63,8 +63,8 @@ def _sensible_paths(data: Training) -> list[MetaPath]:
     return (beside or paths)[:_MOST_CHOSEN_PATHS]
 
 
-def gather(settings: LatticeSettings, data: Training) -> list[Modality]:
-    found = [_of_feature(name, settings, data) for name in settings.features or []]
+def gather(settings: LatticeSettings, data: Training, own_search: ExactSearch | None) -> list[Modality]:
+    found = [_of_feature(name, settings, data, own_search) for name in settings.features or []]
     for text in settings.paths or []:
         path = data.counts.path(text)
         name = path.long if path.short in (settings.features or []) else path.short
@@ -75,16 +75,17 @@ def gather(settings: LatticeSettings, data: Training) -> list[Modality]:
     return [m._replace(fixed=normalised(m.fixed + m.fixed.T if settings.mutual else m.fixed)) for m in found]
 
 
-def _of_feature(name: str, settings: LatticeSettings, data: Training) -> Modality:
+def _of_feature(name: str, settings: LatticeSettings, data: Training, own_search: ExactSearch | None) -> Modality:
     feature = data.graph.feature(data.item_type, name)
     if sp.issparse(feature):
         return Modality(name, feature)
     digest = hashlib.sha256(np.ascontiguousarray(feature).data)
-    digest.update(repr((CACHE_FORMAT, feature.shape, settings.neighbours, settings.exact_up_to)).encode())
+    how = "device" if own_search else settings.exact_up_to
+    digest.update(repr((CACHE_FORMAT, feature.shape, settings.neighbours, how)).encode())
 
     def search() -> Sparse:
         with track(f"Finding neighbours by {name}"):
-            graph, recall = nearest(feature, settings.neighbours, data.options.blocks, settings.exact_up_to)
+            graph, recall = nearest(feature, settings.neighbours, data.options.blocks, settings.exact_up_to, own_search)
         if recall is not None:
             log.info(
                 "The neighbours by %s are approximate: %.1f%% of a sample's true ones were found.", name, 100 * recall

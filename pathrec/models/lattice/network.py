@@ -51,12 +51,6 @@ class Network(nn.Module):
     def _tensor(self, rows: Array) -> Tensor:
         return torch.from_numpy(rows.astype(np.int64)).to(self.embeddings.device)
 
-    def _spread(self, item_graph: ItemGraph, items: Tensor) -> Tensor:
-        """The item embeddings after every layer of the item graph but the last."""
-        for _ in range(item_graph.settings.item_layers - 1):
-            items = item_graph.matrix @ items
-        return items
-
     def vectors(self, graph: UserItemGraph, users: Tensor, items: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The vectors of these users and items (all, by default), before any scaling to unit length."""
         embeddings: Tensor = self.embeddings
@@ -65,8 +59,8 @@ class Network(nn.Module):
         alike = None
         if item_graph is not None:
             first = item_graph.settings.graph_first
-            last_layer = item_graph.matrix if first or items is None else item_graph.matrix[items]
-            alike = unit(last_layer @ self._spread(item_graph, own))
+            matrix, spread = item_graph.matrix, item_graph.spread(own)
+            alike = unit(matrix @ spread if first or items is None else matrix.rows_times(items, spread))
             if first:
                 inputs, alike = own + alike, alike if items is None else alike.index_select(0, items)
         if self.settings.users == "history":
@@ -126,7 +120,7 @@ class Network(nn.Module):
         }
         state: State = {}
         if (item_graph := self.item_graph) is not None:
-            spread = self._spread(item_graph, self.embeddings[-self._items :])
+            spread = item_graph.spread(self.embeddings[-self._items :])
             reach = inverse_lengths(item_graph.matrix @ spread)
             reach = reach if self.settings.temperature is None else reach * inverse_lengths(items)
             tensors |= {"spread": spread, "reach": reach[:, 0], "weights": item_graph.weights}

@@ -45,6 +45,11 @@ class SparseMatrix:
     def _starts(self) -> Tensor:
         return self._tensor(self._matrix.indptr)
 
+    @cached_property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The starts of the rows, the columns and the values of a constant matrix on the CPU."""
+        return self._starts.numpy(), self.columns.numpy(), self.values.numpy()
+
     def _tensor(self, array: Array, kind: type = np.int32) -> Tensor:
         return torch.from_numpy(array.astype(kind, copy=False)).to(self.device)
 
@@ -82,6 +87,10 @@ class SparseMatrix:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(self, self.values, dense)
+
+    def rows_times(self, rows: Tensor, dense: Tensor) -> Tensor:
+        """`(self @ dense)[rows]`. A GPU multiplies every row sooner than the CPU picks some."""
+        return self[rows] @ dense if self.device.type == "cpu" else (self @ dense)[rows]
 
     def pair_products(self, left: Tensor, right: Tensor) -> Tensor:
         """`left[row] . right[column]` for each entry."""

@@ -2,8 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -12,9 +10,10 @@ import torch
 from pathrec._progress import track
 from pathrec.algorithms.blocks import Threads
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.lattice import modalities, vectors
+from pathrec.models.lattice import direct, modalities, vectors
 from pathrec.models.lattice.adam import Adam
 from pathrec.models.lattice.backbones import make_backbone
+from pathrec.models.lattice.devices import borrowing_torch, choose_device, search_on
 from pathrec.models.lattice.interactions import Batches, thinned
 from pathrec.models.lattice.item_graph import ItemGraph
 from pathrec.models.lattice.network import Network, UserItemGraph
@@ -31,7 +30,7 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
     options, validation = data.options, data.validation
     if not data.interactions.nnz:
         raise InputError("There are no interactions to learn from.")
-    with _borrowing_torch(options.threads):
+    with borrowing_torch(options.threads, choose_device(options.device)):
         start = partial(Trainer, settings=settings, backbone=backbone, options=options)
         saved, epochs = options.checkpoints.latest(), settings.epochs
         if saved is not None and not saved["choosing"]:
@@ -46,29 +45,6 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
         return start(data).run(epochs or min(settings.max_epochs, _EPOCHS_WITHOUT_VALIDATION), None, saved)
 
 
-@contextmanager
-def _borrowing_torch(threads: int) -> Iterator[None]:
-    """The caller gets torch's thread count and its processor's random state back."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.ones(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).partition("\n")[0].partition(". ")[0]
-        raise InputError(f"Cannot train on the device {name!r}: {cause}. Use auto, cpu, cuda or cuda:N.") from None
-    return torch.device(name)
-
-
 class Trainer:
     def __init__(self, data: Training, *, settings: BackboneSettings, backbone: str, options: Options) -> None:
         self.settings, self.options, self.seen = settings, options, data.interactions
@@ -77,7 +53,7 @@ class Trainer:
         filtering = make_backbone(backbone, settings.dimensions, settings.layers)
         self.names, item_graph = [], None
         if isinstance(settings, LatticeSettings):
-            found = modalities.gather(settings, data)
+            found = modalities.gather(settings, data, search_on(self.device))
             start = np.ones(len(found))
             if settings.start_weights == "overlap" and len(found) > 1:
                 start = modalities.overlaps(found, self.seen) ** 2 + 1e-5
@@ -87,6 +63,7 @@ class Trainer:
         self.adam = Adam(self.network, settings.learning_rate, settings.averaging)
         self.graph = UserItemGraph(self.seen, settings.normalisation, self.device)
         self.batches = Batches(self.seen, settings)
+        self._backbone, self._direct = backbone, direct.suits(self.network, backbone)
 
     def _seeded(self, epoch: int) -> np.random.Generator:
         """Each epoch has its own stream of chance, so a resumed run needs none saved."""
@@ -105,8 +82,12 @@ class Trainer:
             item_graph.rebuild()
         losses: list[torch.Tensor] = []
         for batch in self.batches.epoch(generator):
-            loss = self.network.loss(graph, batch, len(self.batches.candidates))
-            loss.backward()
+            # Only the first batch trains the item graph, which takes autograd.
+            if losses and self._direct:
+                loss = direct.backward(self.network, self._backbone, graph, batch)
+            else:
+                loss = self.network.loss(graph, batch, len(self.batches.candidates))
+                loss.backward()
             self.adam.step()
             if item_graph is not None and not losses:
                 item_graph.settle()
