@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 
@@ -24,6 +25,13 @@ class Checkpoints:
     def latest(self) -> State | None:
         """The state to resume from, if an earlier attempt left one."""
         return None
+
+    def latest_up_to(self, newest: int) -> State | None:
+        """`latest`, for a model that numbers its states under "format" and reads up to this one."""
+        state = self.latest()
+        if state and state["format"] > newest:
+            raise InputError("The checkpoint was saved by a newer version. Upgrade pathrec, or leave out --resume.")
+        return state
 
     def offer(self, state: Callable[[], State], now: bool = False) -> None:
         """Call at each point that training could resume from; `state` is called when a save is due."""

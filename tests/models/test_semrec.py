@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pathrec
+from pathrec.models.semrec import chorus
 from tests.graphs import as_dataset, make_graph
 
 
@@ -18,6 +19,43 @@ def test_defaults_find_the_planted_tastes_and_their_settings_repeat_them(movies)
     assert len(run.model.settings.paths) == 5
     again = movies.train("semrec", settings=run.record["settings"])
     assert again.metrics == pytest.approx(run.metrics, abs=1e-4)
+
+
+def calls_of(monkeypatch, name, interrupted=None):
+    """A list that grows with each call of one of the chorus's costly functions."""
+    calls, function = [], getattr(chorus, name)
+
+    def counted(*given):
+        calls.append(given[1])
+        if len(calls) == interrupted:
+            raise KeyboardInterrupt
+        return function(*given)
+
+    monkeypatch.setattr(chorus, name, counted)
+    return calls
+
+
+@pytest.mark.parametrize("settings", [{}, {"preset": "published", "variant": "unified"}])
+def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkeypatch, settings):
+    monkeypatch.setattr("pathrec.jobs.attempt.SavedProgress.offer.__defaults__", (True,))  # every offer is saved
+    model = pathrec.SemRec(paths=["U(i)MDM(j)U|i=j", "UUU", "U(i)MGM(j)U|i=j"], **settings)
+    whole = movies.train(model)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        calls_of(patch, "similar_users_sums", interrupted=3)
+        movies.train(model, run="cut")
+    paths, own = calls_of(monkeypatch, "similar_users_sums"), calls_of(monkeypatch, "own_ratings_heard")
+    resumed = movies.train(model, run="cut", resume=True)
+    assert [path.long for path in paths] == whole.model.settings.paths[2:]
+    assert [voice.name for voice in own] == ([] if settings else ["own ratings by MGM"])
+    for key in "settings", "summary", "metrics":
+        assert resumed.record[key] == whole.record[key]
+    np.testing.assert_array_equal(resumed.model.scores(np.arange(20)), whole.model.scores(np.arange(20)))
+
+
+def test_a_checkpoint_from_a_newer_version_is_refused(movies, monkeypatch):
+    monkeypatch.setattr("pathrec.jobs.attempt.SavedProgress.latest", lambda progress: {"format": 2})
+    with pytest.raises(pathrec.InputError, match="Upgrade pathrec"):
+        movies.train("semrec")
 
 
 def test_a_cut_of_neighbours_is_reported(movies):

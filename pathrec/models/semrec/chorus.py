@@ -1,8 +1,8 @@
 """Gathers the voices of all paths, with each one's sharpening, damping and opinions of the known ratings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,32 @@ from pathrec.models.semrec.left_out import own_ratings_heard, similar_users_sums
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.voices import Heard, OwnRatings, SimilarUsers, Voice
 from pathrec.models.semrec.weights import weights_from_gram
-from pathrec.models.training import Training
+from pathrec.models.training import State, Training
 
 # Dampings are tried as these multiples of a voice's median strength, on at most about this many ratings.
 _DAMPINGS = (0.1, 0.3, 1.0, 3.0, 10.0)
 _SAMPLE = 150_000
 
 
+class _Tuned(NamedTuple):
+    """What takes long to find out about a voice."""
+
+    sharpening: int
+    damping: float
+    feature: Array
+    heard: float  # the share of ratings with an opinion
+
+
 class Chorus:
-    def __init__(self, data: Training, settings: SemRecSettings, baseline: Baseline, left_out: LeftOut) -> None:
+    def __init__(
+        self,
+        data: Training,
+        settings: SemRecSettings,
+        baseline: Baseline,
+        left_out: LeftOut,
+        earlier: Sequence[State] = (),
+    ) -> None:
+        """`earlier` is what `finished` held when the same fit was interrupted."""
         self._data, self._settings, self._baseline, self._left_out = data, settings, baseline, left_out
         self._sample = slice(None, None, max(1, len(data.ratings) // _SAMPLE))
         self.targets: Array = data.ratings.weight - left_out.estimates * settings.centred
@@ -34,21 +51,30 @@ class Chorus:
         self.neighbours: list[Sparse | None] = []
         self._heard: list[float] = []
         self.chosen: dict[str, dict[str, Any]] = {"sharpening": {}, "damping": {}, "own_damping": {}}
+        self._earlier = {found["path"]: found for found in earlier}
+        self.finished: list[State] = []
 
     def add(self, path: MetaPath) -> None:
         data, settings = self._data, self._settings
         similarity, entry = data.counts.similarity(path), entry_of(data, path.chain)
+        found = self._earlier.get(path.long) or self._similar_users(path, entry)
+        power, damping = self._join(_Tuned(**found["similar users"]), found["near"])
+        self.voices.append(SimilarUsers(path.short, self._baseline, similarity, entry, power, damping))
+        self.chosen["sharpening"][path.long], self.chosen["damping"][path.long] = power, damping
+        if settings.own_ratings and settings.centred and settings.variant != "single" and entry is not None:
+            self._add_own_ratings(path, entry, found)
+        self.finished.append(found)
+
+    def _similar_users(self, path: MetaPath, entry: Entry | None) -> State:
+        data, settings = self._data, self._settings
         wanted = settings.neighbours * (settings.variant == "regularised" and settings.smoothing != 0)
         sums, near = similar_users_sums(
             data, path, entry, self._baseline.raters, self._left_out.item_shifts, settings.folds, wanted
         )
         power = self._given("sharpening", path, 1)
         options = {one: Heard(sums[:, 0, at], sums[:, 1, at]) for at, one in enumerate(POWERS) if power in (None, one)}
-        power, damping = self._join(options, self._given("damping", path, 0.0), near)
-        self.voices.append(SimilarUsers(path.short, self._baseline, similarity, entry, power, damping))
-        self.chosen["sharpening"][path.long], self.chosen["damping"][path.long] = power, damping
-        if settings.own_ratings and settings.centred and settings.variant != "single" and entry is not None:
-            self._add_own_ratings(path, entry, near)
+        tuned = self._tuned(options, self._given("damping", path, 0.0))
+        return {"path": path.long, "near": near, "similar users": tuned._asdict()}
 
     def summary(self, weights: Array, smoothed: bool) -> list[dict[str, Any]]:
         """For each voice: its unified weight, its share of ratings with an opinion, and any cut of neighbours."""
@@ -60,14 +86,16 @@ class Chorus:
                 rows[-1][f"users held to {kept} neighbours"] = int(np.sum(np.diff(near.indptr) == kept))
         return rows
 
-    def _add_own_ratings(self, path: MetaPath, entry: Entry, near: Sparse | None) -> None:
+    def _add_own_ratings(self, path: MetaPath, entry: Entry, found: State) -> None:
         inner = path.chain.part(1, len(path.chain.steps) - 1)
         # Paths that differ only in their conditions on ratings would say the same twice.
         text = spell(self._data.graph.schema, inner.stops, inner.steps, [""] * len(inner.steps), long=False)
         voice = OwnRatings(f"own ratings by {text}", self._baseline, entry.tail, 0.0)
         if inner.steps and voice.name not in (other.name for other in self.voices):
-            heard = own_ratings_heard(self._data, voice, self._left_out)
-            _, damping = self._join({1: heard}, self._given("own_damping", path, 0.0), near)
+            if "own ratings" not in found:
+                heard = own_ratings_heard(self._data, voice, self._left_out)
+                found["own ratings"] = self._tuned({1: heard}, self._given("own_damping", path, 0.0))._asdict()
+            _, damping = self._join(_Tuned(**found["own ratings"]), found["near"])
             self.voices.append(replace(voice, damping=damping))
             self.chosen["own_damping"][path.long] = damping
 
@@ -77,14 +105,18 @@ class Chorus:
             value = next((one for text, one in value.items() if self._data.counts.path(text) == path), None)
         return as_published if value is None and not self._settings.centred else value
 
-    def _join(self, options: Mapping[int, Heard], damping: float | None, near: Sparse | None) -> tuple[int, float]:
-        """Adds the feature whose sharpening and damping best complete the voices so far."""
+    def _tuned(self, options: Mapping[int, Heard], damping: float | None) -> _Tuned:
+        """With the sharpening and damping that best complete the voices so far."""
         tried = [(power, one) for power, heard in options.items() for one in _dampings(heard, damping)]
         power, damping = tried[0] if len(tried) == 1 else tried[int(np.argmin(self._errors(options, tried)))]
-        self.features.append(options[power].opinion(damping, self._silence(slice(None))))
+        feature = options[power].opinion(damping, self._silence(slice(None)))
+        return _Tuned(power, damping, feature, float(np.mean(options[power].strength > 0)))
+
+    def _join(self, tuned: _Tuned, near: Sparse | None) -> tuple[int, float]:
+        self.features.append(tuned.feature)
         self.neighbours.append(near)
-        self._heard.append(float(np.mean(options[power].strength > 0)))
-        return power, damping
+        self._heard.append(tuned.heard)
+        return tuned.sharpening, tuned.damping
 
     def _silence(self, rows: slice) -> Array | float:
         return 0.0 if self._settings.centred else self._left_out.estimates[rows]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
 from pathrec.models.semrec.weighing import learn_weights
 from pathrec.models.training import State, Training
 
+CHECKPOINT_FORMAT = 1
 _FEW_PAIRS = 1000  # these take less time than finding the BLAS libraries does
 
 
@@ -29,6 +31,11 @@ class _Verdict(NamedTuple):
     rating: Array  # the value, within the scale
     doubt: Array
     silent: Array
+
+
+def _checkpoint(penalties: dict[str, float], chorus: Chorus) -> State:
+    """Without the biases and the path counts, which are quick to get again and would make it much larger."""
+    return {"format": CHECKPOINT_FORMAT, "penalties": penalties, "paths": chorus.finished}
 
 
 class SemRec(Model):
@@ -48,21 +55,25 @@ class SemRec(Model):
     def fit(self, data: Training) -> None:
         settings, self._blocks = self.settings, Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
+        checkpoints = data.options.checkpoints
+        saved = checkpoints.latest_up_to(CHECKPOINT_FORMAT) or {"penalties": {}, "paths": []}
         # The blocks fill the cores already, and BLAS's own threads would only spin beside them.
         with (
             threadpool_limits(1, "blas"),
             track("SemRec", len(paths) + 2) as advance,
             counted_ahead(data, paths) as counted,
         ):
-            self._baseline, left_out, penalties = fit_baseline(data, settings)
-            chorus = Chorus(data, settings, self._baseline, left_out)
-            for path in counted:
+            self._baseline, left_out, penalties = fit_baseline(data, settings.model_copy(update=saved["penalties"]))
+            chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
+            chorus = Chorus(data, settings, self._baseline, left_out, saved["paths"])
+            for number, path in enumerate(counted, 1):
                 advance(1)
                 chorus.add(path)
+                if number > len(saved["paths"]):
+                    checkpoints.offer(partial(_checkpoint, chosen, chorus))
             advance(1)
             self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, chorus)
         self._voices: list[Voice] = chorus.voices
-        chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
         chosen |= chorus.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
         self.settings = SemRecSettings(**settings.model_dump() | chosen)
         self._summary = chorus.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
