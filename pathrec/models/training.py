@@ -1,5 +1,6 @@
 """What a model is handed to learn from."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,6 +38,10 @@ class Checkpoints:
         """Call at each point that training could resume from; `state` is called when a save is due."""
 
 
+class OutOfTime(Exception):
+    """Raised by `Options.record` to stop a model that trains past its deadline."""
+
+
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
@@ -47,6 +52,8 @@ class Options:
     # Takes a point of the learning curve: {"step": 3, "loss": 0.4, "validation": 0.1}, where "validation" is
     # `Validation.score`. It may raise to end a hopeless trial.
     record: Callable[[dict[str, float]], None] = lambda point: None
+    # A reading of `time.monotonic`. A model that is of use at any point of its training ends there.
+    deadline: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.factors import Factors, sampler
 from pathrec.models.factors._kernels import draw_effects, draw_vectors
 from pathrec.models.factors.averaging import shortened
@@ -87,7 +88,8 @@ def test_threads_do_not_change_the_model(monkeypatch):
     assert_array_equal(*(fitted(films(threads)[0]).scores(np.arange(80)) for threads in (1, 2)))
 
 
-def test_a_deadline_ends_sampling_and_the_settings_say_when():
+@pytest.mark.parametrize("needed", [False, True])
+def test_a_spent_budget_ends_sampling_and_the_settings_say_when(needed):
     model = Factors()
-    model.fit(films()[0], deadline=0)
+    assert train_within(model, films()[0], Budget(0), needed)
     assert model.settings.sweeps == 1 and np.isfinite(model.scores(np.arange(80))).all()

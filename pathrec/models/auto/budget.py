@@ -6,17 +6,13 @@ from dataclasses import replace
 
 from pathrec._types import Array
 from pathrec.models.base import Model
-from pathrec.models.factors import Factors
-from pathrec.models.training import Checkpoints, Training
-
-
-class _OutOfTime(Exception):
-    """Raised inside a member's training, at the next point of its learning curve."""
+from pathrec.models.training import Checkpoints, OutOfTime, Training
 
 
 class Budget:
     def __init__(self, seconds: float) -> None:
         self.seconds, self._start = seconds, time.monotonic()
+        self.deadline = self._start + seconds
 
     @property
     def spent(self) -> float:
@@ -34,11 +30,8 @@ class Budget:
 def train_within(model: Model, data: Training, budget: Budget, needed: bool = False) -> bool:
     """False if time ran out. A model that is `needed` is hurried, but never stopped."""
     try:
-        if isinstance(model, Factors):
-            model.fit(_hurried(data, budget, stop=False), time.monotonic() + budget.left)
-        else:
-            model.fit(_hurried(data, budget, stop=not needed))
-    except _OutOfTime:
+        model.fit(_hurried(data, budget, stop=not needed))
+    except OutOfTime:
         return False
     return True
 
@@ -48,9 +41,10 @@ def _hurried(data: Training, budget: Budget, stop: bool) -> Training:
 
     def record(point: dict[str, float]) -> None:
         if stop and not budget.left:
-            raise _OutOfTime
+            raise OutOfTime
 
-    options, validation = replace(data.options, checkpoints=Checkpoints(), record=record), data.validation
+    options = replace(data.options, checkpoints=Checkpoints(), record=record, deadline=budget.deadline)
+    validation = data.validation
     if validation is None:
         return Training(data.counts, options)
     asked = 0

@@ -1,8 +1,8 @@
 """The factor model: what it learns from, and its answers."""
 
-import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from pathrec.algorithms.blocks import row_blocks
 from pathrec.models.base import Evidence, Part, Prediction, Settings
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.factors.priors import described, implied
-from pathrec.models.training import State, Training
+from pathrec.models.training import OutOfTime, State, Training
 
 _ROUND = 10  # sweeps
 _KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
@@ -45,8 +45,7 @@ class Factors(Embeddings):
     settings: FactorsSettings
     search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 32, 64], "attributes": [True, False]}
 
-    def fit(self, data: Training, deadline: float = math.inf) -> None:
-        """Sampling ends early at `deadline`, a reading of `time.monotonic`."""
+    def fit(self, data: Training) -> None:
         # Imported here: numba is slow to load, and a saved model answers without it.
         from pathrec.models.factors.averaging import Average
         from pathrec.models.factors.sampler import Leanings, Sampler, Side
@@ -64,8 +63,9 @@ class Factors(Embeddings):
         leanings = [Leanings(users, items, matrix) for matrix in liked.values()]
         sampler = Sampler(users, items, leanings, (values - self._mean) / spread, data.options)
         average, done = Average(sampler, _KEPT * settings.dimensions), 0
-        with track("Sampling factors", settings.sweeps) as advance:
-            while done < settings.sweeps and not (done and time.monotonic() > deadline):
+        # However early time runs out, the mean of the samples so far is a model.
+        with track("Sampling factors", settings.sweeps) as advance, suppress(OutOfTime):
+            while done < settings.sweeps and not (done and time.monotonic() > data.options.deadline):
                 sweeps = min(_ROUND, settings.sweeps - done, done + 1)
                 self._noise = average.add_round(sweeps) * spread**2
                 done += sweeps
