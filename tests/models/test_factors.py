@@ -4,11 +4,12 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.jobs.formats import read_state, write_state
 from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.factors import Factors, sampler
 from pathrec.models.factors._kernels import draw_effects, draw_vectors
 from pathrec.models.factors.averaging import shortened
-from pathrec.models.training import Options, Training
+from pathrec.models.training import Checkpoints, Options, Training
 from tests.graphs import make_graph
 
 
@@ -56,7 +57,7 @@ def test_shortened_vectors_give_the_truncated_product():
     assert_allclose(short_users @ short_items.T, left[:, :3] * sizes[:3] @ right[:3], atol=1e-3)
 
 
-def films(threads=1):
+def films(threads=1, **options):
     """Ratings follow the genre's worth, and how well it suits the user's age. The last ten films have none."""
     rng = np.random.default_rng(0)
     age, genre = rng.integers(2, size=80), np.arange(70) % 4
@@ -67,7 +68,7 @@ def films(threads=1):
         "RATED": ("User", "Movie", [(names[u], names[m], value) for u, m, value in rated]),
         "IN_GENRE": ("Movie", "Genre", list(zip(names, genre, strict=False))),
     }
-    return Training(PathCounts(make_graph(relations)), Options(threads=threads)), truth
+    return Training(PathCounts(make_graph(relations)), Options(threads=threads, **options)), truth
 
 
 def fitted(data, **settings):
@@ -93,3 +94,23 @@ def test_a_spent_budget_ends_sampling_and_the_settings_say_when(needed):
     model = Factors()
     assert train_within(model, films()[0], Budget(0), needed)
     assert model.settings.sweeps == 1 and np.isfinite(model.scores(np.arange(80))).all()
+
+
+def test_resumed_sampling_ends_where_unbroken_sampling_does(tmp_path):
+    class Kept(Checkpoints):
+        def __init__(self, start=None):
+            self.start, self.files = start, []
+
+        def latest(self):
+            return self.start and read_state(self.start)
+
+        def offer(self, state, now=False):
+            self.files.append(tmp_path / f"{id(self)}-{len(self.files)}.npz")
+            write_state(self.files[-1], state())
+
+    expected = fitted(films(checkpoints=(whole := Kept()))[0])
+    for done in 3, len(whole.files):
+        resumed = fitted(films(checkpoints=(rest := Kept(whole.files[done - 1])))[0])
+        assert len(rest.files) == len(whole.files) - done
+        assert_array_equal(resumed.scores(np.arange(80)), expected.scores(np.arange(80)))
+        assert resumed.settings == expected.settings and resumed.state()["noise"] == expected.state()["noise"]

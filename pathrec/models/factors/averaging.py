@@ -12,25 +12,25 @@ class Average:
     """Vectors turn as the chain runs, so they are averaged within short rounds only, and their products across them."""
 
     def __init__(self, sampler: Sampler, kept: int) -> None:
-        self._sampler, self._kept, self.sweeps, self._total = sampler, kept, 0, 0.0
+        self.sampler, self._kept, self.sweeps, self.total = sampler, kept, 0, 0.0
+        self.loss = 0.0  # the mean squared residual of the last sweep
         sides = sampler.users, sampler.items
         self.user_biases, self.item_biases = (np.zeros(len(side.counts), np.float32) for side in sides)
         self.users, self.items = (np.zeros((len(side.counts), 0), np.float32) for side in sides)
         self.leanings = [np.zeros_like(kind.means) for kind in sampler.leanings]
 
-    def add_round(self, sweeps: int) -> float:
-        """Run the sampler, and return its last mean squared residual."""
-        sampler = self._sampler
+    def add_round(self, sweeps: int) -> None:
+        sampler = self.sampler
         sources: list[Side | Leanings] = [sampler.users, sampler.items, *sampler.leanings]
         users, items, *leanings = means = [np.zeros_like(source.means) for source in sources]
         for _ in range(sweeps):
-            loss = sampler.sweep()
+            self.loss = sampler.sweep()
             for mean, source in zip(means, sources, strict=True):
                 mean += source.means / sweeps
         self.sweeps += sweeps
         weight = sweeps * min(self.sweeps / _WARMING, 1) ** 3
-        self._total += weight
-        share = weight / self._total
+        self.total += weight
+        share = weight / self.total
         olds, news = [self.user_biases, self.item_biases, *self.leanings], [users[:, 0], items[:, 0], *leanings]
         for old, new in zip(olds, news, strict=True):
             old += share * (new - old)
@@ -39,7 +39,6 @@ class Average:
             np.hstack([self.items, items[:, 1:]]),
             self._kept,
         )
-        return loss
 
 
 def shortened(users: Array, items: Array, length: int) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from pathrec.models.embeddings import Embeddings
 from pathrec.models.factors.priors import described, implied
 from pathrec.models.training import OutOfTime, State, Training
 
+CHECKPOINT_FORMAT = 1
 _ROUND = 10  # sweeps
 _KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
 _MOST_LEANINGS = 8  # attributes of one kind for each rating, on average
@@ -48,6 +49,7 @@ class Factors(Embeddings):
     def fit(self, data: Training) -> None:
         # Imported here: numba is slow to load, and a saved model answers without it.
         from pathrec.models.factors.averaging import Average
+        from pathrec.models.factors.resuming import progress, resume
         from pathrec.models.factors.sampler import Leanings, Sampler, Side
 
         settings, rated, values = self.settings, data.ratings, np.asarray(data.ratings.weight)
@@ -62,16 +64,20 @@ class Factors(Embeddings):
         liked = {k: m for k, m in of_items.items() if np.diff(m.indptr) @ items.counts <= _MOST_LEANINGS * len(rated)}
         leanings = [Leanings(users, items, matrix) for matrix in liked.values()]
         sampler = Sampler(users, items, leanings, (values - self._mean) / spread, data.options)
-        average, done = Average(sampler, _KEPT * settings.dimensions), 0
+        average, checkpoints = Average(sampler, _KEPT * settings.dimensions), data.options.checkpoints
+        if saved := checkpoints.latest_up_to(CHECKPOINT_FORMAT):
+            resume(average, saved["parts"])
         # However early time runs out, the mean of the samples so far is a model.
         with track("Sampling factors", settings.sweeps) as advance, suppress(OutOfTime):
-            while done < settings.sweeps and not (done and time.monotonic() > data.options.deadline):
-                sweeps = min(_ROUND, settings.sweeps - done, done + 1)
-                self._noise = average.add_round(sweeps) * spread**2
-                done += sweeps
-                data.options.record({"step": done, "loss": self._noise})
-                advance(sweeps)
-        self.settings = settings.model_copy(update={"sweeps": done})
+            advance(average.sweeps)
+            while (done := average.sweeps) < settings.sweeps:
+                if done and time.monotonic() > data.options.deadline:
+                    break
+                average.add_round(min(_ROUND, settings.sweeps - done, done + 1))
+                data.options.record({"step": average.sweeps, "loss": average.loss * spread**2})
+                checkpoints.offer(lambda: {"format": CHECKPOINT_FORMAT, "parts": progress(average)})
+                advance(average.sweeps - done)
+        self.settings, self._noise = settings.model_copy(update={"sweeps": average.sweeps}), average.loss * spread**2
         self._user_biases, self._item_biases = spread * average.user_biases, spread * average.item_biases
         self._leanings = [
             _Leaning(name, kind.matrix(spread * means), matrix)

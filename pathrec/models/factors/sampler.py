@@ -49,7 +49,7 @@ class Side:
         self._starts = np.r_[0, np.cumsum(self.counts)]
         cuts = np.unique(np.r_[0, np.searchsorted(self._starts, range(0, len(ends), _BLOCK_RATINGS)), size])
         self._blocks = list(map(slice, cuts[:-1], cuts[1:]))
-        self.vectors, self.means, self._prior = np.zeros((3, size, width), np.float32)
+        self.vectors, self.means, self.prior = np.zeros((3, size, width), np.float32)
         self.precisions = np.r_[5, np.full(width - 1, 20)].astype(np.float32)
         self.trust = np.ones(size, np.float32)  # a rating's precision is the product of its two ends' trust
         self.effects = [Effects(matrix, width) for matrix in attributes]
@@ -61,7 +61,7 @@ class Side:
 
         def draw(_: None, nodes: slice) -> None:
             ratings = self._starts[nodes.start : nodes.stop + 1], self._others, targets, other.vectors, other.trust
-            priors = self.trust[nodes], self._prior[nodes], self.precisions
+            priors = self.trust[nodes], self.prior[nodes], self.precisions
             draw_vectors(*ratings, *priors, self.vectors[nodes], self.means[nodes], left)
 
         list(spread(threads, draw, None, self._blocks))
@@ -70,10 +70,10 @@ class Side:
         return residuals
 
     def draw_prior(self, rng: np.random.Generator) -> None:
-        own = self.vectors - self._prior
+        own = self.vectors - self.prior
         for effects in self.effects:
             effects.draw(own, self.precisions, rng)
-        self._prior = self.vectors - own
+        self.prior = self.vectors - own
         rated = own[self.counts > 0]
         self.precisions[:] = rng.gamma(1 + len(rated) / 2, 1 / (0.1 + np.einsum("ij,ij->j", rated, rated) / 2))
 
@@ -95,13 +95,13 @@ class Leanings:
         self._pairs, numbers = np.unique(keys, return_inverse=True)
         shape = len(self._pairs), len(side.ends)
         self._touches = sp.csr_array((touched.data.astype(np.float32), (numbers, touched.row)), shape=shape)
-        self._values, self.means = np.zeros((2, len(self._pairs)), np.float32)
+        self.values, self.means = np.zeros((2, len(self._pairs)), np.float32)
         self.precision = 50.0
 
     def draw(self, residuals: Array, trust: Array, rng: np.random.Generator) -> None:
-        touches, noise = self._touches, rng.standard_normal(len(self._values), np.float32)
+        touches, noise = self._touches, rng.standard_normal(len(self.values), np.float32)
         ratings = touches.indptr, touches.indices, touches.data, residuals, trust
-        sums = draw_leanings(*ratings, self.precision, self._values, self.means, noise)
+        sums = draw_leanings(*ratings, self.precision, self.values, self.means, noise)
         self.precision = float(_updated(self.precision, *sums))
 
     def matrix(self, values: Array) -> Sparse:
@@ -114,20 +114,20 @@ class Sampler:
         self, users: Side, items: Side, leanings: Sequence[Leanings], ratings: Array, options: Options
     ) -> None:
         self.users, self.items, self.leanings = users, items, leanings
-        self._rng, self._threads = np.random.default_rng(options.seed), Threads(options.threads)
-        self._targets = ratings.astype(np.float32)  # less the leanings
-        items.vectors[:, 1:] = 0.1 * self._rng.standard_normal(items.vectors[:, 1:].shape)
+        self.rng, self._threads = np.random.default_rng(options.seed), Threads(options.threads)
+        self.targets = ratings.astype(np.float32)  # less the leanings
+        items.vectors[:, 1:] = 0.1 * self.rng.standard_normal(items.vectors[:, 1:].shape)
 
     def sweep(self) -> float:
         """Draw every unknown once, and return the mean squared residual."""
-        users, items, rng = self.users, self.items, self._rng
+        users, items, rng = self.users, self.items, self.rng
         for side, other in (users, items), (items, users):
-            residuals = side.draw_vectors(other, self._targets, rng, self._threads)
+            residuals = side.draw_vectors(other, self.targets, rng, self._threads)
             side.draw_prior(rng)
             side.draw_trust(other, residuals, rng)
-        self._targets -= residuals
+        self.targets -= residuals
         trust = users.trust[users.ends] * items.trust[items.ends]
         for leanings in self.leanings:
             leanings.draw(residuals, trust, rng)
-        self._targets += residuals
+        self.targets += residuals
         return float(np.mean(residuals**2))
