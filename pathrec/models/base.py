@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import get_annotations
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pydantic
@@ -15,6 +15,12 @@ import pydantic
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.models.training import State, Training
+
+_Entry = TypeVar("_Entry")
+# A setting that is a list, where one value may stand for a list of one.
+Listed = Annotated[
+    list[_Entry], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
+]
 
 
 class Settings(pydantic.BaseModel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.walks import path_steps
@@ -15,7 +15,7 @@ from pathrec.graph_schema.path import MetaPath, Step
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models.attributes import by_feature, by_value, scaled
-from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Settings
+from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings
 from pathrec.models.training import State, Training
 
 MAX_PATHS = 32
@@ -24,15 +24,10 @@ _DENSE = 0.05  # a block with a greater share of non-zeros multiplies faster as 
 
 
 class PathScoreSettings(Settings):
-    paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="From user to item. Default: the schema's")
-    features: list[str] = Field([], description="Item features: from a user's items to their nearest items")
-    properties: list[str] = Field([], description="Such as Movie.year: through nodes that have the same value")
+    paths: Listed[str] | None = Field(None, max_length=MAX_PATHS, description="From user to item. Default: the schema's")
+    features: Listed[str] = Field([], description="Item features: from a user's items to their nearest items")
+    properties: Listed[str] = Field([], description="Such as Movie.year: through nodes that have the same value")
     damping: float = Field(0.5, ge=0, le=2, description="Each edge is divided by its ends' degrees to this power")
-
-    @field_validator("paths", "features", "properties", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, eq=False)

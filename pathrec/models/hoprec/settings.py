@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from pathrec.models.base import Settings
+from pathrec.models.base import Listed, Settings
 
 MAX_PATHS = 32
 
@@ -39,8 +39,8 @@ class HopRecSettings(Settings):
     item_decay: float | None = Field(None, ge=0, le=1, description="Default: higher if items have few users")
     start_exponent: float = Field(0.75, ge=0, le=2, description="Of the degree, in drawing the first user")
     next_exponent: float = Field(0.0, ge=-2, le=2, description="Of the degree, in drawing the next node")
-    paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="Default: chosen from the schema")
-    path_confidences: list[Annotated[float, Field(gt=0, le=10)]] | None = Field(
+    paths: Listed[str] | None = Field(None, max_length=MAX_PATHS, description="Default: chosen from the schema")
+    path_confidences: Listed[Annotated[float, Field(gt=0, le=10)]] | None = Field(
         None, description="One for each path. Default: chosen on validation"
     )
     path_exponent: float = Field(-0.5, ge=-2, le=2, description="As next_exponent, along meta paths")
@@ -49,11 +49,6 @@ class HopRecSettings(Settings):
     @classmethod
     def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {**PUBLISHED, **given} if given.get("preset") == "published" else given
-
-    @field_validator("paths", "path_confidences", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | int | float) else value
 
     @model_validator(mode="after")
     def _one_confidence_each(self) -> Self:

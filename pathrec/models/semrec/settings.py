@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from pathrec.models.base import Settings
+from pathrec.models.base import Listed, Settings
 
 MAX_PATHS = 32
 
@@ -23,7 +23,7 @@ Damping = Annotated[float, Field(ge=0)]
 
 class SemRecSettings(Settings):
     preset: Literal["published"] | None = Field(None, description="The paper's objective, with no extension")
-    paths: list[str] | None = Field(
+    paths: Listed[str] | None = Field(
         None, min_length=1, max_length=MAX_PATHS, description="From user to user. Default: chosen from the schema"
     )
     variant: Literal["single", "unified", "personal", "regularised"] = Field(
@@ -56,8 +56,3 @@ class SemRecSettings(Settings):
     @classmethod
     def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {**PUBLISHED, **given} if given.get("preset") == "published" else given
-
-    @field_validator("paths", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
