@@ -10,9 +10,8 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.models.base import Evidence, Model, Part
+from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
-
-_EVIDENCE = 5
 
 
 def climb(steps: int, start: int, quality: Callable[[int], float]) -> int:
@@ -91,12 +90,7 @@ class ItemBased(Model):
         ties = self._column(row.indices, item).astype(float)
         shares = row.data * ties
         order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
-        evidence = [
-            Evidence("item", int(row.indices[at]), float(ties[at]), contribution=float(shares[at]))
-            for at in order[:_EVIDENCE]
-        ]
-        if len(order) > _EVIDENCE:
-            evidence.append(Evidence("rest", None, contribution=float(shares[order[_EVIDENCE:]].sum())))
+        evidence = leading(order, shares, lambda at: Evidence("item", int(row.indices[at]), float(ties[at])))
         return [Part("history", float(shares.sum()), evidence)]
 
     def state(self) -> State:

@@ -16,10 +16,10 @@ from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models.attributes import by_feature, by_value, scaled
 from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings
+from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
 
 MAX_PATHS = 32
-_LISTED = 5
 _DENSE = 0.05  # a block with a greater share of non-zeros multiplies faster as a dense one
 
 
@@ -131,10 +131,7 @@ class PathScore(Model):
         # Between tied steps a node has several copies.
         shares = shares.reshape(-1, self._shape[route.via_kind == "item"]).sum(axis=0)
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-        evidence = [Evidence(route.via_kind, int(row), contribution=float(shares[row])) for row in order[:_LISTED]]
-        if len(order) > _LISTED:
-            evidence.append(Evidence("rest", None, contribution=float(shares[order[_LISTED:]].sum())))
-        return Part(route.name, float(shares.sum()), evidence)
+        return Part(route.name, float(shares.sum()), leading(order, shares, lambda row: Evidence(route.via_kind, row)))
 
     def state(self) -> State:
         return {"shape": self._shape, "routes": [vars(route) for route in self._routes]}

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from pathrec.models.base import Evidence, Part
+import numpy as np
 
-_LISTED = 5
+from pathrec.models.base import Evidence, Part
+from pathrec.models.evidence import leading
 
 
 def as_one_part(name: str, contribution: float, factor: float, parts: Sequence[Part]) -> Part:
@@ -15,11 +16,9 @@ def as_one_part(name: str, contribution: float, factor: float, parts: Sequence[P
     for piece in (piece for part in parts for piece in part.evidence):
         if piece.row is not None and piece.contribution:
             shares[piece.kind, piece.row] += factor * piece.contribution
-    largest = sorted(filter(shares.get, shares), key=lambda key: -abs(shares[key]))[:_LISTED]
-    evidence = [Evidence(*key, contribution=shares[key]) for key in largest]
-    if evidence:
-        evidence.append(Evidence("rest", None, contribution=contribution - sum(map(shares.__getitem__, largest))))
-    return Part(name, contribution, evidence)
+    keys, values = list(shares), np.array(list(shares.values()))
+    order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
+    return Part(name, contribution, leading(order, values, lambda at: Evidence(*keys[at]), contribution))
 
 
 def weighted_parts(score: float, members: Iterable[tuple[float, Sequence[Part]]]) -> list[Part]:

@@ -8,6 +8,7 @@ from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.models.attributes import described, scaled
 from pathrec.models.base import Evidence, Model, Part, Prediction, Settings
+from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.
@@ -15,7 +16,6 @@ PRODUCT = "user bias times item bias"
 # Some users tell good items from poor ones more sharply than others.
 CONTRAST = "user's contrast"
 _CONTRAST_PENALTY = 3.0
-_LISTED = 5
 
 
 class ResidualsSettings(Settings):
@@ -82,14 +82,15 @@ class Residuals(Model):
         return Prediction(score)
 
     def explain(self, user: int, item: int) -> list[Part]:
-        shares, evidence = sp.csr_array(self._users[[user]].multiply(self._items[[item]])), []
+        shares = sp.csr_array(self._users[[user]].multiply(self._items[[item]]))
+
+        def piece(at: int) -> Evidence:
+            row = int(shares.indices[at])
+            rating = float(self._ratings[(row, item) if self._among_users else (user, row)])
+            return Evidence("user" if self._among_users else "item", row, None, rating)
+
         order = np.argsort(-np.abs(shares.data), kind="stable")
-        if self.settings.source not in (PRODUCT, CONTRAST):
-            for row, share in zip(shares.indices[order[:_LISTED]].tolist(), shares.data[order], strict=False):
-                rating = float(self._ratings[(row, item) if self._among_users else (user, row)])
-                evidence.append(Evidence("user" if self._among_users else "item", row, None, rating, float(share)))
-        if len(order) > _LISTED:
-            evidence.append(Evidence("rest", None, contribution=float(shares.data[order[_LISTED:]].sum())))
+        evidence = [] if self.settings.source in (PRODUCT, CONTRAST) else leading(order, shares.data, piece)
         mean, part = Part("mean", self._biases.mean), Part(self.settings.source, float(shares.sum()), evidence)
         return [mean, part] if shares.nnz else [mean]
 

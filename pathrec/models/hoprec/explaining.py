@@ -11,10 +11,10 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.models.base import Evidence, Part
+from pathrec.models.evidence import leading
 from pathrec.models.hoprec.routes import Route
 
 _RIDGE = 1.0  # as a share of the mean variance of the item vectors
-_LISTED = 5
 
 
 class ItemSpace:
@@ -52,11 +52,6 @@ def _part(route: Route, user: Array, item: int, worth: Array, size: int) -> Part
     # Between tied steps a node has several copies.
     shares, chances = (route.reach(user, route.via).T * onward).reshape(-1, size, 2).sum(axis=0, dtype=float).T
     passed = np.flatnonzero(shares)
-    listed = passed[np.argsort(-shares[passed], kind="stable")[:_LISTED]]
-    evidence = [
-        Evidence(route.via_kind, row, float(chances[row]) or None, contribution=float(shares[row]))
-        for row in listed.tolist()
-    ]
-    if len(passed) > len(listed):
-        evidence.append(Evidence("rest", None, contribution=float(shares.sum() - shares[listed].sum())))
+    order = passed[np.argsort(-shares[passed], kind="stable")]
+    evidence = leading(order, shares, lambda row: Evidence(route.via_kind, row, float(chances[row]) or None))
     return Part(route.name, float(shares.sum()), evidence)

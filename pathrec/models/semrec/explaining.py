@@ -3,10 +3,9 @@
 import numpy as np
 
 from pathrec.models.base import Evidence, Part
+from pathrec.models.evidence import leading
 from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.voices import SimilarUsers, Voice
-
-_LISTED = 5
 
 
 def baseline_parts(baseline: Baseline, user: int, item: int, unspoken: float) -> list[Part]:
@@ -23,14 +22,11 @@ def voice_part(voice: Voice, weight: float, user: int, item: int) -> Part:
         return Part(voice.name, 0.0)
     shares = weight * strengths * values / (strengths.sum() + voice.damping)
     order = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
-    ratings, evidence = voice.baseline.ratings, []
-    for at in order[:_LISTED]:
-        row, share = int(rows[at]), float(shares[at])
+
+    def piece(at: int) -> Evidence:
+        row, ratings = int(rows[at]), voice.baseline.ratings
         if isinstance(voice, SimilarUsers):
-            similarity = float(strengths[at] ** (1 / voice.sharpening))
-            evidence.append(Evidence("user", row, similarity, float(ratings[row, item]), share))
-        else:
-            evidence.append(Evidence("item", row, float(strengths[at]), float(ratings[user, row]), share))
-    if len(order) > _LISTED:
-        evidence.append(Evidence("rest", None, contribution=float(shares[order[_LISTED:]].sum())))
-    return Part(voice.name, float(shares.sum()), evidence)
+            return Evidence("user", row, float(strengths[at] ** (1 / voice.sharpening)), float(ratings[row, item]))
+        return Evidence("item", row, float(strengths[at]), float(ratings[user, row]))
+
+    return Part(voice.name, float(shares.sum()), leading(order, shares, piece))
