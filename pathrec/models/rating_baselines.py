@@ -3,12 +3,20 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.models.base import Model, Part, Prediction, Range, Settings
 from pathrec.models.training import State, Training
+
+
+def deviations(biases: Biases, ratings: Sparse, user_biases: Array) -> Sparse:
+    """Rows of ratings, each less its bias estimate."""
+    estimates = biases.mean + np.repeat(user_biases, np.diff(ratings.indptr))
+    left = ratings.data - estimates - biases.items[ratings.indices]
+    return sp.csr_array((left, ratings.indices, ratings.indptr), ratings.shape)
 
 
 class Mean(Model):

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pathrec
+from pathrec.algorithms.biases import BiasProblem
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, TrainingError
@@ -134,6 +135,15 @@ def test_a_correction_scores_a_history_as_it_does_its_user(source):
     assert np.ptp(scores) > 0
     assert_allclose(model.scores_for(history), scores, atol=np.ptp(scores) / 50)
     assert_allclose(model.predict(users, users).score, scores[users - 1, users])
+
+
+def test_corrections_share_the_biases_of_the_rows_that_they_see(monkeypatch):
+    data, fits, fit = training(library(rated=True)), [], BiasProblem.fit
+    monkeypatch.setattr(BiasProblem, "fit", lambda *given: fits.append(1) or fit(*given))
+    for rows, expected in (data.validation.training, 1), (data, 2):
+        for source in PRODUCT, CONTRAST:
+            Residuals(source=source).fit(rows)
+        assert len(fits) == expected
 
 
 def test_a_blend_that_loses_gives_way_to_its_best_member(monkeypatch):

@@ -1,14 +1,18 @@
 """Small corrections to a rating, from what the biases leave of the known ones. The blend finds their sizes."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.graph_schema.graph import Graph
 from pathrec.models.attributes import described, scaled
 from pathrec.models.base import Evidence, Model, Part, Prediction, Settings
 from pathrec.models.evidence import leading
+from pathrec.models.rating_baselines import deviations
 from pathrec.models.training import State, Training
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.
@@ -16,6 +20,7 @@ PRODUCT = "user bias times item bias"
 # Some users tell good items from poor ones more sharply than others.
 CONTRAST = "user's contrast"
 _CONTRAST_PENALTY = 3.0
+_FITTED = WeakKeyDictionary[Graph, tuple[Biases, float]]()
 
 
 class ResidualsSettings(Settings):
@@ -32,16 +37,14 @@ class Residuals(Model):
 
     def fit(self, data: Training) -> None:
         source, rated = self.settings.source, data.ratings
-        problem = BiasProblem(rated, data.shape)
-        penalties = problem.best_penalties(None, None)
-        self._biases, self._penalty = problem.fit(penalties), penalties.user
+        self._biases, self._penalty = _shared_biases(data)
         self._spread = float(np.std(np.asarray(rated.weight))) or 1.0
         self._ratings = sp.csr_array((rated.weight, (rated.source, rated.target)), shape=data.shape)
         of_users = described(data, data.user_type)
         self._among_users = source in of_users and of_users[source].links
         if self._among_users:
             self._users = _balanced(of_users[source].matrix())
-            self._items = self._left(self._ratings, self._biases.users).T.tocsr()
+            self._items = deviations(self._biases, self._ratings, self._biases.users).T.tocsr()
             return
         if source in (PRODUCT, CONTRAST):
             self._items = sp.csr_array(self._biases.items[:, None] / self._spread)
@@ -49,15 +52,10 @@ class Residuals(Model):
             self._items = _balanced(described(data, data.item_type)[source].matrix())
         self._users = self._rows(self._ratings, self._biases.users)
 
-    def _left(self, ratings: Sparse, user_biases: Array) -> Sparse:
-        left, biases = ratings.astype(float), self._biases
-        left.data -= biases.mean + np.repeat(user_biases, np.diff(left.indptr)) + biases.items[left.indices]
-        return left
-
     def _rows(self, ratings: Sparse, user_biases: Array) -> Sparse:
         if self.settings.source == PRODUCT:
             return sp.csr_array(user_biases[:, None])
-        left = self._left(ratings, user_biases)
+        left = deviations(self._biases, ratings, user_biases)
         if self.settings.source != CONTRAST:
             return left
         rated = sp.csr_array((np.ones(left.nnz), left.indices, left.indptr), shape=left.shape)
@@ -105,6 +103,15 @@ class Residuals(Model):
         self._biases = Biases(**state["biases"])
         self._penalty, self._spread, self._among_users = state["constants"]
         self._ratings, self._users, self._items = state["matrices"]
+
+
+def _shared_biases(data: Training) -> tuple[Biases, float]:
+    """The biases and the users' penalty. They are the same for every source, and take longer than the rest."""
+    if data.graph not in _FITTED:
+        problem = BiasProblem(data.ratings, data.shape)
+        penalties = problem.best_penalties(None, None)
+        _FITTED[data.graph] = problem.fit(penalties), penalties.user
+    return _FITTED[data.graph]
 
 
 def _balanced(links: Sparse) -> Sparse:

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem, LeftOut, Penalties
 from pathrec.algorithms.intensity import Raters
+from pathrec.models.rating_baselines import deviations
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.training import Training
 
@@ -21,10 +22,7 @@ class Baseline:
     user_gives: Array  # see `LeftOut`
 
     def deviations(self, ratings: Sparse, user_biases: Array) -> Sparse:
-        """Rows of ratings, each less its bias estimate."""
-        estimates = self.biases.mean + np.repeat(user_biases, np.diff(ratings.indptr))
-        deviations = ratings.data - estimates - self.biases.items[ratings.indices]
-        return sp.csr_array((deviations, ratings.indices, ratings.indptr), ratings.shape)
+        return deviations(self.biases, ratings, user_biases)
 
     @cached_property
     def raters(self) -> Raters:
