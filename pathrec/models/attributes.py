@@ -77,12 +77,13 @@ def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Spa
     return _SEARCHED.get((version, node_type, name), search, sparse_bytes)
 
 
-def scaled(matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0) -> Sparse:
-    matrix = matrix.astype(np.float32, copy=True)
+def scaled(matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0, dtype: type = np.float32) -> Sparse:
+    matrix = matrix.astype(dtype, copy=True)
     matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
     matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]
     return matrix
 
 
-def unit_rows(matrix: Sparse) -> Sparse:
-    return scaled(matrix, 1 / np.sqrt(matrix.power(2).sum(axis=1)).clip(1e-12))
+def unit_rows(matrix: Sparse, dtype: type = np.float32) -> Sparse:
+    lengths = np.sqrt(matrix.astype(dtype, copy=False).power(2).sum(axis=1))
+    return scaled(matrix, 1 / lengths.clip(1e-12), dtype=dtype)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem, LeftOut, Penalties
 from pathrec.algorithms.intensity import Raters
+from pathrec.graph_schema.path import Step
+from pathrec.models.attributes import along, unit_rows
 from pathrec.models.rating_baselines import deviations
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.training import Training
@@ -54,11 +55,6 @@ def item_attributes(data: Training) -> Sparse:
     for relation in data.graph.schema.relations.values():
         ends = (relation.source, relation.target)
         if data.item_type in ends and data.user_type not in ends:
-            joined = data.graph.adjacency(relation.name).astype(float)
-            blocks.append(unit_rows(joined if relation.source == data.item_type else joined.T.tocsr()))
+            step = Step(relation.name, 1 if relation.source == data.item_type else -1)
+            blocks.append(unit_rows(along(data.graph, step), float))
     return sp.hstack(blocks, format="csr")
-
-
-def unit_rows(matrix: Sparse) -> Sparse:
-    lengths = np.sqrt(matrix.power(2).sum(axis=1))
-    return (sp.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ matrix).tocsr()

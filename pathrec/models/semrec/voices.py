@@ -11,7 +11,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.intensity import POWERS, Panel, overlaps
 from pathrec.algorithms.similarity import Similarity
-from pathrec.models.semrec.baseline import Baseline, unit_rows
+from pathrec.models.attributes import unit_rows
+from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.entry import Entry
 
 # Less than this, left when a rating's own share is subtracted, is rounding.
@@ -96,7 +97,7 @@ class OwnRatings:
 
     @cached_property
     def _rows(self) -> Sparse:
-        return unit_rows(self.tail)
+        return unit_rows(self.tail, float)
 
     @cached_property
     def _filled(self) -> Array:
