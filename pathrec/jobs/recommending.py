@@ -152,13 +152,11 @@ def recommend_for(
     keep = answered(np.diff(history.indptr) == 0, ids, "new users have no item to go on", unknown or "fallback")
     ids, history, left_out = ids[keep], history[keep], left_out[keep]
     for block in row_blocks(len(ids), 8 * len(allowed), most=256) or [slice(0, 0)]:
-        personal = np.diff(history[block].indptr) > 0
-        scores = np.tile(scorer.for_anyone.astype(float), (len(personal), 1))
-        if personal.any():
-            scores[personal] = scorer.model.scores_for(history[block][personal])
-        found, best = top_k(scores, k, left_out[block], allowed)
-        fallback = np.repeat(~personal, (found != NO_ITEM).sum(axis=1))
-        yield list_rows("user", ids[block], run.items, found, best).assign(fallback=fallback)
+        answers = scorer.predict_for(history[block])
+        found, best = top_k(answers.score, k, left_out[block], allowed)
+        listed = np.nonzero(found != NO_ITEM)[0], found[found != NO_ITEM]
+        rows = list_rows("user", ids[block], run.items, found, best).assign(fallback=answers.fallback[listed])
+        yield rows if answers.rating is None else rows.assign(rating=answers.rating[listed])
 
 
 def related(run: Contents, scorer: Scorer, items: Ids, k: int, allowed: Array, by: str | None) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
 from pathrec.evaluation.ranking import not_finite
 from pathrec.models.base import Model, Part
 from pathrec.models.training import State, Training
@@ -105,6 +105,18 @@ class Scorer:
         if not (np.isfinite(score).all() and np.isfinite(rating).all()):
             raise not_finite()
         return Answers(score, fallback, self._clipped(rating) if self.scale else None)
+
+    def predict_for(self, history: Sparse) -> Answers:
+        """A row of all items for each new user. One with an empty history is a fallback."""
+        personal = np.diff(history.indptr) > 0
+        score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
+        rating = score.copy() if self.scale else None
+        if personal.any():
+            given = self.model.predict_for(history[personal])
+            score[personal] = given.score
+            if rating is not None:
+                rating[personal] = self._clipped(given.score if given.rating is None else given.rating)
+        return Answers(score, np.broadcast_to(~personal[:, None], score.shape), rating)
 
     def explain(self, user: int, item: int) -> list[Part]:
         if self._asks_model(np.array([user]))[0]:

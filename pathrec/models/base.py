@@ -146,6 +146,10 @@ class Model(ABC):
         """`scores` for new users, given a row of ratings or confidences for each. The model does not change."""
         raise InputError(f"The model {self.name or type(self).__name__} cannot score a new user's history.")
 
+    def predict_for(self, history: Sparse) -> Prediction:
+        """`scores_for` as a prediction of whole rows. A rating model whose scores are not ratings adds those."""
+        return Prediction(self.scores_for(history))
+
     def tables(self) -> dict[str, Table]:
         """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""
         return {}

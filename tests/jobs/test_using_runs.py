@@ -109,6 +109,21 @@ def test_a_new_users_history_gives_a_personal_list(movies, cli, tmp_path):
     ] and "'gone'" in done.err
 
 
+def test_a_rating_model_gives_new_users_ratings_too(movies):
+    history = pd.DataFrame({"user": ["ann", "ann", "bob"], "item": ["m0", "m3", "gone"], "rating": [5, 5, 1]})
+    run = movies.train("bias", settings={"user_penalty": 0.01})
+    listed = run.recommend(history=history, unknown="fallback")
+    assert list(listed) == list(run.recommend("1")) and listed["score"].max() > 5
+    assert listed["rating"].equals(listed["score"].clip(1, 5))
+    careful, bold = (
+        movies.train("semrec", settings={"caution": caution}).recommend(history={"m1": 4, "m4": 2}, k=45)
+        for caution in (1, 0)
+    )
+    assert (careful["score"] < careful["rating"]).all()
+    assert careful.set_index("item")["rating"].to_dict() == bold.set_index("item")["score"].to_dict()
+    assert "rating" not in movies.train("popular").recommend(history=["m1"])
+
+
 @pytest.mark.parametrize(
     ("history", "message"),
     [

@@ -113,23 +113,26 @@ class SemRec(Model):
             verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
         return Prediction((verdict.rating - verdict.doubt)[back], verdict.silent[back], verdict.rating[back])
 
-    def _scores(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Array:
-        scores, known = np.empty(ratings.shape), self._baseline.biases
+    def _on_all_items(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Prediction:
+        scores, predicted, known = np.empty(ratings.shape), np.empty(ratings.shape), self._baseline.biases
         for rows in row_blocks(len(scores), 64 * max(self._baseline.ratings.shape), most=32):
             asking = Asking(ratings[rows], biases[rows], None if selves is None else selves[rows])
             heard = (voice.on_all_items(asking) for voice in self._voices)
             verdict = self._verdict(known.mean + biases[rows, None] + known.items, weights[:, rows, None], heard)
-            scores[rows] = verdict.rating - verdict.doubt
-        return scores
+            scores[rows], predicted[rows] = verdict.rating - verdict.doubt, verdict.rating
+        return Prediction(scores, rating=predicted)
 
     def scores(self, users: Array) -> Array:
-        baseline = self._baseline
-        return self._scores(baseline.ratings[users], baseline.biases.users[users], users, self._weights(users))
+        ratings, biases = self._baseline.ratings[users], self._baseline.biases.users[users]
+        return self._on_all_items(ratings, biases, users, self._weights(users)).score
 
     def scores_for(self, history: Sparse) -> Array:
+        return self.predict_for(history).score
+
+    def predict_for(self, history: Sparse) -> Prediction:
         assert self.settings.user_penalty is not None
         biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
-        return self._scores(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
+        return self._on_all_items(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
 
     def explain(self, user: int, item: int) -> list[Part]:
         users, baseline = np.array([user]), self._baseline
