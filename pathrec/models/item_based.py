@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import count
 from typing import ClassVar
 
 import numpy as np
@@ -45,29 +46,34 @@ class ItemBased(Model):
         return (history @ self.weights).toarray()
 
     def fit(self, data: Training) -> None:
-        value = getattr(self.settings, self.open_setting)
-        if value is None:
-            value = self.ladder[self._choose(data)]
-            self.settings = self.settings.model_copy(update={self.open_setting: value})
-        self._fit(data, value)
+        if getattr(self.settings, self.open_setting) is None:
+            self.settings = self.settings.model_copy(update=self._choose(data, self._judge(data)))
+        self._fit(data)
 
-    def _fit(self, data: Training, value: float) -> None:
+    def _fit(self, data: Training) -> None:
         self.history, self.weights = self._prepared(data.interactions), None
-        self._learn(data, value)
+        self._learn(data, getattr(self.settings, self.open_setting))
 
-    def _choose(self, data: Training) -> int:
-        validation = data.validation
-        if validation is None:
-            return self._first_step(data)
-        tried: list[float] = []
+    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
+        """Values for what was left open. `quality` takes settings by name."""
+        name, ladder = self.open_setting, self.ladder
+        return {name: ladder[climb(len(ladder), self._first_step(data), lambda step: quality(**{name: ladder[step]}))]}
 
-        def quality(step: int) -> float:
-            self._fit(validation.training, self.ladder[step])
-            tried.append(validation.score(self.scores))
-            data.options.record({"step": len(tried), self.open_setting: self.ladder[step], "validation": tried[-1]})
-            return tried[-1]
+    def _judge(self, data: Training) -> Callable[..., float]:
+        """The validation quality of some settings. Without validation rows all are equal, so no climb moves."""
+        validation, steps = data.validation, count(1)
 
-        return climb(len(self.ladder), self._first_step(data), quality)
+        @cache
+        def quality(**values: float) -> float:
+            if validation is None:
+                return 0.0
+            self.settings = self.settings.model_copy(update=values)
+            self._fit(validation.training)
+            score = validation.score(self.scores)
+            data.options.record({"step": next(steps), **values, "validation": score})
+            return score
+
+        return quality
 
     def scores(self, users: Array) -> Array:
         return self._times_weights(self.history[users])

@@ -1,6 +1,8 @@
 """ItemKNN and RP3beta: each item keeps its strongest ties to the items that share its users."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,9 +11,13 @@ from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.models.attributes import scaled
 from pathrec.models.base import Range, Settings
-from pathrec.models.item_based import ItemBased
+from pathrec.models.item_based import ItemBased, climb
 from pathrec.models.training import Training
+
+_ALPHAS = (1.0, 0.75, 0.5, 0.25)
+_USUAL_BETA = 0.3  # while alpha is chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +83,29 @@ class ItemKnn(_Pruned):
 
 class Rp3BetaSettings(_Neighbours):
     beta: Annotated[float, Field(ge=0, le=2)] | None = None
+    alpha: Annotated[float, Field(gt=0, le=2)] | None = Field(None, description="Default: chosen if beta is, else 1")
 
 
 class Rp3Beta(_Pruned):
-    """The probability of a three-step walk from the user to the item, divided by the item's degree ** beta."""
+    """The probability of a three-step walk from the user to the item, divided by the item's degree ** beta.
+
+    The last two steps divide by their nodes' degrees ** alpha. Below 1, a walk through rare nodes decides less.
+    """
 
     name = "rp3beta"
     settings: Rp3BetaSettings
-    search_space = {"neighbours": Range(10, 1000, log=True), "beta": Range(0.0, 1.0)}  # noqa: RUF012
+    search_space = {  # noqa: RUF012
+        "neighbours": Range(10, 1000, log=True),
+        "beta": Range(0.0, 1.0),
+        "alpha": Range(0.25, 1.25),
+    }
     open_setting, ladder = "beta", (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
+
+    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
+        alpha = self.settings.alpha
+        if alpha is None:
+            alpha = _ALPHAS[climb(len(_ALPHAS), 0, lambda step: quality(alpha=_ALPHAS[step], beta=_USUAL_BETA))]
+        return {"alpha": alpha, **super()._choose(data, partial(quality, alpha=alpha))}
 
     def _prepared(self, history: Sparse) -> Sparse:
         steps = history.astype(np.float32)
@@ -93,7 +113,7 @@ class Rp3Beta(_Pruned):
         return steps
 
     def _learn(self, data: Training, value: float) -> None:
-        seen = data.interactions
-        degrees = seen.sum(axis=0)
-        ties = _Ties(seen.T.tocsr(), self.history, degrees, degrees**value, 0, self.settings.neighbours, True)
+        seen, alpha = data.interactions, self.settings.alpha or 1.0
+        degrees, onward = seen.sum(axis=0), scaled(self.history, seen.sum(axis=1).clip(1e-12) ** (1 - alpha))
+        ties = _Ties(seen.T.tocsr(), onward, degrees**alpha, degrees**value, 0, self.settings.neighbours, True)
         self.weights = ties.strongest(data)

@@ -24,9 +24,12 @@ class _Settings(Settings):
 
 
 class AlsSettings(_Settings):
+    dimensions: int = Field(128, ge=1, le=1024)
     epochs: int = Field(15, ge=1, le=100_000)
-    regularisation: float = Field(20.0, gt=0)
-    alpha: float = Field(5.0, gt=0, le=1e6, description="An interaction's weight, where any other pair has 1")
+    regularisation: float | None = Field(None, gt=0, description="Default: grows with alpha and the degrees")
+    alpha: float | None = Field(
+        None, gt=0, le=1e6, description="An interaction's weight, where any other pair has 1. Default: by the density"
+    )
 
 
 class BprSettings(_Settings):
@@ -106,17 +109,29 @@ class Als(_Implicit):
     }
     _library = "implicit.cpu.als"
 
+    def fit(self, data: Training) -> None:
+        # The sparser the data, the more an interaction must weigh against all the other pairs. The penalty then
+        # keeps pace with the weight that a usual user or item has in all.
+        seen, settings = data.interactions, self.settings
+        side = float(np.sqrt(np.count_nonzero(seen.sum(axis=0)) * np.count_nonzero(seen.sum(axis=1))))
+        degree = seen.nnz / side
+        alpha = settings.alpha or float(f"{2 * np.sqrt(side / degree):.2g}")
+        regularisation = settings.regularisation or float(f"{alpha * degree / 10:.2g}")
+        self.settings = settings.model_copy(update={"alpha": alpha, "regularisation": regularisation})
+        super().fit(data)
+
     def _make(self, library: Any, **shared: Any) -> Any:
         return library.AlternatingLeastSquares(alpha=self.settings.alpha, **shared)
 
     def scores_for(self, history: Sparse) -> Array:
         """The least squares that every user solves in training."""
-        items = self._items
-        gram = items.T @ items + self.settings.regularisation * np.eye(items.shape[1])
+        items, alpha, regularisation = self._items, self.settings.alpha, self.settings.regularisation
+        assert alpha is not None and regularisation is not None
+        gram = items.T @ items + regularisation * np.eye(items.shape[1])
         users = np.zeros((history.shape[0], items.shape[1]), np.float32)
         for user in range(len(users)):
             held = slice(*history.indptr[user : user + 2])
-            seen, weight = items[history.indices[held]], self.settings.alpha * history.data[held]
+            seen, weight = items[history.indices[held]], alpha * history.data[held]
             users[user] = np.linalg.solve(gram + (seen.T * (weight - 1)) @ seen, seen.T @ weight)
         return users @ items.T
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -66,13 +68,33 @@ def test_rp3beta_is_a_three_step_walk_over_the_degree(data):
     assert np.allclose(scores(Rp3Beta(beta=0.7), data), to_item @ to_user @ to_item / x.sum(axis=0) ** 0.7)
 
 
+def test_alpha_is_the_power_of_the_degrees_on_the_way(data):
+    x = data.interactions.toarray()
+    users, items = x.sum(axis=1, keepdims=True), x.sum(axis=0)
+    expected = x / users @ (x / items**0.5).T @ (x / users**0.5) / items**0.7
+    assert np.allclose(scores(Rp3Beta(alpha=0.5, beta=0.7), data), expected)
+
+
+def test_alpha_is_chosen_with_beta_unless_one_is_given(data):
+    def chosen(**given):
+        model, validation = Rp3Beta(**given), prepare(data.counts, "none")[0].validation
+
+        def score(scores):
+            return -abs(model.settings.alpha - 0.5) - abs(model.settings.beta - 0.6)
+
+        model.fit(Training(data.counts, validation=replace(validation, score=score)))
+        return model.settings.alpha, model.settings.beta
+
+    assert [chosen(), chosen(alpha=0.9), chosen(beta=0.2)] == [(0.5, 0.6), (0.9, 0.6), (None, 0.2)]
+
+
 def test_an_open_setting_is_the_one_that_validates_best(data):
     training, _ = prepare(data.counts, "none")
     model = Rp3Beta()
     model.fit(training)
 
     def quality(beta):
-        trial = Rp3Beta(beta=beta)
+        trial = Rp3Beta(alpha=model.settings.alpha, beta=beta)
         trial.fit(training.validation.training)
         return training.validation.score(trial.scores)
 

@@ -37,6 +37,17 @@ def test_als_gives_a_known_history_that_users_scores(dataset):
     np.testing.assert_allclose(model.scores_for(history), model.scores(np.arange(5)), atol=0.01)
 
 
+def test_the_defaults_of_als_follow_the_data():
+    def chosen(size, **given):
+        liked = [(user, (user + step) % size) for user in range(size) for step in range(5)]
+        dataset = as_dataset(make_graph({"LIKED": ("User", "Movie", liked)}, nodes={"User": range(500)}))
+        settings = dataset.train("als", settings={"dimensions": 2, **given}, split="none").record["settings"]
+        return settings["alpha"], settings["regularisation"]
+
+    assert [chosen(20), chosen(80)] == [(4, 2), (8, 4)]
+    assert [chosen(20, alpha=30), chosen(20, regularisation=7)] == [(30, 15), (4, 7)]
+
+
 def test_divergence_is_an_error(dataset):
     with pytest.raises(TrainingError, match="diverged"):
         dataset.train("bpr", settings={"learning_rate": 100, "regularisation": 1}, threads=1)

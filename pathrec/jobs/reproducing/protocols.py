@@ -57,7 +57,7 @@ def _hoprec(graph: Graph, data: Published | None) -> Protocol:
         for k in (1, 2, 3)
     ]
     departures = [
-        "The paper takes the mean of 20 splits and tunes on their test rows. Here rp3beta chooses beta on "
+        "The paper takes the mean of 20 splits and tunes on their test rows. Here rp3beta chooses alpha and beta on "
         "validation rows, and als (the paper's MF), bpr, warp and kos have their defaults at 120 dimensions.",
         "The loss and the uniform choice of the next node follow the authors' code, not the paper's text.",
         "The paper has one figure for HOP-Rec, which stands beside the K that it found best.",
