@@ -8,7 +8,9 @@ from pathrec.models.base import Evidence
 _LISTED = 5
 
 
-def leading(order: Array, shares: Array, piece: Callable[[int], Evidence], whole: float | None = None) -> list[Evidence]:
+def leading(
+    order: Array, shares: Array, piece: Callable[[int], Evidence], whole: float | None = None
+) -> list[Evidence]:
     """The pieces at the first places of `order`, each with its share, and then the rest.
 
     Give the part's `whole` contribution if the shares may not add up to it.

@@ -24,7 +24,9 @@ _DENSE = 0.05  # a block with a greater share of non-zeros multiplies faster as 
 
 
 class PathScoreSettings(Settings):
-    paths: Listed[str] | None = Field(None, max_length=MAX_PATHS, description="From user to item. Default: the schema's")
+    paths: Listed[str] | None = Field(
+        None, max_length=MAX_PATHS, description="From user to item. Default: the schema's"
+    )
     features: Listed[str] = Field([], description="Item features: from a user's items to their nearest items")
     properties: Listed[str] = Field([], description="Such as Movie.year: through nodes that have the same value")
     damping: float = Field(0.5, ge=0, le=2, description="Each edge is divided by its ends' degrees to this power")
