@@ -3,6 +3,7 @@
 import importlib
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import missing_extra
 from pathrec.models.base import Range, Settings
 from pathrec.models.embeddings import Embeddings, check_finite, diverged
+from pathrec.models.item_space import ItemSpace
 from pathrec.models.training import Options, Training
 
 
@@ -136,7 +138,26 @@ class Als(_Implicit):
         return users @ items.T
 
 
-class Bpr(_Implicit):
+class _Pairwise(_Borrowed):
+    """Learns from sampled pairs of items, so no formula gives a user's vector."""
+
+    _biased = True
+
+    @cached_property
+    def _space(self) -> ItemSpace:
+        return ItemSpace(self._items[:, :-1])
+
+    @cached_property
+    def _usual_length(self) -> float:
+        # Weighted by itself, so that users who learned nothing hardly count.
+        lengths = np.linalg.norm(self._users[:, :-1], axis=1)
+        return float(lengths @ lengths / (lengths.sum() or 1))
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._space.new_users(history, self._usual_length) @ self._items[:, :-1].T + self._items[:, -1]
+
+
+class Bpr(_Implicit, _Pairwise):
     """Bayesian personalised ranking (Rendle and others, 2009). Every kind of event counts alike."""
 
     name = "bpr"
@@ -147,13 +168,12 @@ class Bpr(_Implicit):
         "regularisation": Range(1e-4, 0.1, log=True),
     }
     _library = "implicit.cpu.bpr"
-    _biased = True
 
     def _make(self, library: Any, **shared: Any) -> Any:
         return library.BayesianPersonalizedRanking(learning_rate=self.settings.learning_rate, **shared)
 
 
-class Warp(_Borrowed):
+class Warp(_Pairwise):
     """Weighted approximate-rank pairwise loss (Weston, Bengio and Usunier, 2011)."""
 
     name = "warp"
@@ -165,7 +185,6 @@ class Warp(_Borrowed):
         "max_sampled": Range(10, 100, log=True),
     }
     _library = "lightfm"
-    _biased = True
 
     def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
         settings, pairs = self.settings, matrix.tocoo()

@@ -27,6 +27,9 @@ def test_only_training_needs_the_library(dataset, name, monkeypatch):
     uninstall(monkeypatch)
     assert open_run(run.name).recommend(["0"]).equals(run.recommend(["0"]))
     assert {int(item) % 2 for item in run.related(["0"], k=3)["item"]} == {0}
+    for kind, history in enumerate([["0", "2", "4"], ["1", "3", "5"]]):
+        listed = open_run(run.name).recommend(history=history, k=4)
+        assert {int(item) % 2 for item in listed["item"]} == {kind} and not listed["fallback"].any()
     with pytest.raises(InputError, match="baselines"):
         dataset.train(name)
 

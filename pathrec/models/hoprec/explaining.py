@@ -13,35 +13,24 @@ from pathrec._types import Array
 from pathrec.models.base import Evidence, Part
 from pathrec.models.evidence import leading
 from pathrec.models.hoprec.routes import Route
+from pathrec.models.item_space import ItemSpace
 
-_RIDGE = 1.0  # as a share of the mean variance of the item vectors
 
-
-class ItemSpace:
-    def __init__(self, items: Array) -> None:
-        self._mean = items.mean(axis=0)
-        self._centred = items - self._mean
-        self._gram = (self._centred.T @ self._centred).astype(np.float64)
-        ridge = _RIDGE * self._gram.trace() / len(self._gram) or 1.0
-        self._inverse = np.linalg.inv(self._gram + ridge * np.eye(len(self._gram))).astype(np.float32)
-
-    def image(self, weights: Array) -> Array:
-        """For each row of weights on the items, the vector whose scores come closest to them."""
-        return (weights @ self._centred) @ self._inverse
-
-    def parts(self, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]) -> list[Part]:
-        """The user's mean score, a part for each route, and what these leave of the score."""
-        asked = np.array([user])
-        pulled = self.image(np.sum([route.confidence * route.reach(asked) for route in routes], axis=0))[0]
-        # The one fitted number: the scale at which the image's scores of all items best match the user's own.
-        fit, norm = vector @ self._gram @ pulled, pulled @ self._gram @ pulled
-        scale = max(fit, 0) / norm if norm > 0 else 0.0
-        closeness = self._centred @ (self._inverse @ self._centred[item])
-        parts = [
-            _part(route, asked, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes
-        ]
-        rest = float(vector @ self._centred[item]) - sum(part.contribution for part in parts)
-        return [Part("baseline", float(vector @ self._mean)), *parts, Part("unexplained", rest)]
+def route_parts(
+    space: ItemSpace, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]
+) -> list[Part]:
+    """The user's mean score, a part for each route, and what these leave of the score."""
+    asked = np.array([user])
+    pulled = space.image(np.sum([route.confidence * route.reach(asked) for route in routes], axis=0))[0]
+    # The one fitted number: the scale at which the image's scores of all items best match the user's own.
+    fit, norm = vector @ space.gram @ pulled, pulled @ space.gram @ pulled
+    scale = max(fit, 0) / norm if norm > 0 else 0.0
+    closeness = space.centred @ (space.inverse @ space.centred[item])
+    parts = [
+        _part(route, asked, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes
+    ]
+    rest = float(vector @ space.centred[item]) - sum(part.contribution for part in parts)
+    return [Part("baseline", float(vector @ space.mean)), *parts, Part("unexplained", rest)]
 
 
 def _part(route: Route, user: Array, item: int, worth: Array, size: int) -> Part:

@@ -12,10 +12,11 @@ from pathrec.errors import InputError
 from pathrec.models.base import Part, Prediction, Range, Table
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.hoprec.choosing import choose_paths, completed
-from pathrec.models.hoprec.explaining import ItemSpace
+from pathrec.models.hoprec.explaining import route_parts
 from pathrec.models.hoprec.routes import Route, Walker, order_routes
 from pathrec.models.hoprec.schedule import Schedule
 from pathrec.models.hoprec.settings import HopRecSettings
+from pathrec.models.item_space import ItemSpace
 from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
@@ -75,12 +76,10 @@ class HopRec(Embeddings):
 
     def explain(self, user: int, item: int) -> list[Part]:
         sizes = {"user": len(self._users), "item": len(self._items)}
-        return self._space.parts(self._users[user], user, item, self._orders + self._paths, sizes)
+        return route_parts(self._space, self._users[user], user, item, self._orders + self._paths, sizes)
 
     def scores_for(self, history: Sparse) -> Array:
-        users = self._space.image(history)
-        lengths = np.linalg.norm(users, axis=1, keepdims=True)
-        return (users * (self._usual_length / np.where(lengths > 0, lengths, 1))) @ self._items.T
+        return self._space.new_users(history, self._usual_length) @ self._items.T
 
     @cached_property
     def _usual_length(self) -> float:
