@@ -58,6 +58,15 @@ def test_a_checkpoint_from_a_newer_version_is_refused(movies, monkeypatch):
         movies.train("semrec")
 
 
+def test_a_subclass_scores_histories_in_its_own_way(movies):
+    class Contrary(pathrec.SemRec):
+        def scores_for(self, history):
+            return -super().scores_for(history)
+
+    listed = movies.train(Contrary(paths=["UMGMU"], variant="unified")).recommend(history={"1": 5})
+    assert (listed["score"] < 0).all() and (listed["rating"] >= 1).all()
+
+
 def test_a_cut_of_neighbours_is_reported(movies):
     run = movies.train(pathrec.SemRec(paths=["UMGMU"], neighbours=3, penalty=1, smoothing=1, own_ratings=False))
     [row] = run.record["summary"]

@@ -127,9 +127,14 @@ class SemRec(Model):
         return self._on_all_items(ratings, biases, users, self._weights(users)).score
 
     def scores_for(self, history: Sparse) -> Array:
-        return self.predict_for(history).score
+        return self._for_new_users(history).score
 
     def predict_for(self, history: Sparse) -> Prediction:
+        found = self._for_new_users(history)
+        # A subclass's own scores still decide its lists.
+        return found if type(self).scores_for is SemRec.scores_for else found._replace(score=self.scores_for(history))
+
+    def _for_new_users(self, history: Sparse) -> Prediction:
         assert self.settings.user_penalty is not None
         biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
         return self._on_all_items(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
