@@ -77,7 +77,9 @@ def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Spa
     return _SEARCHED.get((version, node_type, name), search, sparse_bytes)
 
 
-def scaled(matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0, dtype: type = np.float32) -> Sparse:
+def scaled(
+    matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0, *, dtype: type = np.float32
+) -> Sparse:
     matrix = matrix.astype(dtype, copy=True)
     matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
     matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]

@@ -26,9 +26,7 @@ def route_parts(
     fit, norm = vector @ space.gram @ pulled, pulled @ space.gram @ pulled
     scale = max(fit, 0) / norm if norm > 0 else 0.0
     closeness = space.centred @ (space.inverse @ space.centred[item])
-    parts = [
-        _part(route, asked, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes
-    ]
+    parts = [_part(route, asked, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes]
     rest = float(vector @ space.centred[item]) - sum(part.contribution for part in parts)
     return [Part("baseline", float(vector @ space.mean)), *parts, Part("unexplained", rest)]
 
