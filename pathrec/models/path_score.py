@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.walks import path_steps
@@ -15,24 +15,21 @@ from pathrec.graph_schema.path import MetaPath, Step
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models.attributes import by_feature, by_value, scaled
-from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Settings
+from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings
+from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
 
 MAX_PATHS = 32
-_LISTED = 5
 _DENSE = 0.05  # a block with a greater share of non-zeros multiplies faster as a dense one
 
 
 class PathScoreSettings(Settings):
-    paths: list[str] | None = Field(None, max_length=MAX_PATHS, description="From user to item. Default: the schema's")
-    features: list[str] = Field([], description="Item features: from a user's items to their nearest items")
-    properties: list[str] = Field([], description="Such as Movie.year: through nodes that have the same value")
+    paths: Listed[str] | None = Field(
+        None, max_length=MAX_PATHS, description="From user to item. Default: the schema's"
+    )
+    features: Listed[str] = Field([], description="Item features: from a user's items to their nearest items")
+    properties: Listed[str] = Field([], description="Such as Movie.year: through nodes that have the same value")
     damping: float = Field(0.5, ge=0, le=2, description="Each edge is divided by its ends' degrees to this power")
-
-    @field_validator("paths", "features", "properties", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +133,7 @@ class PathScore(Model):
         # Between tied steps a node has several copies.
         shares = shares.reshape(-1, self._shape[route.via_kind == "item"]).sum(axis=0)
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
-        evidence = [Evidence(route.via_kind, int(row), contribution=float(shares[row])) for row in order[:_LISTED]]
-        if len(order) > _LISTED:
-            evidence.append(Evidence("rest", None, contribution=float(shares[order[_LISTED:]].sum())))
-        return Part(route.name, float(shares.sum()), evidence)
+        return Part(route.name, float(shares.sum()), leading(order, shares, lambda row: Evidence(route.via_kind, row)))
 
     def state(self) -> State:
         return {"shape": self._shape, "routes": [vars(route) for route in self._routes]}

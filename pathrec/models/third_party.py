@@ -3,6 +3,7 @@
 import importlib
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import missing_extra
 from pathrec.models.base import Range, Settings
 from pathrec.models.embeddings import Embeddings, check_finite, diverged
+from pathrec.models.item_space import ItemSpace
 from pathrec.models.training import Options, Training
 
 
@@ -24,9 +26,12 @@ class _Settings(Settings):
 
 
 class AlsSettings(_Settings):
+    dimensions: int = Field(128, ge=1, le=1024)
     epochs: int = Field(15, ge=1, le=100_000)
-    regularisation: float = Field(20.0, gt=0)
-    alpha: float = Field(5.0, gt=0, le=1e6, description="An interaction's weight, where any other pair has 1")
+    regularisation: float | None = Field(None, gt=0, description="Default: grows with alpha and the degrees")
+    alpha: float | None = Field(
+        None, gt=0, le=1e6, description="An interaction's weight, where any other pair has 1. Default: by the density"
+    )
 
 
 class BprSettings(_Settings):
@@ -106,22 +111,53 @@ class Als(_Implicit):
     }
     _library = "implicit.cpu.als"
 
+    def fit(self, data: Training) -> None:
+        # The sparser the data, the more an interaction must weigh against all the other pairs. The penalty then
+        # keeps pace with the weight that a usual user or item has in all.
+        seen, settings = data.interactions, self.settings
+        side = float(np.sqrt(np.count_nonzero(seen.sum(axis=0)) * np.count_nonzero(seen.sum(axis=1))))
+        degree = seen.nnz / side
+        alpha = settings.alpha or float(f"{2 * np.sqrt(side / degree):.2g}")
+        regularisation = settings.regularisation or float(f"{alpha * degree / 10:.2g}")
+        self.settings = settings.model_copy(update={"alpha": alpha, "regularisation": regularisation})
+        super().fit(data)
+
     def _make(self, library: Any, **shared: Any) -> Any:
         return library.AlternatingLeastSquares(alpha=self.settings.alpha, **shared)
 
     def scores_for(self, history: Sparse) -> Array:
         """The least squares that every user solves in training."""
-        items = self._items
-        gram = items.T @ items + self.settings.regularisation * np.eye(items.shape[1])
+        items, alpha, regularisation = self._items, self.settings.alpha, self.settings.regularisation
+        assert alpha is not None and regularisation is not None
+        gram = items.T @ items + regularisation * np.eye(items.shape[1])
         users = np.zeros((history.shape[0], items.shape[1]), np.float32)
         for user in range(len(users)):
             held = slice(*history.indptr[user : user + 2])
-            seen, weight = items[history.indices[held]], self.settings.alpha * history.data[held]
+            seen, weight = items[history.indices[held]], alpha * history.data[held]
             users[user] = np.linalg.solve(gram + (seen.T * (weight - 1)) @ seen, seen.T @ weight)
         return users @ items.T
 
 
-class Bpr(_Implicit):
+class _Pairwise(_Borrowed):
+    """Learns from sampled pairs of items, so no formula gives a user's vector."""
+
+    _biased = True
+
+    @cached_property
+    def _space(self) -> ItemSpace:
+        return ItemSpace(self._items[:, :-1])
+
+    @cached_property
+    def _usual_length(self) -> float:
+        # Weighted by itself, so that users who learned nothing hardly count.
+        lengths = np.linalg.norm(self._users[:, :-1], axis=1)
+        return float(lengths @ lengths / (lengths.sum() or 1))
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._space.new_users(history, self._usual_length) @ self._items[:, :-1].T + self._items[:, -1]
+
+
+class Bpr(_Implicit, _Pairwise):
     """Bayesian personalised ranking (Rendle and others, 2009). Every kind of event counts alike."""
 
     name = "bpr"
@@ -132,13 +168,12 @@ class Bpr(_Implicit):
         "regularisation": Range(1e-4, 0.1, log=True),
     }
     _library = "implicit.cpu.bpr"
-    _biased = True
 
     def _make(self, library: Any, **shared: Any) -> Any:
         return library.BayesianPersonalizedRanking(learning_rate=self.settings.learning_rate, **shared)
 
 
-class Warp(_Borrowed):
+class Warp(_Pairwise):
     """Weighted approximate-rank pairwise loss (Weston, Bengio and Usunier, 2011)."""
 
     name = "warp"
@@ -150,7 +185,6 @@ class Warp(_Borrowed):
         "max_sampled": Range(10, 100, log=True),
     }
     _library = "lightfm"
-    _biased = True
 
     def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
         settings, pairs = self.settings, matrix.tocoo()

@@ -1,5 +1,6 @@
 """What a model is handed to learn from."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 
@@ -25,8 +27,19 @@ class Checkpoints:
         """The state to resume from, if an earlier attempt left one."""
         return None
 
+    def latest_up_to(self, newest: int) -> State | None:
+        """`latest`, for a model that numbers its states under "format" and reads up to this one."""
+        state = self.latest()
+        if state and state["format"] > newest:
+            raise InputError("The checkpoint was saved by a newer version. Upgrade pathrec, or leave out --resume.")
+        return state
+
     def offer(self, state: Callable[[], State], now: bool = False) -> None:
         """Call at each point that training could resume from; `state` is called when a save is due."""
+
+
+class OutOfTime(Exception):
+    """Raised by `Options.record` to stop a model that trains past its deadline."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Options:
     # Takes a point of the learning curve: {"step": 3, "loss": 0.4, "validation": 0.1}, where "validation" is
     # `Validation.score`. It may raise to end a hopeless trial.
     record: Callable[[dict[str, float]], None] = lambda point: None
+    # A reading of `time.monotonic`. A model that is of use at any point of its training ends there.
+    deadline: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,9 @@ def test_only_training_needs_the_library(dataset, name, monkeypatch):
     uninstall(monkeypatch)
     assert open_run(run.name).recommend(["0"]).equals(run.recommend(["0"]))
     assert {int(item) % 2 for item in run.related(["0"], k=3)["item"]} == {0}
+    for kind, history in enumerate([["0", "2", "4"], ["1", "3", "5"]]):
+        listed = open_run(run.name).recommend(history=history, k=4)
+        assert {int(item) % 2 for item in listed["item"]} == {kind} and not listed["fallback"].any()
     with pytest.raises(InputError, match="baselines"):
         dataset.train(name)
 
@@ -35,6 +38,17 @@ def test_als_gives_a_known_history_that_users_scores(dataset):
     model = dataset.train("als", settings={"dimensions": 4, "epochs": 60}, split="none", threads=1).model
     history = dataset._graph.adjacency("LIKED")[:5]
     np.testing.assert_allclose(model.scores_for(history), model.scores(np.arange(5)), atol=0.01)
+
+
+def test_the_defaults_of_als_follow_the_data():
+    def chosen(size, **given):
+        liked = [(user, (user + step) % size) for user in range(size) for step in range(5)]
+        dataset = as_dataset(make_graph({"LIKED": ("User", "Movie", liked)}, nodes={"User": range(500)}))
+        settings = dataset.train("als", settings={"dimensions": 2, **given}, split="none").record["settings"]
+        return settings["alpha"], settings["regularisation"]
+
+    assert [chosen(20), chosen(80)] == [(4, 2), (8, 4)]
+    assert [chosen(20, alpha=30), chosen(20, regularisation=7)] == [(30, 15), (4, 7)]
 
 
 def test_divergence_is_an_error(dataset):

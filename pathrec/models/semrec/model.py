@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
 from pathrec.models.semrec.weighing import learn_weights
 from pathrec.models.training import State, Training
 
+CHECKPOINT_FORMAT = 1
 _FEW_PAIRS = 1000  # these take less time than finding the BLAS libraries does
 
 
@@ -29,6 +31,11 @@ class _Verdict(NamedTuple):
     rating: Array  # the value, within the scale
     doubt: Array
     silent: Array
+
+
+def _checkpoint(penalties: dict[str, float], chorus: Chorus) -> State:
+    """Without the biases and the path counts, which are quick to get again and would make it much larger."""
+    return {"format": CHECKPOINT_FORMAT, "penalties": penalties, "paths": chorus.finished}
 
 
 class SemRec(Model):
@@ -48,21 +55,25 @@ class SemRec(Model):
     def fit(self, data: Training) -> None:
         settings, self._blocks = self.settings, Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
+        checkpoints = data.options.checkpoints
+        saved = checkpoints.latest_up_to(CHECKPOINT_FORMAT) or {"penalties": {}, "paths": []}
         # The blocks fill the cores already, and BLAS's own threads would only spin beside them.
         with (
             threadpool_limits(1, "blas"),
             track("SemRec", len(paths) + 2) as advance,
             counted_ahead(data, paths) as counted,
         ):
-            self._baseline, left_out, penalties = fit_baseline(data, settings)
-            chorus = Chorus(data, settings, self._baseline, left_out)
-            for path in counted:
+            self._baseline, left_out, penalties = fit_baseline(data, settings.model_copy(update=saved["penalties"]))
+            chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
+            chorus = Chorus(data, settings, self._baseline, left_out, saved["paths"])
+            for number, path in enumerate(counted, 1):
                 advance(1)
                 chorus.add(path)
+                if number > len(saved["paths"]):
+                    checkpoints.offer(partial(_checkpoint, chosen, chorus))
             advance(1)
             self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, chorus)
         self._voices: list[Voice] = chorus.voices
-        chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
         chosen |= chorus.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
         self.settings = SemRecSettings(**settings.model_dump() | chosen)
         self._summary = chorus.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
@@ -102,23 +113,31 @@ class SemRec(Model):
             verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
         return Prediction((verdict.rating - verdict.doubt)[back], verdict.silent[back], verdict.rating[back])
 
-    def _scores(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Array:
-        scores, known = np.empty(ratings.shape), self._baseline.biases
+    def _on_all_items(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Prediction:
+        scores, predicted, known = np.empty(ratings.shape), np.empty(ratings.shape), self._baseline.biases
         for rows in row_blocks(len(scores), 64 * max(self._baseline.ratings.shape), most=32):
             asking = Asking(ratings[rows], biases[rows], None if selves is None else selves[rows])
             heard = (voice.on_all_items(asking) for voice in self._voices)
             verdict = self._verdict(known.mean + biases[rows, None] + known.items, weights[:, rows, None], heard)
-            scores[rows] = verdict.rating - verdict.doubt
-        return scores
+            scores[rows], predicted[rows] = verdict.rating - verdict.doubt, verdict.rating
+        return Prediction(scores, rating=predicted)
 
     def scores(self, users: Array) -> Array:
-        baseline = self._baseline
-        return self._scores(baseline.ratings[users], baseline.biases.users[users], users, self._weights(users))
+        ratings, biases = self._baseline.ratings[users], self._baseline.biases.users[users]
+        return self._on_all_items(ratings, biases, users, self._weights(users)).score
 
     def scores_for(self, history: Sparse) -> Array:
+        return self._for_new_users(history).score
+
+    def predict_for(self, history: Sparse) -> Prediction:
+        found = self._for_new_users(history)
+        # A subclass's own scores still decide its lists.
+        return found if type(self).scores_for is SemRec.scores_for else found._replace(score=self.scores_for(history))
+
+    def _for_new_users(self, history: Sparse) -> Prediction:
         assert self.settings.user_penalty is not None
         biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
-        return self._scores(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
+        return self._on_all_items(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
 
     def explain(self, user: int, item: int) -> list[Part]:
         users, baseline = np.array([user]), self._baseline
