@@ -15,7 +15,7 @@ class Edges:
 
     source: Array  # int32
     target: Array  # int32
-    weight: Array | None = None  # float64; NaN where an attached graph has none
+    weight: Array | None = None  # float64; NaN where an edge has none
     time: Array | None = None  # float64 seconds since 1970 UTC; of the latest event, for a merged pair
     columns: Mapping[str, Array] = field(default_factory=dict)  # of str
     # Every event of the pairs that were listed more than once, where times or a mean need them to merge again.
@@ -68,8 +68,10 @@ class Edges:
         if rule == "count":
             edges = replace(edges, weight=sizes.astype(np.float64))
         elif rule != "latest" and rows.weight is not None:
-            total = np.add.reduceat(rows.weight, starts)
-            edges = replace(edges, weight=total / sizes if rule == "mean" else total)
+            known = ~np.isnan(rows.weight)  # an event without a weight does not erase the others'
+            total, weighed = np.add.reduceat(np.where(known, rows.weight, 0), starts), np.add.reduceat(known, starts)
+            weight = total / np.maximum(weighed, 1) if rule == "mean" else total
+            edges = replace(edges, weight=np.where(weighed > 0, weight, np.nan))
         if (rows.time is None and rule != "mean") or len(edges) == len(rows):
             return edges
         events = rows.take(np.repeat(sizes > 1, sizes))

@@ -65,7 +65,10 @@ def read_edges(
     weight = time = None
     if spec.weight and spec.repeats != "count":
         weight = weights(rows.text(spec.weight), rows.numbers(spec.weight))
-        rows.require(np.isnan(weight), spec.weight, "bad value", "a number")
+        unread = np.isnan(weight)
+        if spec.empty_weight == "keep":
+            unread &= (rows.text(spec.weight) != "").to_numpy()
+        rows.require(unread, spec.weight, "bad value", "a number")
     if spec.time:
         time = times(rows.text(spec.time), rows.place, spec.time_format)
         rows.require(np.isnan(time), spec.time, "bad value", "a date or a time (see `time_format`)")
@@ -175,5 +178,5 @@ def _one_way(rows: Edges, relation: Relation) -> Edges:
         return rows
     facts = {"pair": pair_keys(low, high), "weight": rows.weight, "time": rows.time}
     events = pd.DataFrame({key: values for key, values in facts.items() if values is not None})
-    events["nth"] = events.assign(backward=backward).groupby([*events.columns, "backward"]).cumcount()
+    events["nth"] = events.assign(backward=backward).groupby([*events.columns, "backward"], dropna=False).cumcount()
     return rows.take(~events.duplicated(keep="last").to_numpy())

@@ -217,6 +217,7 @@ class RelationSpec(FileSpec):
     source: End = Field(alias="from")
     target: End = Field(alias="to")
     weight: OneColumn | None = None
+    empty_weight: Literal["error", "keep"] = "error"
     bins: Bins | None = None
     time: OneColumn | None = None
     time_format: Annotated[str, PlainValidator(_time_format)] | None = None
@@ -237,7 +238,9 @@ class RelationSpec(FileSpec):
         if self.source.column == self.target.column and not self.target.bins and not self.target.split:
             raise ValueError("`from` and `to` name the same column")
         weighed = self.weight or self.repeats == "count"
-        if not weighed and (self.bins or self.repeats != "latest" or self.feedback == "rating"):
+        # Every relation of an attached graph merges by the mean, and its dump says so.
+        idle = self.repeats == "latest" or (self.repeats, self.feedback) == ("mean", "implicit")
+        if not weighed and (self.bins or not idle or self.feedback == "rating"):
             raise ValueError('bins, a sum, a mean or ratings need a `weight`, or repeats = "count"')
         for column in [self.weight, *(self.columns or ())]:
             if isinstance(column, str):

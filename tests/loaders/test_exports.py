@@ -30,7 +30,8 @@ def test_a_dump_of_the_first_release_still_loads():
 
 
 TEXT = st.text(min_size=1, max_size=3).filter(str.strip)
-ROW = st.tuples(st.sampled_from("ab"), st.sampled_from("ab") | TEXT, st.floats(-1e30, 1e30), st.floats(-1e9, 1e12))
+WEIGHT = st.floats(-1e30, 1e30) | st.none()
+ROW = st.tuples(st.sampled_from("ab"), st.sampled_from("ab") | TEXT, WEIGHT, st.floats(-1e9, 1e12))
 
 
 @settings(max_examples=25)
@@ -42,6 +43,7 @@ ROW = st.tuples(st.sampled_from("ab"), st.sampled_from("ab") | TEXT, st.floats(-
             "time": st.sampled_from([None, "to"]),
             "bins": st.sampled_from([None, 3, [0.5, 2]]),
             "symmetric": st.booleans(),
+            "empty_weight": st.just("keep"),
         }
     ),
 )

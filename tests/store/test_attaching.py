@@ -2,11 +2,12 @@ import itertools
 import logging
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pathrec
 from pathrec.store.attached import snapshot
-from tests.store.comparing import small
+from tests.store.comparing import from_neo4j, small
 
 # Several labels, integer keys, parallel edges, missing and integer ratings, spaces, and one type to two labels.
 OWN_GRAPH = """
@@ -68,6 +69,25 @@ def test_the_version_follows_the_content_and_nothing_else(own, home, neo4j_addre
     assert shop.similar(EQUAL, 42).empty
     assert pathrec.connect().dataset("shop").version == shop.version != graph.version
     assert shop._graph.schema.main.levels == (1, 2.5, 4)
+
+
+def test_a_dump_keeps_the_edges_that_lack_a_rating_or_a_time(own, tmp_path):
+    own._connection.write(
+        "MATCH (b {`customer id`: 7}), (y {code: 'y'}) CREATE (b)-[:`GAVE STARS`]->(y), (b)-[:`GAVE STARS`]->(y)"
+    )
+    shop = own.attach("shop", symmetric=["KNOWS"])
+    manifest = shop.dump(tmp_path / "backup")
+    copy = own.load(manifest, name="copy")
+    assert (copy.version, copy.report.rows["rejected"]) == (shop.version, 0)
+    stored, attached = (graph.edges("GAVE STARS") for graph in (from_neo4j("copy"), shop._graph))
+    np.testing.assert_array_equal(stored.weight, [np.nan, 1, 4, 4, np.nan])
+    np.testing.assert_equal(vars(stored.unmerged()), vars(attached.unmerged()))
+    for path, engine in itertools.product([EQUAL, "CFC"], ["cypher", "matrix"]):
+        assert copy.similar(path, 42, engine=engine).equals(shop.similar(path, 42))
+
+    rated = pd.DataFrame({"from": ["100", "7"], "to": ["x", "y"], "stars": [2, 3], "time": 0})
+    own.load(manifest, name="copy", append=True, frames={"GAVE STARS": rated})
+    assert from_neo4j("copy").edges("GAVE STARS").weight.tolist() == [2, 1, 4, 4, 3]
 
 
 def test_loaded_nodes_with_the_same_labels_and_ids_stay_apart(db):

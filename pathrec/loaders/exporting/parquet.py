@@ -1,6 +1,5 @@
 """A graph as Parquet files with their manifest, which loads back equal."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,6 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import NodeType, Relation
 from pathrec.loaders.manifest import VERSION
 from pathrec.loaders.toml_text import Section, manifest_text
-
-log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.toml"
 
@@ -95,6 +92,7 @@ def _relation_section(graph: Graph, relation: Relation, files: _Files) -> Sectio
             "to": {"node": relation.target, "column": target},
             "symmetric": relation.symmetric or None,
             "weight": weight,
+            "empty_weight": "keep" if rows.weight is not None and np.isnan(rows.weight).any() else None,
             "feedback": relation.feedback,
             "bins": relation.quantiles or relation.bins,
             "repeats": relation.repeats,
@@ -103,7 +101,4 @@ def _relation_section(graph: Graph, relation: Relation, files: _Files) -> Sectio
     )
     if relation.timed:
         section.keys.update(time=time, time_format="seconds")
-    if lacking := max((int(np.isnan(values).sum()) for values in numbers.values()), default=0):
-        log.warning(f"{lacking:,} {relation.name} edges lack a weight or a time. Loading the dump will reject them.")
-        section.set("missing", [""], "edges that lack a weight or a time are rejected")
     return section
