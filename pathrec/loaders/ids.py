@@ -16,9 +16,9 @@ def as_integers(ids: pd.Series) -> pd.Series:
 
 
 def folded(ids: pd.Index) -> pd.Index:
-    """What is left of ids without letter case, the form of accents, and the padding of numbers."""
+    """What is left of ids without spaces around them, letter case, the form of accents, and the padding of numbers."""
     plain = ids if ids.str.isascii().all() else ids.str.normalize("NFKC")
-    return plain.str.lower().str.replace(r"^0*([0-9]+)(\.0*)?$|\.$", r"\1", regex=True)
+    return plain.str.strip().str.lower().str.replace(r"^0*([0-9]+)(\.0*)?$|\.$", r"\1", regex=True)
 
 
 def cure(node_type: str, one: str, other: str) -> str:

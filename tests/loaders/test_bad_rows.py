@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
@@ -119,3 +120,20 @@ def test_ids_that_a_spreadsheet_changed_are_named_with_the_cure():
 def test_ids_that_look_alike_stay_apart_with_a_warning(caplog, one, other, warning):
     assert list(nodes(read(f"user,item\na,{one}\na,{other}\n"))) == [one, other]
     assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize(("repeats", "merged"), [("mean", 3), ("sum", 6), ("latest", 4)])
+def test_an_empty_weight_is_kept_only_when_asked(repeats, merged):
+    content = "user,item,rating\na,1,\nb,1,2\nb,1,-\nb,1,4\n"
+    keys = {"weight": "rating", "missing": "-", "repeats": repeats}
+    with pytest.raises(InputError, match="line 2: column 'rating' is empty"):
+        read(content, **keys)
+    np.testing.assert_equal(edges(read(content, empty_weight="keep", **keys)), [("a", "1", np.nan), ("b", "1", merged)])
+    with pytest.raises(InputError, match="line 6: 'x' in column 'rating' is not a number"):
+        read(content + "c,1,x\n", empty_weight="keep", **keys)
+
+
+def test_spaces_around_an_id_in_json_are_pointed_out(caplog):
+    content = '{"user": "ann ", "item": 1}\n{"user": "ann", "item": 1}\n'
+    assert edges(read(content, "ratings.jsonl")) == [("ann", "1"), ("ann ", "1")]
+    assert "'ann' and 'ann ' are two User nodes" in caplog.text
