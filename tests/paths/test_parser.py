@@ -180,7 +180,12 @@ def test_the_next_steps(typed, offered):
         "MGM": "movies that share a genre",
         "UMG": "the genres of the rated movies of a user",
         "MMM": "movies that share a sequel",
-        "AU<-[TRUSTS]-U": "the users (by TRUSTS backwards) of the users of an artist",
+        "AU<-[TRUSTS]-U": "the users that trust the users of an artist",
+        "U-[TRUSTS]->UM": "the rated movies of the users trusted by a user",
+        "U-[TRUSTS]->U<-[TRUSTS]-U": "users that trust the same user",
+        "U<-[TRUSTS]-U-[TRUSTS]->U": "users trusted by the same user",
+        "U-[TRUSTS]->UMU<-[TRUSTS]-U": "users that trust users that share a rated movie",
+        "AU<-[TRUSTS]-U-[TRUSTS]->UA": "artists whose users are trusted by the same user",
         "U(i)MGM(j)U|i=j": "users whose rated movies share a genre, with the same rating",
         "U(i)M(j)U|i!=j": "users that share a rated movie, with different ratings",
         "U(i)M(j)U|abs(i-j)<2": "users that share a rated movie, with ratings at most 1 apart",
@@ -189,3 +194,18 @@ def test_the_next_steps(typed, offered):
 )
 def test_readings(text, words):
     assert reading(SCHEMA, parse_path(text, SCHEMA)) == words
+
+
+@pytest.mark.parametrize(
+    ("relation", "along", "against"),
+    [
+        ("CITES", "cited by", "that cite"),
+        ("citedBy", "that cite", "cited by"),
+        ("KNOWS", "known by", "that know"),
+        ("CITATIONS", "linked by CITATIONS from", "linked by CITATIONS to"),
+    ],
+)
+def test_a_directed_relation_within_a_type_reads_in_its_direction(relation, along, against):
+    schema = make_graph({relation: ("Paper", "Paper", [(1, 2)])}).schema
+    for text, words in [(f"P-[{relation}]->P", along), (f"P<-[{relation}]-P", against)]:
+        assert reading(schema, parse_path(text, schema)) == f"the papers {words} a paper"
