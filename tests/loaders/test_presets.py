@@ -100,6 +100,22 @@ def test_a_bad_row_is_named_by_file_and_line(preset, header):
         read(preset, {"a.inter": f"{header}\n0,0,4,0\n\n0,1,x,0\n"})
 
 
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({**SMALL, "movies.csv": "movieId,title,genres\n1,Up,Drama\n\n,Heat,Crime\n"}, "movies.csv, line 4"),
+        ({**SMALL, "tags.csv": "movieId,tag\n1,\n,funny\n"}, "tags.csv, line 3"),
+        (
+            {"ratings.dat": "1::2::5::9\n", "movies.dat": "2::Up::Drama\n", "users.dat": "\n1::F::old::10::01234\n"},
+            "users.dat, line 2",
+        ),
+    ],
+)
+def test_a_bad_row_of_movielens_is_named_by_file_and_line(files, place):
+    with pytest.raises(InputError, match=place):
+        read("movielens", files)
+
+
 def test_lattice_items_are_whole_numbers():
     with pytest.raises(InputError, match=r"train\.json: the item None of user 0"):
         read("lattice", {"train.json": '{"0": [2, null]}'})

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from pathrec.loaders.presets.plan import Plan
-from pathrec.loaders.table import Layout
+from pathrec.loaders.presets.plan import Plan, derived
+from pathrec.loaders.table import Layout, Table
 
 # The age bands of the 1M release, by their youngest year.
 _AGES = [18, 25, 35, 45, 50, 56]
@@ -25,8 +25,8 @@ def release_100k(plan: Plan) -> None:
     bars = Layout(header=False, separator="|", quote="", encoding="latin-1")
     movies, genres, users = (plan.table(plan.find(f"u.{part}"), bars) for part in ("item", "genre", "user"))
     flagged = pd.DataFrame({genre: movies[6 + at] == "1" for at, genre in enumerate(genres[1])})
-    _add_movies(plan, movies[1], movies[2], flagged.apply(lambda row: "|".join(row.index[row]), axis=1))
-    _add_users(plan, id=users[1], age=users[2], gender=users[3], occupation=users[4], zip=users[5])
+    _add_movies(plan, movies, movies[1], movies[2], flagged.apply(lambda row: "|".join(row.index[row]), axis=1))
+    _add_users(plan, users, id=users[1], age=users[2], gender=users[3], occupation=users[4], zip=users[5])
 
 
 def release_1m(plan: Plan) -> None:
@@ -36,35 +36,35 @@ def release_1m(plan: Plan) -> None:
     time = None if "no-timestamps" in ratings else 4
     plan.relate("RATED", ratings, ("User", 1), ("Movie", 2), weight=3, time=time, separator="::")
     movies = plan.table(plan.find("movies.dat"), colons)
-    _add_movies(plan, movies[1], movies[2], movies[3])
+    _add_movies(plan, movies, movies[1], movies[2], movies[3])
     if plan.matches("users.dat"):
         users = plan.table(plan.find("users.dat"), colons)
         occupations = users[4].replace({str(code): name for code, name in enumerate(_OCCUPATIONS.split(","))})
-        _add_users(plan, id=users[1], age=users[3], gender=users[2], occupation=occupations, zip=users[5])
+        _add_users(plan, users, id=users[1], age=users[3], gender=users[2], occupation=occupations, zip=users[5])
 
 
 def csv_release(plan: Plan) -> None:
     ratings = plan.find("ratings.csv")
     plan.relate("RATED", ratings, ("User", "userId"), ("Movie", "movieId"), weight="rating", time="timestamp")
     movies = plan.table(plan.find("movies.csv"), Layout(("movieId", "title", "genres"), 3, header=True))
-    _add_movies(plan, movies["movieId"], movies["title"], movies["genres"])
+    _add_movies(plan, movies, movies["movieId"], movies["title"], movies["genres"])
     if plan.matches("tags.csv"):
         tags = plan.table(plan.find("tags.csv"), Layout(("movieId", "tag"), 2, header=True))
-        plan.frames["tags"] = pd.DataFrame({"movie": tags["movieId"], "tag": tags["tag"]})[tags["tag"] != ""]
+        plan.frames["tags"] = derived(tags, {"movie": tags["movieId"], "tag": tags["tag"]})[tags["tag"] != ""]
         plan.letters(Tag="T")
         plan.relate("TAGGED", "tags", ("Movie", "movie"), ("Tag", "tag"))
 
 
-def _add_movies(plan: Plan, ids: pd.Series, titles: pd.Series, genres: pd.Series) -> None:
+def _add_movies(plan: Plan, table: Table, ids: pd.Series, titles: pd.Series, genres: pd.Series) -> None:
     year = titles.str.extract(r".*\((\d{4})\)")[0]
-    plan.frames["movies"] = pd.DataFrame({"id": ids, "title": titles, "year": year, "genres": genres})
+    plan.frames["movies"] = derived(table, {"id": ids, "title": titles, "year": year, "genres": genres})
     plan.letters(User="U", Movie="M", Genre="G")
     plan.nodes["Movie"].update(file="movies", id="id", name="title", properties={"year": "int"})
     plan.relate("IN_GENRE", "movies", ("Movie", "id"), ("Genre", "genres"), split="|", missing="(no genres listed)")
 
 
-def _add_users(plan: Plan, **columns: pd.Series) -> None:
-    plan.frames["users"] = pd.DataFrame(columns)
+def _add_users(plan: Plan, table: Table, **columns: pd.Series) -> None:
+    plan.frames["users"] = derived(table, columns)
     plan.letters(Age="A", Gender="Ge", Occupation="O")
     properties = {"age": "int", "gender": "str", "occupation": "str", "zip": "str"}
     plan.nodes["User"].update(file="users", id="id", properties=properties)

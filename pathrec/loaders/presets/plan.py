@@ -13,8 +13,13 @@ from pathrec.loaders.table import Layout, Table, positions
 
 
 def as_frame(table: Table, names: list[str]) -> pd.DataFrame:
-    """The table under these headers. Its bad rows are still reported by file and line."""
-    frame = table.cells.set_axis(names, axis=1)
+    """The table under these headers."""
+    return derived(table, table.cells.set_axis(names, axis=1))
+
+
+def derived(table: Table, columns: pd.DataFrame | dict[str, pd.Series]) -> pd.DataFrame:
+    """Columns made from a table's, whose bad rows are reported by its file and line."""
+    frame = pd.DataFrame(columns)
     frame.attrs[ORIGIN] = table.file
     return frame
 
