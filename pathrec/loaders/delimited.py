@@ -6,6 +6,8 @@ import itertools
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -45,10 +47,11 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
         raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
     separator = layout.separator or _sniff(head, layout, path)
     quote = layout.quote if layout.quote is not None else "" if separator == "::" else '"'
-    dialect = _Dialect(separator, quote, layout.escape or quote)
+    escape = _sniff_escape(text, separator) if layout.sniff_escape and quote else layout.escape
+    dialect = _Dialect(separator, quote, escape or quote)
     if separator == " ":
         text = _single_spaced(text)
-    elif separator in ("\t", "|") and layout.quote is None and layout.escape is None:
+    elif separator in ("\t", "|") and layout.quote is None and escape is None:
         text = _stray_quotes_escaped(text, separator)
 
     rows, last_lines = _first_rows(_head(text, layout.skip), dialect)
@@ -69,7 +72,7 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
     for bad in broken:
         if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
             raise InputError(f"{path}, line {bad.line}: {bad.reason}.")
-    return Table(str(path), cells, header, broken, separator).tidied()
+    return Table(str(path), cells, header, broken, separator, escape=escape).tidied()
 
 
 def _line_starts(text: bytes, path: Path) -> Array:
@@ -108,6 +111,20 @@ def _sniff(head: list[str], layout: Layout, path: Path) -> str:
             raise InputError(f"Either {both} could separate the columns of {path}. Add a header, or set `separator`.")
         found = rival
     return found.replace(_STAND_IN, "::")
+
+
+def _sniff_escape(text: bytes, separator: str) -> str | None:
+    """A backslash, if that marks the quotes within quotes."""
+    if b'\\"' not in text:
+        return None
+    with _staged(text) as (engine, file), suppress(duckdb.Error):  # parsing says better what is wrong
+        [(escape,)] = engine.execute(
+            "SELECT Escape FROM sniff_csv($file, delim = $separator, quote = '\"', compression = 'none',"
+            " sample_size = -1, all_varchar = true, ignore_errors = true)",
+            {"file": file, "separator": separator},
+        ).fetchall()
+        return escape if escape == "\\" else None
+    return None
 
 
 def _stray_quotes_escaped(text: bytes, separator: str) -> bytes:
@@ -151,21 +168,28 @@ def _database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect()
 
 
+@contextmanager
+def _staged(text: bytes | memoryview) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+    """The parser, and the text in a file for it to read."""
+    with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, _database().cursor() as engine:
+        file = Path(folder, "rows.csv")
+        file.write_bytes(text)
+        yield engine, str(file)
+
+
 def _parse(
     text: bytes, starts: Array, skip: int, path: Path, dialect: _Dialect, width: int
 ) -> tuple[pd.DataFrame, list[Broken]]:
     """Cut up the lines that begin at `starts`, which follow `skip` others."""
     separator = dialect.separator
-    with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, _database().cursor() as engine:
-        body = Path(folder, "rows.csv")
-        body.write_bytes(memoryview(text)[starts[0] :])
+    with _staged(memoryview(text)[starts[0] :]) as (engine, file):
         try:
             parsed = engine.sql(
                 "SELECT * FROM read_csv($file, auto_detect = false, header = false, compression = 'none',"
                 " delim = $separator, quote = $quote, escape = $escape, new_line = '\\n', columns = $columns,"
                 " max_line_size = $longest, buffer_size = $buffer, store_rejects = true, rejects_limit = $most)",
                 params={
-                    "file": str(body),
+                    "file": file,
                     **dialect._asdict(),
                     "columns": {f"c{at}": "VARCHAR" for at in range(width)},
                     "longest": limits.LINE_BYTES,

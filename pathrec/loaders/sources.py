@@ -1,6 +1,7 @@
 """Finding the files that a manifest names, and reading each in its own format."""
 
 import glob
+import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -45,9 +46,8 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def is_workbook(content: bytes, path: Path) -> bool:
-    """Many ".xls" exports are text."""
-    kind = media_type(content)
+def is_workbook(kind: str, path: Path) -> bool:
+    """`kind` is the content's media type: many ".xls" exports are text."""
     return "spreadsheet" in kind or (ending(path) in WORKBOOK_ENDINGS and not kind.startswith("text/"))
 
 
@@ -58,13 +58,15 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
         raise InputError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
     path = expanded(source)
     content = read_bytes(path)
-    if ending(path) == ".parquet" or "parquet" in media_type(content):
+    if ending(path) == ".parquet" or "parquet" in (kind := media_type(content)):
         return structured.read_parquet(content, path)
-    if is_workbook(content, path):
+    if is_workbook(kind, path):
         from pathrec.loaders.workbook import read_workbook
 
         return read_workbook(content, path, layout)
     content = decode(content, path, layout.encoding)
+    if ending(path) in WORKBOOK_ENDINGS and re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", content):
+        raise InputError(f"{path} is HTML or XML under a workbook's name. Open it, and save it as .xlsx or CSV.")
     if ending(path) in JSON_ENDINGS:
         return structured.read_json_lines(content, path)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import

@@ -38,6 +38,7 @@ class Layout:
     quote: str | None = None
     sheet: str | None = None
     escape: str | None = None
+    sniff_escape: bool = False  # takes a pass over the file, so `init` does it once for all loads
 
 
 class Broken(NamedTuple):
@@ -57,6 +58,7 @@ class Table:
     separator: str | None = None  # of a delimited file
     lists: frozenset[int] = field(default_factory=frozenset)  # columns joined by LIST_MARK
     unit: str = "line"  # what the index counts
+    escape: str | None = None  # what precedes a quote within quotes, unless that is a second quote
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -75,11 +75,44 @@ def test_ratings_join_their_movies_however_they_are_saved(cli, content):
     assert nodes(dataset, "Movie") == {"1": ("Up",), "2": ("Heat",)}
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        (r'"The \"Big\" One"', 'The "Big" One'),
+        (r'"12\" Single"', '12" Single'),
+        (r'"C:\Films\"', "C:\\Films\\"),
+        (r'"a \""b"" c"', r'a \"b" c'),
+    ],
+)
+def test_a_backslash_before_a_quote(cli, separator, written, title):
+    plain = "".join(f"{n},Film {n}\n" for n in range(2, 300))
+    ratings = saved("ratings.csv", "user_id,movie_id\na,1\nb,1\n")
+    first = saved("movies-1.csv", "movie_id,title\n0,Up\n".replace(",", separator))
+    second = saved("movies-2.csv", f"Films\nmovie_id,title\n{plain}1,{written}\n".replace(",", separator))
+    assert nodes(follow(cli, ratings, second), "Movie")["1"] == (title,)
+    both = pathrec.read(pathrec.init(ratings, first, second, out="both.toml"))
+    assert nodes(both, "Movie")["1"] == (title,)
+
+
+@pytest.mark.parametrize("name", ["shop.xls", "shop.ods"])
+def test_the_other_workbook_formats(name):
+    dataset = pathrec.read(pathrec.init(Path(__file__).parents[1] / "fixtures" / "workbooks" / name))
+    assert edges(dataset) == [("José", "007", 4.5, 1706702400), ("ann", "7", 3, 1706659200)]
+    assert nodes(dataset) == {"007": ("Bond", True), "7": ("1984", False)}
+
+
 def test_bad_rows_are_left_to_the_users_say(cli):
     done = cli("init", saved("r.csv", "user,item,rating\na,1,4\nb,1,n/a\n,1,2\nc,1,5\n"), "--out", "m.toml")
     assert "Bad rows: 2" in done.err and "pathrec load m.toml --skip-bad-rows" in done.out
     with pytest.raises(InputError, match="2 rows are bad"):
         pathrec.read("m.toml")
+
+
+def test_ratings_among_several_kinds_of_words_are_no_times(cli):
+    cells = [1, 2, 3, 4, 5, "unrated", "skipped", "later"]
+    dataset = follow(cli, saved("r.csv", "user,item,rating\n" + "".join(f"u{cell},1,{cell}\n" for cell in cells)))
+    assert (outline(dataset), dataset.report.bad_rows) == (["User>Item rating rating"], 3)
 
 
 def test_what_cannot_be_read_for_sure_is_left_out_aloud(cli):
@@ -108,6 +141,7 @@ def test_refusals(cli):
         ([saved("r.csv", "user,item\na,1\n"), "--out", "m.toml"], "--overwrite"),
         (["empty"], "no table"),
         (["absent.csv"], "no file"),
+        ([saved("page.xls", "<table>\n<tr><td>user</td><td>item</td></tr>\n</table>")], "HTML or XML"),
         ([saved("names.csv", "name\nann\nbob\n")], "two columns of ids"),
         ([saved("half.csv", "item,rating\n1,4\n1,5\n")], "two columns of ids"),
         ([saved("titles.csv", "movie_id,title\n1,Up\n2,Heat\n")], "two columns of ids"),

@@ -248,6 +248,8 @@ class Drafter:
 
     @staticmethod
     def _finish(section: Section, export: Export) -> None:
+        if export.table.escape:
+            section.set("escape", export.table.escape, "guess: a backslash marks quotes within quotes")
         if export.table.header and any(isinstance(field.label, int) for field in export.fields):
             section.keys["header"] = True
         if export.table.header is None:

@@ -16,7 +16,7 @@ from pathrec.loaders.drafting import words
 from pathrec.loaders.manifest import name_problem
 from pathrec.loaders.sources import JSON_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
 from pathrec.loaders.table import LIST_MARK, Column, Layout, Table, marked_lists
-from pathrec.loaders.text import ending, read_bytes
+from pathrec.loaders.text import ending, media_type, read_bytes
 from pathrec.loaders.times import times
 from pathrec.loaders.workbook import filled_sheets
 
@@ -83,7 +83,7 @@ class Field:
             return "float", str(doubt)
         if not np.isnan(numbers).any():
             return "int" if (numbers == np.floor(numbers)).all() and abs(numbers).max() < 2**53 else "float", ""
-        if np.isnan(numbers).mean() < 0.3:
+        if np.isnan(numbers).mean() < 0.5:  # else they would pass for times
             at = int(np.isnan(numbers).argmax())
             return "float", f"{self._place(at)}: {cells.iloc[at]!r} is not a number."
         try:
@@ -215,11 +215,12 @@ def _role_ending(path: Path) -> str:
 def _read(path: Path) -> list[Export]:
     stem = _role_ending(path) or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
     stem = path.parent.stem if re.match(r"part-[0-9]", stem) else stem  # as Spark writes a table
-    sheets = filled_sheets(path) if ending(path) in WORKBOOK_ENDINGS and is_workbook(read_bytes(path), path) else []
+    has_sheets = ending(path) in WORKBOOK_ENDINGS and is_workbook(media_type(read_bytes(path)), path)
+    sheets = filled_sheets(path) if has_sheets else []
     exports = []
     for sheet in sheets if len(sheets) > 1 else [None]:
         options: dict[str, Any] = {"sheet": sheet} if sheet else {}
-        table = read_table(path, Layout(least_width=2, sheet=sheet))
+        table = read_table(path, Layout(least_width=2, sheet=sheet, sniff_escape=True))
         if table.header is None and len(table):
             if table.broken and table.broken[0].line < table.cells.index[0]:
                 options["skip"] = int(table.cells.index[0]) - 1
@@ -234,5 +235,6 @@ def _read(path: Path) -> list[Export]:
 def _joined(group: list[Export]) -> Export:
     if len(group) == 1:
         return group[0]
-    table = replace(group[0].table, cells=pd.concat([export.table.cells for export in group]))
+    escape = next(filter(None, (export.table.escape for export in group)), None)  # some days have no quotes
+    table = replace(group[0].table, cells=pd.concat([export.table.cells for export in group]), escape=escape)
     return replace(group[0], paths=[export.paths[0] for export in group], table=table)
