@@ -32,13 +32,13 @@ def demo(
 
     from pathrec.api.database import connect
     from pathrec.jobs.evaluating import recorded
+    from pathrec.loaders.build import read_graph
     from pathrec.loaders.demo import demo_files
 
     with connect() as db, TemporaryDirectory() as scratch:
-        manifest = demo_files(files or scratch)
-        _spare_users_work(db, manifest, name, run)
-        movies = db.load(manifest, name=name)
-        assert movies.report is not None
+        graph, report = read_graph(demo_files(files or scratch), name=name)
+        _spare_users_work(db, graph.version, name, run)
+        movies = db._write(graph)
         similar = movies.similar(_SAME_FANS, _MOVIE, k=5)
         trained = movies.train("semrec", run=run)
     lists = trained.recommend([_USER], k=5)
@@ -48,7 +48,7 @@ def demo(
     def step(title: str, *words: str) -> str:
         return f"\n{title}\n$ {shlex.join(['pathrec', *words])}"
 
-    sizes = ", ".join(f"{count:,} {kind}" for kind, count in (movies.report.nodes | movies.report.relations).items())
+    sizes = ", ".join(f"{count:,} {kind}" for kind, count in (report.nodes | report.relations).items())
     output.show(
         {"dataset": name, "synthetic": True, "run": run, "similar": similar, "metrics": trained.metrics}
         | {"baselines": trained.record["baselines"], "recommendations": lists, "explanation": vars(explanation)},
@@ -66,12 +66,11 @@ def demo(
     )
 
 
-def _spare_users_work(db: "Database", manifest: Path, name: str, run: str) -> None:
+def _spare_users_work(db: "Database", version: str, name: str, run: str) -> None:
     """The demo replaces only what an earlier demo made."""
-    from pathrec.api.files import read
     from pathrec.api.run import describe_run, list_runs
 
-    version, stored = read(manifest, name=name).version, db.datasets()
+    stored = db.datasets()
     if name in set(stored["name"]) - set(stored["name"][stored["version"] == version]):
         raise InputError(f"The data set {name!r} holds other data. Give the demo another name with --name.")
     if run in set(list_runs()["run"]) and describe_run(run).get("data", {}).get("version", version) != version:
