@@ -1,5 +1,6 @@
 """The example notebook, and how results look in one."""
 
+from itertools import combinations
 from pathlib import Path
 
 import nbformat
@@ -56,3 +57,20 @@ def test_plots(films):
     for nothing, message in [(run, "no curves"), (films.subgraph("UMU", 42, 9), "nothing to draw"), (1, "Cannot plot")]:
         with pytest.raises(pathrec.InputError, match=message):
             pathrec.plot(nothing)
+
+
+def test_texts_in_plots_neither_meet_nor_leave_the_figure():
+    long = f"{MARKUP} costs $x^$,\nand the name goes on for a good while" * 2
+    ratings = [(user, f"{film} {long}", film) for user in (long, 2) for film in range(1, 6)]
+    relations = {"RATED": ("User", "Movie", ratings), "FOLLOWS": ("User", "User", [(long, 2)])}
+    relations |= {f"HAS_{kind.upper()}": ("User", kind, [(2, 1)]) for kind in ["Age", "Gender", "Occupation"]}
+    relations |= {f"film.film.relation_{number}": ("Movie", long, [(1, 1)]) for number in range(24)}
+    odd = as_dataset(make_graph(relations, name=long))
+    for result in [odd, odd.subgraph("UMU", long, 2), odd.train("bias", split="none").explain(long, f"1 {long}")]:
+        figure = pathrec.plot(result)
+        figure.draw_without_rendering()
+        shown = [text for text in [*figure.texts, *figure.axes[0].texts] if text.get_text()]
+        assert any(MARKUP[:20] in text.get_text() for text in shown)
+        extents = [text.get_window_extent() for text in shown]
+        assert all(figure.bbox.contains(*corner) for extent in extents for corner in extent.corners())
+        assert not any(one.overlaps(other) for one, other in combinations(extents, 2))
