@@ -197,7 +197,7 @@ def test_runs_with_no_database(page, films, ratings):
         card(page, "Recommendations").locator(".entry").nth(2).click()
         page.reload()
         parts = stars.explain(user, recommended[2]).parts
-        expect(page.locator(".card:has(.score) .bars > .clip")).to_have_text(parts["source"].tolist())
+        expect(page.locator(".card:has(.score) .bars > .label")).to_have_text(parts["source"].tolist())
         expect(page.locator(".card:has(.score) .bars > .number").first).to_contain_text(f"{abs(parts.iloc[0, 1]):.3f}")
         expect(page.locator(".card", has_text=re.compile("[Ww]eights")).locator(".bars")).to_contain_text("UMGMU")
         page.set_viewport_size({"width": 360, "height": 740})

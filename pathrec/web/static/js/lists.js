@@ -17,7 +17,7 @@ function tracks(values, paint) {
 export function bars(rows, format = decimal) {
   const track = tracks(rows.map(({ value, flat }) => (flat ? 0 : value)));
   const line = ({ label, value, under, flat }) => [
-    h("span.clip", { title: label.textContent ?? label }, label),
+    h("span.label", label),
     flat ? h("span") : track(value),
     h("span.number", format(value)),
     under && h("p.under.soft", under),

@@ -56,7 +56,8 @@ function linesOf(points, measure, stages) {
   return lines;
 }
 
-function learning({ run, curves: recorded }) {
+function learning({ run, model, curves: recorded }) {
+  const across = model === "auto" ? "by parts tried for the blend" : "by step";
   const points = recorded.map((point, at) => ({ step: at + 1, ...point }));
   const stages = [...new Set(points.map(({ stage }) => stage))];
   const held = new Set(points.flatMap((point) => Object.keys(point).filter((key) => typeof point[key] === "number")));
@@ -65,7 +66,7 @@ function learning({ run, curves: recorded }) {
     .map((key) => {
       const lines = linesOf(points, key, stages);
       const again = new Set(lines.map(({ stage }) => stage)).size < lines.length;
-      return curves(key, again ? "by step; pale lines are earlier fits" : "by step", lines);
+      return curves(key, again ? `${across}; pale lines are earlier fits` : across, lines);
     });
   const legend =
     stages.length > 1 &&
@@ -102,10 +103,10 @@ export async function runsView() {
   const line = ({ run, status, dataset, model, split, metric, value, seconds, created, data }) => [
     status === "done" && boxes.get(run),
     status === "done" ? h("a", { href: link("user", { run }) }, h("strong", run)) : [run, " ", h("span.tag", status)],
-    model,
-    [dataset, ["changed", "dropped"].includes(data) && [" ", h("span.tag", data)]],
-    h("span.soft", { title: split }, split?.startsWith("files:") ? "files" : split),
     metric && [h("span.soft", `${metric} `), value.toFixed(4)],
+    model,
+    [h("span.clip", { title: dataset }, dataset), ["changed", "dropped"].includes(data) && [" ", h("span.tag", data)]],
+    h("span.soft", { title: split }, split?.startsWith("files:") ? "files" : split),
     seconds !== null && `${short(seconds)} s`,
     created && new Date(created).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
   ];
@@ -122,6 +123,6 @@ export async function runsView() {
     h("h1", "Runs"),
     h("span.soft", "Tick runs to compare them. Open one for its recommendations."),
   );
-  const headings = ["Compare", "Run", "Model", "Data set", "Split", "#Result", "#Time", "#Trained"];
+  const headings = ["Compare", "Run", "#Result", "Model", "Data set", "Split", "#Time", "#Trained"];
   return Object.assign(h(".stack", heading, card(null, table(headings, runs.map(line))), compared), { update });
 }

@@ -1,4 +1,4 @@
-// One user in one run: the history, the recommendations, each one's explanation, and the path weights.
+// One user in one run: the history, the recommendations, each one's explanation, and the weights of paths or members.
 
 import { current, go, link } from "../address.js";
 import { ask, askRun } from "../api.js";
@@ -51,12 +51,10 @@ async function explanation(record, user, item) {
   );
 }
 
-async function pathWeights({ run }, user) {
+async function userWeights({ run }, user) {
   const { personal, weights } = await askRun(run, "weights", { user });
   const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
-  return (
-    rows.length > 0 && card(personal ? "This user's path weights" : "Weights, the same for every user", bars(rows))
-  );
+  return rows.length > 0 && card(personal ? "This user's weights" : "Weights, the same for every user", bars(rows));
 }
 
 export async function userView(run) {
@@ -88,7 +86,7 @@ export async function userView(run) {
   async function update() {
     const user = chosen();
     history.load(user, () => seenItems(record, user, Math.min(MOST_SEEN, max_k)));
-    weights.load(user, () => pathWeights(record, user));
+    weights.load(user, () => userWeights(record, user));
     await list.load(user, () => recommendations(user));
     explain();
   }
