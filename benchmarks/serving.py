@@ -91,7 +91,7 @@ def latency(db: pathrec.Database, runs: list[str]) -> None:
 def clients(db: pathrec.Database, runs: list[str]) -> None:
     users, targets = shuffled_users(db), list(questions(runs).values())
     with server() as (url, process), ThreadPoolExecutor(CLIENTS) as pool:
-        for target in targets:
+        for target in 2 * targets:  # a path's second question transposes its counts, and keeps them
             Client(url).timed(target + users[0])
         rest, end = process.memory_info().rss, time.monotonic() + SECONDS
 

@@ -1,11 +1,9 @@
 """Blocks on the workers of a Dask scheduler."""
 
-import ctypes
 import functools
 import hashlib
 import itertools
 import logging
-import platform
 import threading
 import time
 import uuid
@@ -23,6 +21,7 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
+from pathrec._malloc import keep_freed_blocks
 from pathrec._types import Array
 from pathrec.algorithms.blocks import BLOCK_BYTES, Block, Result, Shared
 from pathrec.errors import InputError, ServerError
@@ -33,7 +32,6 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # how long to wait while the scheduler has no worker
 # Blocks travel in batches that take about this long, so that scheduling costs a few percent.
 _TASK_SECONDS = 0.25
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 # On a worker: the opened parcels by name. Each lives as long as Dask keeps the task that opened it.
 _opened: weakref.WeakValueDictionary[str, Callable[[Any], Any]] = weakref.WeakValueDictionary()
@@ -71,10 +69,7 @@ def _open(name: str, packed: list[Array]) -> Callable[[Any], Any]:
 @functools.cache
 def _reuse_memory() -> None:
     """Dask tells glibc to return all freed memory at once, and each block would then spend a third on page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, BLOCK_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, 4 * BLOCK_BYTES)
+    keep_freed_blocks(BLOCK_BYTES)
 
 
 def _run_batch(name: str, packed: list[Array] | None, blocks: bytes) -> tuple[list[Any], float] | None:

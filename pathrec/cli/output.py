@@ -46,9 +46,7 @@ def plain(value: Any) -> Any:
 
 
 def _columns(rows: "pd.DataFrame") -> list[list[Any]]:
-    import numpy as np
-
-    return [plain(np.where(column.isna(), None, column.to_numpy(object))) for _, column in rows.items()]
+    return [plain(column.array.to_numpy(object, na_value=None)) for _, column in rows.items()]
 
 
 def printable(text: object) -> str:

@@ -82,4 +82,5 @@ def create_app(database: Database, options: Options) -> FastAPI:
         return RedirectResponse("./#/api")
 
     app.mount("/static", StaticFiles(directory=_STATIC))
+    app.openapi()  # builds every route's models now: the first requests would build them on several threads at once
     return app

@@ -35,9 +35,11 @@ def serve(
     trust: Trust = None,
 ) -> None:
     """Serve the explorer page and the JSON API."""
+    from pathrec._malloc import share_one_heap
     from pathrec.web.options import Options
 
     options = Options(host, token, allow_host or (), time_limit, max_k, trust or ())
+    share_one_heap()  # before any library starts a thread
 
     from pathrec.api.database import connect
     from pathrec.web.app import create_app
