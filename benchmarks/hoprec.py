@@ -85,16 +85,15 @@ def generated(edges):
 
 
 def scale(data):
-    for edges in 1_000_000, 10_000_000:
-        dataset, walks = generated(edges), 6_000_000
+    sizes, walks, costs = (1_000_000, 10_000_000), 12_000_000, []
+    for dataset in [*map(generated, sizes)] * 3:  # in turns, as above
         setup, _ = walking_time(dataset, 10)
         taken, run = walking_time(dataset, walks)
         users, items = 4000, len(run.model.tables()["item_embeddings"].values)
         scoring = min(seconds(run.recommend, range(users)) for _ in range(2))
-        print(
-            f"{edges:,} edges: {setup:.1f} s to set up, {(taken - setup) / walks * 1e9:.0f} ns a walk, "
-            f"{scoring / users / items * 1e9:.2f} ns a score"
-        )
+        costs.append([setup, (taken - setup) / walks * 1e9, scoring / users / items * 1e9])
+    for edges, (setup, walk, score) in zip(sizes, np.median(np.reshape(costs, (-1, 2, 3)), axis=0), strict=True):
+        print(f"{edges:,} edges: {setup:.1f} s to set up, {walk:.0f} ns a walk, {score:.2f} ns a score")
 
 
 def main():

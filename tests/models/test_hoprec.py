@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from pathrec import HopRec, InputError, TrainingError, _progress
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.preparing import prepare
+from pathrec.models.hoprec import routes
 from pathrec.models.hoprec.choosing import completed, schema_paths
 from pathrec.models.hoprec.routes import Walker
 from pathrec.models.training import Checkpoints, Options, Training
@@ -63,6 +64,17 @@ def test_walks_follow_edges_and_stay_in_their_component():
         assert set(zip(users, positives[:, order], strict=True)) == set(zip(*reachable.nonzero(), strict=True))
     assert (edges.T @ edges)[positives[:, :-1], positives[:, 1:]].all()
     assert set(negatives.flat) == set(range(7))
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_pooled_negatives_are_few_in_a_batch_and_uniform_over_batches(monkeypatch, pooled):
+    monkeypatch.setattr(routes, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(routes, "_POOL", 5)
+    data = training(make_graph({"LIKED": ("User", "Movie", [(0, item) for item in range(20)])}))
+    walker, rng = Walker(data, {}, HopRec(pool_negatives=pooled).settings), np.random.default_rng(0)
+    batches = [walker.draw(10, rng)[2].ravel() for _ in range(2000)]
+    assert (max(len(set(batch)) for batch in batches) <= 5) == pooled
+    np.testing.assert_allclose(np.bincount(np.concatenate(batches)), 10_000, rtol=0.15)
 
 
 def test_users_start_by_degree_and_events_count_by_confidence():

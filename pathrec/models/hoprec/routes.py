@@ -13,6 +13,9 @@ from pathrec.graph_schema.path import MetaPath
 from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.training import Training
 
+_CACHE_BYTES = 16 * 2**20
+_POOL = 8192
+
 
 @dataclass(frozen=True, eq=False)
 class Route:
@@ -73,6 +76,12 @@ class Walker:
             for step in steps:
                 nodes = step(nodes, rng)
             positives.append(nodes)
-        # Nothing is rejected, so drawing ends even for a user who has every item.
-        negatives = uniform(self._items, (walks, len(positives), self._settings.negatives), rng)
+        negatives = self._negatives((walks, len(positives), self._settings.negatives), rng)
         return users, np.stack(positives, axis=1), negatives
+
+    def _negatives(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """Each is uniform over all items. Nothing is rejected, so drawing ends even for a user who has every item."""
+        if not self._settings.pool_negatives or 4 * self._items * self._settings.dimensions <= _CACHE_BYTES:
+            return uniform(self._items, shape, rng)
+        # Fetching a vector from memory costs more than scoring it, so a batch draws from a pool that stays in cache.
+        return uniform(self._items, (_POOL,), rng).take(uniform(_POOL, shape, rng))

@@ -34,6 +34,7 @@ class HopRecSettings(Settings):
     learning_rate: float = Field(0.05, gt=0, le=100, description="The first step size")
     steady: float = Field(0.35, ge=0, lt=1, description="The share of the walks before the step starts to fall")
     negatives: int = Field(5, ge=1, le=60, description="Random items ranked below each positive")
+    pool_negatives: bool = Field(True, description="Among many items, each batch draws them from a random pool")
     margin: float = Field(2.5, gt=0, le=1000, description="A pair that leads by more teaches nothing")
     user_decay: float = Field(0.05, ge=0, le=1)
     item_decay: float | None = Field(None, ge=0, le=1, description="Default: higher if items have few users")
