@@ -1,14 +1,18 @@
-"""Options that many commands take, and the registry of commands."""
+"""Options that many commands take, their database, and the registry of commands."""
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pathrec.cli import output
+
+if TYPE_CHECKING:
+    from pathrec.api.database import Database
 
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="A loaded data set.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
@@ -20,6 +24,17 @@ _Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 _Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback on failure.")]
 
 Command = Callable[..., None]
+
+
+def connect() -> "Database":
+    # Searching the libraries for garbage, as they load and again at the exit, takes a fifth of a short command's time.
+    gc.disable()
+    try:
+        from pathrec.api import database
+    finally:
+        gc.freeze()
+        gc.enable()
+    return database.connect()
 
 
 def group(**settings: Any) -> typer.Typer:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from pathrec.cli.schema_tables import show_schema
-from pathrec.cli.shared import command, group
+from pathrec.cli.shared import command, connect, group
 from pathrec.errors import InputError
 
 app = group()
@@ -33,8 +33,6 @@ def attach(
 
     Options can be repeated. Whatever they leave open is guessed and shown; attach again to correct it.
     """
-    from pathrec.api.database import connect
-
     with connect() as db:
         attached = db.attach(
             dataset,

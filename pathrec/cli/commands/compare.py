@@ -8,7 +8,7 @@ import typer
 from pathrec.cli import job_options as opt
 from pathrec.cli import output
 from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Trust, check_out, given, opened
-from pathrec.cli.shared import DatasetName, Out, RunName, command, group
+from pathrec.cli.shared import DatasetName, Out, RunName, command, connect, group
 
 if TYPE_CHECKING:
     from pathrec.api.comparing import Comparison
@@ -41,8 +41,6 @@ def ablate(
     run: RunName, metric: Metric = None, scheduler: Scheduler = None, trust: Trust = None, out: Out = None
 ) -> None:
     """Show what each path or modality adds to a run, by training without it."""
-    from pathrec.api.database import connect
-
     check_out(out)
     whole = opened(run, trust)
     with connect() as db:
@@ -66,7 +64,6 @@ def cross_validate(
     out: Out = None,
 ) -> None:
     """Train and test a model on each fold in turn."""
-    from pathrec.api.database import connect
     from pathrec.models.registry import make_model
 
     check_out(out)

@@ -7,7 +7,7 @@ import typer
 
 from pathrec.cli import output
 from pathrec.cli.schema_tables import show_schema
-from pathrec.cli.shared import DatasetName, Out, command, group
+from pathrec.cli.shared import DatasetName, Out, command, connect, group
 from pathrec.errors import InputError
 
 app = group()
@@ -16,8 +16,6 @@ app = group()
 @command(app)
 def datasets(out: Out = None) -> None:
     """List the loaded and attached data sets."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         output.show_rows(db.datasets(), out, "No data sets yet. See `pathrec load --help`, or try `pathrec demo`.")
 
@@ -25,8 +23,6 @@ def datasets(out: Out = None) -> None:
 @command(app)
 def schema(dataset: DatasetName) -> None:
     """Show a data set's node types, letters, relations, levels and counts."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         show_schema(db.dataset(dataset))
 
@@ -40,8 +36,6 @@ def forget(
     ] = None,
 ) -> None:
     """Erase a node and its edges, and name the runs that still hold it."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         erased = db.forget(dataset, node, node_type=node_type)
     runs = ", ".join(erased["runs"])
@@ -55,8 +49,6 @@ def forget(
 @command(app)
 def drop(dataset: DatasetName, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
     """Delete a loaded data set, or detach an attached one. Runs stay."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         going = db._going(dataset)
         counts = ", ".join(

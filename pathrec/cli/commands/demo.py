@@ -8,7 +8,7 @@ import typer
 
 from pathrec.cli import output
 from pathrec.cli.run_options import results
-from pathrec.cli.shared import command, group
+from pathrec.cli.shared import command, connect, group
 from pathrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ def demo(
     """Load a small synthetic film network, query it, train on it, and explain a recommendation."""
     from tempfile import TemporaryDirectory
 
-    from pathrec.api.database import connect
     from pathrec.jobs.evaluating import recorded
     from pathrec.loaders.build import read_graph
     from pathrec.loaders.demo import demo_files

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.shared import DatasetName, command, group
+from pathrec.cli.shared import DatasetName, command, connect, group
 from pathrec.errors import InputError
 
 app = group()
@@ -22,8 +22,6 @@ def dump(
     ] = "parquet",
 ) -> None:
     """Write a data set to files: a backup that loads back equal."""
-    from pathrec.api.database import connect
-
     destination = folder or out
     if destination is None or (folder and out):
         raise InputError(f"Name one folder to write to, as in: pathrec dump {dataset} backup")

@@ -7,7 +7,7 @@ import typer
 
 from pathrec.cli import output
 from pathrec.cli.run_options import Core, MinRating, Seed, Split, Trust, given, opened, show_evaluation
-from pathrec.cli.shared import DatasetName, command, group
+from pathrec.cli.shared import DatasetName, command, connect, group
 from pathrec.errors import InputError
 
 app = group()
@@ -30,7 +30,6 @@ def write_split(
 ) -> None:
     """Write the rows of a split, for other tools."""
     from pathrec._row_files import write_rows
-    from pathrec.api.database import connect
 
     with connect() as db:
         rows = db.dataset(dataset).split(**given(split=split, min_rating=min_rating, core=core, seed=seed))
@@ -78,7 +77,5 @@ def evaluate(
         return
     if test is not None:
         raise InputError("--test is for a run. For lists or predictions, give --split files:TRAIN,TEST.")
-    from pathrec.api.database import connect
-
     with connect() as db:
         show_evaluation(db.dataset(name).evaluate(lists=lists, predictions=predictions, k=k or None, **splitting))

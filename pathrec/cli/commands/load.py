@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.shared import command, group
+from pathrec.cli.shared import command, connect, group
 from pathrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,8 +58,6 @@ def load(
         if report.bad_rows and not skip_bad_rows:
             raise InputError(report._refusal("a load would stop"))
         return
-    from pathrec.api.database import connect
-
     with connect() as db:
         dataset = db.load(source, **options)
         assert dataset.report is not None

@@ -6,7 +6,7 @@ import typer
 
 from pathrec.cli import output
 from pathrec.cli.run_options import Trust, Where, opened
-from pathrec.cli.shared import Out, RunName, TopK, command, group
+from pathrec.cli.shared import Out, RunName, TopK, command, connect, group
 from pathrec.errors import NotFoundError, choices
 
 app = group()
@@ -30,8 +30,6 @@ def publish(
     trust: Trust = None,
 ) -> None:
     """Write a run's results into Neo4j, and print the Cypher that reads them."""
-    from pathrec.api.database import connect
-
     parts = [part.strip() for text in what or ["recommendations"] for part in text.split(",")]
     with connect() as db:
         done = db.publish(
@@ -49,8 +47,6 @@ def unpublish(
     write_attached: _WriteAttached = False,
 ) -> None:
     """Remove a published run from Neo4j. The run's folder stays."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         dataset = db.unpublish(tag, dataset=dataset, write_attached=write_attached)
     output.show({"tag": tag, "dataset": dataset}, f"Removed {tag!r} from {dataset}.")
@@ -62,8 +58,6 @@ def published(
     out: Out = None,
 ) -> None:
     """List what is published in Neo4j."""
-    from pathrec.api.database import connect
-
     with connect() as db:
         rows = db.published()
     if tag is not None:

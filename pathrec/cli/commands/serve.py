@@ -8,7 +8,7 @@ import typer
 
 from pathrec.cli import output
 from pathrec.cli.run_options import Trust
-from pathrec.cli.shared import command, group
+from pathrec.cli.shared import command, connect, group
 
 app = group()
 
@@ -41,7 +41,6 @@ def serve(
     options = Options(host, token, allow_host or (), time_limit, max_k, trust or ())
     share_one_heap()  # before any library starts a thread
 
-    from pathrec.api.database import connect
     from pathrec.web.app import create_app
     from pathrec.web.listening import address_of, listen, server_for
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pathrec.cli.run_options import Trust
-from pathrec.cli.shared import DatasetName, command, group
+from pathrec.cli.shared import DatasetName, command, connect, group
 
 app = group()
 
@@ -20,7 +20,6 @@ def shell(
     trust: Trust = None,
 ) -> None:
     """Ask questions at a prompt, with history, completion and warm caches."""
-    from pathrec.api.database import connect
     from pathrec.cli.shell.session import Session
 
     with connect() as db:

@@ -1,6 +1,5 @@
 """paths, similar, why and export: questions along meta paths."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from pathrec.cli.output import show, show_rows
 from pathrec.cli.run_options import Scheduler
-from pathrec.cli.shared import DatasetName, Engine, Out, TopK, command, group
+from pathrec.cli.shared import DatasetName, Engine, Out, TopK, command, connect, group
 from pathrec.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,13 +32,6 @@ def _opened(name: str) -> "Iterator[Dataset]":
     if name in held_open:
         yield held_open[name]
         return
-    # Searching the libraries for garbage, as they load and again at the exit, takes a fifth of a question's time.
-    gc.disable()
-    try:
-        from pathrec.api.database import connect
-    finally:
-        gc.freeze()
-        gc.enable()
     with connect() as db:
         yield db.dataset(name)
 

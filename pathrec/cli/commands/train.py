@@ -7,7 +7,7 @@ import typer
 from pathrec.cli import job_options as opt
 from pathrec.cli import output
 from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Split, choices_made, given, results
-from pathrec.cli.shared import command, group
+from pathrec.cli.shared import command, connect, group
 
 if TYPE_CHECKING:
     from pathrec.jobs.job import Job
@@ -80,7 +80,6 @@ def tune(
 
 
 def _carry_out(job: "Job", resume: bool, scheduler: str | None) -> None:
-    from pathrec.api.database import connect
     from pathrec.jobs.evaluating import recorded
     from pathrec.models.registry import make_model
 
