@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import zip_longest
 
 import numpy as np
 
@@ -75,12 +74,15 @@ def create_all_edges(run: Run, graph: Graph, element_ids: Mapping[str, Array], a
 
 def _apart(edges: Edges) -> list[Array]:
     """Batches in an order in which neighbours share few nodes: writers wait for each other's locks on those."""
-    lanes = []
-    for writer in range(_WRITERS):
-        own = np.flatnonzero(edges.source % _WRITERS == writer)
-        turns = (edges.target[own] - writer) % _WRITERS
-        lanes.append([which for turn in range(_WRITERS) for which in edge_batches(own[turns == turn])])
-    return [which for together in zip_longest(*lanes) for which in together if which is not None]
+    writers, turns = edges.source % _WRITERS, (edges.target - edges.source) % _WRITERS
+    batches = []
+    for turn in range(_WRITERS):
+        lanes = [np.flatnonzero((turns == turn) & (writers == writer)) for writer in range(_WRITERS)]
+        # As many batches for each writer, so that all reach the next turn together.
+        count = max(map(len, lanes)) // EDGE_BATCH + 1
+        for together in zip(*(np.array_split(lane, count) for lane in lanes), strict=True):
+            batches += filter(len, together)
+    return batches
 
 
 def edge_batches(positions: Array) -> list[Array]:
