@@ -106,7 +106,7 @@ def test_the_direct_loss_and_gradient_equal_those_of_autograd(backbone, settings
     network.item_graph.settle()
     assert direct.suits(network, backbone)
     expected = network.loss(trainer.graph, batch, ITEMS)
-    close(direct.backward(network, backbone, trainer.graph, batch), expected)
+    assert direct.backward(network, backbone, trainer.graph, batch) == pytest.approx(expected.item(), rel=1e-5)
     close(network.embeddings.grad, torch.autograd.grad(expected, network.embeddings)[0].to_dense())
 
 

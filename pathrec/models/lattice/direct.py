@@ -31,7 +31,7 @@ def suits(network: Network, backbone: str) -> bool:
 
 
 @torch.no_grad()
-def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch) -> Tensor:
+def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch) -> float:
     """As `Network.loss` and then `backward`, for a network that this `suits` and whose item graph has settled."""
     embeddings, popularity, item_graph = network.embeddings.detach(), network.popularity.numpy(), network.item_graph
     first, layers = len(embeddings) - len(popularity), 0 if backbone == "mf" else network.settings.layers
@@ -64,7 +64,7 @@ def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch
             last = _scatter(item_graph.matrix, items, alike, torch.zeros_like(total[first:]))
             total[first:] += item_graph.spread(last, backwards=True)
     network.embeddings.grad = total
-    return torch.tensor(loss, dtype=torch.float32)
+    return loss
 
 
 def _gather(matrix: SparseMatrix, nodes: Array, table: Tensor, out: Array) -> None:

@@ -80,20 +80,22 @@ class Trainer:
             graph = UserItemGraph(kept, settings.normalisation, self.device)
         if item_graph is not None:
             item_graph.rebuild()
-        losses: list[torch.Tensor] = []
-        for batch in self.batches.epoch(generator):
+        # A sum, since small tensors that stayed would keep the freed tables between them from being reused.
+        total: float | torch.Tensor = 0.0
+        steps = 0
+        for steps, batch in enumerate(self.batches.epoch(generator), 1):
             # Only the first batch trains the item graph, which takes autograd.
-            if losses and self._direct:
-                loss = direct.backward(self.network, self._backbone, graph, batch)
+            if steps > 1 and self._direct:
+                total += direct.backward(self.network, self._backbone, graph, batch)
             else:
                 loss = self.network.loss(graph, batch, len(self.batches.candidates))
                 loss.backward()
+                total += loss.detach()
             self.adam.step()
-            if item_graph is not None and not losses:
+            if item_graph is not None and steps == 1:
                 item_graph.settle()
-            losses.append(loss.detach())
         self.adam.average(number)
-        mean = torch.stack(losses).mean().item() if losses else 0.0
+        mean = float(total) / max(steps, 1)
         if not math.isfinite(mean):
             raise TrainingError(f"The loss became {mean} in epoch {number}. Lower the setting learning_rate.")
         return mean
