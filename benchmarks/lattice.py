@@ -1,6 +1,6 @@
 """LATTICE's accuracy, speed and memory. Each command is one process, so that its peak memory is its own.
 
-python -m benchmarks.lattice train tiktok|baby|movies|generated [MODEL] [--set KEY=VALUE]... [--split S]
+python -m benchmarks.lattice train tiktok|baby|movies|generated [MODEL] [--set KEY=VALUE]... [--split S] [--whole]
 python -m benchmarks.lattice epoch    # the published settings on tiktok: sparse against dense
 python -m benchmarks.lattice index ITEMS...    # exact against approximate neighbours
 """
@@ -10,15 +10,19 @@ import json
 import logging
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+import pathrec
 from benchmarks import lattice_data
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.neighbours import nearest
+from pathrec.api.server import local_server
 from pathrec.cli.job_options import parse_settings
 from pathrec.evaluation.judge import Judge, interacted
 from pathrec.jobs.preparing import make_split, prepare
@@ -40,9 +44,11 @@ def train(given):
     dataset, options = DATA[given.dataset](given.data)
     options |= {"split": given.split} if given.split else {}
     for seed in range(given.seeds):
-        started = time.process_time()
         options |= {"seed": seed, "threads": given.threads, "device": given.device}
-        run = dataset.train(given.model, settings=parse_settings(given.set, None), **options)
+        if given.whole:
+            run = as_a_command(dataset, given, options)
+        else:
+            run = dataset.train(given.model, settings=parse_settings(given.set, None), **options)
         record = run.record
         checks = [round(point["validation"], 4) for point in record["curves"] if "validation" in point]
         yield {
@@ -51,12 +57,26 @@ def train(given):
             "validation_ndcg": max(checks, default=None),
             "epochs": record["settings"].get("epochs"),
             "fit_seconds": round(record["fit_seconds"], 1),
-            "cpu_seconds": round(time.process_time() - started, 1),
-            "peak_gb": round(record["peak_memory"] / 1e9, 2),
+            "peak_gb": round(record["peak_memory"] / 1e9, 3),
             "estimated_gb": round(record["estimated_memory"] / 1e9, 2),
         }
         if given.split.startswith("cold-items"):
             yield among_new_items(run, make_split(dataset._graph, given.split, seed, options.get("min_rating")))
+
+
+def as_a_command(dataset, given, options):
+    """`pathrec train` on the data set in Neo4j. Its memory holds none of the libraries that read files."""
+    os.environ.pop("NEO4J_URI", None)
+    words = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    words += [f"--set={setting}" for setting in given.set]
+    try:
+        with pathrec.connect() as db, tempfile.TemporaryDirectory() as folder:
+            name = db.load(dataset.dump(Path(folder, "dump"))).name
+        line = [sys.executable, "-m", "pathrec", "train", name, given.model, "--run=whole", *words]
+        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+    finally:
+        local_server().stop()
+    return pathrec.open_run("whole")
 
 
 def among_new_items(run, split):
@@ -129,6 +149,7 @@ def main():
     parsers[train].add_argument("--set", action="append", default=[])
     parsers[train].add_argument("--split", default="")
     parsers[train].add_argument("--seeds", type=int, default=1)
+    parsers[train].add_argument("--whole", action="store_true", help="load into Neo4j, and train as a command")
     parsers[index].add_argument("items", type=int, nargs="+")
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
