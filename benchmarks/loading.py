@@ -1,7 +1,8 @@
-"""Loading speed: `python benchmarks/loading.py [yelp] [douban] [scale] [hub] [--data DIR]`.
+"""Loading speed: `python benchmarks/loading.py [yelp] [douban] [scale] [stages] [hub] [--data DIR]`.
 
 yelp, douban  `pathrec load` as a whole command against the bare driver, on one warm server; then an append
 scale         ten million generated edges against one million, with the Python process's peak memory
+stages        counting a path and publishing lists, at a million generated edges
 hub           a million edges on a small heap, killed halfway and loaded again; then dropping a hub
 """
 
@@ -126,6 +127,17 @@ def scale(folder):
         print(f"  ratio {seconds[1].over(seconds[0])} (target 12)")
 
 
+def stages(folder):
+    with warm_server(folder) as (db, _):
+        for name in ("warming", "stages"):
+            dataset = db.load(generated(folder, name, 1_000_000)) if name == "stages" else db.dataset(name)
+            counting = timed(dataset.similar, "U(i)I(j)U|i=j", "0")
+            run = dataset.train("popular", split="none")
+            users, publishing = len(dataset.find("User", k=10**6)), timed(db.publish, run, k=10)
+        print(f"counting a half path of 1,000,000 instances: {counting}")
+        print(f"publishing {10 * users:,} recommendations: {publishing}")
+
+
 def hub(folder):
     with warm_server(folder, "-Xmx512m") as (db, driver):
 
@@ -147,7 +159,7 @@ def hub(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["yelp", "douban", "scale", "hub"])
+    parser.add_argument("parts", nargs="*", default=["yelp", "douban", "scale", "stages", "hub"])
     parser.add_argument("--data", type=Path, help="the folder that holds data/, for yelp and douban")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
@@ -158,7 +170,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if real:
             against_the_driver(real, arguments.data, Path(folder), arguments.rounds)
-        for part in (scale, hub):
+        for part in (scale, stages, hub):
             if part.__name__ in arguments.parts:
                 part(Path(folder))
 
