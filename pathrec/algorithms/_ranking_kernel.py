@@ -1,11 +1,118 @@
-"""HOP-Rec's gradient steps."""
+"""HOP-Rec's gradient steps, with a whole embedding held as one machine vector.
+
+LLVM's loop vectoriser spends more on a row's prologue and remainder than on its 120 floats. A vector of fixed
+length needs no loop and stays in registers. Its type is defined here, beside its user, because numba's cache
+notices changes in one file only.
+"""
+
+import operator
+from functools import reduce
+from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic, models, overload, register_model
 
 from pathrec._types import Array
-from pathrec.algorithms._row_vectors import dot, load, prefetch, store
+
+LINE = 16  # floats in a cache line
+
+_INT = ir.IntType(32)
+
+
+class _Row(types.Type):
+    def __init__(self, width: int) -> None:
+        super().__init__(f"pathrec_row{width}")
+        self.vector = ir.VectorType(ir.FloatType(), width)
+
+    def __reduce__(self) -> Any:
+        return _Row, (self.vector.count,)
+
+
+@register_model(_Row)
+class _RowModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Row) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+def rows(matrix: Array) -> Array:
+    """A float32 matrix as one record for each row, which makes its width a constant to the compiler."""
+    return matrix.view([("row", np.float32, matrix.shape[1])])[:, 0]
+
+
+def _row_of(table: Any) -> _Row:
+    return _Row(table.dtype.size // 4)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _row_of(signature.args[0]).vector.as_pointer())
+
+
+def _pick(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(places))(list(places)))
+
+
+@intrinsic
+def _load(typing: Any, table: Any, number: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _row_of(table)(table, types.intp), code
+
+
+@intrinsic
+def _store(typing: Any, table: Any, number: Any, row: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(table, types.intp, row), code
+
+
+@intrinsic
+def _prefetch(typing: Any, table: Any, number: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        for offset in range(0, table.dtype.size, 4 * LINE):
+            builder.call(prefetch, [builder.gep(start, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
+
+    return types.void(table, types.intp), code
+
+
+@intrinsic
+def _dot(typing: Any, left: Any, right: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lines = [range(at, at + LINE) for at in range(0, left.vector.count, LINE)]
+        products = [builder.fmul(*(_pick(builder, a, line) for a in args), flags=["contract"]) for line in lines]
+        total = reduce(lambda a, b: builder.fadd(a, b, flags=["contract"]), products)
+        while half := total.type.count // 2:
+            total = builder.fadd(_pick(builder, total, range(half)), _pick(builder, total, range(half, 2 * half)))
+        return builder.extract_element(total, _INT(0))
+
+    return types.float32(left, right), code
+
+
+@intrinsic
+def _scale(typing: Any, factor: Any, row: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        single = builder.insert_element(row.vector(None), args[0], _INT(0))
+        return builder.fmul(_pick(builder, single, [0] * row.vector.count), args[1], flags=["contract"])
+
+    return row(types.float32, row), code
+
+
+@intrinsic
+def _add(typing: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda context, builder, signature, args: builder.fadd(*args, flags=["contract"])
+
+
+overload(operator.mul)(lambda a, b: (lambda a, b: _scale(a, b)) if isinstance(b, _Row) else None)
+overload(operator.add)(lambda a, b: (lambda a, b: _add(a, b)) if isinstance(b, _Row) else None)
 
 
 @njit(inline="always")
@@ -40,7 +147,7 @@ def descend(
     scores = np.empty(count, np.float32)
     zero, one = np.float32(0), np.float32(1)
     for walk in range(walks):
-        prefetch(users, walkers[min(walk + 1, walks - 1)])
+        _prefetch(users, walkers[min(walk + 1, walks - 1)])
         for route in range(routes):
             here = walk * routes + route
             positive = positives[np.uintp(here)]
@@ -49,18 +156,18 @@ def descend(
             step, gate = np.float32(rate) * confidences[route], np.float32(margin) * confidences[route]
             keep = one - step * np.float32(item_decay)
             ahead = min(here + 1, len(positives) - 1)
-            prefetch(items, max(positives[np.uintp(ahead)], 0))
-            user = load(users, walkers[walk])
-            score, square = dot(user, load(items, positive)), dot(user, user)
+            _prefetch(items, max(positives[np.uintp(ahead)], 0))
+            user = _load(users, walkers[walk])
+            score, square = _dot(user, _load(items, positive)), _dot(user, user)
 
             # Mark the negatives that can be inside the margin, with no branch to mispredict. Updates only
             # widen a lead, but for the decay of the positive, which `reach` allows for.
             reach = score - gate - abs(score) * (one - keep) * np.float32(count)
             near = 0
             for n in range(count):
-                prefetch(items, negatives[np.uintp(ahead * count + n)])
+                _prefetch(items, negatives[np.uintp(ahead * count + n)])
                 negative = negatives[np.uintp(here * count + n)]
-                scores[n] = rival = dot(user, load(items, negative))
+                scores[n] = rival = _dot(user, _load(items, negative))
                 near |= np.int64((rival >= reach) & (negative != positive)) << n
 
             # The user stands still until the end, so the positive p is always p_own * p + p_user * user
@@ -72,17 +179,17 @@ def descend(
                 near &= near - 1
                 negative, rival = negatives[np.uintp(here * count + n)], scores[np.uintp(n)]
                 if moved >> (negative & 63) & 1:  # perhaps drawn twice, and its score is out of date
-                    rival = dot(user, load(items, negative))
+                    rival = _dot(user, _load(items, negative))
                 if score - rival > gate:
                     continue
                 moved |= 1 << (negative & 63)
-                push, row = step * _doubt(score - rival), load(items, negative)
+                push, row = step * _doubt(score - rival), _load(items, negative)
                 pull = pull + -push * row
-                store(items, negative, keep * row + -push * user)
+                _store(items, negative, keep * row + -push * user)
                 u_positive, u_own, active = u_positive + push * p_own, u_own + push * p_user, active + one
                 score, p_own, p_user = keep * score + push * square, keep * p_own, keep * p_user + push
             if active > 0:
-                row, mean = load(items, positive), one / active
+                row, mean = _load(items, positive), one / active
                 u_own = one - step * np.float32(user_decay) + mean * u_own
-                store(users, walkers[walk], u_own * user + mean * u_positive * row + mean * pull)
-                store(items, positive, p_own * row + p_user * user)
+                _store(users, walkers[walk], u_own * user + mean * u_positive * row + mean * pull)
+                _store(items, positive, p_own * row + p_user * user)

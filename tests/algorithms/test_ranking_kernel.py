@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pathrec.algorithms._ranking_kernel import descend
-from pathrec.algorithms._row_vectors import rows
+from pathrec.algorithms._ranking_kernel import descend, rows
 
 
 def plain_descend(users, items, walkers, positives, negatives, confidences, rate, margin, user_decay, item_decay):

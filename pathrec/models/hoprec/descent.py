@@ -6,8 +6,7 @@ import numpy as np
 
 from pathrec._progress import Advance
 from pathrec._types import Array, Sparse
-from pathrec.algorithms._ranking_kernel import descend
-from pathrec.algorithms._row_vectors import LINE, rows
+from pathrec.algorithms._ranking_kernel import LINE, descend, rows
 from pathrec.algorithms.blocks import Threads
 from pathrec.models.embeddings import check_finite
 from pathrec.models.hoprec.routes import Walker

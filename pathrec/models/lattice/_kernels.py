@@ -1,36 +1,47 @@
-"""The compiled loops of `direct`. A graph is its CSR arrays: starts, columns and values."""
+"""The compiled loops of `direct`."""
 
 import numpy as np
 from numba import njit
 
 from pathrec._types import Array
-from pathrec.algorithms._row_vectors import load, prefetch, store
 
-_AHEAD = 8
+Csr = tuple[Array, Array, Array]  # the starts of the rows, the columns and the values
+
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
 @_compiled
-def gather(graph: tuple[Array, Array, Array], nodes: Array, table: Array, out: Array) -> None:
-    """`out += graph[nodes] @ table`, on matrices from `rows`."""
+def some_rows(graph: Csr, nodes: Array, width: int) -> tuple[Csr, Csr]:
+    """`graph[nodes]` and its transpose."""
     starts, columns, values = graph
+    own_starts, back_starts = np.zeros(len(nodes) + 1, np.int32), np.zeros(width + 2, np.int32)
     for at, node in enumerate(nodes):
-        total = load(out, at)
-        for entry in range(starts[node], starts[node + 1]):
-            prefetch(table, columns[min(entry + _AHEAD, len(columns) - 1)])
-            total = total + values[entry] * load(table, columns[entry])
-        store(out, at, total)
+        own_starts[at + 1] = own_starts[at] + starts[node + 1] - starts[node]
+    own_columns, own_values = np.empty(own_starts[-1], np.int32), np.empty(own_starts[-1], np.float32)
+    for at, node in enumerate(nodes):
+        for offset in range(own_starts[at + 1] - own_starts[at]):
+            place, entry = np.uintp(own_starts[at] + offset), np.uintp(starts[node] + offset)
+            own_columns[place], own_values[place] = columns[entry], values[entry]
+            back_starts[np.uintp(columns[entry] + 2)] += 1
+    for column in range(width):
+        back_starts[column + 2] += back_starts[column + 1]
+    # Each column's start stands one place late, and filling the column moves it to the next one's.
+    back_columns, back_values = np.empty_like(own_columns), np.empty_like(own_values)
+    for at in range(len(nodes)):
+        for entry in range(own_starts[at], own_starts[at + 1]):
+            late = np.uintp(own_columns[np.uintp(entry)] + 1)
+            place = np.uintp(back_starts[late])
+            back_columns[place], back_values[place] = at, own_values[np.uintp(entry)]
+            back_starts[late] += 1
+    return (own_starts, own_columns, own_values), (back_starts[:-1], back_columns, back_values)
 
 
 @_compiled
-def scatter(graph: tuple[Array, Array, Array], nodes: Array, gradients: Array, out: Array) -> None:
-    """`out += graph[nodes].T @ gradients`, on matrices from `rows`."""
-    starts, columns, values = graph
+def add_rows(table: Array, nodes: Array, vectors: Array) -> None:
     for at, node in enumerate(nodes):
-        gradient = load(gradients, at)
-        for entry in range(starts[node], starts[node + 1]):
-            prefetch(out, columns[min(entry + _AHEAD, len(columns) - 1)])
-            store(out, columns[entry], load(out, columns[entry]) + values[entry] * gradient)
+        row, vector = table[node], vectors[at]
+        for d in range(len(row)):
+            row[d] += vector[d]
 
 
 @_compiled

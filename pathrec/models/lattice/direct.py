@@ -1,22 +1,18 @@
 """Gradients without autograd, for the published kind of model on the CPU.
 
-Once the item graph has settled, such a model is linear up to its last two operations. Autograd would slice and
-transpose both graphs for every batch, and fill and add a whole table for each use of the embeddings.
+Once the item graph has settled, such a model is linear up to its last two operations. Autograd would fill and
+add a whole table for each use of the embeddings, and scipy is slow to slice and transpose both graphs for every batch.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pathrec._types import Array
-from pathrec.algorithms._row_vectors import rows
 from pathrec.models.lattice import _kernels as kernels
 from pathrec.models.lattice.backbones import summed_layers
 from pathrec.models.lattice.interactions import Batch
 from pathrec.models.lattice.network import Network, UserItemGraph
-from pathrec.models.lattice.sparse import SparseMatrix
-
-_WIDEST = 512  # a longer machine vector takes long to compile
+from pathrec.models.lattice.sparse import csr_product
 
 
 def suits(network: Network, backbone: str) -> bool:
@@ -25,7 +21,6 @@ def suits(network: Network, backbone: str) -> bool:
         backbone in ("mf", "lightgcn")
         and network.embeddings.device.type == "cpu"
         and (settings.loss, settings.users, settings.temperature) == ("bpr", "ids", None)
-        and settings.dimensions <= _WIDEST
         and (item_graph is None or not item_graph.settings.graph_first)
     )
 
@@ -40,37 +35,33 @@ def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch
     among_items = slice(np.searchsorted(nodes, first), None)
     items = nodes[among_items] - first
 
-    vectors = embeddings.index_select(0, torch.from_numpy(nodes)).numpy()
+    vectors = embeddings.numpy().take(nodes, axis=0)
     if layers:
-        _gather(adjacency, nodes, summed_layers(adjacency, embeddings, layers - 1), vectors)
+        forth, back = kernels.some_rows(adjacency.arrays, nodes, len(embeddings))
+        vectors += _times(forth, summed_layers(adjacency, embeddings, layers - 1)).numpy()
         vectors /= layers + 1
     if item_graph is not None:
-        alike = np.zeros_like(vectors[among_items])
-        _gather(item_graph.matrix, items, item_graph.spread(embeddings[first:]), alike)
-        kernels.add_units(vectors[among_items], alike)
+        to_items, from_items = kernels.some_rows(item_graph.matrix.arrays, items, len(popularity))
+        alike = _times(to_items, item_graph.spread(embeddings[first:]))
+        kernels.add_units(vectors[among_items], alike.numpy())
 
     weights, margins = batch.liked.data / batch.liked.data.sum(), popularity[worse] - popularity[better]
     loss, gradients = kernels.bpr(vectors, triples, weights, margins, network.settings.l2)
 
-    total, shares = torch.zeros_like(embeddings), gradients / (layers + 1)
-    if layers:
-        total = summed_layers(adjacency.T, _scatter(adjacency, nodes, shares, total), layers - 1)
-    total.index_add_(0, torch.from_numpy(nodes), torch.from_numpy(shares))
     if item_graph is not None:
-        kernels.units_backward(gradients[among_items], alike)
-        if item_graph.settings.item_layers == 1:
-            _scatter(item_graph.matrix, items, alike, total[first:])
-        else:
-            last = _scatter(item_graph.matrix, items, alike, torch.zeros_like(total[first:]))
-            total[first:] += item_graph.spread(last, backwards=True)
+        kernels.units_backward(gradients[among_items], alike.numpy())
+    if layers:
+        gradients /= layers + 1
+        total = summed_layers(adjacency.T, _times(back, torch.from_numpy(gradients)), layers - 1)
+    else:
+        total = torch.zeros_like(embeddings)
+    kernels.add_rows(total.numpy(), nodes, gradients)
+    if item_graph is not None:
+        total[first:].add_(item_graph.spread(_times(from_items, alike), backwards=True))
     network.embeddings.grad = total
     return loss
 
 
-def _gather(matrix: SparseMatrix, nodes: Array, table: Tensor, out: Array) -> None:
-    kernels.gather(matrix.arrays, nodes, rows(table.numpy()), rows(out))
-
-
-def _scatter(matrix: SparseMatrix, nodes: Array, gradients: Array, out: Tensor) -> Tensor:
-    kernels.scatter(matrix.arrays, nodes, rows(gradients), rows(out.numpy()))
-    return out
+def _times(matrix: kernels.Csr, dense: Tensor) -> Tensor:
+    starts, columns, values = map(torch.from_numpy, matrix)
+    return csr_product(starts, columns, values, dense)

@@ -97,20 +97,20 @@ class SparseMatrix:
         return _PairProducts.apply(self, left, right)
 
 
+def csr_product(starts: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
+    """A weighted bag of embeddings is a CSR product, and several times faster than torch.sparse's."""
+    weights = values.to(dense.dtype).contiguous()
+    return torch.nn.functional.embedding_bag(
+        columns, dense.contiguous(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, matrix: SparseMatrix, values: Tensor, dense: Tensor) -> Tensor:
         context.matrix = matrix
         context.save_for_backward(dense if values.requires_grad else None)
-        # A weighted bag of embeddings is a CSR product, and several times faster than torch.sparse's.
-        return torch.nn.functional.embedding_bag(
-            matrix.columns,
-            dense.detach().contiguous(),
-            matrix._starts,
-            mode="sum",
-            per_sample_weights=values.detach().to(dense.dtype).contiguous(),
-            include_last_offset=True,
-        )
+        return csr_product(matrix._starts, matrix.columns, values.detach(), dense.detach())
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
