@@ -75,7 +75,7 @@ def create_all_edges(run: Run, graph: Graph, element_ids: Mapping[str, Array], a
 def _apart(edges: Edges) -> list[Array]:
     """Batches in an order in which neighbours share few nodes: writers wait for each other's locks on those."""
     writers, turns = edges.source % _WRITERS, (edges.target - edges.source) % _WRITERS
-    batches = []
+    batches: list[Array] = []
     for turn in range(_WRITERS):
         lanes = [np.flatnonzero((turns == turn) & (writers == writer)) for writer in range(_WRITERS)]
         # As many batches for each writer, so that all reach the next turn together.

@@ -28,10 +28,10 @@ def some_rows(graph: Csr, nodes: Array, width: int) -> tuple[Csr, Csr]:
     # Each column's start stands one place late, and filling the column moves it to the next one's.
     back_columns, back_values = np.empty_like(own_columns), np.empty_like(own_values)
     for at in range(len(nodes)):
-        for entry in range(own_starts[at], own_starts[at + 1]):
-            late = np.uintp(own_columns[np.uintp(entry)] + 1)
+        for own in range(own_starts[at], own_starts[at + 1]):
+            late = np.uintp(own_columns[np.uintp(own)] + 1)
             place = np.uintp(back_starts[late])
-            back_columns[place], back_values[place] = at, own_values[np.uintp(entry)]
+            back_columns[place], back_values[place] = at, own_values[np.uintp(own)]
             back_starts[late] += 1
     return (own_starts, own_columns, own_values), (back_starts[:-1], back_columns, back_values)
 
