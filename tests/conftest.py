@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -71,6 +72,7 @@ def cli(capsys, monkeypatch):
         finally:
             logger.handlers, logger.propagate = before[:2]
             logger.setLevel(before[2])
+            gc.unfreeze()  # a command expects its process to end
         return Finished(status, *capsys.readouterr())
 
     return run
