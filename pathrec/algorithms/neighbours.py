@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms._block_product import largest
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.algorithms.neighbours_index import search_index
 
@@ -66,6 +65,9 @@ def _search(queries: Array, rows: Array, k: int, blocks: BlockMap) -> tuple[Arra
 
 
 def _search_block(shared: tuple[Array, Array, int], part: slice) -> tuple[Array, Array]:
+    # Imported here: numba is slow to load, and saved models import this module without searching.
+    from pathrec.algorithms._block_product import largest
+
     queries, rows, k = shared
     return largest(queries[part] @ rows.T, k)
 
