@@ -20,6 +20,7 @@ from pathrec.graph_schema.schema import Schema
 class Graph(ABC):
     name: str
     schema: Schema
+    server: str | None = None  # identifies the database that holds the graph
 
     @property
     @abstractmethod

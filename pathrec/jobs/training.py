@@ -97,7 +97,7 @@ def _described(job: Job, graph: Graph, split: Split, model: Model, results: dict
         "summary": model.summary(),
         "job": job.model_dump(),
         "split": {"spec": job.split, "fingerprint": split.fingerprint, **split.sizes},
-        "data": {"version": graph.version, "stored": not isinstance(graph, MemoryGraph)},
+        "data": {"version": graph.version, "stored": not isinstance(graph, MemoryGraph), "server": graph.server},
         "schema": graph.schema.to_json(),
         "versions": resources.library_versions(),
         "created": now(),
