@@ -14,6 +14,7 @@ import pydantic
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
+from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
 _Entry = TypeVar("_Entry")
@@ -75,6 +76,8 @@ class Model(ABC):
 
     name: ClassVar[str] = ""
     task: Literal["rating", "ranking"] = "ranking"
+    # Whether items are known by their interactions alone. If so, the run relates no item that has none.
+    collaborative: ClassVar[bool] = False
     search_space: ClassVar[Mapping[str, Range | Sequence[Any]]] = {}
     settings: Settings
 
@@ -117,6 +120,11 @@ class Model(ABC):
 
     @abstractmethod
     def restore(self, state: State) -> None: ...
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        """Erase a node's own values from a `state`. Outside models all get this default, since none is imported."""
+        node.erase_by_length(state)
 
     def predict(self, users: Array, items: Array) -> Prediction:
         """The entries of `scores` for these pairs."""

@@ -11,6 +11,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import TrainingError
 from pathrec.models.base import Range, Settings
+from pathrec.models.erasure import Erasure
 from pathrec.models.item_based import ItemBased
 from pathrec.models.training import State, Training
 
@@ -88,3 +89,10 @@ class Ease(ItemBased):
     def restore(self, state: State) -> None:
         super().restore(state)
         self.items = state["items"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["history"], node.user, node.item)
+        if node.type == node.item:
+            own = state["items"] == node.row
+            state["weights"][own] = state["weights"][:, own] = 0

@@ -8,6 +8,7 @@ from pathrec._types import Array
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError, TrainingError
 from pathrec.models.base import Model, Prediction, Table
+from pathrec.models.erasure import Erasure
 from pathrec.models.training import State
 
 
@@ -54,7 +55,13 @@ class Embeddings(Model):
         if by is not None:
             raise InputError(f"The model {self.name} has one view of related items. Leave out {by!r}.")
         cosines = self._directions[items] @ self._directions.T
-        return np.where(cosines == 0, -np.inf, cosines)  # an item that learned nothing has no direction
+        known = self._known_items
+        return np.where(known[items, None] & known & (cosines != 0), cosines, -np.inf)
+
+    @cached_property
+    def _known_items(self) -> Array:
+        """Those with any data. The others' vectors are noise, or all alike from serving only as negatives."""
+        return np.ones(len(self._items), bool)
 
     def tables(self) -> dict[str, Table]:
         columns = [f"d{number}" for number in range(self._users.shape[1] - self._biased)] + ["bias"] * self._biased
@@ -68,3 +75,8 @@ class Embeddings(Model):
 
     def restore(self, state: State) -> None:
         self._keep(state["users"], state["items"])
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["users"], node.user)
+        node.erase(state["items"], node.item)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.models.base import Evidence, Model, Part
+from pathrec.models.erasure import Erasure
 from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
 
@@ -104,3 +105,8 @@ class ItemBased(Model):
 
     def restore(self, state: State) -> None:
         self.history, self.weights = state["history"], state["weights"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["history"], node.user, node.item)
+        node.erase(state["weights"], node.item, node.item)

@@ -16,6 +16,7 @@ from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models.attributes import by_feature, by_value, scaled
 from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings
+from pathrec.models.erasure import Erasure
 from pathrec.models.evidence import leading
 from pathrec.models.training import State, Training
 
@@ -140,6 +141,20 @@ class PathScore(Model):
 
     def restore(self, state: State) -> None:
         self._shape, self._routes = tuple(state["shape"]), [_Route(**route) for route in state["routes"]]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        for route in state["routes"]:
+            if route["name"] in node.schema.node_types[node.item].features:
+                node.erase_steps(route["steps"], [node.user, node.item, node.item])
+            elif route["name"] not in schema_properties(node.schema):
+                node.erase_steps(route["steps"], node.types_along(route["name"]))
+            elif route["via_kind"] == "item":
+                node.erase_steps(route["steps"], [node.user, node.item, None, node.item])
+            else:
+                node.erase_steps(route["steps"], [node.user, None, node.user, node.item])
+            if route["entry"] is not None:
+                node.erase(route["entry"], node.item)
 
 
 def _liking(schema: Schema) -> Step:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.models.base import Model, Part, Prediction
+from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
 
@@ -32,3 +33,7 @@ class Popular(Model):
 
     def restore(self, state: State) -> None:
         self.counts = state["counts"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["counts"], node.item)

@@ -9,6 +9,7 @@ from pydantic import Field
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.models.base import Model, Part, Prediction, Range, Settings
+from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
 
@@ -88,3 +89,7 @@ class Bias(Model):
 
     def restore(self, state: State) -> None:
         self._biases, self._scale = Biases(**state["biases"]), tuple(state["scale"])
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase_biases(state["biases"])

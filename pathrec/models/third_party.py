@@ -53,6 +53,7 @@ class KosSettings(WarpSettings):
 
 class _Borrowed(Embeddings):
     settings: _Settings
+    collaborative = True
     _library: ClassVar[str]
 
     def fit(self, data: Training) -> None:

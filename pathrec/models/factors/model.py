@@ -1,8 +1,9 @@
 """The factor model: what it learns from, and its answers."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.models.base import Evidence, Part, Prediction, Settings
 from pathrec.models.embeddings import Embeddings
-from pathrec.models.factors.priors import described, implied
+from pathrec.models.erasure import Erasure
+from pathrec.models.factors.priors import described, described_type, implied
 from pathrec.models.training import OutOfTime, State, Training
 
 CHECKPOINT_FORMAT = 1
@@ -36,6 +38,10 @@ class _Leaning(NamedTuple):
     name: str
     users: Sparse
     items: Sparse
+
+
+def _having(attributes: Iterable[Sparse], items: int) -> Array:
+    return sum((np.diff(matrix.indptr) for matrix in attributes), np.zeros(items)) > 0
 
 
 class Factors(Embeddings):
@@ -83,11 +89,17 @@ class Factors(Embeddings):
             _Leaning(name, kind.matrix(spread * means), matrix)
             for (name, matrix), kind, means in zip(liked.items(), leanings, average.leanings, strict=True)
         ]
+        self._described = _having(of_items.values(), data.shape[1])
         self._keep(spread * average.users, average.items)
 
     def memory(self, data: Training) -> tuple[int, str]:
         nodes = sum(data.graph.size(name) for name in data.graph.schema.node_types)
         return 300 * len(data.ratings) + 100 * nodes * self.settings.dimensions, "Lower the setting dimensions."
+
+    @cached_property
+    def _known_items(self) -> Array:
+        rated = np.bincount(self._ratings.indices, minlength=len(self._items)) > 0
+        return rated | self._described
 
     def scores(self, users: Array) -> Array:
         scores = super().scores(users) + (self._mean + self._user_biases[users, None]) + self._item_biases
@@ -148,6 +160,7 @@ class Factors(Embeddings):
             "ratings": self._ratings,
             "biases": [self._user_biases, self._item_biases],
             "leanings": self._leanings,
+            "described": self._described,
         }
 
     def restore(self, state: State) -> None:
@@ -155,3 +168,16 @@ class Factors(Embeddings):
         self._mean, self._scale, self._noise = state["mean"], state["scale"], state["noise"]
         self._ratings, (self._user_biases, self._item_biases) = state["ratings"], state["biases"]
         self._leanings = [_Leaning(*leaning) for leaning in state["leanings"]]
+        # Runs of release 0.1 tell only of the attributes that users lean to.
+        self._described = state.get("described", _having((one.items for one in self._leanings), len(self._items)))
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        node.erase(state["ratings"], node.user, node.item)
+        node.erase(state["biases"][0], node.user)
+        node.erase(state["biases"][1], node.item)
+        for name, users, items in state["leanings"]:
+            attributes = described_type(node.schema, node.item, name)
+            node.erase(users, node.user, attributes)
+            node.erase(items, node.item, attributes)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pathrec._types import Sparse
+from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models import attributes
 from pathrec.models.training import Training
@@ -13,6 +14,12 @@ _BANDS_PER_E = 1.5
 def described(data: Training, node_type: str) -> dict[str, Sparse]:
     found = {name: kind.matrix() for name, kind in attributes.described(data, node_type).items()}
     return {name: attributes.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
+
+
+def described_type(schema: Schema, node_type: str, name: str) -> str | None:
+    """The type of the nodes that are the columns of `described`'s matrix of this name, if they are nodes."""
+    types = {attributes.step_name(node_type, step, other): other for step, other in steps_from(schema, node_type)}
+    return node_type if name.startswith("feature ") else types.get(name)
 
 
 def implied(data: Training, node_type: str) -> list[Sparse]:

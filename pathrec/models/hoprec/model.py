@@ -11,6 +11,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import InputError
 from pathrec.models.base import Part, Prediction, Range, Table
 from pathrec.models.embeddings import Embeddings
+from pathrec.models.erasure import Erasure
 from pathrec.models.hoprec.choosing import choose_paths, completed
 from pathrec.models.hoprec.explaining import route_parts
 from pathrec.models.hoprec.routes import Route, Walker, order_routes
@@ -71,6 +72,10 @@ class HopRec(Embeddings):
     def _space(self) -> ItemSpace:
         return ItemSpace(self._items)
 
+    @cached_property
+    def _known_items(self) -> Array:
+        return np.any([self._interactions.sum(axis=0) > 0, *(route.ends() for route in self._paths)], axis=0)
+
     def predict(self, users: Array, items: Array) -> Prediction:
         return Prediction(super().predict(users, items).score, ~self._walked[users])
 
@@ -110,3 +115,11 @@ class HopRec(Embeddings):
         super().restore(state)
         self._walked, self._interactions = state["walked"], state["interactions"]
         self._paths = [Route(**route) for route in state["paths"]]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        node.erase(state["walked"], node.user)
+        node.erase(state["interactions"], node.user, node.item)
+        for route in state["paths"]:
+            node.erase_steps(route["steps"], node.types_along(route["name"]))

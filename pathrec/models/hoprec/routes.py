@@ -33,6 +33,13 @@ class Route:
             at = at @ step
         return at
 
+    def ends(self) -> Array:
+        """The items at which any walk can end."""
+        reached = np.ones(self.steps[0].shape[0], bool)
+        for step in self.steps:
+            reached = reached @ step > 0
+        return reached
+
 
 def order_routes(interactions: Sparse, orders: int, exponent: float) -> list[Route]:
     (out,), (back,) = transitions([interactions], exponent), transitions([interactions.T], exponent)

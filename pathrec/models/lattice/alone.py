@@ -1,5 +1,6 @@
 """A backbone trained without an item graph, and all that LATTICE shares with one."""
 
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import missing_extra
 from pathrec.models.base import Part, Range
 from pathrec.models.embeddings import Embeddings, check_finite
+from pathrec.models.erasure import Erasure
 from pathrec.models.lattice import vectors
 from pathrec.models.lattice.interactions import balanced
 from pathrec.models.lattice.settings import BackboneSettings
@@ -44,6 +46,10 @@ class BackboneModel(Embeddings):
         history = vectors.history_vectors(seen, state.pop("unscaled_users"))
         self.restore(state | {"format": vectors.FORMAT, "seen": seen, "history": history})
 
+    @cached_property
+    def _known_items(self) -> Array:
+        return self._state["seen"].sum(axis=0) > 0
+
     def scores_for(self, history: Sparse) -> Array:
         liked = (history != 0).astype(np.float32)
         users = balanced(liked, self._state["seen"].sum(axis=0)) @ self._state["history"]
@@ -73,6 +79,12 @@ class BackboneModel(Embeddings):
         vectors.check_format(state)
         super().restore(state)
         self._state = state
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        node.erase(state["seen"], node.user, node.item)
+        node.erase(state["history"], node.item)
 
 
 class Mf(BackboneModel):

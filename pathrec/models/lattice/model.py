@@ -1,15 +1,18 @@
 """LATTICE: a backbone, and item vectors that are averaged over each item's neighbours."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from pathrec._types import Array
 from pathrec.errors import InputError, choices
 from pathrec.models.base import Evidence, Part, Table
+from pathrec.models.erasure import Erasure
 from pathrec.models.lattice.alone import BackboneModel, LightGcn
 from pathrec.models.lattice.settings import LatticeSettings
-from pathrec.models.training import Training
+from pathrec.models.training import State, Training
 
 
 class Lattice(BackboneModel):
@@ -53,6 +56,14 @@ class Lattice(BackboneModel):
             return state["spread"][neighbours]
         return self._items[neighbours, :-1] * (state["seen"].sum(axis=0)[neighbours, None] > 0)
 
+    @cached_property
+    def _known_items(self) -> Array:
+        known = self._state["seen"].sum(axis=0) > 0
+        for number in range(len(self._state["names"])):
+            graph = self._state[f"graph_{number}"]
+            known |= (graph - sp.diags_array(graph.diagonal())).sum(axis=1) > 0
+        return known
+
     def related_by(self) -> list[str]:
         return list(self._state["names"])
 
@@ -80,3 +91,11 @@ class Lattice(BackboneModel):
         each_item = 4 * (sum(widths) + 2 * max(widths, default=0)) + 150 * graphs * settings.neighbours
         advice = "Lower the settings dimensions or neighbours, or name fewer features."
         return super().memory(data)[0] + data.shape[1] * each_item, advice
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        for name in ("spread", "reach", "borrows"):
+            node.erase(state[name], node.item)
+        for number in range(len(state["names"])):
+            node.erase(state[f"graph_{number}"], node.item, node.item)

@@ -15,7 +15,7 @@ from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.entry import Entry, entry_of
 from pathrec.models.semrec.left_out import own_ratings_heard, similar_users_sums
 from pathrec.models.semrec.settings import SemRecSettings
-from pathrec.models.semrec.voices import Heard, OwnRatings, SimilarUsers, Voice
+from pathrec.models.semrec.voices import OWN_RATINGS, Heard, OwnRatings, SimilarUsers, Voice
 from pathrec.models.semrec.weights import weights_from_gram
 from pathrec.models.training import State, Training
 
@@ -90,7 +90,7 @@ class Chorus:
         inner = path.chain.part(1, len(path.chain.steps) - 1)
         # Paths that differ only in their conditions on ratings would say the same twice.
         text = spell(self._data.graph.schema, inner.stops, inner.steps, [""] * len(inner.steps), long=False)
-        voice = OwnRatings(f"own ratings by {text}", self._baseline, entry.tail, 0.0)
+        voice = OwnRatings(OWN_RATINGS + text, self._baseline, entry.tail, 0.0)
         if inner.steps and voice.name not in (other.name for other in self.voices):
             if "own ratings" not in found:
                 heard = own_ratings_heard(self._data, voice, self._left_out)

@@ -12,6 +12,7 @@ from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.models.erasure import Erasure
 from pathrec.models.semrec import saving
 from pathrec.models.semrec.baseline import fit_baseline
 from pathrec.models.semrec.chorus import Chorus
@@ -164,3 +165,9 @@ class SemRec(Model):
         self._baseline, self._voices = saving.restored(state)
         self._unified, self._personal = state["unified"], state["personal"]
         self._summary = state["summary"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        saving.forget(state, node)
+        if state["personal"] is not None:
+            node.erase(state["personal"], None, node.user)

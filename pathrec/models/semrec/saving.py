@@ -4,9 +4,10 @@ from typing import Any
 
 from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.similarity import Similarity
+from pathrec.models.erasure import Erasure
 from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.entry import Entry
-from pathrec.models.semrec.voices import OwnRatings, SimilarUsers, Voice
+from pathrec.models.semrec.voices import OWN_RATINGS, OwnRatings, SimilarUsers, Voice
 from pathrec.models.training import State
 
 
@@ -44,3 +45,18 @@ def _restored_voice(baseline: Baseline, voice: dict[str, Any]) -> Voice:
     similarity = Similarity("pathsim", voice["half"], voice["middle"], voice["half"])
     entry = voice["entry"] and Entry(**voice["entry"])
     return SimilarUsers(voice["name"], baseline, similarity, entry, voice["sharpening"], voice["damping"])
+
+
+def forget(state: State, node: Erasure) -> None:
+    node.erase(state["ratings"], node.user, node.item)
+    node.erase(state["user_gives"], node.user)
+    node.erase_biases(state["biases"])
+    for voice in state["voices"]:
+        types = node.types_along(voice["name"].removeprefix(OWN_RATINGS))
+        middle = types[len(types) // 2]
+        if voice["kind"] == "own ratings":
+            node.erase(voice["tail"], node.item, middle)
+            continue
+        node.erase(voice["half"], node.user, middle)
+        if voice["entry"] and len(types) > 3:  # a shorter path's tail is the identity
+            node.erase(voice["entry"]["tail"], node.item, middle)

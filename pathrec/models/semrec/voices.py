@@ -17,6 +17,7 @@ from pathrec.models.semrec.entry import Entry
 
 # Less than this, left when a rating's own share is subtracted, is rounding.
 _ROUNDING = 1e-9
+OWN_RATINGS = "own ratings by "  # and then the path between the items
 
 
 class Heard(NamedTuple):
