@@ -20,7 +20,7 @@ from pathrec.store.connection import Connection, Run
 from pathrec.store.layout import ENTRY, RESERVED
 from pathrec.store.lease import Lease
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Entry:
     level_counts: Mapping[str, list[int]]  # the edges at each of a relation's levels
     # Of this one write. The same content, stored again, may number its nodes differently.
     stamp: str = field(default_factory=lambda: uuid.uuid4().hex)
+    notes: Mapping[str, Any] = field(default_factory=dict)  # what loads and appends must remember, as JSON
 
     @classmethod
     def of(cls, graph: Graph) -> "Entry":
