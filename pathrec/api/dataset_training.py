@@ -10,7 +10,6 @@ import pandas as pd
 
 from pathrec.api.dataset_base import DatasetBase
 from pathrec.errors import InputError
-from pathrec.evaluation.split_spec import DEFAULT_SPLIT
 
 if TYPE_CHECKING:
     from pathrec.algorithms.path_counts import PathCounts
@@ -28,10 +27,10 @@ class Trainable(DatasetBase):
         *,
         settings: Mapping[str, Any] | None = None,
         run: str | None = None,
-        split: str = DEFAULT_SPLIT,
+        split: str | None = None,
         min_rating: float | None = None,
         core: int | None = None,
-        refit: bool = False,
+        refit: bool | None = None,
         seed: int = 0,
         threads: int | None = None,
         engine: str | None = None,
@@ -41,7 +40,8 @@ class Trainable(DatasetBase):
     ) -> "Run":
         """Train a model, or one given by name with its `settings`; test it; and save it as the run `run`.
 
-        `refit` trains again on everything after the test. `resume` goes on from the run's last checkpoint.
+        With no `split`, the test rows are the latest where there are times, else a random fifth, and `refit` is on:
+        the model then learns again from everything. `resume` goes on from the run's last checkpoint.
         `scheduler` is the address of a Dask scheduler, whose workers take the work that splits.
         """
         job = {"run": run, "split": split, "min_rating": min_rating, "core": core, "refit": refit, "seed": seed}
@@ -127,7 +127,7 @@ class Trainable(DatasetBase):
         return Run(*train(*self._job(model, settings, options), resume, scheduler))
 
     def split(
-        self, split: str = DEFAULT_SPLIT, *, min_rating: float | None = None, core: int | None = None, seed: int = 0
+        self, split: str | None = None, *, min_rating: float | None = None, core: int | None = None, seed: int = 0
     ) -> pd.DataFrame:
         """The rows that `train` would use: user, item, rating if any, and part (train, valid or test)."""
         from pathrec.jobs.preparing import make_split
@@ -141,19 +141,23 @@ class Trainable(DatasetBase):
         lists: "TableSource | None" = None,
         predictions: "TableSource | None" = None,
         k: int | Sequence[int] | None = None,
-        split: str = DEFAULT_SPLIT,
+        split: str | None = None,
         min_rating: float | None = None,
         core: int | None = None,
         seed: int = 0,
     ) -> "Evaluation":
         """Score another tool's ranked `lists` or rating `predictions` on a split's test rows."""
         from pathrec.jobs.evaluating import evaluate_lists, evaluate_predictions
-        from pathrec.jobs.preparing import prepare
+        from pathrec.jobs.preparing import make_split, training_data
+        from pathrec.models.training import Options
 
         source = predictions if lists is None else lists
         if source is None or (lists is not None and predictions is not None):
             raise InputError("Give either lists or predictions to evaluate.")
-        data, made = prepare(self._counts(), split, seed, min_rating=min_rating, core=core)
+        counts = self._counts()
+        made = make_split(counts.graph, split, seed, min_rating, core)
         if not len(made.test):
             raise InputError(f"The split {split!r} has no test rows to evaluate on. Choose another.")
+        made = made if lists is None else made.likings(min_rating is not None)
+        data = training_data(counts, made, Options(seed))
         return evaluate_predictions(data, made, source) if lists is None else evaluate_lists(data, made, source, k)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from pathrec.algorithms.blocks import Threads, running
 from pathrec.errors import InputError
@@ -135,7 +136,7 @@ class Run:
         if users is not None:
             raise InputError("Give either users or a history. A history names its users in a `user` column.")
         ids, values, named = read_history(run, scorer, history, strict=unknown is None)
-        left_out = named[:, :0] if include_seen else named
+        left_out = sp.csr_array(named.shape, dtype=bool) if include_seen else named
         return recommending.recommend_for(run, scorer, ids, values, left_out, k, allowed, unknown)
 
     def related(self, items: Ids, k: int = 10, *, by: str | None = None, where: str | None = None) -> pd.DataFrame:
@@ -151,8 +152,11 @@ class Run:
         return explaining.learned_table(self._contents, self._scorer, table, ids)
 
     def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
-        """The test results: as recorded, at other list lengths `k`, or on other `test` rows."""
-        return evaluating.evaluate_run(self._contents, self._scorer, k, test, Threads())
+        """The test results: as recorded, at other list lengths `k`, or on other `test` rows.
+
+        A refitted run has learned from its own test rows, so on those the results are the first fit's.
+        """
+        return evaluating.evaluate_run(self.folder, self._contents, self._scorer, k, test, Threads())
 
     def _repr_html_(self) -> str:
         from pathrec.api.notebook import run_html

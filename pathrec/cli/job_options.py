@@ -21,12 +21,17 @@ MODELS = (
 )
 JobDataset = Annotated[str | None, typer.Argument(metavar="DATASET", help="A loaded data set.")]
 JobModel = Annotated[str | None, typer.Argument(metavar="MODEL", help=MODELS)]
-NewRun = Annotated[str | None, typer.Option(metavar="NAME", help="The run's name. An earlier one is replaced.")]
+NewRun = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The run's name. It replaces this data set's run of that name."),
+]
 Paths = Annotated[list[str] | None, typer.Option("--path", metavar="P", help="A meta path. Repeat for more.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model. Repeat for more.")
 ]
-Refit = Annotated[bool | None, typer.Option(help="After the test, train again on everything.")]
+Refit = Annotated[
+    bool | None, typer.Option(help="After the test, train again on everything. On unless --split is given.")
+]
 ThreadCount = Annotated[int | None, typer.Option(metavar="N", help="The default is one for each core.")]
 JobEngine = Annotated[str | None, typer.Option(help="Where paths are counted: cypher or matrix.")]
 Device = Annotated[str | None, typer.Option(help="For torch models: auto, cpu or cuda.")]

@@ -15,8 +15,9 @@ Split = Annotated[
     str | None,
     typer.Option(
         metavar="S",
-        help="random:0.2 (the default), per-user:0.2, last:N, time:DATE, kfold:1/5, cold-items:0.2, "
-        "cold-users:0.2, column:NAME, files:TRAIN,[VALID,]TEST or none.",
+        help="random:0.2, per-user:0.2, last:N, last-basket:N, time:DATE, kfold:1/5, cold-items:0.2, cold-users:0.2, "
+        "column:NAME, files:TRAIN,[VALID,]TEST or none. The default tests on the latest rows if there are times, "
+        "else on a random fifth.",
     ),
 ]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Fixes all that is random. The default is 0.")]
@@ -58,6 +59,13 @@ def results(evaluation: "Evaluation") -> list[Any]:
         return ["No rows were held out, so there are no test results."]
     counts = "Tested on {rows:,} rows of {users:,} users; fallbacks: {fallbacks:,}.".format(**evaluation.tested)
     return [counts, "", evaluation.table()]
+
+
+def split_made(record: dict[str, Any]) -> str:
+    split, job = record["split"], record["job"]
+    reason = f", since {split['reason']}" if split.get("reason") else ""
+    refit = " After the test, the run learned from every row." if job["refit"] and record["metrics"] else ""
+    return f"The split is {split['spec']}{reason}.{refit}"
 
 
 def choices_made(record: dict[str, Any]) -> list[Any]:

@@ -1,6 +1,6 @@
 """Views of a graph in which held-out pairs leave no trace."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -61,3 +61,25 @@ def before(graph: Graph, cut: float, held: Edges) -> Graph:
         if relation.timed
     }
     return _showing(graph, {**_parallel(graph, held), **timed})
+
+
+def before_each_users(graph: Graph, held: Edges) -> Graph:
+    """Without what each user did in other timed relations from the first of their `held` pairs on."""
+    main = graph.schema.main
+    assert held.time is not None
+    cuts = np.full(graph.size(main.source), np.inf)
+    np.fmin.at(cuts, held.source, held.time)
+    visible = {}
+    for name, relation in graph.schema.relations.items():
+        if relation.timed and name != main.name and main.source in (relation.source, relation.target):
+            events = graph.edges(name).unmerged()
+            ends = [(relation.source, events.source), (relation.target, events.target)]
+            cut = np.min([cuts[rows] for node_type, rows in ends if node_type == main.source], axis=0)
+            if (later := events.time >= cut).any():
+                visible[name] = events.take(~later).merged(relation.repeats)
+    return _showing(graph, visible)
+
+
+def likings(graph: Graph, relations: Iterable[str]) -> Graph:
+    """Without the edges of these relations that are no liking."""
+    return _showing(graph, {name: _where(graph.edges(name), graph.edges(name).liked) for name in relations})

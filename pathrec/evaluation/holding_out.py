@@ -62,6 +62,12 @@ def latest(edges: Edges, lots: Lots, count: int) -> Array:
     return _first_of_each_user(edges, (lots.pairs(edges), -edges.time), count)
 
 
+def latest_baskets(edges: Edges, count: int) -> Array:
+    """Each user's pairs of the latest moments. One moment is always left to train on."""
+    moments = pd.Series(edges.time).groupby(edges.source).rank(method="dense", ascending=False)
+    return ((moments <= count) & (moments < moments.groupby(edges.source).transform("max"))).to_numpy()
+
+
 def _first_of_each_user(edges: Edges, keys: tuple[Array, ...], wanted: Array | int) -> Array:
     """Each user's first pairs in the order of `keys`. One pair is always left to train on."""
     counts = np.bincount(edges.source)

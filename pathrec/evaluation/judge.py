@@ -34,17 +34,27 @@ def padded(matrix: Sparse, shape: tuple[int, int]) -> Sparse:
     return sp.csr_array((matrix.data, matrix.indices, indptr), shape=shape)
 
 
+def with_itself(left_out: Sparse, size: int) -> Sparse:
+    """Where users and items are one type of `size` nodes, none is a candidate for its own list."""
+    return left_out + padded(sp.eye_array(size, dtype=bool, format="csr"), left_out.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Judge:
     trained: Sparse  # the training interactions
     rows: Edges
     candidates: Array  # a mask of the items to rank
+    one_type: bool = False  # whether users and items are the same nodes
 
     @cached_property
     def _trained(self) -> Sparse:
         users, items = self.trained.shape
         shape = self.rows.source.max(initial=users - 1) + 1, self.rows.target.max(initial=items - 1) + 1
         return padded(self.trained, shape)
+
+    @cached_property
+    def _left_out(self) -> Sparse:
+        return with_itself(self._trained, len(self.candidates)) if self.one_type else self._trained
 
     @cached_property
     def activity(self) -> metrics.Activity:
@@ -54,14 +64,14 @@ class Judge:
     @cached_property
     def relevant(self) -> Edges:
         """A pair that came up again after a time split is not ranked, so no list can be asked to hold it."""
-        return self.rows.take(~among(self.rows.keys, pair_keys(*self.trained.tocoo().coords)))
+        return self.rows.take(~among(self.rows.keys, pair_keys(*self._left_out.tocoo().coords)))
 
     @cached_property
     def users(self) -> Array:
         return np.flatnonzero(np.bincount(self.relevant.source))
 
     def _rank(self, scores: ScoreFunction, k: int, runner: BlockMap) -> Array:
-        ranker = Ranker(scores, self._trained, self.candidates, k, shuffle_ties=True)
+        ranker = Ranker(scores, self._left_out, self.candidates, k, shuffle_ties=True)
         lists = []
         with track("Ranking", len(self.users)) as advance:
             for items, _ in spread(runner, rank_block, ranker, ranker.blocks(self.users)):
@@ -71,7 +81,7 @@ class Judge:
 
     def check(self) -> None:
         if not len(self.users):
-            raise InputError("Every test pair is also a training pair, so nothing is left to rank. Use another split.")
+            raise InputError("Every test pair is also a training pair, so nothing is left to test. Use other rows.")
 
     def ranking(self, scores: ScoreFunction, ks: Sequence[int], runner: BlockMap) -> metrics.Measured:
         self.check()

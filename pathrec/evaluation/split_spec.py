@@ -3,19 +3,42 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from pathrec.errors import InputError, choices
 
-DEFAULT_SPLIT = "random:0.2"
+TIMED_KINDS = ("time", "last", "last-basket")
 
 
 @dataclass(frozen=True)
 class SplitSpec:
     kind: str
     value: Any = None
+
+    def __str__(self) -> str:
+        """The text that `parse_split` reads back."""
+        match self.kind:
+            case "none":
+                return self.kind
+            case "time":
+                return f"time:{_moment_text(self.value)}"
+            case "kfold":
+                return "kfold:{}/{}".format(*self.value)
+            case "files":
+                return "files:" + ",".join(self.value)
+        return f"{self.kind}:{self.value}"
+
+
+def _moment_text(seconds: float) -> str:
+    with suppress(OverflowError):
+        text = (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat().removesuffix("T00:00:00")
+        if _moment(text) == seconds:
+            return text
+    return f"{Decimal(repr(seconds)):f}"
 
 
 def _checked(value: Any, fine: bool) -> Any:
@@ -57,6 +80,7 @@ _KINDS: dict[str, tuple[Callable[[str], Any], str]] = {
     "random": (_share, f"random:{_SHARE}"),
     "per-user": (_share, f"per-user:{_SHARE}"),
     "last": (_count, "last:N, where N is 1 or more"),
+    "last-basket": (_count, "last-basket:N, where N is 1 or more"),
     "time": (_moment, "time:DATE, such as time:2015-01-31 or time:2015-01-31T12:00, or seconds since 1970"),
     "kfold": (_fold, "kfold:FOLD/FOLDS, such as kfold:1/5 for the first of five folds"),
     "cold-items": (_share, f"cold-items:{_SHARE}"),

@@ -4,19 +4,20 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.evaluation import hiding, holding_out
 from pathrec.evaluation.filters import Filter
 from pathrec.evaluation.holding_out import Lots
-from pathrec.evaluation.split_spec import SplitSpec
-from pathrec.graph_schema.edges import Edges
+from pathrec.evaluation.judge import Judge, interacted
+from pathrec.evaluation.split_spec import TIMED_KINDS, SplitSpec
+from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.graph import Graph
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Parts:
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    spec: SplitSpec
     graph: Graph  # all that training may see
     inner: Graph  # the same without the validation rows
     validation: Edges
@@ -50,6 +52,40 @@ class Split:
     user_ids: Array
     item_ids: Array
     candidates: Array  # a mask of the items to rank: all but those outside the core
+    reason: str | None = None  # why it was chosen, if none was named
+    # The pairs that lists leave out, for the test and for validation, if there are more than the graphs hold.
+    seen: tuple[Sparse, Sparse] | None = None
+
+    def test_judge(self) -> Judge:
+        return self._judge(self.seen[0] if self.seen else interacted(self.graph), self.test)
+
+    def validation_judge(self) -> Judge:
+        return self._judge(self.seen[1] if self.seen else interacted(self.inner), self.validation)
+
+    def _judge(self, seen: Sparse, rows: Edges) -> Judge:
+        main = self.graph.schema.main
+        return Judge(seen, rows, self.candidates, main.source == main.target)
+
+    def likings(self, thresholded: bool) -> "Split":
+        """For ranking: a weight of 0 or less is seen, but neither learned from nor a hit.
+
+        If `thresholded`, the user has said which weights of the evaluated relation count.
+        """
+        main = self.graph.schema.main.name
+        kinds = list(self.graph.schema.interactions)[thresholded:]
+        graph = hiding.likings(self.graph, kinds)
+        inner = graph if self.inner is self.graph else hiding.likings(self.inner, kinds)
+        test, validation = (rows if thresholded else rows.take(rows.liked) for rows in (self.test, self.validation))
+        if not graph.edge_count(main) or (len(self.test) and not len(test)):
+            raise InputError(
+                f"No {'test' if graph.edge_count(main) else 'training'} row of {main} has a weight above 0, so none "
+                "is a liking. If lower weights are likings, give the lowest as --min-rating."
+            )
+        if not inner.edge_count(main):
+            inner, validation = graph, validation.take(np.arange(0))
+        same = graph is self.graph and inner is self.inner
+        seen = None if same else (interacted(self.graph), interacted(self.inner))
+        return replace(self, graph=graph, inner=inner, validation=validation, test=test, seen=seen)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -73,38 +109,52 @@ def split_graph(
     min_rating: float | None = None,
     core: int | None = None,
     parts: Parts | None = None,
+    test: bool = True,
 ) -> Split:
-    """`parts` holds the rows of a `files` split."""
+    """`parts` holds the rows of a `files` split. Without `test`, every row is learned from, as a refit needs."""
     main = graph.schema.main
-    if spec.kind in ("last", "time") and not main.timed:
+    if spec.kind in TIMED_KINDS and not main.timed:
         raise InputError(
             f"A {spec.kind} split needs times, and {main.name} has none. "
             'Name its time column in the manifest (time = "..."), or use another split.'
         )
-    admitted = Filter.fit(graph, min_rating, core)
+    validation_like = spec if test or spec.kind in TIMED_KINDS else SplitSpec("none")
+    spec = spec if test else SplitSpec("none")
+    admitted = Filter.fit(graph, min_rating, None if spec.kind == "time" else core)
     user_ids, item_ids = graph.nodes(main.source).ids, graph.nodes(main.target).ids
     lots = Lots.draw(user_ids, item_ids, seed)
-    named = None
+    validation = None
     if parts is not None:
         user_ids, item_ids = parts.user_ids, parts.item_ids
     if spec.kind in ("files", "column"):
         given = parts.edges if parts else _by_column(graph, spec.value)
-        visible, named, test = _given(graph, given, admitted)
+        visible, validation, held = _given(graph, given, admitted)
     elif spec.kind == "time":
-        # The threshold comes last here, or a pair's later rating would decide whether its earlier one counts.
-        visible, test = _hold_out(graph, spec, lots)
-        visible, test = admitted.applied(visible), test.take(admitted.admits(test))
+        # The filters come last here, or later rows would decide which of the earlier ones count.
+        visible, held = _hold_out(graph, spec, lots)
+        if core and visible.edge_count(main.name):
+            admitted = Filter.fit(visible, min_rating, core)
+        visible, held = admitted.applied(visible), held.take(admitted.admits(held))
     else:
-        visible, test = _hold_out(admitted.applied(graph), spec, lots)
-    for part, rows in [("training", visible.edges(main.name)), ("test", test)]:
+        visible, held = _hold_out(admitted.applied(graph), spec, lots)
+    for part, rows in [("training", visible.edges(main.name)), ("test", held)]:
         if not len(rows) and spec.kind != "none":
             raise InputError(f"The {spec.kind} split leaves no {part} rows. {_advice(graph, spec)}")
-    if named is not None and len(named):
-        return Split(visible, visible, named, False, test, user_ids, item_ids, admitted.items)
-    inner, validation = _hold_out(visible, _for_validation(visible, spec), lots.again())
-    if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
-        inner, validation = visible, validation.take(np.arange(0))
-    return Split(visible, inner, validation, True, test, user_ids, item_ids, admitted.items)
+    inner, included = visible, validation is None or not len(validation)
+    if validation is None or included:
+        inner, validation = _hold_out(visible, _for_validation(visible, validation_like), lots.again())
+        if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
+            inner, validation = visible, validation.take(np.arange(0))
+    if main.symmetric:
+        validation, held = (both_ways(rows, graph.size(main.source)) for rows in (validation, held))
+    return Split(spec, visible, inner, validation, included, held, user_ids, item_ids, admitted.items)
+
+
+def both_ways(rows: Edges, size: int) -> Edges:
+    """An edge without a direction belongs in the lists of both of its ends, if they are among `size` known nodes."""
+    mirrored = rows.take(np.maximum(rows.source, rows.target) < size)
+    both = concatenate([replace(mirrored, source=mirrored.target, target=mirrored.source), rows])
+    return both.take(np.unique(both.keys, return_index=True)[1])
 
 
 def _advice(graph: Graph, spec: SplitSpec) -> str:
@@ -121,7 +171,7 @@ def _for_validation(graph: Graph, spec: SplitSpec) -> SplitSpec:
         times = graph.edges(graph.schema.main.name).time
         assert times is not None
         return SplitSpec("time", float(np.nanquantile(times, 1 - VALIDATION_SHARE)))
-    if spec.kind == "last":
+    if spec.kind in TIMED_KINDS:
         return spec
     return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE)
 
@@ -145,6 +195,11 @@ def _hold_out(graph: Graph, spec: SplitSpec, lots: Lots) -> tuple[Graph, Edges]:
             held = holding_out.per_user(edges, lots, spec.value)
         case "last":
             held = holding_out.latest(edges, lots, spec.value)
+        case "last-basket":
+            held = holding_out.latest_baskets(edges, spec.value)
+        case _ if main.symmetric:
+            users = items = ~holding_out.cold_nodes(np.r_[edges.source, edges.target], lots.users, spec.value)
+            held = ~(users[edges.source] & users[edges.target])
         case "cold-users":
             users = ~holding_out.cold_nodes(edges.source, lots.users, spec.value)
             held = ~users[edges.source]
@@ -153,6 +208,8 @@ def _hold_out(graph: Graph, spec: SplitSpec, lots: Lots) -> tuple[Graph, Edges]:
             held = ~items[edges.target]
     rows = edges.take(held)
     visible = hiding.keeping(graph, ~held, rows)
+    if spec.kind in TIMED_KINDS:
+        return hiding.before_each_users(visible, rows), rows
     return hiding.among_nodes(visible, users, items) if spec.kind.startswith("cold") else visible, rows
 
 

@@ -29,6 +29,11 @@ class Edges:
         """One int64 for each pair, in the pairs' order."""
         return pair_keys(self.source, self.target)
 
+    @property
+    def liked(self) -> Array:
+        """A mask of all but the edges whose weight is 0 or less, such as a returned purchase or a vote against."""
+        return np.ones(len(self), bool) if self.weight is None else ~(self.weight <= 0)
+
     def take(self, which: Array) -> "Edges":
         """The edges that a mask or an index array selects."""
         taken = Edges(
@@ -70,6 +75,8 @@ class Edges:
         elif rule != "latest" and rows.weight is not None:
             known = ~np.isnan(rows.weight)  # an event without a weight does not erase the others'
             total, weighed = np.add.reduceat(np.where(known, rows.weight, 0), starts), np.add.reduceat(known, starts)
+            # 0.1 + 0.2 - 0.3 is a purchase that was returned, not a small one.
+            total[np.abs(total) < 1e-14 * np.fmax.reduceat(np.abs(rows.weight), starts)] = 0
             weight = total / np.maximum(weighed, 1) if rule == "mean" else total
             edges = replace(edges, weight=np.where(weighed > 0, weight, np.nan))
         if (rows.time is None and rule != "mean") or len(edges) == len(rows):

@@ -54,8 +54,10 @@ class Evaluation:
 
 def cutoffs(k: int | Sequence[int] | None) -> list[int]:
     ks = sorted({*np.atleast_1d(DEFAULT_K if k is None else k).tolist()})
-    if not ks or not all(isinstance(value, int) and 0 < value < 2**31 for value in ks):
+    if not ks or not all(isinstance(value, int) and value > 0 for value in ks):
         raise InputError(f"k must be a whole number of 1 or more, not {k!r}.")
+    if ks[-1] >= 2**31:
+        raise InputError(f"k may be at most {2**31 - 1:,}, not {ks[-1]:,}. Any k above the number of items gives all.")
     return ks
 
 

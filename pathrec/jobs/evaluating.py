@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from pathrec._types import Array
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.errors import InputError
 from pathrec.evaluation.hiding import among
-from pathrec.evaluation.judge import Judge, interacted
+from pathrec.evaluation.judge import Judge
 from pathrec.evaluation.metrics import Measured, measure_ratings
 from pathrec.evaluation.ranking import NO_ITEM
-from pathrec.evaluation.splits import Split
+from pathrec.evaluation.splits import Split, both_ways
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.nodes import Nodes
+from pathrec.graph_schema.schema import Schema
 from pathrec.jobs.assessing import Evaluation, assess, cutoffs, fit_baselines, measure, rated_only, summarise
-from pathrec.jobs.run_folder import Contents
+from pathrec.jobs.run_folder import Contents, read_run
 from pathrec.jobs.scorer import Scorer
 from pathrec.jobs.tables import TableSource, label, numbered, read_table
 from pathrec.models.popular import Popular
@@ -35,22 +37,47 @@ def recorded(record: dict[str, Any]) -> Evaluation:
     return Evaluation(**{field.name: record[field.name] for field in fields(Evaluation)})
 
 
-def evaluate_run(run: Contents, scorer: Scorer, k: Cutoffs, test: TableSource | None, runner: BlockMap) -> Evaluation:
-    name, trained = run.record["run"], run.test["trained"]
-    rows = Edges(*run.test["rows"]) if test is None else _test_rows(run, test)
+def _tested_fit(folder: Path, run: Contents, scorer: Scorer) -> tuple[Contents, Scorer] | None:
+    """A refitted run as it was before the refit, if it has kept that."""
+    stored = read_run(folder, with_model=False, with_tested=True)
+    if any(stored.record[key] != run.record[key] for key in ("created", "seconds")):
+        raise InputError(f"The run {run.record['run']!r} has been replaced. Open it again.")
+    if stored.tested is None:
+        return None
+    # Settings and baselines can name code, and only the opened run's were checked against `trust`.
+    first = Scorer.restored(type(scorer.model), stored.tested["model"] | {"settings": run.model["settings"]})
+    baselines = {key: stored.tested["baselines"][key] for key in run.test["baselines"]}
+    return replace(run, test=run.test | {"trained": stored.tested["trained"], "baselines": baselines}), first
+
+
+def evaluate_run(
+    folder: Path, run: Contents, scorer: Scorer, k: Cutoffs, test: TableSource | None, runner: BlockMap
+) -> Evaluation:
+    name, own = run.record["run"], Edges(*run.test["rows"])
+    rows = own if test is None else _test_rows(run, test)
+    ks = cutoffs(k) if k is not None or scorer.scale is None else None
+    if ks and run.record["job"]["min_rating"] is None:
+        rows = rows.take(rows.liked)
     if not len(rows):
         raise InputError(f"There are no test rows to evaluate {name!r} on. Give some with --test FILE.")
     if k is None and test is None:
         return recorded(run.record)
-    if test is None and run.record["job"]["refit"]:
-        raise InputError(f"{name!r} was refitted on its test rows. Leave out -k, or give new rows with --test FILE.")
-    ks = cutoffs(k) if k is not None or scorer.scale is None else None
     if ks is None and rows.weight is None:
         raise InputError("The test rows have no ratings. Add a rating column, or give -k to evaluate lists.")
-    judge = Judge(trained, rows, run.test["candidates"])
+    # A refit has learned from the run's own test rows, so only the fit before it can be measured on those.
+    if run.record["job"]["refit"] and among(rows.keys, own.keys).any():
+        first = _tested_fit(folder, run, scorer)
+        if first is None and test is None:
+            raise InputError(f"{name!r} was refitted on its test rows. Leave out -k, or give other rows with --test.")
+        if first is not None:
+            log.info("The refit has learned from some of these rows, so the fit before it is tested.")
+            run, scorer = first
+    trained = run.test["trained"]
+    judge = Judge(trained, rows, run.test["candidates"], run.one_type)
     if test is not None and (known := len(rows) - len(judge.relevant)):
-        effect = "They are left out" if ks else "They make the error look smaller than it is"
-        log.warning("The run was trained on %s of the test pairs. %s.", f"{known:,}", effect)
+        judge.check()
+        log.warning("The run was trained on %s of the test pairs. They are left out.", f"{known:,}")
+        judge = replace(judge, rows=judge.relevant)
     baselines = {key: Scorer.restored(model_class(key), state) for key, state in run.test["baselines"].items()}
     if ks and "popular" not in baselines:
         popular = Popular()
@@ -64,6 +91,8 @@ def _test_rows(run: Contents, source: TableSource) -> Edges:
     ratings = table["rating"].to_numpy(float) if "rating" in table else None
     rows = Edges(numbered(run.users, table["user"])[0], numbered(run.items, table["item"])[0], ratings)
     rows, least = rows.merged("latest"), run.record["job"]["min_rating"]
+    if Schema.from_json(run.record["schema"]).main.symmetric:
+        rows = both_ways(rows, len(run.users))
     return rows if least is None or rows.weight is None else rows.take(rows.weight >= least)
 
 
@@ -88,7 +117,7 @@ def _warn_of_gaps(source: TableSource, missing: Array, what: str, effect: str) -
 
 
 def evaluate_lists(data: Training, split: Split, source: TableSource, k: Cutoffs) -> Evaluation:
-    ks, judge = cutoffs(k), Judge(interacted(split.graph), split.test, split.candidates)
+    ks, judge = cutoffs(k), split.test_judge()
     judge.check()
     table = read_table(source, ["user", "item"], ["rank", "score"])
     if "rank" in table and (table["rank"] % 1).any():
@@ -132,7 +161,7 @@ def evaluate_predictions(data: Training, split: Split, source: TableSource) -> E
     predicted = np.where(at < 0, known.mean(), given.weight[at])
     if (predicted == test.weight).all():
         log.warning("The column %r equals the true ratings. Name the predicted column 'prediction'.", column)
-    judge = Judge(interacted(split.graph), test, split.candidates)
+    judge = split.test_judge()
     measured = measure_ratings(test, np.clip(predicted, known.min(), known.max()), at < 0, judge.activity)
     return _beside_baselines("predictions", measured, data, judge, None, at < 0)
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pathrec._types import Array, Sparse
+from pathrec._types import Array
 from pathrec.algorithms.blocks import Block, BlockMap, Result, Threads, cores, running
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.evaluation.judge import Judge, interacted
+from pathrec.evaluation.judge import Judge
 from pathrec.evaluation.metrics import DEFAULT_K
-from pathrec.evaluation.splits import Split
+from pathrec.evaluation.splits import Split, split_graph
 from pathrec.graph_schema.graph import Graph, MemoryGraph, View
 from pathrec.jobs import resources
 from pathrec.jobs.assessing import Evaluation, assess, fit_baselines, rated_only
@@ -26,14 +26,19 @@ from pathrec.jobs.preparing import make_split, training_data
 from pathrec.jobs.scorer import Scorer
 from pathrec.models.base import Model
 from pathrec.models.registry import make_model
-from pathrec.models.training import Options
+from pathrec.models.training import Options, State
 
 
 class Fitted(NamedTuple):
     scorer: Scorer
     baselines: dict[str, Scorer]
-    trained: Sparse
+    judge: Judge
     seconds: float
+
+    def state(self) -> State:
+        """All that testing it again needs, beside the test rows."""
+        baselines = {key: baseline.state() for key, baseline in self.baselines.items()}
+        return {"model": self.scorer.state(), "trained": self.judge.trained, "baselines": baselines}
 
 
 class Tested(NamedTuple):
@@ -51,8 +56,15 @@ def working(job: Job, scheduler: str | None) -> Iterator[BlockMap]:
 
 def job_split(graph: Graph, job: Job, task: str, spec: str | None = None) -> Split:
     """The job's split, or another one under the job's seed and filters."""
-    split = make_split(graph, spec or job.split, job.seed, job.min_rating, job.core)
-    return rated_only(split, job.model) if task == "rating" else split
+    return _for_task(make_split(graph, spec or job.split, job.seed, job.min_rating, job.core), job, task)
+
+
+def refit_split(graph: Graph, job: Job, task: str, tested: Split) -> Split:
+    return _for_task(split_graph(graph, tested.spec, job.seed, job.min_rating, job.core, test=False), job, task)
+
+
+def _for_task(split: Split, job: Job, task: str) -> Split:
+    return rated_only(split, job.model) if task == "rating" else split.likings(job.min_rating is not None)
 
 
 def job_options(job: Job, **more: Any) -> Options:
@@ -71,16 +83,15 @@ def fit(model: Model, counts: PathCounts, split: Split, options: Options) -> Fit
     edges = data.graph.edges(data.graph.schema.main.name)
     probe = np.linspace(0, len(edges) - 1, 16).astype(int)
     scorer.predict(edges.source[probe], edges.target[probe])
-    return Fitted(scorer, fit_baselines(model.task, data), interacted(split.graph), seconds)
+    return Fitted(scorer, fit_baselines(model.task, data), split.test_judge(), seconds)
 
 
 def tested(name: str, fitted: Fitted, split: Split, blocks: BlockMap) -> Tested:
     model = fitted.scorer.model
     evaluation, details = Evaluation(name), dict[str, Array]()
     if len(split.test):
-        judge = Judge(fitted.trained, split.test, split.candidates)
         ks = DEFAULT_K if model.task == "ranking" else None
-        evaluation, details = assess(name, fitted.scorer, fitted.baselines, judge, ks, blocks)
+        evaluation, details = assess(name, fitted.scorer, fitted.baselines, fitted.judge, ks, blocks)
     return Tested(evaluation, details, model.settings.model_dump(mode="json"), fitted.seconds)
 
 

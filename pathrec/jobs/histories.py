@@ -42,7 +42,7 @@ def read_history(run: Contents, scorer: Scorer, history: History, strict: bool) 
     named = named.merged("latest") if len(named) else named
     values = _values(run, scorer, named)
     least = run.record["job"]["min_rating"]
-    kept = np.ones(len(named), bool) if least is None or named.weight is None else named.weight >= least
+    kept = named.liked | (scorer.scale is not None) if least is None or named.weight is None else named.weight >= least
     shape = len(ids), len(run.items)
     return (
         np.asarray(ids, object),

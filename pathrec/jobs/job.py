@@ -9,7 +9,7 @@ import tomli_w
 from pydantic import Field
 
 from pathrec.errors import InputError, choices
-from pathrec.evaluation.split_spec import DEFAULT_SPLIT, parse_split
+from pathrec.evaluation.split_spec import parse_split
 from pathrec.jobs.formats import check_format
 
 FORMAT = 1
@@ -35,10 +35,10 @@ class Job(pydantic.BaseModel):
     dataset: str
     model: str
     run: str | None = None
-    split: str = DEFAULT_SPLIT
+    split: str | None = None  # chosen from the data
     min_rating: float | None = None
     core: Annotated[int, Field(ge=1)] | None = None
-    refit: bool = False
+    refit: bool | None = None  # unless a split is named
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     engine: str | None = None
@@ -58,7 +58,12 @@ class Job(pydantic.BaseModel):
             if problem["type"] == "missing":
                 raise InputError(f"{place} names no {key}. Write: pathrec train DATASET MODEL") from None
             raise InputError(f"{place} cannot have {key} = {problem['input']!r}: {problem['msg']}.") from None
-        return job.model_copy(update={"split": _anchored(job.split, Path.cwd())})
+        return job if job.split is None else job.model_copy(update={"split": _anchored(job.split, Path.cwd())})
+
+    def resolved(self, default_split: str) -> "Job":
+        """With the defaults written out, so that the job means the same in every release."""
+        refit = self.split is None if self.refit is None else self.refit
+        return self.model_copy(update={"split": self.split or default_split, "refit": refit})
 
     def differences(self, other: "Job") -> list[str]:
         """The keys that would give another model. Where it is trained and a search's budget are not among them."""

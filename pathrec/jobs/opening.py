@@ -33,12 +33,15 @@ def restore(run: Contents, trust: Trust) -> Scorer:
     kind = trusted.get(name, name)
     found = model_class(kind) if isinstance(kind, str) else kind
     try:
-        return Scorer.restored(found, run.model)
+        scorer = Scorer.restored(found, run.model)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"The run {run.record['run']!r} is damaged, or the code of {name} has changed since "
             f"({type(error).__name__}: {error}). Train it again."
         ) from error
+    if defect := scorer.model.defect():
+        log.warning("The run %r needs training again: %s.", run.record["run"], defect)
+    return scorer
 
 
 def _import_paths(value: Any) -> list[str]:

@@ -13,7 +13,7 @@ from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.errors import InputError, NotFoundError, choices
-from pathrec.evaluation.judge import padded
+from pathrec.evaluation.judge import padded, with_itself
 from pathrec.evaluation.ranking import NO_ITEM, Ranker, rank_block, spread, top_k
 from pathrec.graph_schema.lookup import find_node
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
@@ -129,7 +129,8 @@ def recommend(
     keep = answered(~scorer.knows(rows), ids, what, unknown or "fallback")
     ids, rows = ids[keep], rows[keep]
     shape = len(run.users) + 1, len(run.items)
-    ranker = Ranker(scorer.scores, sp.csr_array(shape) if include_seen else padded(run.seen, shape), allowed, k)
+    left_out = sp.csr_array(shape, dtype=bool) if include_seen else padded(run.seen, shape)
+    ranker = Ranker(scorer.scores, with_itself(left_out, len(run.items)) if run.one_type else left_out, allowed, k)
     blocks, done = ranker.blocks(rows) or [rows], 0
     with track("Recommending", len(rows)) as advance:
         for found, scores, marks in spread(runner, _list_block, _Lister(scorer, ranker), blocks):
@@ -150,6 +151,10 @@ def recommend_for(
 ) -> Iterator[pd.DataFrame]:
     """The lists of new users. One whose history is empty counts as unknown."""
     keep = answered(np.diff(history.indptr) == 0, ids, "new users have no item to go on", unknown or "fallback")
+    if run.one_type:
+        own = run.items.rows(ids)
+        known = np.flatnonzero(own != UNKNOWN)
+        left_out = left_out + sp.csr_array((np.ones(len(known), bool), (known, own[known])), shape=left_out.shape)
     ids, history, left_out = ids[keep], history[keep], left_out[keep]
     for block in row_blocks(len(ids), 8 * len(allowed), most=256) or [slice(0, 0)]:
         answers = scorer.predict_for(history[block])

@@ -36,6 +36,13 @@ class Contents:
     model: dict[str, Any]  # the scorer's state
     # The test rows and their detailed results; and the training pairs, candidates and baselines, to test again.
     test: dict[str, Any]
+    # Of a refitted run: the fit that was tested, as `Fitted.state`. It is read only on request.
+    tested: dict[str, Any] | None = None
+
+    @property
+    def one_type(self) -> bool:
+        """Whether users and items are the same nodes, as among friends."""
+        return self.users.type == self.items.type
 
 
 def _nodes_json(nodes: Nodes) -> dict[str, Any]:
@@ -67,6 +74,8 @@ def _write(folder: Path, run: Contents) -> None:
     (folder / "nodes.json").write_text(json.dumps({**nodes, "properties": properties}))
     write_state(folder / "model.npz", run.model)
     write_state(folder / "data.npz", {"seen": run.seen, "values": run.values, "test": run.test})
+    if run.tested is not None:
+        write_state(folder / "tested.npz", run.tested)
     (folder / "job.toml").write_text(Job(**run.record["job"]).to_toml(), "utf-8")
     (folder / RECORD).write_text(json.dumps(run.record, indent=1))
 
@@ -97,12 +106,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     raise NotFoundError(f"The run in {folder} has been removed.")
 
 
-def read_run(folder: Path, with_model: bool = True) -> Contents:
+def read_run(folder: Path, with_model: bool = True, with_tested: bool = False) -> Contents:
     failed = None
     while True:
         record = read_record(folder)
         try:
-            run = _read(present(folder) or folder, record, with_model)
+            run = _read(present(folder) or folder, record, with_model, with_tested)
         except _DAMAGE as error:
             # Files move while a run is replaced. Only the same run failing twice is damage.
             if record == failed:
@@ -113,7 +122,7 @@ def read_run(folder: Path, with_model: bool = True) -> Contents:
             return run
 
 
-def _read(folder: Path, record: dict[str, Any], with_model: bool) -> Contents:
+def _read(folder: Path, record: dict[str, Any], with_model: bool, with_tested: bool) -> Contents:
     nodes = json.loads((folder / "nodes.json").read_text())
     users, items = _nodes(nodes["users"]), _nodes(nodes["items"])
     columns = {name: pd.array(kept["values"], dtype=kept["type"]) for name, kept in nodes["properties"].items()}
@@ -121,7 +130,8 @@ def _read(folder: Path, record: dict[str, Any], with_model: bool) -> Contents:
     model, data = read_state(folder / "model.npz") if with_model else {}, read_state(folder / "data.npz")
     if data["seen"].shape != (len(users), len(items)):
         raise ValueError("its files are from different runs")
-    return Contents(record, users, items, properties, nodes["strangers"], model=model, **data)
+    tested = read_state(folder / "tested.npz") if with_tested and (folder / "tested.npz").exists() else None
+    return Contents(record, users, items, properties, nodes["strangers"], model=model, tested=tested, **data)
 
 
 def runs_holding(dataset: str, node_type: str, id: object) -> list[str]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from pathrec._types import Array, Sparse
 from pathrec.evaluation.judge import interacted
+from pathrec.evaluation.splits import both_ways
 from pathrec.graph_schema.edges import pair_keys
 from pathrec.graph_schema.graph import Graph
 from pathrec.jobs.run_folder import Contents
@@ -13,6 +14,8 @@ from pathrec.jobs.run_folder import Contents
 def seen_by_users(graph: Graph) -> tuple[Sparse, dict[str, Array]]:
     """Every interaction; and for each entry the evaluated relation's rating and time, if it has them."""
     seen, edges = interacted(graph).sorted_indices(), graph.edges(graph.schema.main.name)
+    if graph.schema.main.symmetric:
+        edges = both_ways(edges, seen.shape[0])
     given = {name: column for name, column in [("rating", edges.weight), ("time", edges.time)] if column is not None}
     values = {name: np.full(seen.nnz, np.nan) for name in given}
     if given:

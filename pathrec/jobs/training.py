@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from pathrec.evaluation.splits import Split
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.jobs import resources
 from pathrec.jobs.attempt import SavedProgress, attempting, choose_name, now
-from pathrec.jobs.fitting import Bench, Fitted, fit, job_options, job_split, tested, working
+from pathrec.jobs.fitting import Bench, Fitted, fit, job_options, job_split, refit_split, tested, working
 from pathrec.jobs.job import Job
 from pathrec.jobs.preparing import training_data
 from pathrec.jobs.run_folder import Contents, new_record, save_run
@@ -38,11 +38,12 @@ def train(
             run_folder(job.run)
         graph, main = counts.graph, counts.graph.schema.main
         split = job_split(graph, job, model.task)
+        job = job.resolved(str(split.spec))
         # Read before training, so that a change to the data in the meantime cannot cost a finished model.
         known = graph.nodes(main.source), graph.nodes(main.target), graph.properties(main.target)
         seen = seen_by_users(graph)
         if model.task == "ranking" and main.feedback == "rating" and job.min_rating is None:
-            log.info("Every rating counts as a liking here. To keep only the high ones, add --min-rating.")
+            log.info("Every rating above 0 counts as a liking here. To keep only the high ones, add --min-rating.")
         estimate = resources.check_memory(model, job.model, training_data(counts, split, job_options(job)))
         search = tuning = earlier = None
         if job.tune is not None:
@@ -74,16 +75,17 @@ def train(
             "users": split.user_ids[len(known[0]) :].tolist(),
             "items": split.item_ids[len(known[1]) :].tolist(),
         }
+        kept = fitted.state()
         test = {
             "rows": [split.test.source, split.test.target, split.test.weight],
             "details": results["details"],
-            "trained": fitted.trained,
+            "trained": kept["trained"],
             "candidates": split.candidates,
-            "baselines": {key: baseline.state() for key, baseline in fitted.baselines.items()},
+            "baselines": kept["baselines"],
         }
-        run = Contents(record, *known, strangers, *seen, fitted.scorer.state(), test)
+        run = Contents(record, *known, strangers, *seen, kept["model"], test, results.get("fit"))
         save_run(run_folder(name), run)
-    return run_folder(name), run, fitted.scorer
+    return run_folder(name), replace(run, tested=None), fitted.scorer
 
 
 def _described(job: Job, graph: Graph, split: Split, model: Model, results: dict[str, Any]) -> dict[str, Any]:
@@ -96,7 +98,7 @@ def _described(job: Job, graph: Graph, split: Split, model: Model, results: dict
         "settings": model.settings.model_dump(mode="json"),
         "summary": model.summary(),
         "job": job.model_dump(),
-        "split": {"spec": job.split, "fingerprint": split.fingerprint, **split.sizes},
+        "split": {"spec": job.split, "reason": split.reason, "fingerprint": split.fingerprint, **split.sizes},
         "data": {"version": graph.version, "stored": not isinstance(graph, MemoryGraph), "server": graph.server},
         "schema": graph.schema.to_json(),
         "versions": resources.library_versions(),
@@ -116,22 +118,25 @@ class _Stages:
         """The model to keep, and the test results, which are the first fit's."""
         job, results = self.job, self.progress.job.get("tested")
         if results is None:
-            fitted = self._fit(model, split, "fit")
+            refit_follows = bool(job.refit) and job.split != "none"
+            fitted = self._fit(model, split, "fit", refit_follows=refit_follows)
             found = tested(job.model, fitted, split, self.blocks)
             results = found._asdict() | {"evaluation": asdict(found.evaluation)}
-            if not job.refit or job.split == "none":
+            if not refit_follows:
                 return fitted, results
+            results |= {"fit": fitted.state(), "chosen": fitted.scorer.model.chosen()}
             self.progress.finish_stage(tested=results)
             del fitted
         log.info("Training again on all the data.")
         model = copy.copy(model)
         model.settings = model.settings_class()(**results["settings"])
-        return self._fit(model, job_split(self.counts.graph, job, model.task, "none"), "refit"), results
+        everything = refit_split(self.counts.graph, job, model.task, split)
+        return self._fit(model, everything, "refit", chosen=results.get("chosen")), results
 
-    def _fit(self, model: Model, split: Split, stage: str) -> Fitted:
+    def _fit(self, model: Model, split: Split, stage: str, **more: Any) -> Fitted:
         def record(point: dict[str, float]) -> None:
             values = {key: float(value) if math.isfinite(value) else None for key, value in point.items()}
             self.progress.job["curves"].append({"stage": stage, **values})
 
-        options = job_options(self.job, blocks=self.blocks, checkpoints=self.progress, record=record)
+        options = job_options(self.job, blocks=self.blocks, checkpoints=self.progress, record=record, **more)
         return fit(model, self.counts, split, options)

@@ -166,6 +166,14 @@ class Model(ABC):
         """A few rows of plain values that say what `fit` chose or learned. The run keeps and prints them."""
         return []
 
+    def chosen(self) -> State | None:
+        """What `fit` chose beside the settings. A refit gets it as `options.chosen`."""
+        return None
+
+    def defect(self) -> str | None:
+        """Why this model, as an earlier version saved it, needs training again."""
+        return None
+
     def memory(self, data: Training) -> tuple[int, str]:
         """About how many bytes `fit` will need, and the advice to give if that is too many."""
         return 0, ""

@@ -20,7 +20,7 @@ def climb(steps: int, start: int, quality: Callable[[int], float]) -> int:
     """The step of a ladder at which quality stops rising, trying as few as it can."""
     quality, best = cache(quality), start
     for direction in (1, -1):
-        while 0 <= best + direction < steps and quality(best + direction) > quality(best):
+        while 0 <= best + direction < steps and quality(best) < quality(best + direction):
             best += direction
     return best
 
@@ -68,10 +68,12 @@ class ItemBased(Model):
         def quality(**values: float) -> float:
             if validation is None:
                 return 0.0
+            if (step := next(steps)) > 1 and validation.late:
+                return -np.inf  # not measured, so never chosen
             self.settings = self.settings.model_copy(update=values)
             self._fit(validation.training)
             score = validation.score(self.scores)
-            data.options.record({"step": next(steps), **values, "validation": score})
+            data.options.record({"step": step, **values, "validation": score})
             return score
 
         return quality

@@ -1,6 +1,7 @@
 """What a model is handed to learn from."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -54,6 +55,8 @@ class Options:
     record: Callable[[dict[str, float]], None] = lambda point: None
     # A reading of `time.monotonic`. A model that is of use at any point of its training ends there.
     deadline: float = math.inf
+    refit_follows: bool = False  # a model with a time budget keeps some of it for that
+    chosen: State | None = None  # in a refit, what `Model.chosen` gave after the tested fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,12 @@ class Validation:
     included: bool
     # The ranking quality of a `Model.scores` function on these rows (NDCG); higher is better.
     score: Callable[[Callable[[Array], Array]], float]
+    deadline: float = math.inf  # a reading of `time.monotonic`
+
+    @property
+    def late(self) -> bool:
+        """Whether a search should end, with the best that it has measured."""
+        return time.monotonic() > self.deadline
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ def parts(movies):
 
 
 def test_another_tools_lists_score_as_the_run_does(movies, parts, cli, tmp_path):
-    run = movies.train("ease", run="r")
+    run = movies.train("ease", run="r", refit=False)
     trained = parts[0][["user", "item", "part"]]
     lists = run.recommend(k=45, include_seen=True).merge(trained, how="left").query("part.isna()")
     lists[["user", "item", "score"]].sample(frac=1, random_state=0).to_csv(tmp_path / "lists.csv", index=False)
@@ -35,7 +35,7 @@ def test_missing_and_repeated_entries_earn_nothing(movies, parts, caplog):
 
 
 def test_another_tools_predictions_are_clipped_and_all_count(movies, parts):
-    run, test = movies.train("bias"), parts[1]
+    run, test = movies.train("bias", refit=False), parts[1]
     assert movies.evaluate(predictions=run.predict(test)).metrics == pytest.approx(run.metrics)
     assert run.evaluate(test=test).baselines == run.record["baselines"]
     result = movies.evaluate(predictions=test[1:].assign(prediction=99))

@@ -41,6 +41,7 @@ def test_a_run_is_json_and_arrays_and_opens_anywhere(movies, tmp_path):
         "model.npz",
         "nodes.json",
         "run.json",
+        "tested.npz",
     ]
     moved = pathrec.open_run(shutil.move(run.folder, tmp_path / "elsewhere"))
     assert_frame_equal(moved.recommend(where="year > 2000"), run.recommend(where="year > 2000"))

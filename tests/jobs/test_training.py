@@ -47,10 +47,12 @@ def test_the_error_is_over_every_test_rating(movies, rows, tmp_path):
 
 def test_refit_keeps_the_results_and_the_choices_and_learns_from_everything(movies, rows):
     model = Rp3Beta()
-    plain, refitted = movies.train(model), movies.train(model, refit=True)
+    plain, refitted = movies.train(model, refit=False), movies.train(model)
     assert model.settings.beta is None
     assert refitted.metrics == plain.metrics and refitted.model.settings.beta == plain.model.settings.beta
     assert plain.model.history.nnz < refitted.model.history.nnz == len(rows)
+    assert refitted.evaluate(k=5) == plain.evaluate(k=5)
+    (refitted.folder / "tested.npz").unlink()  # which runs of format 1 lack
     with pytest.raises(InputError, match="refitted"):
         refitted.evaluate(k=5)
 

@@ -40,7 +40,7 @@ def test_trials_see_neither_validation_nor_test_rows(movies, monkeypatch):
     sizes = []
     monkeypatch.setattr(Favours, "before_fit", lambda model, data: sizes.append(data.interactions.nnz))
     split = movies.tune(Favours(), trials=2).record["split"]
-    assert sizes == [split["train"]] * 2 + [split["train"] + split["valid"]]
+    assert sizes == [split["train"]] * 2 + [split["train"] + split["valid"], 536]
 
 
 def test_tune_makes_a_run_whose_job_file_repeats_it(movies, cli):
@@ -71,7 +71,7 @@ def test_paths_are_counted_once_for_all_trials(rich, monkeypatch):
     counted, count = [], MatrixCounter.count
     monkeypatch.setattr(MatrixCounter, "count", lambda *given: counted.append(1) or count(*given))
     rich.tune(AlongPaths(paths=["UMGM"]), trials=6)
-    assert len(counted) == 2  # without the validation rows, and with them
+    assert len(counted) == 3  # without the validation rows, with them, and with the test rows too
 
 
 def test_an_interrupted_search_resumes_and_a_finished_one_grows(movies, cli, monkeypatch):
@@ -86,9 +86,9 @@ def test_an_interrupted_search_resumes_and_a_finished_one_grows(movies, cli, mon
     assert "pathrec tune --run cut --resume" in cli("tune", "movies", FAVOURS, "--trials", 10, "--run", "cut").err
     assert describe_run("cut")["status"] == "dead"
     assert "other values for: tune" in cli("tune", "--run", "cut", "--resume", "--search", "skill=0.1..0.2").err
-    assert cli("tune", "--run", "cut", "--resume").status == 0 and len(fits) == 7 + 4 + 1
+    assert cli("tune", "--run", "cut", "--resume").status == 0 and len(fits) == 7 + 4 + 2
     assert "raise --trials" in cli("tune", "--run", "cut", "--resume").err
-    assert cli("tune", "--run", "cut", "--resume", "--trials", 14).status == 0 and len(fits) == 12 + 4 + 1
+    assert cli("tune", "--run", "cut", "--resume", "--trials", 14).status == 0 and len(fits) == 13 + 4 + 2
     assert_frame_equal(outcome(pathrec.open_run("cut", trust=Favours)), outcome(whole))
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.run_options import choices_made, results
+from pathrec.cli.run_options import choices_made, results, split_made
 from pathrec.cli.shared import Out, command, group
 from pathrec.errors import InputError
 
@@ -55,7 +55,7 @@ def _readable(record: dict[str, Any]) -> list[Any]:
     if (attempt := record["attempt"] if done else record) and attempt["status"] == "dead":
         facts["resume"] = f"pathrec {'tune' if attempt['job']['tune'] else 'train'} --run {record['run']} --resume"
     lines = [f"{key:<11}{value}" for key, value in facts.items()]
-    return [*lines, "", *choices_made(record), *results(recorded(record))] if done else lines
+    return [*lines, "", split_made(record), *choices_made(record), *results(recorded(record))] if done else lines
 
 
 def _settings(settings: dict[str, Any]) -> list[str]:

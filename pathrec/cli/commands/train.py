@@ -6,7 +6,7 @@ import typer
 
 from pathrec.cli import job_options as opt
 from pathrec.cli import output
-from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Split, choices_made, given, results
+from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Split, choices_made, given, results, split_made
 from pathrec.cli.shared import command, connect, group
 
 if TYPE_CHECKING:
@@ -91,6 +91,7 @@ def _carry_out(job: "Job", resume: bool, scheduler: str | None) -> None:
     output.show(
         {**record, "folder": str(trained.folder)},
         f"Trained {record['model']} on {record['dataset']} in {record['seconds']:.1f} s, as the run {trained.name}.",
+        split_made(record),
         *choices_made(record),
         *results(recorded(record)),
     )

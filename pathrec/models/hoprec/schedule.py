@@ -53,13 +53,14 @@ class Schedule:
 
     def find_length(self, walker: Walker) -> None:
         """Train at the full step, on a walker that does not know the validation rows, until they stop improving."""
-        descent, plan, settings = self.descent, self.plan, self._settings
+        descent, plan, settings, validation = self.descent, self.plan, self._settings, self._data.validation
+        assert validation is not None
         with track("Walking while validation improves") as advance:
             while plan.walks is None:
                 until = max(_FIRST_CHECK * self._size, round(descent.walked * _GROWTH))
                 descent.walk(walker, until, lambda walked: settings.learning_rate, advance)
                 score = self._point(walker, validate=True)["validation"]
-                if score <= plan.best * _PROGRESS or until >= _MOST * self._size:
+                if score <= plan.best * _PROGRESS or until >= _MOST * self._size or validation.late:
                     # Falling takes at least a third of the run: the validation rows are learned there.
                     plan.walks = round(until / min(max(settings.steady, 1 / 3), 2 / 3))
                     log.info("Validation levelled off after %s walks, of %s in all.", f"{until:,}", f"{plan.walks:,}")

@@ -136,6 +136,8 @@ class Trainer:
                 advance(1)
                 if number == last or (best and number - best["epochs"] >= settings.patience * settings.check_every):
                     break
+                if best and validation and validation.late:
+                    break
                 progress |= {"done": number, "best": best, "score": score}
                 self.options.checkpoints.offer(partial(self._checkpoint, progress))
         return best
