@@ -1,12 +1,14 @@
 """Views of a graph in which held-out pairs leave no trace."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import PROVENANCE
 
 
 def among(keys: Array, others: Array) -> Array:
@@ -41,10 +43,41 @@ def _parallel(graph: Graph, held: Edges) -> dict[str, Edges]:
     return visible
 
 
+def _derived(graph: Graph, held: Edges, cut: float | None = None) -> dict[str, Edges]:
+    """The side relations without what their rows of held-out pairs made. Given a cut, a row's own time decides."""
+    main = graph.schema.main
+    keys = np.r_[held.keys, pair_keys(held.target, held.source)] if main.symmetric else held.keys
+    visible = {}
+    for name, relation in graph.schema.relations.items():
+        if relation.has_provenance and len(keys):
+            rows = graph.edges(name).unmerged()
+            users, items, moments = (rows.columns[column] for column in PROVENANCE)
+            pairs = pair_keys(_each(graph.nodes(main.source).rows, users), _each(graph.nodes(main.target).rows, items))
+            hidden = among(pairs, keys)
+            if cut is not None:
+                time = _each(lambda texts: np.array([float(text or "nan") for text in texts]), moments)
+                hidden = np.where(np.isnan(time), hidden, time >= cut)
+            if hidden.any():
+                visible[name] = rows.take(~hidden).merged(relation.repeats)
+    return visible
+
+
+def _each(read: Callable[[Array], Array], cells: Array) -> Array:
+    """`read` of every cell, at the cost of the distinct ones."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return read(np.where(pd.isna(distinct), "", distinct))[codes]
+
+
+def _without(graph: Graph, held: Edges, cut: float | None = None) -> Graph:
+    """With no trace of the `held` pairs in any relation but the evaluated one."""
+    graph = _showing(graph, _derived(graph, held, cut))
+    return _showing(graph, _parallel(graph, held))
+
+
 def keeping(graph: Graph, keep: Array, held: Edges) -> Graph:
     """Only the marked edges of the evaluated relation, and the `held` pairs in no other."""
     main = graph.schema.main.name
-    return _showing(graph, {**_parallel(graph, held), main: _where(graph.edges(main), keep)})
+    return _showing(_without(graph, held), {main: _where(graph.edges(main), keep)})
 
 
 def among_nodes(graph: Graph, users: Array, items: Array) -> Graph:
@@ -60,7 +93,7 @@ def before(graph: Graph, cut: float, held: Edges) -> Graph:
         for name, relation in graph.schema.relations.items()
         if relation.timed
     }
-    return _showing(graph, {**_parallel(graph, held), **timed})
+    return _showing(_without(graph, held, cut), timed)
 
 
 def before_each_users(graph: Graph, held: Edges) -> Graph:

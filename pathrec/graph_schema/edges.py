@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.graph_schema.schema import RepeatRule
+from pathrec.graph_schema.schema import PROVENANCE, RepeatRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Edges:
     weight: Array | None = None  # float64; NaN where an edge has none
     time: Array | None = None  # float64 seconds since 1970 UTC; of the latest event, for a merged pair
     columns: Mapping[str, Array] = field(default_factory=dict)  # of str
-    # Every event of the pairs that were listed more than once, where times or a mean need them to merge again.
+    # Every event of the pairs that were listed more than once, where `Relation.has_events`.
     events: "Edges | None" = None
 
     def __len__(self) -> int:
@@ -48,7 +48,7 @@ class Edges:
         return replace(taken, events=self.events.take(np.isin(self.events.keys, taken.keys)))
 
     def unmerged(self) -> "Edges":
-        """One row for each event: the reverse of `merged`, for a timed relation."""
+        """One row for each event: the reverse of `merged`, where the relation keeps them."""
         if self.events is None:
             return self
         single = replace(self, events=None).take(~np.isin(self.keys, self.events.keys))
@@ -79,7 +79,7 @@ class Edges:
             total[np.abs(total) < 1e-14 * np.fmax.reduceat(np.abs(rows.weight), starts)] = 0
             weight = total / np.maximum(weighed, 1) if rule == "mean" else total
             edges = replace(edges, weight=np.where(weighed > 0, weight, np.nan))
-        if (rows.time is None and rule != "mean") or len(edges) == len(rows):
+        if (rows.time is None and rule != "mean" and PROVENANCE[0] not in rows.columns) or len(edges) == len(rows):
             return edges
         events = rows.take(np.repeat(sizes > 1, sizes))
         return replace(edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events)

@@ -14,6 +14,8 @@ RepeatRule = Literal["latest", "mean", "sum", "count"]
 
 # More distinct weights than this are continuous values, which need bins before a path can select them.
 MAX_LEVELS = 128
+# Columns of a side relation whose rows also name a user and an item: their ids, and the time of that interaction.
+PROVENANCE = ("_row:user", "_row:item", "_row:time")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,15 @@ class Relation:
     timed: bool = False
     repeats: RepeatRule = "latest"
     columns: tuple[str, ...] = ()  # text kept on the edges, such as a split column
+
+    @property
+    def has_provenance(self) -> bool:
+        return PROVENANCE[0] in self.columns
+
+    @property
+    def has_events(self) -> bool:
+        """Whether a pair that is listed again keeps all its rows, to be merged again after a split or an append."""
+        return self.timed or (self.repeats == "mean" and self.weight is not None) or self.has_provenance
 
     def level_of(self, weights: Array) -> Array:
         """Each weight's level. A missing weight (NaN) has none."""

@@ -25,6 +25,7 @@ from pathrec.loaders.ids import warn_of_spellings
 from pathrec.loaders.inputs import Inputs
 from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
 from pathrec.loaders.node_rows import Listed, read_nodes
+from pathrec.loaders.provenance import Neighbours
 from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.sources import Source, expanded
@@ -74,13 +75,14 @@ def read_graph(
     report._given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
     integers = {key for key, spec in manifest.nodes.items() if spec.id_type == "int"}
+    whole = manifest
     if append and frames and preset is None:
         nodes = {key: spec for key, spec in manifest.nodes.items() if inputs.is_given(key, spec)}
         relations = [spec for spec in manifest.relations if inputs.is_given(spec.type, spec)]
         manifest = manifest.model_copy(update={"nodes": nodes, "relations": relations, "interactions": {}})
     schema = declared_schema(manifest, previous, append)
     stored = previous.relations if append and previous else {}
-    listed, drafts = _read_parts(manifest, schema, inputs, report, integers, stored, append)
+    listed, drafts = _read_parts(manifest, whole, schema, inputs, report, integers, stored, append)
     if rejects is not None and inputs.has_read(Path(rejects)):
         raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
@@ -112,6 +114,7 @@ def _manifest(source: ManifestSource) -> tuple[Manifest, Path]:
 
 def _read_parts(
     manifest: Manifest,
+    whole: Manifest,
     schema: Schema,
     inputs: Inputs,
     report: Report,
@@ -120,6 +123,7 @@ def _read_parts(
     append: bool,
 ) -> tuple[dict[str, Listed], dict[str, Draft]]:
     listed, drafts = {}, {}
+    declared = [spec for name in schema.interactions for spec in whole.relations if spec.type == name]
     with track("Reading files", len(manifest.nodes) + len(manifest.relations)) as advance:
         for name, nodes in manifest.nodes.items():
             has_rows = bool(inputs.sources(name, nodes))
@@ -144,6 +148,10 @@ def _read_parts(
                 ],
                 integers=integers,
                 spare=stored[spec.type].columns if spec.type in stored else is_interaction,
+                neighbours=Neighbours(
+                    declared,
+                    [other for other in manifest.relations if inputs.sources(other.type, other) == sources],
+                ),
             )
             if not len(drafts[spec.type].rows) and not append and spec.type != schema.main.name:
                 log.warning(f"The relation {spec.type} has no rows.")

@@ -8,13 +8,14 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
-from pathrec.graph_schema.schema import Relation
+from pathrec.graph_schema.schema import PROVENANCE, Relation
 from pathrec.loaders.ids import cure, folded
 from pathrec.loaders.manifest import End, RelationSpec, name_problem
 from pathrec.loaders.node_rows import Listed
+from pathrec.loaders.provenance import Neighbours, provenance
 from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
-from pathrec.loaders.table import Column, positions
+from pathrec.loaders.table import Column
 from pathrec.loaders.times import times
 from pathrec.loaders.values import weights
 
@@ -49,6 +50,7 @@ def read_edges(
     describes: Sequence[bool],
     integers: Collection[str],
     spare: Sequence[str] | bool,
+    neighbours: Neighbours,
 ) -> Draft:
     """`describes` says of each end whether these are its node file's rows, where the other may be empty.
 
@@ -76,7 +78,11 @@ def read_edges(
         if end.node in listed and end.unlisted != "add":
             _reject_unlisted(rows, end, *coded[at], listed[end.node])
 
-    columns = {str(label): _shared_text(cells) for label, cells in _kept_columns(rows, spec, spare).items()}
+    kept = {str(label): cells for label, cells in _kept_columns(rows, spec, spare).items()}
+    # A dump brings its own, and appended rows keep the columns that the stored ones have.
+    if not rows.has(PROVENANCE[0]) and (isinstance(spare, bool) or PROVENANCE[0] in spare):
+        kept |= provenance(rows, spec, neighbours, integers)
+    columns = {label: _shared_text(cells) for label, cells in kept.items()}
     edges = Edges(coded[0][0], coded[1][0], weight, time, columns)
     if not rows.good.all():
         edges = edges.take(rows.good)
@@ -130,21 +136,16 @@ def _used(codes: Array, ids: pd.Index) -> tuple[Array, pd.Index]:
 def _kept_columns(rows: Rows, spec: RelationSpec, spare: Sequence[str] | bool) -> dict[Column, pd.Series]:
     first = rows.tables[0]
 
-    def everywhere(label: Column) -> bool:
-        if isinstance(label, int):
-            return all(label <= table.cells.shape[1] for table in rows.tables)
-        return all(len(positions(table.header or (), label)) == 1 for table in rows.tables)
-
     if not isinstance(spare, bool):
-        labels: list[Column] = [int(n) if n.isdecimal() and not everywhere(n) else n for n in spare]
+        labels: list[Column] = [int(n) if n.isdecimal() and not rows.has(n) else n for n in spare]
         blank = pd.Series("", index=range(len(rows.good)), dtype="str")
-        return {label: rows.text(label) if everywhere(label) else blank for label in labels}
+        return {label: rows.text(label) if rows.has(label) else blank for label in labels}
     if spec.columns is not None or not spare:
         return {column: rows.text(column) for column in spec.columns or ()}
     claimed = {first.position(column) for column in spec.needed} | first.lists
     kept = {}
     for at, label in enumerate(first.labels):
-        usable = at not in claimed and not name_problem(str(label)) and everywhere(label)
+        usable = at not in claimed and not name_problem(str(label)) and rows.has(label)
         if usable and first.cells[at].iloc[:1000].nunique() <= _FEW_VALUES:
             cells = rows.text(label)
             if 2 <= cells[rows.good].nunique() <= _FEW_VALUES:

@@ -16,7 +16,7 @@ from pathrec.loaders import limits, values
 from pathrec.loaders.ids import as_integers
 from pathrec.loaders.manifest import FileSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
-from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists
+from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,12 @@ class Rows:
         self._count()
         return True
 
+    def has(self, column: Column) -> bool:
+        """Whether every file has this column."""
+        if isinstance(column, int):
+            return all(column <= table.cells.shape[1] for table in self.tables)
+        return all(len(positions(table.header or (), column)) == 1 for table in self.tables)
+
     def written(self, column: Column) -> pd.Series:
         return pd.concat([table[column] for table in self.tables], ignore_index=True)
 
@@ -104,13 +110,14 @@ class Rows:
             if integers:
                 parts[at] = as_integers(parts[at])
                 self.require((parts[at] == "").to_numpy(), column, "bad value", "a whole number")
-        ids = parts[0]
-        if len(parts) > 1:
-            escaped = [cells.str.replace(r"([|\\])", r"\\\1", regex=True) for cells in parts]
-            ids = sum(("|" + cells for cells in escaped[1:]), escaped[0])
+        ids = _joined(parts)
         too_long = np.array(pc.greater(pc.binary_length(pa.array(ids.array)), limits.ID_BYTES))
         self.reject(too_long, "bad value", f"the id is longer than the limit of {limits.ID_BYTES:,} bytes")
         return ids
+
+    def named_ids(self, columns: Sequence[Column], integers: bool) -> pd.Series:
+        """`ids`, where a row needs none."""
+        return _joined([as_integers(self.text(column)) if integers else self.text(column) for column in columns])
 
     def require(self, bad: Array, column: Column, kind: str, expected: str) -> None:
         """Reject the rows whose cell is of no use. A placeholder in `missing` is leave to do so."""
@@ -170,6 +177,13 @@ class Rows:
     def place(self, at: int) -> str:
         table, line = self._locate(at)
         return f"{table.file}, {table.unit} {line}"
+
+
+def _joined(parts: Sequence[pd.Series]) -> pd.Series:
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [cells.str.replace(r"([|\\])", r"\\\1", regex=True) for cells in parts]
+    return sum(("|" + cells for cells in escaped[1:]), escaped[0])
 
 
 def _as_lines(rows: pd.DataFrame, separator: str) -> pd.Series:

@@ -80,7 +80,7 @@ def read_edges(connection: Connection, binding: Binding, relation: Relation, row
     source, target, columns = edge_lists(connection, binding, relation, rows_of, values)
     edges = edges_of(source, target, columns, relation)
     edges = edges.take(np.argsort(edges.keys))
-    if not relation.timed and not (relation.repeats == "mean" and relation.weight):
+    if not relation.has_events:
         return edges
     lists = [f"r.{quote(events_property(name))}" for name in stored]
     source, target, columns = edge_lists(connection, binding, relation, rows_of, lists, f"{lists[0]} IS NOT NULL")

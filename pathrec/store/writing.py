@@ -15,6 +15,7 @@ from pathrec.store.quoting import quote
 from pathrec.store.values import Columns, as_parameters, edge_values
 
 EDGE_BATCH = 50_000
+_EVENTS_AN_EDGE = 4  # take as much of a transaction as one more edge
 _WRITERS = 2
 _NODE_BATCH = 20_000
 _BATCH_FLOATS = 4_000_000
@@ -76,10 +77,12 @@ def _apart(edges: Edges) -> list[Array]:
     """Batches in an order in which neighbours share few nodes: writers wait for each other's locks on those."""
     writers, turns = edges.source % _WRITERS, (edges.target - edges.source) % _WRITERS
     batches: list[Array] = []
+    # Events travel with their edges, and a few edges can hold most of a file's rows.
+    rows_each = 1 + (0 if edges.events is None else len(edges.events) / len(edges) / _EVENTS_AN_EDGE)
     for turn in range(_WRITERS):
         lanes = [np.flatnonzero((turns == turn) & (writers == writer)) for writer in range(_WRITERS)]
         # As many batches for each writer, so that all reach the next turn together.
-        count = max(map(len, lanes)) // EDGE_BATCH + 1
+        count = int(max(map(len, lanes)) * rows_each) // EDGE_BATCH + 1
         for together in zip(*(np.array_split(lane, count) for lane in lanes), strict=True):
             batches += filter(len, together)
     return batches
