@@ -1,7 +1,9 @@
 """Showing results as tables or as JSON. Heavy imports wait, so that `--help` is quick."""
 
+import io
 import json
 import math
+import os
 import re
 import sys
 from dataclasses import dataclass
@@ -22,6 +24,15 @@ class _Mode:
 
 
 mode = _Mode()
+
+
+def allow_any_text() -> None:
+    """Let ids and file names be typed and shown, whatever the locale. Call it before anything else is done."""
+    if sys.getfilesystemencoding() == "ascii":
+        # Python fixes the encoding of arguments and file names as it starts, so only a new start changes it.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def report_to_terminal() -> None:

@@ -8,6 +8,7 @@ BROKEN_LINES = 100_000  # with more, the file is not the table that it was taken
 HEADER_SEARCH_ROWS = 100
 NAME_LENGTH = 100
 ID_BYTES = 2_000  # Neo4j cannot index much longer text
+PIXELS = 40_000_000
 
 
 def size_text(size: int) -> str:
