@@ -9,9 +9,10 @@ from pathrec.errors import InputError, choices
 from pathrec.models.auto.blend import Activity, Blend, standardised
 from pathrec.models.auto.candidates import candidates
 from pathrec.models.auto.explaining import as_one_part, weighted_parts
-from pathrec.models.auto.members import restored, stored
+from pathrec.models.auto.members import member_class, restored, stored
 from pathrec.models.auto.settings import AutoSettings
 from pathrec.models.base import Model, Part, Prediction, Table
+from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
 FORMAT = 1
@@ -130,3 +131,10 @@ class Auto(Model):
         self._blend = Blend(blend["weights"], Activity(*blend["users"]), Activity(*blend["items"]), blend["mean"])
         self._user_counts, self._item_counts = state["counts"]
         self._scale, self._summary = state["scale"], state["summary"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        for _, member in state["members"]:
+            member_class(member["kind"]).forget(member["state"], node)
+        node.erase(state["counts"][0], node.user)
+        node.erase(state["counts"][1], node.item)

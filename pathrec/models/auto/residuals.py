@@ -11,6 +11,7 @@ from pathrec.algorithms.blocks import row_blocks
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.attributes import described, scaled
 from pathrec.models.base import Evidence, Model, Part, Prediction, Settings
+from pathrec.models.erasure import Erasure
 from pathrec.models.evidence import leading
 from pathrec.models.rating_baselines import deviations
 from pathrec.models.training import State, Training
@@ -103,6 +104,16 @@ class Residuals(Model):
         self._biases = Biases(**state["biases"])
         self._penalty, self._spread, self._among_users = state["constants"]
         self._ratings, self._users, self._items = state["matrices"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        ratings, users, items = state["matrices"]
+        # The columns are users, items, or a single one of neither.
+        across = node.user if state["constants"][2] else node.item if users.shape[1] == ratings.shape[1] else None
+        node.erase_biases(state["biases"])
+        node.erase(ratings, node.user, node.item)
+        node.erase(users, node.user, across)
+        node.erase(items, node.item, across)
 
 
 def _shared_biases(data: Training) -> tuple[Biases, float]:
