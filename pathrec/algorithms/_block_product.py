@@ -1,9 +1,9 @@
 """Compiled loops for dense blocks of a similarity matrix."""
 
-import numba
 import numpy as np
 import scipy.sparse as sp
 
+from pathrec._compiled import compiled
 from pathrec._types import Array, Sparse
 
 # A column filled beyond this share is cheaper in a BLAS product than entry by entry.
@@ -38,7 +38,7 @@ class BlockProduct:
         return block
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _add_products(
     block: Array,
     starts: Array,
@@ -79,7 +79,7 @@ def strongest(block: Array, k: int) -> Sparse:
     return matrix
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _keep_strongest(block: Array, columns: Array, values: Array) -> None:
     last = values.shape[1] - 1
     for row in range(len(block)):

@@ -1,12 +1,12 @@
 """The compiled loops behind rating intensity."""
 
-import numba
 import numpy as np
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def add_up(
     products: Array,
     spans: Array,
@@ -47,7 +47,7 @@ def add_up(
     return sums
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def overlaps(
     half: tuple[Array, Array, Array],
     tail: tuple[Array, Array, Array],
@@ -77,7 +77,7 @@ def overlaps(
     return found
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def to_pathsim(products: Array, row_counts: Array, own_counts: Array) -> None:
     for row in range(len(products)):
         between, own = products[row], row_counts[row]

@@ -16,11 +16,12 @@ from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, overload, register_model
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 LINE = 16  # floats in a cache line
 
-_INT = ir.IntType(32)
+_INT, _BYTE, _POINTER = ir.IntType(32), ir.IntType(8), ir.PointerType()
 
 
 class _Row(types.Type):
@@ -49,7 +50,9 @@ def _row_of(table: Any) -> _Row:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _row_of(signature.args[0]).vector.as_pointer())
+    # By way of an integer: numba's pointers may still be typed, and llvmlite skips a cast from those to opaque ones.
+    start = builder.inttoptr(builder.ptrtoint(data, args[1].type), _POINTER)
+    return builder.gep(start, [args[1]], source_etype=ir.ArrayType(_BYTE, signature.args[0].dtype.size))
 
 
 def _pick(builder: Any, vector: Any, places: Any) -> Any:
@@ -59,7 +62,7 @@ def _pick(builder: Any, vector: Any, places: Any) -> Any:
 @intrinsic
 def _load(typing: Any, table: Any, number: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        return builder.load(_address(context, builder, signature, args), align=4, typ=_row_of(table).vector)
 
     return _row_of(table)(table, types.intp), code
 
@@ -75,11 +78,11 @@ def _store(typing: Any, table: Any, number: Any, row: Any) -> Any:
 @intrinsic
 def _prefetch(typing: Any, table: Any, number: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER, _INT, _INT, _INT])
         prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        start = _address(context, builder, signature, args)
         for offset in range(0, table.dtype.size, 4 * LINE):
-            builder.call(prefetch, [builder.gep(start, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
+            builder.call(prefetch, [builder.gep(start, [_INT(offset)], source_etype=_BYTE), _INT(0), _INT(3), _INT(1)])
 
     return types.void(table, types.intp), code
 
@@ -124,7 +127,7 @@ def _doubt(lead: np.float32) -> np.float32:
     return down / (up + down)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def descend(
     users: Array,
     items: Array,

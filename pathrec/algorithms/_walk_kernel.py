@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 _HALF = np.uint64(32)
@@ -19,7 +20,7 @@ def _bits(seed: int, number: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def uniform(count: int, below: int, seed: int) -> Array:
     drawn = np.empty(count + 1, np.int32)
     for pair in range((count + 1) // 2):
@@ -29,7 +30,7 @@ def uniform(count: int, below: int, seed: int) -> Array:
     return drawn[:count]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def alias_table(starts: Array, targets: Array, weights: Array) -> Array:
     """For each edge of a CSR matrix: its target, another of its row, and the first's chance out of 2^31."""
     table = np.empty((len(targets), 3), np.int32)
@@ -62,7 +63,7 @@ def alias_table(starts: Array, targets: Array, weights: Array) -> Array:
     return table
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def step(starts: Array, table: Array, nodes: Array, seed: int) -> Array:
     """A neighbour of each node; -1 after a node without any, or after -1. A table of one column is uniform."""
     # Two passes with no branch on what is loaded, so that the cache misses of many walks overlap.

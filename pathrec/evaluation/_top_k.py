@@ -1,14 +1,14 @@
 """The kernel that picks each row's best columns."""
 
-import numba
 import numpy as np
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 _STRIDE = 64
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _sink(scores: Array, ties: Array, items: Array, size: int, score: float, tie: int, item: int) -> None:
     """Put an entry in place of the root of a heap that has its worst entry on top."""
     at = 0
@@ -23,14 +23,14 @@ def _sink(scores: Array, ties: Array, items: Array, size: int, score: float, tie
     scores[at], ties[at], items[at] = score, tie, item
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _lot(salt: int, item: int) -> int:
     bits = (salt * 0x2545F4914F6CDD1D + item) * 0x5851F42D4C957F2D
     bits = (bits ^ (bits >> 29)) * 0x2545F4914F6CDD1D
     return (bits ^ (bits >> 32)) * 0x5851F42D4C957F2D
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def best_columns(
     block: Array, indptr: Array, left_out: Array, allowed: Array, salts: Array, items: Array, scores: Array
 ) -> bool:

@@ -1,12 +1,12 @@
 """The compiled draws of the Gibbs sampler. Chance comes in as arrays, so threads do not change the result."""
 
-import numba
 import numpy as np
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def draw_vectors(
     starts: Array,
     others: Array,
@@ -69,7 +69,7 @@ def draw_vectors(
             residuals[first + at] = targets[first + at] - other_vectors[others[first + at], 0] - fitted / row[0]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def draw_effects(
     starts: Array, nodes: Array, values: Array, own: Array, firm: Array, prior: Array, effects: Array, noise: Array
 ) -> tuple[Array, Array]:
@@ -101,7 +101,7 @@ def draw_effects(
     return determined, squares
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def draw_leanings(
     starts: Array,
     ratings: Array,

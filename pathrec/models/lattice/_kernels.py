@@ -3,11 +3,12 @@
 import numpy as np
 from numba import njit
 
+from pathrec._compiled import compiled
 from pathrec._types import Array
 
 Csr = tuple[Array, Array, Array]  # the starts of the rows, the columns and the values
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+_compiled = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
 @_compiled
