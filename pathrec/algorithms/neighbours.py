@@ -8,7 +8,6 @@ from threadpoolctl import ThreadpoolController
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, row_blocks
-from pathrec.algorithms.neighbours_index import search_index
 
 ExactSearch = Callable[[Array, int], tuple[Array, Array]]  # from unit rows and k, each one's neighbours and cosines
 
@@ -29,8 +28,11 @@ def nearest(
     if search is not None:
         found = *search(units, min(k, len(units))), None
     elif len(units) > max(exact_up_to, _SAMPLE):
-        sample = units[np.linspace(0, len(units) - 1, _SAMPLE).astype(int)]
-        found = search_index(units, sample, _search(sample, units, k, blocks)[1])
+        from pathrec.algorithms.neighbours_index import search_index
+
+        sample = np.linspace(0, len(units) - 1, _SAMPLE).astype(int)
+        with _POOLS.limit(limits=1, user_api="blas"):
+            found = search_index(units, sample, _search(units[sample], units, k, blocks)[1], blocks)
     numbers, cosines, recall = found or (*_search(units, units, k, blocks), None)
     # Among more than k equal rows, a row may have lost its own place.
     lost = np.flatnonzero((numbers != np.arange(len(units))[:, None]).all(axis=1))

@@ -46,7 +46,6 @@ def test_normalising_divides_by_the_roots_of_both_row_sums():
 
 
 def test_the_index_reports_its_true_recall():
-    pytest.importorskip("faiss")
     random = np.random.default_rng(0)
     vectors = random.normal(size=(3000, 5)) * (random.random((3000, 1)) > 0.05)
     exact, _ = nearest(vectors, 10, Threads(1))
@@ -56,7 +55,16 @@ def test_the_index_reports_its_true_recall():
 
 
 def test_vectors_that_defeat_the_index_get_an_exact_search():
-    pytest.importorskip("faiss")
     vectors = np.random.default_rng(0).normal(size=(1200, 64))
     found, reported = nearest(vectors, 10, Threads(1), exact_up_to=0)
     assert reported is None and (found != nearest(vectors, 10, Threads(1))[0]).nnz == 0
+
+
+def test_the_index_copes_with_few_distinct_rows_and_gives_the_same_on_any_threads():
+    random = np.random.default_rng(0)
+    vectors = np.vstack([np.ones((900, 4)), random.normal(size=(40, 4)).repeat(8, axis=0)])
+    found, reported = nearest(vectors, 5, Threads(1), exact_up_to=0)
+    assert reported == 1 and (np.diff(found.indptr) == 5).all() and (found.diagonal() > 0).all()
+    np.testing.assert_allclose(found.data, cosines(vectors)[found.nonzero()], atol=1e-5)
+    np.testing.assert_allclose(found.data, 1, atol=1e-5)
+    assert (found != nearest(vectors, 5, Threads(3), exact_up_to=0)[0]).nnz == 0

@@ -20,7 +20,7 @@ from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 _MOST_CHOSEN_PATHS = 8
 _OVERLAP_SAMPLE = 20_000
 
