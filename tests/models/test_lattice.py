@@ -1,6 +1,7 @@
 import logging
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -253,10 +254,38 @@ def test_wrong_settings_name_the_cure(settings, message):
         fitted(planted(), **settings)
 
 
-@pytest.mark.parametrize("device", ["abacus", "cuda:99"])
+@pytest.mark.parametrize("device", ["abacus", "cuda:99", "mps"])
 def test_a_device_that_is_not_there_is_refused(device):
     with pytest.raises(InputError, match=device):
         Lattice().fit(Training(PathCounts(planted()), Options(device=device)))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that does not work")
+def test_a_gpu_that_is_available_but_does_not_work_is_passed_over(model, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    np.testing.assert_array_equal(fitted(planted()).scores(EVERYONE), model.scores(EVERYONE))
+    assert caplog.text.count("cannot use the GPU") == 1
+    checks = pathrec.doctor().set_index("check")
+    assert checks.status["gpu"] == "note" and "build of torch" in checks.cure["gpu"]
+
+
+class Noisy(Gated):
+    def forward(self, embeddings, graph, rows):
+        return torch.nn.functional.dropout(super().forward(embeddings, graph, rows), 0.3, self.training)
+
+
+def test_fits_in_threads_equal_the_lone_fits_and_leave_the_global_generator_alone():
+    def fit(seed, settings):
+        model = Lattice(**QUICK | {"epochs": 3} | settings)
+        model.fit(Training(PathCounts(planted()), Options(seed, 1, "cpu")))
+        return model.scores(EVERYONE)
+
+    kinds = [{"backbone": "ngcf", "frozen": False}, {"preset": "published"}, {"backbone": Noisy}] * 2
+    alone, before = list(map(fit, range(6), kinds)), torch.get_rng_state()
+    with ThreadPoolExecutor(6) as pool:
+        np.testing.assert_array_equal(list(pool.map(fit, range(6), kinds)), alone)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert not np.allclose(alone[:3], alone[3:], atol=0.01)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

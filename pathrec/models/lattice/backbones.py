@@ -1,11 +1,14 @@
 """The collaborative filters that LATTICE builds on, and the interface for a user's own."""
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from pathrec.errors import InputError, choices
+from pathrec.models.lattice.layers import Dropout, Linear
 from pathrec.models.lattice.settings import GIVEN_BACKBONES
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 from pathrec.models.registry import import_named
+
+BUILT_IN = ("mf", "ngcf", "lightgcn")
 
 
 class _Backbone(nn.Module):
@@ -49,11 +52,11 @@ class _LightGcn(_Backbone):
 class _Ngcf(_Backbone):
     """As in LATTICE's code, the layers are averaged rather than joined, so that the item graph's vector fits."""
 
-    def __init__(self, dimensions: int, layers: int) -> None:
+    def __init__(self, dimensions: int, layers: int, initialising: Generator, dropping: Generator) -> None:
         super().__init__(dimensions, layers)
-        self.sums = nn.ModuleList(nn.Linear(dimensions, dimensions) for _ in range(layers))
-        self.products = nn.ModuleList(nn.Linear(dimensions, dimensions) for _ in range(layers))
-        self.dropout = nn.Dropout(0.1)
+        self.sums = nn.ModuleList(Linear(dimensions, dimensions, initialising) for _ in range(layers))
+        self.products = nn.ModuleList(Linear(dimensions, dimensions, initialising) for _ in range(layers))
+        self.dropout = Dropout(0.1, dropping)
 
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         layer, total = embeddings, embeddings.index_select(0, rows)
@@ -65,11 +68,12 @@ class _Ngcf(_Backbone):
         return total / (self.layers + 1)
 
 
-def make_backbone(name: str, dimensions: int, layers: int) -> nn.Module:
-    known = {"mf": _Mf, "ngcf": _Ngcf, "lightgcn": _LightGcn}
-    if name not in known and ":" not in name:
-        raise InputError(f"There is no backbone {name!r}. {choices(name, known)} Or name your own as module:Class.")
-    kind = known.get(name) or GIVEN_BACKBONES.get(name) or import_named(name)
+def make_backbone(name: str, dimensions: int, layers: int, initialising: Generator, dropping: Generator) -> nn.Module:
+    if name == "ngcf":
+        return _Ngcf(dimensions, layers, initialising, dropping)
+    if name not in BUILT_IN and ":" not in name:
+        raise InputError(f"There is no backbone {name!r}. {choices(name, BUILT_IN)} Or name your own as module:Class.")
+    kind = {"mf": _Mf, "lightgcn": _LightGcn}.get(name) or GIVEN_BACKBONES.get(name) or import_named(name)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise InputError(f"{name} is no backbone: it must be a subclass of torch.nn.Module.")
     return kind(dimensions, layers)

@@ -9,6 +9,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.neighbours import nearest
 from pathrec.models.lattice.devices import search_on
+from pathrec.models.lattice.layers import Linear
 from pathrec.models.lattice.modalities import Modality
 from pathrec.models.lattice.settings import LatticeSettings
 from pathrec.models.lattice.sparse import SparseMatrix, unit
@@ -27,6 +28,7 @@ class ItemGraph(nn.Module):
         settings: LatticeSettings,
         device: torch.device,
         blocks: BlockMap,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         self.settings, self._device, self._blocks = settings, device, blocks
@@ -41,7 +43,7 @@ class ItemGraph(nn.Module):
         }
         self._present = {number: features.any(1, keepdim=True) for number, features in self._features.items()}
         self.projections = nn.ModuleDict(
-            {str(number): nn.Linear(x.shape[1], settings.projection) for number, x in self._features.items()}
+            {str(number): Linear(x.shape[1], settings.projection, generator) for number, x in self._features.items()}
         )
         self._symmetric = settings.mutual and not self._features  # which spares every transposition
         self._terms: list[tuple[int, SparseMatrix]] = []

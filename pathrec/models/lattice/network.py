@@ -31,7 +31,12 @@ class Network(nn.Module):
     popularity: Tensor
 
     def __init__(
-        self, seen: Sparse, settings: BackboneSettings, backbone: nn.Module, item_graph: ItemGraph | None
+        self,
+        seen: Sparse,
+        settings: BackboneSettings,
+        backbone: nn.Module,
+        item_graph: ItemGraph | None,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         self.settings, self.backbone, self.item_graph = settings, backbone, item_graph
@@ -41,9 +46,10 @@ class Network(nn.Module):
         tables = [torch.empty(size, settings.dimensions) for size in sizes]
         for table in tables:
             if settings.temperature is None:
-                nn.init.xavier_uniform_(table)
+                nn.init.xavier_uniform_(table, generator=generator)
             else:
-                table.normal_(std=0.1)  # cosines ignore length, so this only sets the size of a step
+                # Cosines ignore length, so this only sets the size of a step.
+                table.normal_(std=0.1, generator=generator)
         self.embeddings = nn.Parameter(torch.cat(tables))
         popularity = settings.popularity * np.log1p(seen.sum(axis=0))
         self.register_buffer("popularity", torch.tensor(popularity, dtype=torch.float32), persistent=False)

@@ -11,6 +11,9 @@ from torch import Tensor
 
 from pathrec._types import Array, Sparse
 
+# For good, since `catch_warnings` is not safe among threads.
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)", module=__name__)
+
 
 class SparseMatrix:
     """A sparse matrix on a device: `matrix @ dense`, `matrix[rows]` and `matrix.T`.
@@ -128,8 +131,7 @@ class _PairProducts(torch.autograd.Function):
         context.matrix = matrix
         context.save_for_backward(left, right)
         zeros = left.new_zeros(len(matrix.columns))
-        with warnings.catch_warnings(action="ignore"):  # that torch's CSR tensors are in beta
-            pattern = torch.sparse_csr_tensor(matrix._starts, matrix.columns, zeros, matrix.shape)
+        pattern = torch.sparse_csr_tensor(matrix._starts, matrix.columns, zeros, matrix.shape)
         return torch.sparse.sampled_addmm(pattern, left, right.T).values().clone()
 
     @staticmethod

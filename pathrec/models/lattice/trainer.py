@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from pathrec.algorithms.blocks import Threads
 from pathrec.errors import InputError, TrainingError
 from pathrec.models.lattice import direct, modalities, vectors
 from pathrec.models.lattice.adam import Adam
-from pathrec.models.lattice.backbones import make_backbone
+from pathrec.models.lattice.backbones import BUILT_IN, make_backbone
 from pathrec.models.lattice.devices import borrowing_torch, choose_device, search_on
 from pathrec.models.lattice.interactions import Batches, thinned
 from pathrec.models.lattice.item_graph import ItemGraph
@@ -30,8 +31,9 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
     options, validation = data.options, data.validation
     if not data.interactions.nnz:
         raise InputError("There are no interactions to learn from.")
-    with borrowing_torch(options.threads, choose_device(options.device)):
-        start = partial(Trainer, settings=settings, backbone=backbone, options=options)
+    device = choose_device(options.device)
+    with borrowing_torch(options.threads, device, global_generator=backbone not in BUILT_IN):
+        start = partial(Trainer, settings=settings, backbone=backbone, options=replace(options, device=str(device)))
         saved, epochs = options.checkpoints.latest(), settings.epochs
         if saved is not None and not saved["choosing"]:
             epochs = saved["last"]
@@ -49,8 +51,14 @@ class Trainer:
     def __init__(self, data: Training, *, settings: BackboneSettings, backbone: str, options: Options) -> None:
         self.settings, self.options, self.seen = settings, options, data.interactions
         self.device = choose_device(options.device)
+        # A user's backbone knows only torch's global generator.
+        initialising = torch.Generator() if backbone in BUILT_IN else torch.default_generator
+        dropping = torch.Generator(self.device)
+        self._seeders = (
+            [initialising.manual_seed, dropping.manual_seed] if backbone in BUILT_IN else [torch.manual_seed]
+        )
         self._seeded(0)
-        filtering = make_backbone(backbone, settings.dimensions, settings.layers)
+        filtering = make_backbone(backbone, settings.dimensions, settings.layers, initialising, dropping)
         self.names, item_graph = [], None
         if isinstance(settings, LatticeSettings):
             found = modalities.gather(settings, data, search_on(self.device))
@@ -58,8 +66,8 @@ class Trainer:
             if settings.start_weights == "overlap" and len(found) > 1:
                 start = modalities.overlaps(found, self.seen) ** 2 + 1e-5
             self.names = [modality.name for modality in found]
-            item_graph = ItemGraph(found, start, settings, self.device, Threads(options.threads))
-        self.network = Network(self.seen, settings, filtering, item_graph).to(self.device)
+            item_graph = ItemGraph(found, start, settings, self.device, Threads(options.threads), initialising)
+        self.network = Network(self.seen, settings, filtering, item_graph, initialising).to(self.device)
         self.adam = Adam(self.network, settings.learning_rate, settings.averaging)
         self.graph = UserItemGraph(self.seen, settings.normalisation, self.device)
         self.batches = Batches(self.seen, settings)
@@ -68,7 +76,9 @@ class Trainer:
     def _seeded(self, epoch: int) -> np.random.Generator:
         """Each epoch has its own stream of chance, so a resumed run needs none saved."""
         generator = np.random.default_rng([self.options.seed % 2**64, epoch])
-        torch.manual_seed(int(generator.integers(2**63)))
+        seed = int(generator.integers(2**63))
+        for seeder in self._seeders:
+            seeder(seed)
         return generator
 
     def epoch(self, number: int) -> float:
