@@ -70,7 +70,8 @@ services:
   worker:
     <<: *image
     profiles: [dask]
-    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    # Dask would limit a worker to one core's share of the memory, though each holds all that a stage's blocks share.
+    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0", --no-dashboard]
     scale: 2
     depends_on: [scheduler]
     networks: [dask]

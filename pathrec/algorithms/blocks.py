@@ -1,6 +1,6 @@
 """The seam between work that splits into blocks and whatever runs the blocks."""
 
-import os
+import contextvars
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Protocol, TypeVar
 
+from pathrec._deadline import checkpoint
+from pathrec._machine import cores as cores
 from pathrec.errors import missing_extra
 
 Shared = TypeVar("Shared")
@@ -27,10 +29,6 @@ class BlockMap(Protocol):
         """
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @dataclass(frozen=True)
 class Threads:
     count: int = field(default_factory=cores)
@@ -40,11 +38,16 @@ class Threads:
             # Few blocks are in flight, which bounds memory and lets Ctrl-C end the rest.
             pending: deque[Future[Result]] = deque()
             for block in blocks:
-                pending.append(pool.submit(work, shared, block))
+                pending.append(pool.submit(contextvars.copy_context().run, _in_time, work, shared, block))
                 if len(pending) > 2 * self.count:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+def _in_time(work: Callable[[Shared, Block], Result], shared: Shared, block: Block) -> Result:
+    checkpoint()
+    return work(shared, block)
 
 
 def running(scheduler: str | None, threads: int | None = None) -> AbstractContextManager[BlockMap]:

@@ -94,7 +94,9 @@ class Cluster:
             try:
                 self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
             except TimeoutError:
-                raise ServerError(f"No Dask worker came. Start some with: dask worker {self._address}") from None
+                raise ServerError(
+                    f"No Dask worker came. Start some with: dask worker {self._address} --memory-limit 0"
+                ) from None
         return threads
 
     def map(self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]) -> Iterator[Result]:
@@ -155,7 +157,10 @@ class Cluster:
         try:
             yield
         except KilledWorker as error:
-            raise ServerError("Dask workers keep dying on one task. Give each worker more memory.") from error
+            raise ServerError(
+                "Dask workers keep dying on one task. Give each more memory, and start it with --memory-limit 0: "
+                "by default a worker may use only its threads' share of the machine."
+            ) from error
         except Exception as error:
             if isinstance(error, CancelledError) or self._client.status != "running":
                 raise ServerError(f"The Dask cluster at {self._address} was lost. Check it, and try again.") from error

@@ -6,28 +6,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 
 import psutil
 
+from pathrec._machine import free_memory
 from pathrec.errors import InputError
 from pathrec.models.base import Model
 from pathrec.models.training import Training
 
 _LIBRARIES = ["pathrec", "numpy", "scipy", "pandas", "numba", "neo4j", "torch", "implicit", "optuna", "dask"]
-
-
-def free_memory() -> int:
-    """The least that the machine, the container and `ulimit -v` leave to this process."""
-    process = psutil.Process()
-    used = process.memory_info()
-    limits = [psutil.virtual_memory().available]
-    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()) - used.rss)
-    if sys.platform == "linux" and (space := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
-        limits.append(space - used.vms)
-    return max(min(limits), 0)
 
 
 def check_memory(model: Model, name: str, data: Training) -> int:

@@ -1,6 +1,7 @@
 """What can be checked of docker/ without an engine."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -19,6 +20,13 @@ SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
 def test_ports_are_on_loopback_and_workers_hold_no_secret():
     assert {port.split(":")[0] for service in SERVICES.values() for port in service.get("ports", ())} == {"127.0.0.1"}
     assert not {"environment", "volumes"} & {*SERVICES["scheduler"], *SERVICES["worker"]}
+
+
+def test_a_worker_is_not_held_to_one_cores_share_of_the_memory():
+    memory = pytest.importorskip("distributed.worker_memory")
+    words = SERVICES["worker"]["entrypoint"]
+    limit = words[words.index("--memory-limit") + 1]
+    assert memory.parse_memory_limit(limit, 1, 64, logger=logging.getLogger()) is None
 
 
 def test_the_images_are_the_release_that_pathrec_runs_itself():
