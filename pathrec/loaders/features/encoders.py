@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pathrec._downloads import failure_cause
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import missing_extra
@@ -43,15 +44,18 @@ class Encoder(ABC):
 
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download
+        from huggingface_hub.errors import RepositoryNotFoundError
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
         try:
             with track(f"Fetching {self.name}"), disable_progress_bars():
                 return Path(snapshot_download(self.name, allow_patterns=_DOWNLOADED))
         except Exception as error:  # from the hub, or from whichever HTTP library it uses
+            # The hub asks for credentials for a name that does not exist.
+            cause = None if isinstance(error, RepositoryNotFoundError) else failure_cause(error)
             raise self.place.error(
                 f"the encoder {self.name!r} is no folder beside the manifest, and could not be fetched from "
-                f"Hugging Face ({_first_line(error)}). Check the name and the connection."
+                f"Hugging Face: {cause or f'{_first_line(error)}. Check the name'}."
             ) from error
 
     @property
@@ -94,13 +98,19 @@ class TextEncoder(Encoder):
     needs = ("sentence_transformers",)
 
     def _load(self) -> Callable[[list[Any]], Any]:
+        import torch
         from sentence_transformers import SentenceTransformer
+
+        from pathrec._gpu import automatic_device
 
         # The library would import whatever a folder's list of modules names.
         for listing in self.folder.glob("modules.json"):
             if not all(part["type"].startswith("sentence_transformers.") for part in json.loads(listing.read_bytes())):
                 raise ValueError("it brings code of its own")
-        model = SentenceTransformer(str(self.folder), trust_remote_code=False, model_kwargs={"use_safetensors": True})
+        device = automatic_device() if torch.cuda.is_available() else None  # its own choice includes Apple's MPS
+        model = SentenceTransformer(
+            str(self.folder), device=device, trust_remote_code=False, model_kwargs={"use_safetensors": True}
+        )
         return lambda texts: model.encode(texts, batch_size=len(texts), convert_to_tensor=True, show_progress_bar=False)
 
 
@@ -122,10 +132,11 @@ class ImageEncoder(Encoder):
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
     def _load(self) -> Callable[[list[Any]], Any]:
-        import torch
         from transformers import AutoImageProcessor, AutoModel
 
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        from pathrec._gpu import automatic_device
+
+        device = automatic_device()
         processor = AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
         model, loaded = AutoModel.from_pretrained(
             self.folder, trust_remote_code=False, use_safetensors=True, output_loading_info=True

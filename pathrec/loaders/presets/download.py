@@ -12,8 +12,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from pathrec import _folders
 from pathrec._atomic import replacing
+from pathrec._downloads import download_folder, failure_cause
 from pathrec._progress import track
 from pathrec.errors import PathrecError
 from pathrec.loaders.text import read_text
@@ -28,7 +28,7 @@ _BY_HAND = "Or download and unpack it yourself, and name the folder after --pres
 
 def fetch_movielens() -> Path:
     """The folder of the release, downloaded on first use. Its terms are shown every time."""
-    folder = _folders.downloads() / "ml-latest-small"
+    folder = download_folder("ml-latest-small")
     if not all((folder / name).is_file() for name in _FILES):
         url = os.environ.get("PATHREC_MOVIELENS_URL") or URL
         with track("Downloading MovieLens"):
@@ -54,7 +54,8 @@ def _get(url: str) -> bytes | None:
     except (OSError, ValueError, http.client.HTTPException) as error:
         if isinstance(error, urllib.error.HTTPError) and error.code == 404:
             return None
-        raise PathrecError(f"Cannot download {url} ({error}). Check the connection. {_BY_HAND}") from None
+        cure = f"Set PATHREC_MOVIELENS_URL to use a mirror. {_BY_HAND}"
+        raise PathrecError(f"Cannot download {url}: {failure_cause(error) or error}. {cure}") from None
     if len(content) > _MOST_BYTES:
         raise PathrecError(f"{url} is far larger than the small MovieLens release. {_BY_HAND}")
     return content
