@@ -8,11 +8,11 @@ from dataclasses import asdict
 from importlib.util import find_spec
 
 import pandas as pd
-import psutil
 
 from pathrec._folders import home
+from pathrec._machine import free_memory, total_memory
 from pathrec.api.server import local_server
-from pathrec.errors import PathrecError, missing_extra
+from pathrec.errors import PathrecError, missing_extra, missing_lightfm
 from pathrec.store.address import configured_address
 from pathrec.store.connection import Connection
 from pathrec.store.health import Check, check_java, check_server
@@ -20,9 +20,9 @@ from pathrec.store.local.jars import library_folder
 
 # What each extra is for, and the modules that it brings.
 EXTRAS = {
-    "torch": ("LATTICE", ["torch", "faiss"]),
+    "torch": ("LATTICE", ["torch"]),
     "encoders": ("Encoding text and images", ["sentence_transformers", "timm", "PIL"]),
-    "baselines": ("Comparing with ALS, BPR, WARP and k-OS", ["implicit", "lightfm"]),
+    "baselines": ("Comparing with ALS, BPR, WARP and k-OS", ["implicit"]),
     "plots": ("Plotting", ["matplotlib"]),
     "dask": ("Working on several machines", ["distributed"]),
 }
@@ -52,9 +52,9 @@ def _server() -> Iterator[Check]:
 
 
 def _machine() -> Iterator[Check]:
-    memory = psutil.virtual_memory()
-    found = f"{memory.available / _GIB:.1f} of {memory.total / _GIB:.1f} GiB free"
-    if memory.available < 2 * _GIB:
+    memory = free_memory()
+    found = f"{memory / _GIB:.1f} of {total_memory() / _GIB:.1f} GiB free"
+    if memory < 2 * _GIB:
         yield Check("memory", "note", found, "Close other programs, or set NEO4J_URI to a server on another machine.")
     else:
         yield Check("memory", "ok", found)
@@ -64,7 +64,12 @@ def _machine() -> Iterator[Check]:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         yield Check("home", "problem", f"{home()} cannot be written", "Set PATHREC_HOME to a folder of your own.")
     elif free < _GIB:
-        yield Check("home", "note", found, "Free some space, or set PATHREC_HOME to a larger disk.")
+        yield Check(
+            "home",
+            "note" if free > 2**20 else "problem",
+            found,
+            "Free some space, or set PATHREC_HOME to a larger disk.",
+        )
     else:
         yield Check("home", "ok", found)
 
@@ -75,6 +80,8 @@ def _extras() -> Iterator[Check]:
             yield Check(f"extra {extra}", "ok", "installed")
         else:
             yield Check(f"extra {extra}", "note", "not installed", str(missing_extra(need, extra)))
+    if find_spec("implicit") and not find_spec("lightfm"):
+        yield Check("lightfm", "note", "not installed", str(missing_lightfm("Training WARP or k-OS")))
 
 
 def _gpu() -> Check:
@@ -82,7 +89,11 @@ def _gpu() -> Check:
         return Check("gpu", "note", "unknown", "Only the torch extra uses one.")
     import torch
 
+    from pathrec._gpu import CURE, device_problem
+
     if torch.cuda.is_available():
+        if problem := device_problem("cuda"):
+            return Check("gpu", "note", f"one that torch cannot use: {problem}", f"The CPU is used. {CURE}")
         return Check("gpu", "ok", torch.cuda.get_device_name())
     cure = "LATTICE trains on the CPU. With an NVIDIA card, install its driver and a CUDA build of torch."
     return Check("gpu", "note", "none that torch can use", cure)

@@ -1,6 +1,7 @@
 """The `pathrec` command, and its exit statuses."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -11,7 +12,7 @@ from typer.core import TyperGroup
 
 from pathrec.cli import commands, output
 from pathrec.cli.shared import group
-from pathrec.errors import InputError, PathrecError
+from pathrec.errors import InputError, explained
 
 _SECTIONS = {
     "Start": "demo db doctor",
@@ -49,6 +50,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     try:
         app(prog_name="pathrec")
     except BrokenPipeError:
@@ -57,7 +60,5 @@ def main() -> None:
     except Exception as error:
         if output.mode.debug:
             raise
-        known = isinstance(error, PathrecError)
-        message = str(error) if known else f"{type(error).__name__}: {error}\nAdd --debug to see the traceback."
-        print(f"Error: {output.printable(message)}", file=sys.stderr)
+        print(f"Error: {output.printable(explained(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

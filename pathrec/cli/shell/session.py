@@ -14,7 +14,7 @@ from pathrec.cli.commands.similar import held_open
 from pathrec.cli.shell.commands import shell_app
 from pathrec.cli.shell.runs import Runs
 from pathrec.cli.shell.words import words_of
-from pathrec.errors import InputError, PathrecError, choices
+from pathrec.errors import InputError, choices, explained
 
 _INTERRUPTED = 130
 _HELP = """\
@@ -79,8 +79,7 @@ class Session:
             if output.mode.debug:
                 traceback.print_exc()
             else:
-                message = error if isinstance(error, PathrecError) else f"{type(error).__name__}: {error}"
-                print(f"Error: {output.printable(message)}", file=sys.stderr)
+                print(f"Error: {output.printable(explained(error))}", file=sys.stderr)
             return 2 if isinstance(error, InputError) else 1
         return 0
 

@@ -12,7 +12,7 @@ import psutil
 
 from pathrec._atomic import replacing
 from pathrec._progress import track
-from pathrec.errors import ServerError
+from pathrec.errors import ServerError, explained
 from pathrec.store.address import Address, PasswordError
 from pathrec.store.connection import Connection
 
@@ -44,8 +44,11 @@ class LocalServer:
         """The server's address, once it answers."""
         if address := self.running():
             return address
-        with self._lock():
-            return self.running() or self._start()
+        try:
+            with self._lock():
+                return self.running() or self._start()
+        except OSError as error:
+            raise ServerError(f"Neo4j cannot start in {self.folder}. {explained(error)}") from error
 
     def stop(self) -> None:
         if self.folder.exists():
@@ -102,6 +105,8 @@ class LocalServer:
         return True
 
     def _stop(self) -> None:
+        from pathrec.store.local.launch import ask_to_stop
+
         process = self._find()
         if process is None:
             return
@@ -109,7 +114,7 @@ class LocalServer:
             self._record(port=self._state().get("port", 0))
         deadline = time.monotonic() + _STOP_SECONDS
         with suppress(psutil.NoSuchProcess):
-            process.terminate()
+            ask_to_stop(process)
             while self._is_ours(process):
                 if time.monotonic() > deadline:
                     process.kill()
