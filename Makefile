@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint test-install test-release install
+.PHONY: demo test lint test-install test-lowest test-release install
 
 demo: .venv/.core
 	$(BIN)/pathrec demo
@@ -21,6 +21,11 @@ lint: .venv/.all
 test-install: $(BIN)/uv
 	scripts/test_install.sh wheel
 	scripts/test_install.sh git
+
+# The tests and the demo at the lower bound of every dependency. For less: make test-lowest EXTRAS=dask TESTS=tests/store
+EXTRAS ?= torch,encoders,baselines,plots,dask
+test-lowest: $(BIN)/uv
+	scripts/test_lowest.sh '$(EXTRAS)' $(TESTS)
 
 # The store's tests on another Neo4j release: make test-release NEO4J=2026.08.1
 test-release: .venv/.all
