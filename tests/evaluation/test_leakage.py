@@ -1,11 +1,16 @@
 """Side relations that were made from the same rows as the interactions give no held-out pair away."""
 
+from functools import cache
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pathrec
 from pathrec.jobs.preparing import make_split
+from pathrec.models.registry import BUILT_IN
+from tests.models.test_contract import NEEDS, SMALL
 
 
 def relation(name, source, target, file="rows", **more):
@@ -48,9 +53,11 @@ def test_an_edge_stays_only_as_far_as_visible_rows_support_it(seed, spec):
         assert edges(view, "HAS").keys() == set(zip(visible["item"], visible["tag"], strict=True))
 
 
-@pytest.mark.parametrize("layout", ["one file", "two files", "other headers", "timed"])
-def test_on_random_likes_the_models_are_at_chance(layout):
+@cache
+def without_signal(layout):
+    """Random likes and ratings. Nearly every row has a tag of its own, which would lead straight to its item."""
     rows = random_rows(0, users=150, items=200, tags=5000, size=1500)
+    rows["stars"] = np.random.default_rng(1).integers(1, 6, len(rows))
     renamed = rows.rename(columns={"user": "who", "item": "what"})
     content, tags = {
         "one file": (manifest(), None),
@@ -58,9 +65,25 @@ def test_on_random_likes_the_models_are_at_chance(layout):
         "two files": (manifest(tags="tags"), rows),
         "other headers": (manifest(tags="tags", user="who", item="what"), renamed),
     }[layout]
-    data = pathrec.read(content, frames={"rows": rows} | ({} if tags is None else {"tags": tags}))
-    for model, settings in [("pathscore", {"paths": ["UTI"]}), ("ease", {})]:
-        assert data.train(model, settings=settings, refit=False).metrics["recall@10"] < 2 * 10 / 190
+    content["relations"][0]["weight"] = "stars"
+    content["relations"].append(relation("SCORED", ("Item", "item"), ("Stars", "stars")))
+    return pathrec.read(content, frames={"rows": rows} | ({} if tags is None else {"tags": tags}))
+
+
+@pytest.mark.parametrize("layout", ["one file", "two files", "other headers", "timed"])
+def test_tags_lead_to_no_held_out_item(layout):
+    run = without_signal(layout).train("pathscore", settings={"paths": ["UTI"]}, refit=False)
+    assert run.metrics["recall@10"] < 2 * 10 / 190
+
+
+@pytest.mark.parametrize(("name", "layout"), list(zip(BUILT_IN, cycle(["one file", "timed"]))))
+def test_on_data_without_signal_every_model_is_at_chance(name, layout):
+    if name in NEEDS:
+        pytest.importorskip(NEEDS[name])
+    cheap = {"auto": {"task": "ranking", "members": ["rp3beta", "pathscore", "ease"]}}
+    metrics = without_signal(layout).train(name, settings=(SMALL | cheap).get(name), refit=False, threads=1).metrics
+    # Five equally likely ratings have a deviation of 1.41.
+    assert metrics["rmse"] > 1.3 if "rmse" in metrics else metrics["recall@10"] < 2 * 10 / 190
 
 
 def test_rows_of_other_relations_in_one_file_name_no_pair():

@@ -61,3 +61,11 @@ def test_the_split_command_writes_files_that_give_the_same_split(movies, cli, tm
     assert (
         theirs.equals(ours) and [part["rows"] for part in written] == ours.groupby("part", sort=False).size().tolist()
     )
+
+
+def test_the_split_command_replaces_only_an_earlier_split(movies, cli, tmp_path):
+    assert [cli("split", "movies", "--out", tmp_path).status for _ in range(2)] == [0, 0]
+    (tmp_path / "valid.csv").unlink()
+    (tmp_path / "train.csv").write_text("user,item\nmy,own\n")
+    assert "train.csv exists" in cli("split", "movies", "--out", tmp_path).err
+    assert (tmp_path / "train.csv").read_text() == "user,item\nmy,own\n"

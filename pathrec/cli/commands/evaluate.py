@@ -41,10 +41,23 @@ def write_split(
     except OSError as error:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}. Name another.") from error
     parts = {part: rows[rows["part"] == part].drop(columns="part") for part in ("train", "valid", "test")}
+    _spare_other_files([out / f"{part}.csv" for part in parts])
     for part, table in parts.items():
         write_rows(table, out / f"{part}.csv")
     files = [{"part": part, "rows": len(table), "file": str(out / f"{part}.csv")} for part, table in parts.items()]
     output.show(files, *("Wrote {rows:,} rows to {file}.".format(**file) for file in files))
+
+
+def _spare_other_files(files: list[Path]) -> None:
+    """Only an earlier split is replaced. A folder's own train.csv may be the data itself."""
+
+    def is_part(file: Path) -> bool:
+        with file.open("rb") as text:
+            return text.readline(100).strip() in (b"user,item", b"user,item,rating")
+
+    there = [file for file in files if file.exists()]
+    if there and not (there == files and all(map(is_part, files))):
+        raise InputError(f"{there[0]} exists, and is not from an earlier split. Name another folder.")
 
 
 @command(app)
