@@ -53,7 +53,7 @@ class Judge:
         return padded(self.trained, shape)
 
     @cached_property
-    def _left_out(self) -> Sparse:
+    def left_out(self) -> Sparse:
         return with_itself(self._trained, len(self.candidates)) if self.one_type else self._trained
 
     @cached_property
@@ -64,14 +64,14 @@ class Judge:
     @cached_property
     def relevant(self) -> Edges:
         """A pair that came up again after a time split is not ranked, so no list can be asked to hold it."""
-        return self.rows.take(~among(self.rows.keys, pair_keys(*self._left_out.tocoo().coords)))
+        return self.rows.take(~among(self.rows.keys, pair_keys(*self.left_out.tocoo().coords)))
 
     @cached_property
     def users(self) -> Array:
         return np.flatnonzero(np.bincount(self.relevant.source))
 
     def _rank(self, scores: ScoreFunction, k: int, runner: BlockMap) -> Array:
-        ranker = Ranker(scores, self._left_out, self.candidates, k, shuffle_ties=True)
+        ranker = Ranker(scores, self.left_out, self.candidates, k, shuffle_ties=True)
         lists = []
         with track("Ranking", len(self.users)) as advance:
             for items, _ in spread(runner, rank_block, ranker, ranker.blocks(self.users)):
@@ -100,8 +100,10 @@ class Judge:
 
     def ndcg(self, scores: ScoreFunction, runner: BlockMap) -> float:
         """The one number that validation needs."""
-        if not len(self.users):
-            return 0.0
+        return float(self.ndcgs(scores, runner).mean()) if len(self.users) else 0.0
+
+    def ndcgs(self, scores: ScoreFunction, runner: BlockMap) -> Array:
+        """For each of `users`."""
         hits = metrics.find_hits(self.users, self._rank(scores, VALIDATION_K, runner), self.relevant)
         relevant = np.bincount(self.relevant.source)[self.users]
-        return float(metrics.list_metrics(hits, relevant, VALIDATION_K)[f"ndcg@{VALIDATION_K}"].mean())
+        return metrics.list_metrics(hits, relevant, VALIDATION_K)[f"ndcg@{VALIDATION_K}"]

@@ -40,12 +40,12 @@ class _ValidationScore:
     options: Options
 
     @cached_property
-    def _judge(self) -> Judge:
+    def judge(self) -> Judge:
         return self.split.validation_judge().sampled(self.options.seed)
 
     def __call__(self, scores: Callable[[Array], Array]) -> float:
         # Always on this machine: a model in training changes between calls, and may not be able to travel.
-        return self._judge.ndcg(scores, Threads(self.options.threads))
+        return self.judge.ndcg(scores, Threads(self.options.threads))
 
 
 def training_data(counts: PathCounts, split: Split, options: Options) -> Training:
@@ -54,7 +54,8 @@ def training_data(counts: PathCounts, split: Split, options: Options) -> Trainin
         return Training(outer, options)
     inner = Training(counts.on(split.inner) if split.included else outer, options)
     score = _ValidationScore(split, options)
-    return Training(outer, options, Validation(inner, split.validation, split.included, score))
+    validation = Validation(inner, split.validation, split.included, score, lambda: score.judge)
+    return Training(outer, options, validation)
 
 
 def prepare(

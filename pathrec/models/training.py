@@ -14,6 +14,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
+from pathrec.evaluation.judge import Judge
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 
@@ -70,6 +71,7 @@ class Validation:
     included: bool
     # The ranking quality of a `Model.scores` function on these rows (NDCG); higher is better.
     score: Callable[[Callable[[Array], Array]], float]
+    judge: Callable[[], Judge]  # the one behind `score`
     deadline: float = math.inf  # a reading of `time.monotonic`
 
     @property
