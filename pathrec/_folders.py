@@ -1,16 +1,52 @@
-"""Where pathrec keeps things on disk."""
+"""Where pathrec keeps things on disk, out of other accounts' reach."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
+_FOLDERS = ("attached", "copies", "neighbours", "neo4j", "rejected", "runs", "versions")
+_SHELL_HISTORY = "shell_history"
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
 
 def home() -> Path:
     """State: the local database, the runs and the kept counts."""
-    return Path(os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")).expanduser().resolve()
+    folder = Path(os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")).expanduser().resolve()
+    # Whoever writes there reports a folder that cannot be used.
+    with suppress(OSError):
+        if not folder.exists() or folder.stat().st_mode & _OTHERS:
+            for private in [folder] if _is_ours(folder) else [folder / name for name in _FOLDERS]:
+                _make_private(private)
+    return folder
+
+
+def shell_history() -> Path:
+    return home() / _SHELL_HISTORY
 
 
 def downloads() -> Path:
     """Things that can be fetched or computed again, shared by every home."""
-    return platformdirs.user_cache_path("pathrec")
+    return _make_private(platformdirs.user_cache_path("pathrec"))
+
+
+def _is_ours(folder: Path) -> bool:
+    """False for a folder that serves other purposes too, such as $HOME or /tmp, whose mode must stay."""
+    if not folder.exists():
+        return True
+    status = folder.stat()
+    if status.st_mode & stat.S_ISVTX or folder == Path(os.path.expanduser("~")).resolve():
+        return False
+    # An account may write to a folder of another's, such as a mounted volume, and yet not change its mode.
+    owned = not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
+    return owned and set(os.listdir(folder)) <= {*_FOLDERS, _SHELL_HISTORY}
+
+
+def _make_private(folder: Path) -> Path:
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if (mode := folder.stat().st_mode) & _OTHERS:
+            folder.chmod(stat.S_IMODE(mode) & ~_OTHERS)
+    return folder

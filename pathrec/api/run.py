@@ -12,8 +12,9 @@ import scipy.sparse as sp
 
 from pathrec.algorithms.blocks import Threads, running
 from pathrec.errors import InputError
-from pathrec.jobs import catalogue, evaluating, explaining, recommending
+from pathrec.jobs import catalogue, evaluating, explaining, recommending, tombstones
 from pathrec.jobs.assessing import Evaluation, cutoffs
+from pathrec.jobs.erasing import without_forgotten
 from pathrec.jobs.explaining import Explanation
 from pathrec.jobs.histories import History, read_history
 from pathrec.jobs.opening import Trust, restore, warn_if_stale
@@ -31,9 +32,28 @@ __all__ = ["Evaluation", "Explanation", "Run", "describe_run", "list_runs", "ope
 class Run:
     """Made by `Dataset.train` and `open_run`. It holds all that it needs, and may be shared between threads."""
 
-    def __init__(self, folder: Path, contents: Contents, scorer: Scorer) -> None:
+    def __init__(self, folder: Path, contents: Contents, scorer: Scorer, mark: int = 0) -> None:
+        """`mark` is that of the tombstones, from before the contents were read."""
         self.folder = folder
-        self._contents, self._scorer = contents, scorer
+        self._held = contents, scorer, mark
+
+    def _current(self) -> tuple[Contents, Scorer]:
+        """Without the nodes forgotten meanwhile. Take both from one call: forgetting numbers the rows anew."""
+        run, scorer, mark = self._held
+        if (latest := tombstones.mark()) != mark:
+            forgotten = tombstones.since(mark, run.record["dataset"], run.record["data"].get("server"))
+            if (rest := without_forgotten(run, forgotten)) is not run:
+                run, scorer = rest, Scorer.restored(type(scorer.model), rest.model)
+            self._held = run, scorer, latest
+        return run, scorer
+
+    @property
+    def _contents(self) -> Contents:
+        return self._current()[0]
+
+    @property
+    def _scorer(self) -> Scorer:
+        return self._current()[1]
 
     @property
     def name(self) -> str:
@@ -42,7 +62,7 @@ class Run:
     @property
     def model(self) -> Model:
         """The fitted model, with the settings that it chose."""
-        return self._scorer.model
+        return self._current()[1].model
 
     @property
     def record(self) -> dict[str, Any]:
@@ -65,7 +85,8 @@ class Run:
 
     def history(self, user: object) -> pd.DataFrame:
         """The user's own items, held-out ones included, with their ratings and times; the highest first."""
-        return own_items(self._contents, recommending.find_rows(self._contents.users, [user])[0])
+        run = self._contents
+        return own_items(run, recommending.find_users(run.users, [user])[0])
 
     def predict(
         self, pairs: TableSource | Iterable[tuple[object, object]], *, unknown: Unknown = "fallback"
@@ -74,16 +95,17 @@ class Run:
         if not isinstance(pairs, str | os.PathLike | pd.DataFrame):
             pairs = pd.DataFrame(list(pairs), columns=["user", "item"], dtype=object)
         table = read_table(pairs, ["user", "item"])[["user", "item"]]
-        run = self._contents
-        users, items = numbered(run.users, table["user"])[0], numbered(run.items, table["item"])[0]
-        strange_user = ~self._scorer.knows(users)
+        run, scorer = self._current()
+        codes, asked = pd.factorize(table["user"])
+        users = recommending.find_users(run.users, asked, strict=False)[codes]
+        items, strange_user = numbered(run.items, table["item"])[0], ~scorer.knows(users)
         keep = recommending.answered(
             strange_user | (items >= len(run.items)),
             np.where(strange_user, table["user"], table["item"]),
             "pairs have an unknown id or a user who had no interactions in training",
             unknown,
         )
-        answers = self._scorer.predict(users[keep], items[keep])
+        answers = scorer.predict_many(users[keep], items[keep])
         columns = {name: values for name, values in answers._asdict().items() if values is not None}
         return table[keep].reset_index(drop=True).assign(**columns)
 
@@ -124,7 +146,7 @@ class Run:
         scheduler: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time, in bounded memory."""
-        run, scorer, k = self._contents, self._scorer, cutoffs([k])[0]
+        (run, scorer), k = self._current(), cutoffs([k])[0]
         allowed = recommending.allowed_items(run, where, allow, deny)
 
         def for_known_users() -> Iterator[pd.DataFrame]:
@@ -141,22 +163,23 @@ class Run:
 
     def related(self, items: Ids, k: int = 10, *, by: str | None = None, where: str | None = None) -> pd.DataFrame:
         """The k items that the model puts closest to each of these. `by` picks one view, such as a modality."""
-        allowed = recommending.allowed_items(self._contents, where, None, None)
-        return recommending.related(self._contents, self._scorer, items, cutoffs([k])[0], allowed, by)
+        run, scorer = self._current()
+        allowed = recommending.allowed_items(run, where, None, None)
+        return recommending.related(run, scorer, items, cutoffs([k])[0], allowed, by)
 
     def explain(self, user: object, item: object) -> Explanation:
-        return explaining.explain(self._contents, self._scorer, user, item)
+        return explaining.explain(*self._current(), user, item)
 
     def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:
         """Learned numbers, such as each user's path weights: for these users or items, or for all."""
-        return explaining.learned_table(self._contents, self._scorer, table, ids)
+        return explaining.learned_table(*self._current(), table, ids)
 
     def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
         """The test results: as recorded, at other list lengths `k`, or on other `test` rows.
 
         A refitted run has learned from its own test rows, so on those the results are the first fit's.
         """
-        return evaluating.evaluate_run(self.folder, self._contents, self._scorer, k, test, Threads())
+        return evaluating.evaluate_run(self.folder, *self._current(), k, test, Threads())
 
     def _repr_html_(self) -> str:
         from pathrec.api.notebook import run_html
@@ -173,10 +196,10 @@ class Run:
 
 def open_run(run: str | os.PathLike[str], *, trust: Trust = ()) -> Run:
     """Open a run by its name or its folder. `trust` names the outside classes that it may import."""
-    folder = locate(run)
+    folder, mark = locate(run), tombstones.mark()
     contents = read_run(folder)
     warn_if_stale(contents.record)
-    return Run(folder, contents, restore(contents, trust))
+    return Run(folder, contents, restore(contents, trust), mark)
 
 
 def list_runs() -> pd.DataFrame:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pathrec.errors import InputError, NotFoundError
-from pathrec.graph_schema.nodes import Nodes, as_id
+from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 
 _SHOWN = 8
 # A slip is looked for in this many words of the text, among this many words of the names: each comparison is slow.
@@ -23,18 +23,29 @@ def find_node(nodes: Nodes, wanted: object) -> int:
     if len(found) == 1:
         return found[0]
     if found:
-        raise InputError(f"{text!r} fits {len(found):,} {nodes.type} nodes. Give an id:{listed(nodes, found)}")
+        raise _ambiguous(nodes, text, found)
     near = search(nodes, text) or near_misses(nodes, text)
     hint = f"Did you mean:{listed(nodes, near)}" if near else f"Some that exist:{listed(nodes, range(len(nodes))[:3])}"
-    raise NotFoundError(f"No {nodes.type} has the id or name {text!r}. {hint}")
+    raise NotFoundError(f"No {nodes.type} has the id or name {text!r:.200}. {hint}")
+
+
+def whole_row(nodes: Nodes, text: str) -> int:
+    """The row of the node with this id or this whole name, or UNKNOWN. An id in another letter case is another id."""
+    found = [row for row in exact_rows(nodes, text) if nodes.ids[row] == text or nodes.names[row] != nodes.ids[row]]
+    if len(found) > 1:
+        raise _ambiguous(nodes, text, found)
+    return found[0] if found else UNKNOWN
+
+
+def _ambiguous(nodes: Nodes, text: str, found: list[int]) -> InputError:
+    return InputError(f"{text!r:.200} fits {len(found):,} {nodes.type} nodes. Give an id:{listed(nodes, found)}")
 
 
 def exact_rows(nodes: Nodes, text: str) -> list[int]:
     """The node with this id; else those with this whole name, in this letter case if there are any."""
     if rows := _with_id(nodes, text):
         return rows
-    folded = text.strip().casefold()
-    whole = [row for row, name in enumerate(nodes.folded_names) if name == folded]
+    whole = nodes.by_name.get(text.strip().casefold(), [])
     return [row for row in whole if nodes.names[row] == text] or whole
 
 
@@ -61,7 +72,8 @@ def search(nodes: Nodes, text: str) -> list[int]:
         return _with_id(nodes, text)
     names, start = nodes.folded_names, " ".join(words)
     rows = [row for row, name in enumerate(names) if words[0] in name]
-    rows = [row for row in rows if all(word in names[row] for word in words[1:])]
+    for word in dict.fromkeys(words[1:]):
+        rows = [row for row in rows if word in names[row]]
     rows.sort(key=lambda row: (not names[row].startswith(start), len(names[row])))
     return list(dict.fromkeys(_with_id(nodes, text) + rows))
 

@@ -31,6 +31,14 @@ class Nodes:
     def folded_names(self) -> list[str]:
         return [name.casefold() for name in self.names]
 
+    @cached_property
+    def by_name(self) -> dict[str, list[int]]:
+        """The rows of each folded name."""
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(self.folded_names):
+            rows.setdefault(name, []).append(row)
+        return rows
+
     def rows(self, ids: Iterable[object]) -> Array:
         """The row of each id, or UNKNOWN. The integer 42 asks for the id "42"."""
         return self._index.get_indexer(pd.Index([as_id(value) for value in ids], dtype=object))

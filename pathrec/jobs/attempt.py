@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from filelock import FileLock, Timeout
 
 from pathrec._atomic import replacing
 from pathrec.errors import InputError, TrainingError
+from pathrec.jobs import tombstones
 from pathrec.jobs.formats import check_format, read_state, write_state
 from pathrec.jobs.job import Job
-from pathrec.jobs.run_places import clear_work, present, run_folder, run_names, saving, work_folder
+from pathrec.jobs.run_folder import DAMAGE, origin
+from pathrec.jobs.run_places import changing_runs, clear_work, present, run_folder, run_names, saving, work_folder
 from pathrec.models.training import Checkpoints, State
 
 log = logging.getLogger(__name__)
@@ -69,6 +72,7 @@ class SavedProgress(Checkpoints):
     """One file holds the model's checkpoint and the job's own progress, so that the two always agree."""
 
     file: Path
+    forgotten: Callable[[], list[tombstones.Tombstone]]  # since the job read its data
     job: dict[str, Any] = field(default_factory=lambda: {"curves": []})
     model: State | None = None
     started: float = field(default_factory=time.perf_counter)
@@ -86,8 +90,11 @@ class SavedProgress(Checkpoints):
         started = time.monotonic()
         if now or started >= self._due:
             try:
-                with replacing(self.file) as draft:
-                    write_state(draft, {"job": {**self.job, "seconds": self.seconds}, "model": state()})
+                with changing_runs():
+                    # A checkpoint cannot be cleared of a node, and the changed data would not resume from it.
+                    if not self.forgotten():
+                        with replacing(self.file) as draft:
+                            write_state(draft, {"job": {**self.job, "seconds": self.seconds}, "model": state()})
             except OSError as error:
                 log.warning("Cannot save a checkpoint in %s: %s. Training goes on.", self.file.parent, error.strerror)
             # Saving takes at most a thirtieth of the time, however large the model.
@@ -118,21 +125,37 @@ def choose_name(job: Job, resume: bool) -> str:
 
 @contextmanager
 def attempting(
-    name: str, job: Job, data: str, resume: bool, earlier: dict[str, Any] | None = None
+    name: str,
+    job: Job,
+    data: str,
+    resume: bool,
+    earlier: dict[str, Any] | None,
+    server: str | None = None,
+    mark: int = 0,
 ) -> Iterator[SavedProgress]:
-    """Hold a run's name while it trains. `data` identifies the data and split; `earlier` is progress to build on."""
+    """Hold a run's name while it trains. `data` identifies the data and split; `earlier` is progress to build on.
+
+    `mark` is that of the tombstones, from before the data was read.
+    """
     folder = run_folder(name)
     work = work_folder(folder)
+
+    def clear(*keep: str) -> None:
+        with changing_runs():
+            clear_work(folder, keep)
+
     with holding(name):
-        saved = _resumed(name, job, data) if resume and not earlier else None
-        progress = SavedProgress(work / CHECKPOINT, **(saved or {}))
-        clear_work(folder, keep=[CHECKPOINT, ATTEMPT] if saved else [])
+        with saving(folder), changing_runs():
+            _refuse_other_data(name, job.dataset, server)
+            saved = _resumed(name, job, data) if resume and not earlier else None
+            clear_work(folder, keep=[CHECKPOINT, ATTEMPT] if saved else [])
+        forgotten = partial(tombstones.since, mark, job.dataset, server)
+        progress = SavedProgress(work / CHECKPOINT, forgotten, **(saved or {}))
+        attempt = {"format": FORMAT, "job": job.model_dump(), "server": server, "data": data, "started": now()}
         try:
-            with saving(folder), replacing(work / ATTEMPT) as draft:
+            with saving(folder), changing_runs(), replacing(work / ATTEMPT) as draft:
                 work.mkdir(exist_ok=True)
-                draft.write_text(
-                    json.dumps({"format": FORMAT, "job": job.model_dump(), "data": data, "started": now()})
-                )
+                draft.write_text(json.dumps(attempt))
             if earlier:
                 progress.finish_stage(**earlier)
             yield progress
@@ -141,11 +164,28 @@ def attempting(
             if progress.file.exists() and not isinstance(error, TrainingError):
                 command = "tune" if job.tune else "train"
                 log.warning("To go on from the last checkpoint: pathrec %s --run %s --resume", command, name)
-                clear_work(folder, keep=[CHECKPOINT, ATTEMPT])
+                clear(CHECKPOINT, ATTEMPT)
             elif not isinstance(error, KeyboardInterrupt):
-                clear_work(folder)
+                clear()
             raise
-        clear_work(folder)
+        clear()
+
+
+def _refuse_other_data(name: str, dataset: str, server: str | None) -> None:
+    """A name replaces only the same data set's run, finished or with a checkpoint."""
+    folder, owners = run_folder(name), []
+    with suppress(InputError):  # too damaged to be anyone's
+        owners += [origin(place)] if (place := present(folder)) else []
+    with suppress(*DAMAGE):
+        if (work_folder(folder) / CHECKPOINT).exists() and (attempt := read_attempt(name)):
+            owners.append((attempt["job"]["dataset"], attempt.get("server")))
+    for its_dataset, its_server in owners:
+        if its_dataset != dataset or not tombstones.same_server(its_server, server):
+            whose = "the data set" if its_dataset != dataset else "another database's"
+            raise InputError(
+                f"The run {name!r} is of {whose} {its_dataset!r}, and training would replace it. "
+                f"Choose another --run, or first: pathrec runs remove {name}"
+            )
 
 
 def _resumed(name: str, job: Job, data: str) -> dict[str, Any] | None:

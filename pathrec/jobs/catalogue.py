@@ -10,7 +10,16 @@ from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.jobs.attempt import CHECKPOINT, holding, is_live, read_attempt
 from pathrec.jobs.opening import data_state
 from pathrec.jobs.run_folder import read_record
-from pathrec.jobs.run_places import clear_work, is_name, locate, present, run_folder, run_names, work_folder
+from pathrec.jobs.run_places import (
+    changing_runs,
+    clear_work,
+    is_name,
+    locate,
+    present,
+    run_folder,
+    run_names,
+    work_folder,
+)
 
 _COLUMNS = ["run", "status", "dataset", "model", "split", "metric", "value", "seconds", "created", "data"]
 
@@ -91,7 +100,7 @@ def remove_runs(names: list[str]) -> None:
             pass
     for name in names:
         folder = run_folder(name)
-        with holding(name):
+        with holding(name), changing_runs():
             clear_work(folder)
             if folder.exists():
                 # Moved away first, so that no reader meets half a run.

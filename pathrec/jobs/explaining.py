@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError, choices
-from pathrec.jobs.recommending import Ids, find_rows
+from pathrec.jobs.recommending import Ids, find_rows, find_users
 from pathrec.jobs.run_folder import Contents
 from pathrec.jobs.scorer import Scorer
 from pathrec.models.base import Evidence
@@ -52,7 +52,7 @@ def _evidence_line(row: dict[Any, Any]) -> str:
 
 
 def explain(run: Contents, scorer: Scorer, user: object, item: object) -> Explanation:
-    users, items = find_rows(run.users, [user]), find_rows(run.items, [item])
+    users, items = find_users(run.users, [user]), find_rows(run.items, [item])
     answers = scorer.predict(users, items)
     parts = scorer.explain(int(users[0]), int(items[0]))
 
@@ -75,13 +75,13 @@ def explain(run: Contents, scorer: Scorer, user: object, item: object) -> Explan
 
 
 def learned_table(run: Contents, scorer: Scorer, name: str, ids: Ids | None) -> pd.DataFrame:
-    tables = scorer.model.tables()
+    tables = scorer.tables()
     if name not in tables:
         raise InputError(f"{run.record['model']} has no table {name!r}. {choices(name, tables)}")
     per, columns, values = tables[name]
     if per == "model":
         return pd.DataFrame(np.reshape(values, (1, -1)), columns=list(columns))
-    nodes = run.users if per == "user" else run.items
-    rows = np.arange(len(nodes)) if ids is None else find_rows(nodes, ids)
+    nodes, find = (run.users, find_users) if per == "user" else (run.items, find_rows)
+    rows = np.arange(len(nodes)) if ids is None else find(nodes, ids)
     who = pd.DataFrame({per: nodes.ids[rows], "name": nodes.names[rows]}, dtype="str")
     return pd.concat([who, pd.DataFrame(values[rows], columns=list(columns))], axis=1)

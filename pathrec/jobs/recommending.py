@@ -15,7 +15,7 @@ from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.evaluation.judge import padded, with_itself
 from pathrec.evaluation.ranking import NO_ITEM, Ranker, rank_block, spread, top_k
-from pathrec.graph_schema.lookup import find_node
+from pathrec.graph_schema.lookup import find_node, whole_row
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.where import parse_where
@@ -38,11 +38,18 @@ def find_rows(nodes: Nodes, ids: Ids, strict: bool = True) -> Array:
     asked = np.array(id_list(ids), object)
     rows = nodes.rows(asked)
     missing = np.flatnonzero(rows == UNKNOWN)
-    if strict:
-        rows[missing] = [find_node(nodes, text) for text in asked[missing]]
-    elif len(missing):
-        names = set(nodes.names)
-        rows[missing] = [find_node(nodes, text) if text in names else len(nodes) for text in asked[missing]]
+    find = find_node if strict else whole_row
+    found = {text: find(nodes, text) for text in dict.fromkeys(asked[missing])}
+    rows[missing] = [found[text] for text in asked[missing]]
+    return np.where(rows == UNKNOWN, len(nodes), rows)
+
+
+def find_users(users: Nodes, ids: Ids, strict: bool = True) -> Array:
+    """By id or whole name only: a guess, and even a suggestion, would give away another person."""
+    asked = id_list(ids)
+    rows = find_rows(users, asked, strict=False)
+    if strict and len(missing := np.flatnonzero(rows == len(users))):
+        raise NotFoundError(f"No {users.type} has the id or whole name {asked[missing[0]]!r:.200}.")
     return rows
 
 
@@ -121,7 +128,7 @@ def recommend(
     else:
         ids = np.array(id_list(users), object)
         try:
-            rows = find_rows(run.users, ids, strict=unknown is None)
+            rows = find_users(run.users, ids, strict=unknown is None)
         except NotFoundError as error:
             raise NotFoundError(f"{error}\n{_GO_ON}") from None
         ids[rows < len(run.users)] = run.users.ids[rows[rows < len(run.users)]]
@@ -174,6 +181,6 @@ def related(run: Contents, scorer: Scorer, items: Ids, k: int, allowed: Array, b
     itself = sp.eye_array(len(allowed), format="csr")
     frames = []
     for block in row_blocks(len(rows), 8 * len(allowed)):
-        found, scores = top_k(scorer.model.related(rows[block], by), k, itself[rows[block]], allowed)
+        found, scores = top_k(scorer.related(rows[block], by), k, itself[rows[block]], allowed)
         frames.append(list_rows("source", run.items.ids[rows[block]], run.items, found, scores))
     return pd.concat(frames, ignore_index=True)

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
 from pathrec._folders import home
 from pathrec.errors import InputError, NotFoundError, PathrecError, choices
 
@@ -68,9 +70,14 @@ def saving(folder: Path) -> Iterator[None]:
         ) from error
 
 
+def changing_runs() -> FileLock:
+    """Held to write a run or a checkpoint and to clear a work folder, so that forgetting meets none half done."""
+    return FileLock(home() / "runs" / ".work" / ".lock")
+
+
 def swap_in(draft: Path, folder: Path) -> None:
     """Make `draft` the run. Killed at any point, this leaves the old run or the new one, whole."""
-    for file in draft.iterdir():
+    for file in filter(Path.is_file, draft.iterdir()):
         with file.open("rb+") as written:
             os.fsync(written.fileno())
     old = work_folder(folder) / "old"

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
+from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.evaluation.ranking import not_finite
-from pathrec.models.base import Model, Part
+from pathrec.models.base import Evidence, Model, Part, Table
 from pathrec.models.training import State, Training
 
 # As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
 _DAMPING = 5
+_USERS_AT_ONCE = 256
 
 
 class Answers(NamedTuple):
@@ -31,6 +34,9 @@ class Scorer:
     user_part: Array
     item_part: Array
     scale: list[float] | None
+    # Once nodes are forgotten, the model has more rows than the run: these mask those that the run still has.
+    user_rows: Array | None = None
+    item_rows: Array | None = None
 
     @classmethod
     def around(cls, model: Model, data: Training) -> "Scorer":
@@ -52,7 +58,8 @@ class Scorer:
         return cls(model, counts > 0, mean, by_user, by_item, [float(rated.weight.min()), float(rated.weight.max())])
 
     def state(self) -> State:
-        fallback = {key: value for key, value in vars(self).items() if key != "model"}
+        unused = {"model", *(key for key in ("user_rows", "item_rows") if getattr(self, key) is None)}
+        fallback = {key: value for key, value in vars(self).items() if key not in unused}
         settings = self.model.settings.model_dump(mode="json")
         return {"settings": settings, "model": self.model.state(), "fallback": fallback}
 
@@ -81,14 +88,20 @@ class Scorer:
         """The items' scores for an unknown user."""
         return self._clipped(self.base + self.item_part)
 
+    def _model_scores(self, users: Array) -> Array:
+        return self._kept_items(self.model.scores(_in_model(self.user_rows, users)))
+
+    def _kept_items(self, block: Array) -> Array:
+        return block if self.item_rows is None else block.compress(self.item_rows, axis=1)
+
     def scores(self, users: Array) -> Array:
         asked = self._asks_model(users)
         if asked.all():
-            return self.model.scores(users)
+            return self._model_scores(users)
         fallback = self.for_anyone
         if not asked.any():
             return np.tile(fallback, (len(users), 1))
-        known = self.model.scores(users[asked])
+        known = self._model_scores(users[asked])
         block = np.empty((len(users), len(fallback)), np.result_type(known, fallback))
         block[asked], block[~asked] = known, fallback
         return block
@@ -98,7 +111,7 @@ class Scorer:
         fallback, rating = np.ones(len(users), bool), score.copy()
         asked = self._asks_model(users) & (items < len(self.item_part))
         if asked.any():
-            given = self.model.predict(users[asked], items[asked])
+            given = self.model.predict(_in_model(self.user_rows, users[asked]), _in_model(self.item_rows, items[asked]))
             score[asked] = given.score
             rating[asked] = given.score if given.rating is None else given.rating
             fallback[asked] = ~self.personal[users[asked]] if given.fallback is None else given.fallback
@@ -106,22 +119,67 @@ class Scorer:
             raise not_finite()
         return Answers(score, fallback, self._clipped(rating) if self.scale else None)
 
+    def predict_many(self, users: Array, items: Array) -> Answers:
+        """`predict`, a block of users at a time, so that it can be cancelled."""
+        order = np.argsort(users, kind="stable")
+        starts = np.flatnonzero(np.diff(users[order], prepend=-1))[_USERS_AT_ONCE::_USERS_AT_ONCE]
+        parts: list[Answers] = []
+        for block in np.split(order, starts):
+            if parts:
+                checkpoint()
+            parts.append(self.predict(users[block], items[block]))
+        back = np.argsort(order)
+        columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
+        return Answers(*columns)
+
     def predict_for(self, history: Sparse) -> Answers:
         """A row of all items for each new user. One with an empty history is a fallback."""
         personal = np.diff(history.indptr) > 0
         score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
         rating = score.copy() if self.scale else None
         if personal.any():
+            if self.item_rows is not None:
+                entries = history.data, _in_model(self.item_rows, history.indices), history.indptr
+                history = sp.csr_array(entries, shape=(len(personal), len(self.item_rows)))
             given = self.model.predict_for(history[personal])
-            score[personal] = given.score
+            score[personal] = self._kept_items(given.score)
             if rating is not None:
-                rating[personal] = self._clipped(given.score if given.rating is None else given.rating)
+                rating[personal] = self._kept_items(
+                    self._clipped(given.score if given.rating is None else given.rating)
+                )
         return Answers(score, np.broadcast_to(~personal[:, None], score.shape), rating)
 
     def explain(self, user: int, item: int) -> list[Part]:
-        if self._asks_model(np.array([user]))[0]:
-            return self.model.explain(user, item)
-        return [Part("popularity", float(self.item_part[item]))]
+        if not self._asks_model(np.array([user]))[0]:
+            return [Part("popularity", float(self.item_part[item]))]
+        parts = self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
+        return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]
+
+    def _in_run(self, piece: Evidence) -> Evidence:
+        kept = self.user_rows if piece.kind == "user" else self.item_rows
+        if kept is None or piece.row is None:
+            return piece
+        if kept[piece.row]:
+            return piece._replace(row=int(kept[: piece.row].sum()))
+        return Evidence("rest", None, contribution=piece.contribution)
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        closeness = self._kept_items(self.model.related(_in_model(self.item_rows, items), by))
+        if not self.model.collaborative or self.scale:
+            return closeness
+        warm = self.item_part > 0
+        return np.where(warm[items, None] & warm, closeness, -np.inf)
+
+    def tables(self) -> dict[str, Table]:
+        masks = {"user": self.user_rows, "item": self.item_rows}
+        return {
+            name: table if (kept := masks.get(table.per)) is None else table._replace(values=table.values[kept])
+            for name, table in self.model.tables().items()
+        }
+
+
+def _in_model(kept: Array | None, rows: Any) -> Any:
+    return rows if kept is None else np.flatnonzero(kept)[rows]
 
 
 def _at(values: Array, rows: Array) -> Array:

@@ -76,7 +76,7 @@ class Model(ABC):
 
     name: ClassVar[str] = ""
     task: Literal["rating", "ranking"] = "ranking"
-    # Whether items are known by their interactions alone. If so, the run relates no item that has none.
+    # Whether a ranking model knows items by their interactions alone. If so, the run relates no item that has none.
     collaborative: ClassVar[bool] = False
     search_space: ClassVar[Mapping[str, Range | Sequence[Any]]] = {}
     settings: Settings

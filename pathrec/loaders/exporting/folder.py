@@ -1,4 +1,4 @@
-"""Filling a new folder so that it appears whole or not at all."""
+"""Filling a new folder so that it appears whole or not at all, and to its owner alone."""
 
 import shutil
 import uuid
@@ -16,7 +16,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         if final.exists() and (not final.is_dir() or any(final.iterdir())):
             raise InputError(f"{path} exists and is not an empty folder. Name a new one.")
-        draft.mkdir(parents=True)
+        draft.mkdir(mode=0o700, parents=True)
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}. Name another folder.") from None
     try:
