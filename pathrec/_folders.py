@@ -37,11 +37,12 @@ def _is_ours(folder: Path) -> bool:
     if not folder.exists():
         return True
     status = folder.stat()
-    if status.st_mode & stat.S_ISVTX or folder == Path(os.path.expanduser("~")).resolve():
-        return False
+    with suppress(RuntimeError):  # an account with no home
+        if status.st_mode & stat.S_ISVTX or folder == Path.home().resolve():
+            return False
     # An account may write to a folder of another's, such as a mounted volume, and yet not change its mode.
     owned = not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
-    return owned and set(os.listdir(folder)) <= {*_FOLDERS, _SHELL_HISTORY}
+    return owned and all(entry.name in (*_FOLDERS, _SHELL_HISTORY) for entry in folder.iterdir())
 
 
 def _make_private(folder: Path) -> Path:

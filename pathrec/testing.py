@@ -26,8 +26,9 @@ from pathrec.models.training import Options, Training
 
 __all__ = ["check_model"]
 
-# User n and item n belong to the group n % _GROUPS. The last user and the last item have no interactions.
-_USERS, _ITEMS, _GROUPS = 121, 61, 3
+# User n and item n belong to the group n % _GROUPS. The last user and the last two items have no interactions,
+# and the last item has no genre or text either.
+_USERS, _ITEMS, _GROUPS = 121, 62, 3
 _EVERYONE = np.arange(_USERS)
 
 
@@ -46,7 +47,7 @@ def check_model(model: Model, *, personal: bool = True) -> None:
         _check_pattern(scores[:-1], _EVERYONE[:-1], data.interactions[:-1].toarray() > 0, "scores")
     _check_agreement(scorer, scores)
     _check_strangers(scorer)
-    _check_optional(scorer.model, data, personal)
+    _check_optional(scorer, data, personal)
     assert_array_equal(scorer.scores(_EVERYONE), scores, "asking questions must not change the model")
     _check_saving(scorer, scores)
     again = _fitted(model, _training(model.task, held_out_seed=2))
@@ -61,7 +62,7 @@ def _close(actual: Array | float, desired: Array | float, problem: str) -> None:
 
 
 def _check_pattern(scores: Array, users: Array, seen: Array, method: str) -> None:
-    best = np.where(seen, -np.inf, scores)[:, :-1].argsort(axis=1)[:, -3:]
+    best = np.where(seen, -np.inf, scores)[:, :-2].argsort(axis=1)[:, -3:]
     share = np.mean(best % _GROUPS == users[:, None] % _GROUPS)
     assert share > 0.7, f"{method} must recover the planted groups, but only {share:.0%} of its top items fit them"
 
@@ -90,15 +91,18 @@ def _check_strangers(scorer: Scorer) -> None:
         assert rating is not None and ((rating >= 1) & (rating <= 5)).all(), "ratings must be within the scale"
 
 
-def _check_optional(model: Model, data: Training, personal: bool) -> None:
+def _check_optional(scorer: Scorer, data: Training, personal: bool) -> None:
     """A model may refuse these questions. If it answers, the answers must fit."""
+    model = scorer.model
     for name, (per, columns, values) in model.tables().items():
         rows = {"user": _USERS, "item": _ITEMS, "model": 1}[per]
         assert np.size(values) == rows * len(columns), f"the table {name} must have a row for each {per}"
     try:
         for view in [None, *model.related_by()]:
-            related = model.related(np.array([0, _ITEMS - 1]), view)
+            related = scorer.related(np.array([0, _ITEMS - 1]), view)
             assert related.shape == (2, _ITEMS) and (related < np.inf).all(), "related must be a number for each item"
+            unrelated = (related[1] == -np.inf).all() and related[0, -1] == -np.inf
+            assert unrelated, "related must give -inf from and to an item without any data"
     except InputError:
         pass
     users, rated = np.arange(30), data.ratings
@@ -132,7 +136,7 @@ def _fitted(model: Model, data: Training) -> Scorer:
 def _training(task: str, held_out_seed: int) -> Training:
     """The visible edges are always the same. The seed decides which others exist, and their ratings."""
     random, held_out = np.random.default_rng(0), np.random.default_rng(held_out_seed)
-    alike = _EVERYONE[:-1, None] % _GROUPS == np.arange(_ITEMS - 1) % _GROUPS
+    alike = _EVERYONE[:-1, None] % _GROUPS == np.arange(_ITEMS - 2) % _GROUPS
     # Rankings show taste by what is picked, and ratings by how it is rated.
     shown = random.random(alike.shape) < np.where(alike, 0.55, 0.3 if task == "rating" else 0.02)
     stars = np.where(alike, 4.0, 1.0) + random.integers(2, size=alike.shape)
@@ -140,8 +144,9 @@ def _training(task: str, held_out_seed: int) -> Training:
     train = _edges(shown, stars[shown])
     test = _edges(hidden, held_out.integers(1, 5 * held_out_seed + 1, hidden.sum()).astype(float))
     rated = concatenate([train, test]).merged("latest")
-    genres = _edges(np.arange(_ITEMS)[:, None] % _GROUPS == np.arange(_GROUPS))
+    genres = _edges(np.arange(_ITEMS - 1)[:, None] % _GROUPS == np.arange(_GROUPS))
     text = np.eye(8)[np.arange(_ITEMS) % _GROUPS] + 0.1 * random.normal(size=(_ITEMS, 8))
+    text[-1] = 0
     graph = _graph(rated, genres, text.astype(np.float32))
     parts = Parts([train, test], graph.nodes("User").ids, graph.nodes("Item").ids)
     split = split_graph(graph, SplitSpec("files"), parts=parts)

@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 import pathrec
 from pathrec.api.run import describe_run, list_runs, remove_runs
 from pathrec.errors import InputError, NotFoundError
-from pathrec.jobs.run_folder import runs_holding
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import Stepper, die, interrupt
 
@@ -30,7 +29,7 @@ def in_child(work):
 
 @pytest.fixture
 def tiny():
-    return as_dataset(make_graph({"RATED": ("User", "Movie", [("a", "x", 1), ("b", "y", 2)])}))
+    return as_dataset(make_graph({"RATED": ("User", "Movie", [("a", "x", 1), ("b", "y", 2)])}, name="movies"))
 
 
 def test_a_run_is_json_and_arrays_and_opens_anywhere(movies, tmp_path):
@@ -64,7 +63,7 @@ def test_a_newer_or_damaged_run_says_so(tiny):
 def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, rows):
     def answer():
         run = pathrec.open_run("r")
-        return run.record["dataset"], run.predict([("a", "x")])["score"][0].round(6), run.record["job"]["seed"]
+        return len(run._contents.users), run.predict([("a", "x")])["score"][0].round(6), run.record["job"]["seed"]
 
     def killed_at(step):
         steps = itertools.count()
@@ -72,7 +71,7 @@ def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, r
         sys.addaudithook(lambda event, _: event in changes and next(steps) == step and die())
         movies.train("mean", run="r", split="none", seed=1)
 
-    old, new = ("test", 1.5, 0), ("movies", round(sum(row[2] for row in rows) / len(rows), 6), 1)
+    old, new = (2, 1.5, 0), (61, round(sum(row[2] for row in rows) / len(rows), 6), 1)
     found = []
     for step in itertools.count():
         tiny.train("mean", run="r", split="none")
@@ -80,7 +79,7 @@ def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, r
         found.append(answer())
         if finished:
             break
-    assert set(found) == {old, new} and found == sorted(found, reverse=True)
+    assert set(found) == {old, new} and found == sorted(found)
 
 
 def test_a_disk_that_fills_during_a_save_leaves_the_old_run(movies, tiny):
@@ -96,7 +95,7 @@ def test_a_disk_that_fills_during_a_save_leaves_the_old_run(movies, tiny):
         assert in_child(lambda size=size: save_within(size)) == 0
         assert pathrec.open_run("r").record == old.record
         assert not list(old.folder.parent.glob(".work/r/new*"))
-    assert movies.train(Stepper(), run="r", split="none", resume=True).record["dataset"] == "movies"
+    assert movies.train(Stepper(), run="r", split="none", resume=True).record["model"].endswith("Stepper")
 
 
 def test_a_disk_that_fills_during_a_checkpoint_costs_only_that_checkpoint(movies, rows, caplog):
@@ -137,16 +136,13 @@ def test_a_model_whose_code_has_changed_says_so(tiny, monkeypatch):
 
 
 def test_readers_never_meet_half_a_replacement(movies, tiny):
+    users = {tiny._graph.version: 2, movies._graph.version: 61}
     tiny.train("mean", run="r", split="none")
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 4])
         while not writing.done():
             run = pathrec.open_run("r")._contents
-            assert (
-                len(run.users)
-                == len(run.model["fallback"]["personal"])
-                == {"test": 2, "movies": 61}[run.record["dataset"]]
-            )
+            assert len(run.users) == len(run.model["fallback"]["personal"]) == users[run.record["data"]["version"]]
     writing.result()
 
 
@@ -200,8 +196,25 @@ def test_a_live_run_is_told_from_a_dead_one_and_protected(movies, rows, monkeypa
 def test_removing_runs(tiny, cli):
     for name in "ab":
         tiny.train("mean", run=name, split="none")
-    assert runs_holding("test", "User", "a") == ["a", "b"]
-    assert runs_holding("test", "Movie", "a") == runs_holding("other", "User", "a") == []
     assert cli("runs", "remove", "a").status == cli("runs", "remove", "a", "..", "--yes").status == 2
     assert cli("runs", "remove", "a", "--yes", "--json").json == {"removed": ["a"]}
     assert list_runs()["run"].tolist() == ["b"] and "job.toml" in cli("runs", "show", "b").out
+
+
+def test_training_does_not_replace_another_data_sets_run(movies, rows, cli, monkeypatch):
+    other = as_dataset(make_graph({"RATED": ("User", "Movie", rows[:9])}, name="books"))
+    kept = other.train("mean", run="r", split="none").record
+    monkeypatch.setattr(Stepper, "taken", [])
+    refused = cli("train", "movies", "tests.jobs.own_models:Stepper", "--run", "r")
+    assert refused.status == 2 and "'books'" in refused.err and "pathrec runs remove r" in refused.err
+    assert not Stepper.taken and pathrec.open_run("r").record == kept
+    remove_runs("r")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Stepper, "stop", ((9, 2), interrupt))
+        other.train(Stepper(), run="r", split="none")
+    with pytest.raises(InputError, match="'books'"):
+        movies.train("mean", run="r")
+    assert describe_run("r")["checkpoint"]
+    remove_runs("r")
+    assert movies.train("mean", run="r").record["dataset"] == "movies"

@@ -179,3 +179,25 @@ def test_related_items(run, cli):
         int(row["item"][1:]) % 3 == int(row["source"][1:]) % 3 and row["item"] != row["source"] for row in related
     )
     assert cli("related", "r", "m1", "--by", "image").status == cli("weights", "r").status == 2
+
+
+def test_a_user_is_an_id_or_a_whole_name_and_nothing_else(cli):
+    graph = make_graph({"RATED": ("User", "Movie", [("u1", "x", 5), ("u1", "y", 3), ("aB", "y", 4), ("aB", "z", 1)])})
+    users = Nodes("User", graph.nodes("User").ids, np.array(["aB", "Maribel Ortiz"], object))
+    graph = replace(graph, node_tables={**graph.node_tables, "User": users})
+    run = as_dataset(graph).train("semrec", run="r", split="none")
+    questions = [
+        run.recommend,
+        run.history,
+        run.weights,
+        lambda user: run.explain(user, "z").parts,
+        lambda user: run.predict([(user, "z")], unknown="error")[["score"]],
+    ]
+    for ask in questions:
+        assert ask("maribel ortiz").equals(ask("u1"))
+        for text in ["mari", "Maribel", "Ortiz Maribel", "u", "ab"]:
+            with pytest.raises(pathrec.NotFoundError) as refusal:
+                ask(text)
+            assert "Maribel Ortiz" not in str(refusal.value)
+    assert cli("recommend", "r", "mari").status == 2
+    assert run.recommend("mari", unknown="fallback")["fallback"].all()

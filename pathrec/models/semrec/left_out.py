@@ -22,7 +22,7 @@ def similar_users_sums(
     """`Panel.on_pairs` for the known ratings: exactly where the path allows it, and otherwise fold by fold."""
     rated, blocks, similarity = data.ratings, data.options.blocks, data.counts.similarity(path)
     if entry is not None or not sees_ratings(data, path.chain.steps):
-        removal = None if entry is None else entry.removal(data, path.chain)
+        removal = None if entry is None or not entry.tail.nnz else entry.removal(data, path.chain)
         return Panel(similarity, raters).on_pairs(
             rated.source, rated.target, blocks, shifts=shifts, removal=removal, neighbours=neighbours
         )

@@ -51,6 +51,8 @@ def default_paths(data: Training) -> list[MetaPath]:
     found.sort(key=lambda one: one[1][0].relation != main.name)
     kept: list[MetaPath] = []
     for types, steps in found:
+        if not all(data.graph.edge_count(step.relation) for step in steps):
+            continue
         path = path_along(schema, types, steps, steps[0].relation == main.name and len(main.levels) > 1)
         if len(kept) == _MOST_PATHS or _half_instances(data, path) > _MOST_INSTANCES:
             log.warning("SemRec leaves out %s to save time. Name your own paths to use it.", path)
