@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
-from pathrec.errors import missing_extra
+from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
 from pathrec.models.embeddings import Embeddings, check_finite, diverged
 from pathrec.models.item_space import ItemSpace
@@ -60,7 +60,8 @@ class _Borrowed(Embeddings):
         try:
             library = importlib.import_module(self._library)
         except ImportError:
-            raise missing_extra(f"The model {self.name}", "baselines") from None
+            need = f"The model {self.name}"
+            raise (missing_lightfm(need) if self._library == "lightfm" else missing_extra(need, "baselines")) from None
         given = data.interactions
         # Both libraries take only the older matrix class, with 32-bit indices.
         matrix = sp.csr_matrix((given.data, given.indices.astype(np.int32), given.indptr.astype(np.int32)), given.shape)

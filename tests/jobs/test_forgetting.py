@@ -30,7 +30,7 @@ MODELS = {
     "semrec": {"paths": ["U(i)M(j)U|i=j", "U(i)MGM(j)U|i=j", "UUU", "UMUMU", "UMMMU"]},
     "hoprec": {"dimensions": 32, "walks": 3000, "paths": ["UUM", "U(i)M(j)UM|i=j", "UMGM"]},
     "pathscore": {"paths": ["UUM", "U(i)M(j)UM|i=j"], "features": "plot", "properties": ["User.age", "Movie.year"]},
-    "factors": {"sweeps": 4},
+    "factors": {"sweeps": 4, "dimensions": 4},
     "lattice": TORCH | {"features": ["plot"], "paths": ["MGM"]},
     "lightgcn": TORCH,
     "als": {"dimensions": 4, "epochs": 2},
@@ -85,7 +85,7 @@ def arrays(state, place=""):
         yield place, state
 
 
-def values_left(folder, size, row):
+def values_left(folder, size, row, unless=None):
     """The arrays of a run's models with anything in this row, on any axis as long as some copies of the nodes."""
     states = {file.name: read_state(file) for file in folder.glob("*.npz")}
     left = []
@@ -94,7 +94,7 @@ def values_left(folder, size, row):
         structural = place.endswith(("/middle", "_rows", "/described")) or values.dtype.kind == "i"
         if "/model/" not in place or structural or (place.endswith("entry/tail") and is_identity(values)):
             continue
-        for axis in [axis for axis, length in enumerate(values.shape) if length % size == 0]:
+        for axis in [axis for axis, length in enumerate(values.shape) if length % size == 0 and length != unless]:
             held = values.tocoo().coords[axis] if sp.issparse(values) else np.nonzero(values)[axis]
             left += [place] * bool((held % size == row).any())
     return left
@@ -164,7 +164,7 @@ def test_they_leave_a_released_run(released, home):
     assert find_in_runs("movies", "m4", None, server="any") is None
     assert forget("17", dataset="movies", server="any")["runs"] == ["old"]
     row = sorted(map(str, range(40))).index("17")
-    assert values_left(released, 40, row) and not values_left(folder, 40, row)
+    assert values_left(released, 40, row) and not values_left(folder, 40, row, unless=5 * 24)  # levels of the movies
     if released.name in ("ease", "hoprec", "lattice"):
         assert np.allclose(all_scores(pathrec.open_run("old")), before.drop("17"), atol=1e-5)
     forget("m4", "Movie", "movies")

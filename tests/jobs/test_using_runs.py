@@ -1,9 +1,13 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import pathrec
 from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema.nodes import Nodes
 from tests.graphs import as_dataset, make_graph
 
 

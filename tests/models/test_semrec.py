@@ -106,3 +106,13 @@ def test_data_without_ratings_is_refused():
     clicks = as_dataset(make_graph({"SAW": ("User", "Movie", [(u, m) for u in range(9) for m in range(u)])}))
     with pytest.raises(pathrec.InputError, match="hoprec"):
         clicks.train("semrec")
+
+
+@pytest.mark.parametrize("paths", [None, ["UMU", "UMGMU"]])
+def test_a_side_relation_with_no_rows_changes_nothing(paths):
+    random = np.random.default_rng(0)
+    rated = {"RATED": ("User", "Movie", [(u, m, random.integers(1, 6)) for u, m in random.integers(15, size=(90, 2))])}
+    with_it = as_dataset(make_graph(rated | {"IN": ("Movie", "Genre", []), "OF": ("User", "Club", [])}))
+    run = with_it.train("semrec", settings={"paths": paths}, split="none")
+    plain = as_dataset(make_graph(rated)).train("semrec", settings={"paths": paths and paths[:1]}, split="none")
+    assert np.allclose(run.recommend()["score"], plain.recommend()["score"], atol=1e-2)
