@@ -115,4 +115,4 @@ def test_a_side_relation_with_no_rows_changes_nothing(paths):
     with_it = as_dataset(make_graph(rated | {"IN": ("Movie", "Genre", []), "OF": ("User", "Club", [])}))
     run = with_it.train("semrec", settings={"paths": paths}, split="none")
     plain = as_dataset(make_graph(rated)).train("semrec", settings={"paths": paths and paths[:1]}, split="none")
-    assert np.allclose(run.recommend()["score"], plain.recommend()["score"], atol=1e-2)
+    assert np.allclose(run.recommend()["rating"], plain.recommend()["rating"])
