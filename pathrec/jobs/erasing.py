@@ -46,7 +46,7 @@ def without_forgotten(run: Contents, tombstones: Sequence[Tombstone]) -> Content
 
 def erased(run: Contents, node_type: str, id: str) -> Contents:
     """This uses `run` up: its states, which may be large, are changed in place."""
-    kept = [np.array([getattr(run, end).type != node_type or one != id for one in _ids(run, end)]) for end in _ENDS]
+    kept = [(np.array(_ids(run, end), object) != id) | (getattr(run, end).type != node_type) for end in _ENDS]
     users, items = kept[0][: len(run.users)], kept[1][: len(run.items)]
     schema = Schema.from_json(run.record["schema"])
     for fit in [run.test | {"model": run.model}, *([run.tested] if run.tested else [])]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError, choices
-from pathrec.jobs.recommending import Ids, find_rows, find_users
+from pathrec.jobs.recommending import Ids, find_items, find_users
 from pathrec.jobs.run_folder import Contents
 from pathrec.jobs.scorer import Scorer
 from pathrec.models.base import Evidence
@@ -52,7 +52,7 @@ def _evidence_line(row: dict[Any, Any]) -> str:
 
 
 def explain(run: Contents, scorer: Scorer, user: object, item: object) -> Explanation:
-    users, items = find_users(run.users, [user]), find_rows(run.items, [item])
+    users, items = find_users(run.users, [user]), find_items(run, [item])
     answers = scorer.predict(users, items)
     parts = scorer.explain(int(users[0]), int(items[0]))
 
@@ -81,7 +81,7 @@ def learned_table(run: Contents, scorer: Scorer, name: str, ids: Ids | None) -> 
     per, columns, values = tables[name]
     if per == "model":
         return pd.DataFrame(np.reshape(values, (1, -1)), columns=list(columns))
-    nodes, find = (run.users, find_users) if per == "user" else (run.items, find_rows)
-    rows = np.arange(len(nodes)) if ids is None else find(nodes, ids)
+    nodes = run.users if per == "user" else run.items
+    rows = np.arange(len(nodes)) if ids is None else find_users(nodes, ids) if per == "user" else find_items(run, ids)
     who = pd.DataFrame({per: nodes.ids[rows], "name": nodes.names[rows]}, dtype="str")
     return pd.concat([who, pd.DataFrame(values[rows], columns=list(columns))], axis=1)

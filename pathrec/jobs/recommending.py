@@ -53,6 +53,10 @@ def find_users(users: Nodes, ids: Ids, strict: bool = True) -> Array:
     return rows
 
 
+def find_items(run: Contents, ids: Ids) -> Array:
+    return (find_users if run.one_type else find_rows)(run.items, ids)
+
+
 def allowed_items(run: Contents, where: str | None, allow: Ids | None, deny: Ids | None) -> Array:
     allowed = np.ones(len(run.items), bool)
     if where is not None:
@@ -175,7 +179,7 @@ def related(run: Contents, scorer: Scorer, items: Ids, k: int, allowed: Array, b
     views = scorer.model.related_by()
     if by is not None and by not in views:
         raise InputError(f"{run.record['model']} cannot relate items by {by!r}. {choices(by, views)}")
-    rows = find_rows(run.items, items)
+    rows = find_items(run, items)
     if not len(rows):
         raise InputError("Name at least one item.")
     itself = sp.eye_array(len(allowed), format="csr")

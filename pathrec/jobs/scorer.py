@@ -78,7 +78,7 @@ class Scorer:
 
     def _asks_model(self, users: Array) -> Array:
         # A rating model has its own estimate for a user without ratings.
-        return users < len(self.personal) if self.scale else self.knows(users)
+        return users < len(self.personal) if self.scale and self.personal.any() else self.knows(users)
 
     def _clipped(self, score: Array) -> Array:
         return np.clip(score, self.scale[0], self.scale[1]) if self.scale else score
@@ -134,7 +134,7 @@ class Scorer:
 
     def predict_for(self, history: Sparse) -> Answers:
         """A row of all items for each new user. One with an empty history is a fallback."""
-        personal = np.diff(history.indptr) > 0
+        personal = (np.diff(history.indptr) > 0) & self.personal.any()  # every user may have been forgotten
         score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
         rating = score.copy() if self.scale else None
         if personal.any():
@@ -184,4 +184,4 @@ def _in_model(kept: Array | None, rows: Any) -> Any:
 
 def _at(values: Array, rows: Array) -> Array:
     """Zero past the last row."""
-    return values.take(rows, mode="clip") * (rows < len(values))
+    return values.take(rows, mode="clip") * (rows < len(values)) if len(values) else np.zeros(len(rows), values.dtype)

@@ -316,3 +316,11 @@ def test_the_shell_forgets_the_lines_that_name_them(home):
         FileHistory(home / "shell_history").store_string(line)
     forget_in_runs("shop", "User", "7", name="Ada Lovelace", server=None)
     assert list(FileHistory(home / "shell_history").load_history_strings()) == ["schema", "recommend 77"]
+
+
+def test_a_run_that_has_lost_everyone_falls_back():
+    run = network(6, 5).train("factors", settings=MODELS["factors"], split="none")
+    for number in range(6):
+        forget(user(number))
+    assert run.recommend().empty and run.predict([(user(1), item(1))])["fallback"].all()
+    assert run.recommend(history={item(1): 3})["fallback"].tolist() == [True] * 4

@@ -39,12 +39,12 @@ def calls_of(monkeypatch, name, interrupted=None):
 def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkeypatch, settings):
     monkeypatch.setattr("pathrec.jobs.attempt.SavedProgress.offer.__defaults__", (True,))  # every offer is saved
     model = pathrec.SemRec(paths=["U(i)MDM(j)U|i=j", "UUU", "U(i)MGM(j)U|i=j"], **settings)
-    whole = movies.train(model)
+    whole = movies.train(model, refit=False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         calls_of(patch, "similar_users_sums", interrupted=3)
-        movies.train(model, run="cut")
+        movies.train(model, run="cut", refit=False)
     paths, own = calls_of(monkeypatch, "similar_users_sums"), calls_of(monkeypatch, "own_ratings_heard")
-    resumed = movies.train(model, run="cut", resume=True)
+    resumed = movies.train(model, run="cut", refit=False, resume=True)
     assert [path.long for path in paths] == whole.model.settings.paths[2:]
     assert [voice.name for voice in own] == ([] if settings else ["own ratings by MGM"])
     for key in "settings", "summary", "metrics":
