@@ -122,9 +122,11 @@ class Trainable(DatasetBase):
         scheduler: str | None,
     ) -> "Run":
         from pathrec.api.run import Run
+        from pathrec.jobs import tombstones
         from pathrec.jobs.training import train
 
-        return Run(*train(*self._job(model, settings, options), resume, scheduler))
+        mark = tombstones.mark()
+        return Run(*train(*self._job(model, settings, options), mark, resume, scheduler), mark)
 
     def split(
         self, split: str | None = None, *, min_rating: float | None = None, core: int | None = None, seed: int = 0

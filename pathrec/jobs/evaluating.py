@@ -42,6 +42,8 @@ def _tested_fit(folder: Path, run: Contents, scorer: Scorer) -> tuple[Contents, 
     stored = read_run(folder, with_model=False, with_tested=True)
     if any(stored.record[key] != run.record[key] for key in ("created", "seconds")):
         raise InputError(f"The run {run.record['run']!r} has been replaced. Open it again.")
+    if stored.seen.shape != run.seen.shape:
+        raise InputError(f"{folder} still holds a forgotten node. Move it among the runs, and forget the node again.")
     if stored.tested is None:
         return None
     # Settings and baselines can name code, and only the opened run's were checked against `trust`.

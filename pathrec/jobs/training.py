@@ -15,11 +15,12 @@ from pathrec.evaluation.splits import Split
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.jobs import resources
 from pathrec.jobs.attempt import SavedProgress, attempting, choose_name, now
+from pathrec.jobs.erasing import without_forgotten
 from pathrec.jobs.fitting import Bench, Fitted, fit, job_options, job_split, refit_split, tested, working
 from pathrec.jobs.job import Job
 from pathrec.jobs.preparing import training_data
 from pathrec.jobs.run_folder import Contents, new_record, save_run
-from pathrec.jobs.run_places import run_folder
+from pathrec.jobs.run_places import changing_runs, run_folder
 from pathrec.jobs.scorer import Scorer
 from pathrec.jobs.seen import seen_by_users
 from pathrec.models.base import Model
@@ -29,9 +30,12 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    counts: PathCounts, model: Model, job: Job, resume: bool = False, scheduler: str | None = None
+    counts: PathCounts, model: Model, job: Job, mark: int, resume: bool = False, scheduler: str | None = None
 ) -> tuple[Path, Contents, Scorer]:
-    """Train a copy of `model`, which is `job`'s, on one version of the data, and save the run."""
+    """Train a copy of `model`, which is `job`'s, on one version of the data, and save the run.
+
+    Nodes forgotten since the tombstones' `mark` are not saved, but are still in what is returned.
+    """
     with ExitStack() as stack:
         started, peak_memory = time.perf_counter(), stack.enter_context(resources.watching_memory())
         if job.run is not None:
@@ -55,7 +59,8 @@ def train(
 
         blocks, name = stack.enter_context(working(job, scheduler)), choose_name(job, resume)
         job = job.model_copy(update={"run": name})
-        progress = stack.enter_context(attempting(name, job, f"{graph.version}/{split.fingerprint}", resume, earlier))
+        data = f"{graph.version}/{split.fingerprint}"
+        progress = stack.enter_context(attempting(name, job, data, resume, earlier, graph.server, mark))
         progress.started = started
         if search is not None:
             tuning = {"job": job.model_dump(), **search.run(progress, blocks)}
@@ -84,7 +89,8 @@ def train(
             "baselines": kept["baselines"],
         }
         run = Contents(record, *known, strangers, *seen, kept["model"], test, results.get("fit"))
-        save_run(run_folder(name), run)
+        with changing_runs():
+            save_run(run_folder(name), without_forgotten(run, progress.forgotten()))
     return run_folder(name), replace(run, tested=None), fitted.scorer
 
 
