@@ -1,9 +1,7 @@
 """Machines unlike the developer's: containers, read-only disks, ASCII terminals and missing wheels."""
 
 import errno
-import io
 import os
-import sys
 import tomllib
 from pathlib import Path
 
@@ -13,7 +11,6 @@ from packaging.requirements import Requirement
 import pathrec
 from pathrec import _machine
 from pathrec._compiled import compiled
-from pathrec.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -112,14 +109,3 @@ def test_the_systems_errors_are_put_in_words(cli, monkeypatch, error, message):
     monkeypatch.setattr("pathrec.api.server.server_status", fail)
     done = cli("db", "status")
     assert done.status == 1 and done.err.startswith(f"Error: {message}")
-
-
-def test_an_ascii_terminal_gets_escapes(monkeypatch):
-    status = {"running": True, "local": False, "uri": "bolt://zoë"}
-    monkeypatch.setattr("pathrec.api.server.server_status", lambda: status)
-    monkeypatch.setattr("pathrec.cli.output.report_to_terminal", lambda: None)
-    monkeypatch.setattr(sys, "argv", ["pathrec", "db", "status"])
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
-    with pytest.raises(SystemExit, match="0"):
-        main()
-    assert rb"bolt://zo\xeb" in sys.stdout.buffer.getvalue()

@@ -1,7 +1,6 @@
 """The `pathrec` command, and its exit statuses."""
 
 import importlib
-import io
 import os
 import pkgutil
 import sys
@@ -50,8 +49,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
-        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
+    output.allow_any_text()
     try:
         app(prog_name="pathrec")
     except BrokenPipeError:

@@ -118,18 +118,18 @@ class ImageEncoder(Encoder):
     default = "facebook/dinov2-small"
     needs = ("timm", "PIL")
 
+    @property
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint}-2"  # the version of how images are prepared
+
     def prepare(self, content: Path) -> Any:
-        from PIL import Image, ImageOps
+        from pathrec.loaders.features.images import open_image
 
         try:
-            with Image.open(content, formats=["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF"]) as opened:
-                opened.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-                image = ImageOps.exif_transpose(opened).convert("RGBA")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            return open_image(content, _LARGEST_SIDE)
+        except (OSError, ValueError, SyntaxError) as error:
             self.place.warn(f"skipped the image {content}, which cannot be read ({_first_line(error)}).")
             return None
-        # What is transparent is shown on white, whatever colour lies under it.
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
     def _load(self) -> Callable[[list[Any]], Any]:
         from transformers import AutoImageProcessor, AutoModel
