@@ -1,4 +1,3 @@
-import errno
 import json
 import os
 import socket
@@ -7,6 +6,7 @@ import sys
 import threading
 from functools import partial
 from subprocess import PIPE
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -117,11 +117,8 @@ def test_a_server_that_cannot_start_says_why(cli, monkeypatch):
     assert "-Xnonsense" in done.err
 
 
-def test_a_full_disk_is_named_when_the_server_starts(cli, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full)
+def test_a_full_disk_is_named_when_the_server_starts(monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(total=2**30, free=40_000))
     with pytest.raises(pathrec.ServerError, match=r"cannot start in .*neo4j\. The disk is full\. Free some space"):
         local_server().start()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer.main
 
-from pathrec._folders import home
+from pathrec._folders import shell_history
 from pathrec.api.database import Database
 from pathrec.cli import output
 from pathrec.cli.commands.similar import held_open
@@ -102,8 +102,7 @@ class Session:
 
         from pathrec.cli.shell.completing import ShellCompleter
 
-        history = home() / "shell_history"
-        history.parent.mkdir(parents=True, exist_ok=True)
+        history = shell_history()
         history.touch(mode=0o600)
         prompt: PromptSession[str] = PromptSession(
             [("bold", output.printable(self._name)), ("", "> ")],

@@ -1,7 +1,10 @@
 """Starting, finding and stopping the local server. Every command of one home shares it."""
 
+import errno
 import json
 import logging
+import os
+import shutil
 import socket
 import time
 from contextlib import closing, suppress
@@ -24,6 +27,7 @@ FORMAT = 1
 _START_SECONDS = 600  # recovery after a kill in the middle of a large load takes minutes
 _STOP_SECONDS = 30  # then it is killed, and recovers from its log at the next start
 _TRIES = 3
+_LEAST_FREE_BYTES = 2**20
 
 
 class LocalServer:
@@ -61,6 +65,7 @@ class LocalServer:
         if not self.password_file.exists() or "port" not in self._state():
             self._stop()
         for _ in range(_TRIES):
+            self._check_disk()
             # A command that was killed while starting may have left a server that is coming up.
             process = orphan = self._find()
             port = self._state().get("port", 0)
@@ -88,8 +93,17 @@ class LocalServer:
                     raise ServerError(f"Neo4j runs but does not answer. See {self.folder / 'console.log'}.")
                 if self._answers(process, port):
                     return True
+                self._check_disk()
                 time.sleep(0.2)
+        self._check_disk()
         return False
+
+    def _check_disk(self) -> None:
+        """On a full disk Neo4j may stay up and never answer, and cannot write why."""
+        disk = shutil.disk_usage(self.folder)
+        if disk.free < _LEAST_FREE_BYTES < disk.total:
+            self._stop()
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _answers(self, process: psutil.Process, port: int) -> bool:
         try:
