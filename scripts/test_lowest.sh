@@ -14,7 +14,7 @@ trap '"$bin/pathrec" db stop >/dev/null 2>&1 || true; rm -rf "$folder"' EXIT
 "$bin/pathrec" demo
 "$bin/pathrec" db stop
 
-# The test tools have no bounds, and must not move what is under test. The older Starlette's client needs httpx.
+# The test tools have no bounds, and must not move what is under test.
 "$uv" pip freeze --quiet --python "$bin/python" --exclude-editable >"$folder/lowest.txt"
-"$uv" pip install --quiet --python "$bin/python" --constraint "$folder/lowest.txt" --group dev httpx
+"$uv" pip install --quiet --python "$bin/python" --constraint "$folder/lowest.txt" --group dev
 "$bin/pytest" "${@:2}"
