@@ -9,17 +9,20 @@ from pathrec._folders import home
 DROPPED = "dropped"
 
 
-def _file(dataset: str) -> Path:
-    return home() / "versions" / hashlib.sha256(dataset.encode()).hexdigest()[:32]
+def _file(server: str | None, dataset: str) -> Path:
+    """`server` is None for runs that do not name theirs."""
+    key = dataset if server is None else f"{server}:{dataset}"
+    return home() / "versions" / hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
-def noted_version(dataset: str) -> str | None:
-    file = _file(dataset)
+def noted_version(server: str | None, dataset: str) -> str | None:
+    file = _file(server, dataset)
     return file.read_text() if file.exists() else None
 
 
-def note_version(dataset: str, version: str) -> None:
-    if noted_version(dataset) != version:
-        _file(dataset).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(_file(dataset)) as draft:
+def note_version(server: str | None, dataset: str, version: str) -> None:
+    if noted_version(server, dataset) != version:
+        file = _file(server, dataset)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
             draft.write_text(version)

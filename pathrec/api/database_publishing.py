@@ -49,8 +49,7 @@ class Publishing:
         _check_consent(dataset, self._shelf.attachment(dataset) is not None, write_attached)
         return publish(
             self._shelf.open(dataset),
-            run._contents,
-            run._scorer,
+            *run._current(),
             name=run.name,
             tag=tag,
             what=[what] if isinstance(what, str) else what,

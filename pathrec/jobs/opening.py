@@ -54,7 +54,7 @@ def _import_paths(value: Any) -> list[str]:
 
 def data_state(record: dict[str, Any]) -> str:
     """ "current", "changed" or "dropped", as far as this home has seen; else "unknown"."""
-    noted = noted_version(record["dataset"]) if record["data"]["stored"] else None
+    noted = noted_version(record["data"].get("server"), record["dataset"]) if record["data"]["stored"] else None
     if noted is None:
         return "unknown"
     return "dropped" if noted == DROPPED else "current" if noted == record["data"]["version"] else "changed"

@@ -50,7 +50,7 @@ class Results:
 
     def similar(self) -> Parts:
         items = self.run.items
-        self.scorer.model.related(self.items[:1])
+        self.scorer.related(self.items[:1])
 
         def rows() -> Iterator[pd.DataFrame]:
             with track("Finding similar items", len(self.items)) as advance:
@@ -69,7 +69,7 @@ class Results:
         return self._tables("EMBEDDING", ["user_embeddings", "item_embeddings"])
 
     def _tables(self, kind: Kind, names: list[str]) -> Parts:
-        tables = self.scorer.model.tables()
+        tables = self.scorer.tables()
         if not tables.keys() & set(names):
             raise InputError(f"{self.run.record['model']} has no {names[0].split('_')[-1]} to publish. Leave them out.")
 

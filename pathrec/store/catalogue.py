@@ -16,11 +16,15 @@ from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
 from pathrec.store import switching
+from pathrec.store.checksum import Checksum
+from pathrec.store.commits import CATALOGUE, OWN_COMMITS, Commit
 from pathrec.store.connection import Connection, Run
-from pathrec.store.layout import ENTRY, RESERVED
+from pathrec.store.layout import ENTRY
 from pathrec.store.lease import Lease
 
 FORMAT = 2
+PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
+_TRIES = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Entry:
     # Of this one write. The same content, stored again, may number its nodes differently.
     stamp: str = field(default_factory=lambda: uuid.uuid4().hex)
     notes: Mapping[str, Any] = field(default_factory=dict)  # what loads and appends must remember, as JSON
+    checksum: Checksum | None = None  # format 1 has none
+    tidy: bool = True  # False after edits that left the layout, such as parallel edges
+    verified: str | None = None  # `State.others` when the data was last known to be as described here
 
     @classmethod
     def of(cls, graph: Graph) -> "Entry":
@@ -49,6 +56,20 @@ class Entry:
             {name: graph.edge_count(name) for name in relations},
             sizes,
             {name: _level_counts(kind, graph.edges(name).weight) for name, kind in relations.items()},
+        )
+
+    def counting(self, graph: Graph) -> "Entry":
+        """This entry with the counts and levels of a graph. Bins stay."""
+        relations = {
+            name: replace(replace(kind, quantiles=None).fitted(graph.edges(name).weight), quantiles=kind.quantiles)
+            for name, kind in self.schema.relations.items()
+        }
+        return replace(
+            self,
+            schema=replace(self.schema, relations=relations),
+            sizes={name: graph.size(name) for name in self.schema.node_types},
+            edge_counts={name: graph.edge_count(name) for name in relations},
+            level_counts={name: _level_counts(kind, graph.edges(name).weight) for name, kind in relations.items()},
         )
 
     def resized(self, node_type: str, change: int) -> "Entry":
@@ -89,25 +110,50 @@ class Entry:
         return cls(**{**stored, "schema": Schema.from_json(stored["schema"])})
 
 
+@dataclass(frozen=True)
+class State:
+    """What the catalogue says of one data set, with the database's last commit before it said so."""
+
+    entry: Entry | None
+    moves: list[str]  # of an unfinished switch
+    commit: Commit
+    own: int  # pathrec's commits so far
+    others: str | None  # changes with anyone else's commits. None if they came too fast to tell
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the entry is known to describe the data."""
+        tidy = self.entry is not None and self.entry.tidy and not self.moves
+        return tidy and self.others is not None and self.entry.verified == self.others  # type: ignore[union-attr]
+
+    @property
+    def key(self) -> str:
+        """Stays the same for as long as the data surely does."""
+        since = self.commit if self.moves or self.others is None else self.others
+        return hashlib.sha256(f"{self.entry and self.entry.dumps()} {since}".encode()).hexdigest()
+
+
+def state(connection: Connection, name: str) -> State:
+    # Neo4j has no snapshots: a query sees whole commits only if none comes between the query before it and its end.
+    query = f"OPTIONAL MATCH {ENTRY} RETURN entry.description, entry.moves, {OWN_COMMITS}"
+    after = connection.last_commit()
+    for _ in range(_TRIES):
+        before = after
+        [(text, moves, own)], after = connection.read_with_commit(query, name=name)
+        if after == before:
+            break
+    return State(text and Entry.loads(text), moves or [], before, own, before.others(own) if after == before else None)
+
+
 def names(connection: Connection) -> list[str]:
-    rows = connection.read(f"MATCH (entry:{RESERVED}Dataset) WHERE entry.description IS NOT NULL RETURN entry.name")
+    rows = connection.read(f"MATCH (entry:{CATALOGUE}) WHERE entry.description IS NOT NULL RETURN entry.name")
     return [name for (name,) in rows]
 
 
-def find(connection: Connection, name: str, known: Entry | None = None) -> Entry | None:
-    """A data set's entry. While `known` is still current, that is returned and little is sent."""
-    ending = "RETURN entry.changing, CASE WHEN entry.stamp <> $stamp THEN entry.description END, entry.moves"
-    parameters: dict[str, Any] = {"name": name, "stamp": known.stamp if known else ""}
-    rows = connection.read(f"MATCH {ENTRY} {ending}", **parameters)
-    if rows and rows[0][0]:
-        # Readers can see part of a commit while Neo4j applies it. Taking the entry's lock waits that out.
-        rows = connection.write(f"MATCH {ENTRY} SET entry.wait = 1 REMOVE entry.wait {ending}", **parameters)
-    if not rows:
-        return None
-    if rows[0][2]:
-        switching.finish(connection, name)
-        return find(connection, name, known)
-    return known if rows[0][1] is None else Entry.loads(rows[0][1])
+def find(connection: Connection, name: str) -> Entry | None:
+    """A data set's entry, as pathrec last recorded it."""
+    rows = connection.read(f"MATCH {ENTRY} WHERE entry.description IS NOT NULL RETURN entry.description", name=name)
+    return Entry.loads(rows[0][0]) if rows else None
 
 
 def leased_entry(lease: Lease) -> Entry:
@@ -119,20 +165,15 @@ def leased_entry(lease: Lease) -> Entry:
 
 @contextmanager
 def changing(lease: Lease) -> Iterator[Run]:
-    """The transaction that changes readers' view of a data set. They also wait for any switch that it begins."""
-    mark = f"MATCH {ENTRY} SET entry.changing = $changing"
-    lease.write(mark, name=lease.name, changing=True)
-    with lease.connection.transaction() as run:
-        run(mark, name=lease.name, changing=True)
+    """The transaction that changes readers' view of a data set."""
+    with lease.transaction() as run:
         yield run
-        lease.check()
-    switching.finish(lease.connection, lease.name)
-    lease.write(mark, name=lease.name, changing=None)
+    switching.finish(lease)
 
 
 def record(run: Run, entry: Entry) -> None:
     run(
-        f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp, entry.changing = true",
+        f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp",
         name=entry.name,
         description=entry.dumps(),
         stamp=entry.stamp,

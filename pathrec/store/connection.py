@@ -1,24 +1,31 @@
 """The one door to Neo4j."""
 
+import logging
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from typing import Any, Protocol
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import neo4j
-from neo4j.exceptions import DriverError, Neo4jError, ServiceUnavailable, SessionExpired
+from neo4j.exceptions import DriverError, Neo4jError
 
-from pathrec.errors import PathrecError
+from pathrec._deadline import Deadline, interruptible
+from pathrec.errors import PathrecError, ServerError
 from pathrec.store.address import Address
-from pathrec.store.failures import DeadlockError, TimeLimitError, explain
+from pathrec.store.commits import Commit, commit_of
+from pathrec.store.failures import BookmarkError, DeadlockError, LostError, explain
 
 Row = tuple[Any, ...]
+Result = TypeVar("Result")
 _CONNECT_SECONDS = 5
+_IDLE_SECONDS = 1  # a connection that was idle for longer is checked before it is used
 _DEADLOCK_TRIES = 20
-_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+# The driver logs what it also raises, and Python prints the lines of a logger that has no handler.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 class Run(Protocol):
@@ -27,14 +34,8 @@ class Run(Protocol):
     def __call__(self, query: str, /, **parameters: Any) -> list[Row]: ...
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """The reads of this thread or task share this much time; then they end with a `TimeLimitError`."""
-    token = _deadline.set(min(time.monotonic() + seconds, _deadline.get() or float("inf")))
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
+def time_limit(seconds: float) -> Any:
+    return Deadline(seconds).applied()
 
 
 class Connection:
@@ -44,6 +45,8 @@ class Connection:
         self._locate = locate
         self._lock = threading.Lock()
         self._opened: tuple[neo4j.Driver, Address] | None = None
+        # With it, a query waits until every commit that this connection has heard of is fully applied.
+        self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         self._reached = False
         self._tag = uuid.uuid4().hex
 
@@ -59,17 +62,24 @@ class Connection:
 
     def read(self, query: str, /, **parameters: Any) -> list[Row]:
         """All the rows of a query. The server refuses one that writes."""
-        return list(self.stream(query, **parameters))
+        return self.read_with_commit(query, **parameters)[0]
+
+    def read_with_commit(self, query: str, /, **parameters: Any) -> tuple[list[Row], Commit]:
+        """The rows, and the database's last commit when the query ended."""
+        return self._retried(lambda: self._read_once(query, parameters), relocate=True)
 
     def stream(self, query: str, /, **parameters: Any) -> Iterator[Row]:
         """The rows as they arrive. Ctrl-C, or leaving the rest unread, ends the query in the database too."""
-        with self._reading(query, parameters) as (_, result):
+        with ExitStack() as stack:
+            _, result = self._retried(lambda: stack.enter_context(self._reading(query, parameters)), relocate=True)
             yield from map(tuple, result)
 
-    def last_commit(self) -> str:
-        """Text that changes with every commit in the database."""
-        with self._reading("RETURN 1", {}) as (session, _):
-            return " ".join(sorted(session.last_bookmarks().raw_values))
+    def last_commit(self) -> Commit:
+        return self.read_with_commit("RETURN 1")[1]
+
+    def identity(self) -> str:
+        """The database's own id, which is the same under any address and on every server of a cluster."""
+        return self.read("CALL db.info() YIELD id RETURN toLower(left(id, 32))")[0][0]
 
     def heap(self) -> int | None:
         """The bytes of the server's heap, if this account may see them."""
@@ -82,69 +92,100 @@ class Connection:
 
     def write(self, query: str, /, **parameters: Any) -> list[Row]:
         """Run a query in a transaction of its own."""
+        return self.commit(lambda run: run(query, **parameters))
+
+    def commit(self, work: Callable[[Run], Result]) -> Result:
+        """Do some work in one transaction. It is repeated if a deadlock or a broken connection surely undid it."""
+
+        def attempt() -> Result:
+            with self._writing(True, {}) as run:
+                return work(run)
+
         for _ in range(_DEADLOCK_TRIES - 1):
             with suppress(DeadlockError):
-                return self._write_once(query, parameters)
-        return self._write_once(query, parameters)
+                return self._retried(attempt)
+        return self._retried(attempt)
 
     @contextmanager
     def transaction(self, *, keep: bool = True, **tags: str) -> Iterator[Run]:
         """One transaction, committed at the end of the block if that succeeds and `keep` is true."""
-        with self._session(neo4j.WRITE_ACCESS) as (session, own_tags):
-            # A timeout of 0 lifts the server's own: a load's lease lasts as long as the load.
-            work = session.begin_transaction({**own_tags, **tags}, timeout=0)
-            yield lambda query, /, **parameters: [tuple(row) for row in work.run(query, parameters)]
-            if keep:
-                work.commit()
+        with ExitStack() as stack:
+            yield self._retried(lambda: stack.enter_context(self._writing(keep, tags)))
+
+    def read_everywhere(self, query: str, /, **parameters: Any) -> list[Row]:
+        """The rows from each server of a cluster that answers. SHOW TRANSACTIONS sees one server only."""
+        rows = self._retried(lambda: self._read_once(query, parameters))[0]
+        for address in self._cluster():
+            with suppress(ServerError), closing(Connection(partial(replace, address))) as member:
+                rows += member.read(query, **parameters)
+        return rows
 
     def interrupt(self, query_tag: str = "") -> None:
         """End this connection's running queries in the database, whichever threads started them."""
         with suppress(PathrecError):
-            found = self.read(
-                "SHOW TRANSACTIONS YIELD transactionId, metaData, currentQuery "
-                "WHERE metaData.pathrec STARTS WITH $tag AND NOT currentQuery STARTS WITH 'SHOW TRANS' "
-                "RETURN transactionId",
+            self.read_everywhere(
+                "SHOW TRANSACTIONS YIELD transactionId AS id, metaData, currentQuery WHERE metaData.pathrec = $tag "
+                "OR metaData.pathrec STARTS WITH $tag AND currentQuery <> '' AND NOT currentQuery STARTS WITH 'SHOW' "
+                "TERMINATE TRANSACTIONS id YIELD message RETURN message",
                 tag=query_tag or self._tag,
             )
-            if found:
-                self.read("TERMINATE TRANSACTIONS $ids", ids=[id for (id,) in found])
 
-    def _write_once(self, query: str, parameters: dict[str, Any]) -> list[Row]:
-        with self._session(neo4j.WRITE_ACCESS) as (session, tags):
-            return [tuple(row) for row in session.run(neo4j.Query(query, tags), parameters)]
+    def _cluster(self) -> list[Address]:
+        """A direct address for each server that holds the database, if the driver chooses among several."""
+        scheme = self.address.uri.lower().partition("://")[0]
+        if not scheme.startswith("neo4j"):
+            return []
+        [(name,)] = self.read("CALL db.info() YIELD name RETURN name")
+        hosts = self.read("SHOW DATABASE $name YIELD address, currentStatus WHERE currentStatus = 'online'", name=name)
+        direct = scheme.replace("neo4j", "bolt")
+        return [replace(self.address, uri=f"{direct}://{host}", database=name) for host, _ in hosts if len(hosts) > 1]
+
+    def _retried(self, attempt: Callable[[], Result], relocate: bool = False) -> Result:
+        """Try once more on a new connection. The driver stays open: other queries and leases are using it."""
+        try:
+            return attempt()
+        except BookmarkError:
+            self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
+        except LostError:
+            # The server may be ours to start again, and then have another port.
+            if relocate and self._locate() != self.address:
+                self.close()
+        return attempt()
+
+    def _read_once(self, query: str, parameters: dict[str, Any]) -> tuple[list[Row], Commit]:
+        with self._reading(query, parameters) as (session, result):
+            return [tuple(row) for row in result], commit_of(session.last_bookmarks().raw_values)
 
     @contextmanager
     def _reading(self, text: str, parameters: dict[str, Any]) -> Iterator[tuple[neo4j.Session, neo4j.Result]]:
-        deadline = _deadline.get()
-        seconds = None if deadline is None else deadline - time.monotonic()
-        if seconds is not None and seconds <= 0:
-            raise TimeLimitError("The question ran past its time limit. Try a shorter path.")
-        for may_retry in (self._reached, False):
-            with self._session(neo4j.READ_ACCESS) as (session, tags):
-                try:
-                    result = session.run(neo4j.Query(text, tags, seconds), parameters)
-                except (ServiceUnavailable, SessionExpired):
-                    if not may_retry:
-                        raise
-                    # The server may have been restarted, or be ours to start again.
-                    self.close()
-                    continue
-                yield session, result
-                return
+        with self._session(neo4j.READ_ACCESS) as (session, tag), interruptible(lambda: self.interrupt(tag)) as seconds:
+            yield session, session.run(neo4j.Query(text, {"pathrec": tag}, seconds), parameters)
 
     @contextmanager
-    def _session(self, access: str) -> Iterator[tuple[neo4j.Session, dict[str, Any]]]:
+    def _writing(self, keep: bool, tags: dict[str, str]) -> Iterator[Run]:
+        tag = None
+        try:
+            with self._session(neo4j.WRITE_ACCESS) as (session, tag):
+                # A timeout of 0 lifts the server's own: a load's lease lasts as long as the load.
+                work = session.begin_transaction({"pathrec": tag, **tags}, timeout=0)
+                yield lambda query, /, **parameters: [tuple(row) for row in work.run(query, parameters)]
+                if keep:
+                    work.commit()
+        except LostError:
+            if tag:  # a server that has not noticed the loss still holds the transaction's locks
+                self.interrupt(tag)
+            raise
+
+    @contextmanager
+    def _session(self, access: str) -> Iterator[tuple[neo4j.Session, str]]:
         driver, address = self._open()
         tag = self._tag + uuid.uuid4().hex
         try:
             with driver.session(
-                database=address.database,
-                default_access_mode=access,
-                # In a cluster, a read then waits for this connection's earlier writes.
-                bookmark_manager=driver.execute_query_bookmark_manager,
+                database=address.database, default_access_mode=access, bookmark_manager=self._bookmarks
             ) as session:
                 try:
-                    yield session, {"pathrec": tag}
+                    yield session, tag
                 except KeyboardInterrupt:
                     self.interrupt(tag)
                     raise
@@ -162,6 +203,7 @@ class Connection:
                         auth=None if address.password is None else (address.username, address.password),
                         connection_timeout=_CONNECT_SECONDS,
                         connection_acquisition_timeout=2 * _CONNECT_SECONDS,
+                        liveness_check_timeout=_IDLE_SECONDS,
                         notifications_min_severity="OFF",
                         telemetry_disabled=True,
                     )

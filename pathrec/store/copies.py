@@ -2,20 +2,42 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from pathrec._atomic import replacing
+from pathrec._folders import home
 
 FORMAT = 1  # part of the folder's name: copies in another format are never opened, only made again
+_DIGITS = 20
 
 
 def file_name(text: str) -> str:
     """Users' names may hold any character, and some disks ignore letter case."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_DIGITS]
+
+
+def dataset_folder(server: str, name: str) -> Path:
+    return home() / "copies" / server / file_name(name)
+
+
+def folders_by_address(name: str) -> list[Path]:
+    """Where release 0.1 kept a data set's copies: under a server's address, which is shorter than its identity."""
+    return [folder for folder in home().glob(f"copies/*/{file_name(name)}") if len(folder.parent.name) <= _DIGITS]
+
+
+def agree(name: str, stamp: str, tables: Iterable[tuple[str, pd.DataFrame]]) -> bool:
+    """Whether these tables equal whatever copies of them release 0.1 kept."""
+    for key, table in tables:
+        for root in folders_by_address(name):
+            with suppress(OSError, ValueError):  # missing or damaged
+                kept = pd.read_feather(root / f"1-{file_name(stamp)}" / f"{file_name(key)}.arrow")
+                if not kept.astype(table.dtypes).equals(table):
+                    return False
+    return True
 
 
 def version_folder(root: Path, stamp: str) -> Path:

@@ -1,7 +1,8 @@
 """The driver's errors, as ours."""
 
-from neo4j.exceptions import AuthError, Neo4jError
+from neo4j.exceptions import AuthError, IncompleteCommit, Neo4jError
 
+from pathrec._deadline import TimeLimitError
 from pathrec.errors import InputError, PathrecError, ServerError
 from pathrec.store.address import Address, PasswordError, SettingsError
 
@@ -9,8 +10,16 @@ from pathrec.store.address import Address, PasswordError, SettingsError
 _DISK_FAILURES = ("No space left", "critical error", "Could not apply the transaction")
 
 
-class TimeLimitError(ServerError):
-    """A query ran past the caller's time limit."""
+class LostError(ServerError):
+    """A connection broke, and its transaction was not committed."""
+
+
+class BookmarkError(LostError):
+    """The database lacks a commit that it had before, as after a restore."""
+
+
+class TooLargeError(ServerError):
+    """A transaction passed the server's limit on memory or time, and was undone."""
 
 
 class DeadlockError(ServerError):
@@ -21,8 +30,10 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
     """Our error for one of the driver's. `reached` says whether this server has answered before."""
     server = f"Neo4j at {address.uri}"
     if not isinstance(error, Neo4jError):
+        if isinstance(error, IncompleteCommit):
+            return ServerError(f"Lost the connection to {server} during a commit. Check that it runs, and try again.")
         if reached:
-            return ServerError(f"Lost the connection to {server}. Check that it runs, and try again.")
+            return LostError(f"Lost the connection to {server}. Check that it runs, and try again.")
         reason = str(error).partition("\n")[0].rstrip(":.")
         return SettingsError(
             f"Cannot reach {server} ({reason}). Start it, correct NEO4J_URI (as in bolt://localhost:7687), "
@@ -43,12 +54,23 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
         return SettingsError(f"{server} does not allow this: {error.message} Use an account that may.")
     if "ConstraintValidationFailed" in code:
         return InputError(f"A constraint in {server} refuses the data: {error.message} Rename that node type.")
-    if "TimedOut" in code:
+    if "TimedOutClientConfiguration" in code:
         return TimeLimitError("The query ran past its time limit. Try a shorter path, or the matrix engine.")
+    if "TimedOut" in code:
+        return TooLargeError(
+            f"{server} ended a query at its time limit. Ask for less, or raise db.transaction.timeout."
+        )
+    if "Bookmark" in code:
+        return BookmarkError(f"{server} is behind its own last commit. Try again.")
     if "DeadlockDetected" in code:
         return DeadlockError(f"Another writer in {server} was in the way. Try again.")
+    if "db.memory.transaction.max" in str(error.message):
+        return TooLargeError(
+            f"{server} allows a transaction less memory than this one needs. "
+            "Append fewer rows at a time, ask for less, or raise db.memory.transaction.max."
+        )
     if "OutOfMemory" in code or "MemoryLimit" in code:
-        return ServerError(
+        return TooLargeError(
             f"{server} ran out of memory. Give it a larger heap; for pathrec's own server, "
             "run `pathrec db stop` and set PATHREC_JAVA_OPTIONS=-Xmx8g."
         )

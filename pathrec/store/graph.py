@@ -1,8 +1,9 @@
 """One version of a data set in Neo4j. Its tables are read when first needed, and kept on disk."""
 
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
-from pathrec.store import catalogue, reading
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection
-from pathrec.store.copies import kept_table, version_folder
+from pathrec.store.copies import dataset_folder, kept_table, version_folder
+from pathrec.store.edge_reading import read_edges
+from pathrec.store.reading import Reader
 from pathrec.store.values import edge_arrays, edges_of
+
+READINGS = 4  # tries at reading a graph that others are changing
 
 
 class ChangedError(ServerError):
@@ -27,25 +31,30 @@ class ChangedError(ServerError):
 
 
 class StoredGraph(Graph):
-    def __init__(self, connection: Connection, entry: Entry, binding: Binding, root: Path) -> None:
+    server: str
+
+    def __init__(self, connection: Connection, entry: Entry, binding: Binding, server: str) -> None:
         self.connection = connection
         self.entry = entry
         self.binding = binding
+        self.server = server
         self.name = entry.name
         self.schema = entry.schema
-        self.folder = version_folder(root, entry.stamp)
+        self.folder = version_folder(dataset_folder(server, entry.name), entry.stamp)
+        self.reader = Reader(connection.read, binding)
         self._held: dict[tuple[str, ...], Any] = {}
 
     @property
     def version(self) -> str:
         return self.entry.version
 
-    def is_current(self) -> bool:
-        return catalogue.find(self.connection, self.name, self.entry) is self.entry
+    @abstractmethod
+    def refreshed(self) -> "StoredGraph | None":
+        """This object while it is current, and else the data set as it is now, if there still is one."""
 
     def check_unchanged(self) -> None:
         """Call after reading and before using what was read: then no answer mixes two versions."""
-        if not self.is_current():
+        if self.refreshed() is not self:
             raise ChangedError(f"The data set {self.name!r} changed while it was being read. Try again.")
 
     def size(self, node_type: str) -> int:
@@ -69,10 +78,9 @@ class StoredGraph(Graph):
         kinds = self.schema.node_types[node_type].properties
         if not kinds:
             return pd.DataFrame(index=range(self.size(node_type)))
-        nodes = self.binding.nodes[node_type]
         return self._table(
             ("properties", node_type),
-            lambda: reading.read_properties(self.connection, nodes, kinds, self.keys(node_type)),
+            lambda: self.reader.properties(node_type, kinds, self.keys(node_type)),
             lambda table: table,
         )
 
@@ -86,50 +94,57 @@ class StoredGraph(Graph):
 
     def feature(self, node_type: str, name: str) -> Array | Sparse:
         if ("feature", node_type, name) not in self._held:
-            kind, nodes = self.schema.node_types[node_type].features[name], self.binding.nodes[node_type]
-            found = reading.read_feature(self.connection, nodes, name, kind, self.keys(node_type))
+            kind = self.schema.node_types[node_type].features[name]
+            found = self.reader.feature(node_type, name, kind, self.keys(node_type))
             self.check_unchanged()
             self._held["feature", node_type, name] = found
         return self._held["feature", node_type, name]
 
     def keep(self, graph: Graph, keys: Mapping[str, Array] | None = None) -> None:
         """Make the copies on disk from a graph that is this version. After a load, the keys are the rows."""
-        for name, kind in self.schema.node_types.items():
-            nodes = graph.nodes(name)
-            key = keys[name] if keys else np.arange(len(nodes))
-            self._keep(("nodes", name), pd.DataFrame({"key": key, "id": nodes.ids, "name": nodes.names}))
-            if kind.properties:
-                self._keep(("properties", name), graph.properties(name))
-        for name, relation in self.schema.relations.items():
-            self._keep(("edges", name), _edge_table(graph.edges(name), relation))
+        for key, table in tables_of(graph, keys):
+            kept_table(self.folder, key, partial(table.copy, deep=False))
 
     def _read_edges(self, relation: Relation) -> Edges:
-        return reading.read_edges(self.connection, self.binding, relation, self.rows_of)
+        return read_edges(self.reader, relation, self.rows_of)[0]
 
     def _node_table(self, node_type: str) -> tuple[Nodes, "pd.Index[Any]"]:
         return self._table(
             ("nodes", node_type),
-            lambda: reading.read_nodes(self.connection, self.binding.nodes[node_type]),
+            lambda: self.reader.nodes(node_type),
             lambda table: (
                 Nodes(node_type, table["id"].to_numpy(object), table["name"].to_numpy(object)),
                 pd.Index(table["key"].to_numpy(), dtype=None if table["key"].dtype.kind in "if" else object),
             ),
         )
 
-    def _keep(self, key: tuple[str, ...], table: pd.DataFrame) -> None:
-        kept_table(self.folder, repr(key), lambda: table)
-
     def _table(
         self, key: tuple[str, ...], read: Callable[[], pd.DataFrame], shape: Callable[[pd.DataFrame], Any]
     ) -> Any:
         def checked() -> pd.DataFrame:
-            table = read()
+            try:
+                table = read()
+            except (TypeError, ValueError, pd.errors.InvalidIndexError):
+                self.check_unchanged()  # an edit since the last check may have left keys or values of any kind
+                raise
             self.check_unchanged()
             return table
 
         if key not in self._held:
             self._held[key] = shape(kept_table(self.folder, repr(key), checked))
         return self._held[key]
+
+
+def tables_of(graph: Graph, keys: Mapping[str, Array] | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    """A graph's tables as they are kept, each with its name."""
+    for name, kind in graph.schema.node_types.items():
+        nodes = graph.nodes(name)
+        key = keys[name] if keys else np.arange(len(nodes))
+        yield repr(("nodes", name)), pd.DataFrame({"key": key, "id": nodes.ids, "name": nodes.names})
+        if kind.properties:
+            yield repr(("properties", name)), graph.properties(name)
+    for name, relation in graph.schema.relations.items():
+        yield repr(("edges", name)), _edge_table(graph.edges(name), relation)
 
 
 def _edge_table(edges: Edges, relation: Relation) -> pd.DataFrame:

@@ -5,12 +5,15 @@ waits for it, and it vanishes with its holder's connection, so a killed writer l
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from threading import Lock
 from typing import Any
 
-from pathrec.store.connection import Connection, Row, Run
+from pathrec.errors import ServerError
+from pathrec.store import switching
+from pathrec.store.commits import MARK, fold_markers
+from pathrec.store.connection import Connection, Result, Row, Run
 from pathrec.store.layout import RESERVED
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,7 @@ class Lease:
         self.name = name
         self._held = held
         self._lock = Lock()
+        self._marked = False
 
     def check(self) -> None:
         """Raise if the lease was lost, as when the server restarted."""
@@ -30,13 +34,40 @@ class Lease:
             self._held("RETURN 1")
 
     def write(self, query: str, /, **parameters: Any) -> list[Row]:
+        return self.commit(lambda run: run(query, **parameters))
+
+    def commit(self, work: Callable[[Run], Result]) -> Result:
+        """As `Connection.commit`, marked as pathrec's own."""
+
+        def marked(run: Run) -> Result:
+            result = work(run)
+            self._mark(run)
+            return result
+
+        return self.connection.commit(marked)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Run]:
+        """As `Connection.transaction`, marked as pathrec's own."""
+        with self.connection.transaction() as run:
+            yield run
+            self._mark(run)
+
+    def _mark(self, run: Run) -> None:
+        run(MARK)
+        self._marked = True
         self.check()
-        return self.connection.write(query, **parameters)
+
+    def tidy_up(self) -> None:
+        if self._marked:
+            with suppress(ServerError):  # the change is made, and the next writer can do this
+                self.connection.commit(fold_markers)
 
 
 def leased_names(connection: Connection) -> set[str]:
     """The data sets that are being written now."""
-    return {name for (name,) in connection.read("SHOW TRANSACTIONS YIELD metaData RETURN metaData.pathrec_lease")}
+    rows = connection.read_everywhere("SHOW TRANSACTIONS YIELD metaData RETURN metaData.pathrec_lease")
+    return {name for (name,) in rows}
 
 
 @contextmanager
@@ -49,4 +80,7 @@ def leased(connection: Connection, name: str) -> Iterator[Lease]:
         log.info("Waiting for another change to %r to finish.", name)
     with connection.transaction(keep=False, pathrec_lease=name) as held:
         held(f"CREATE (:{_LABEL} {{name: $name}})", name=name)
-        yield Lease(connection, name, held)
+        lease = Lease(connection, name, held)
+        switching.finish(lease)
+        yield lease
+        lease.tidy_up()

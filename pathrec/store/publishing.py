@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,10 +13,10 @@ import pandas as pd
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
-from pathrec.store import reading
+from pathrec.store.batches import halving
 from pathrec.store.binding import Binding
-from pathrec.store.connection import Connection, Run
-from pathrec.store.graph import StoredGraph
+from pathrec.store.connection import Connection, Row, Run
+from pathrec.store.graph import ChangedError, StoredGraph
 from pathrec.store.layout import draft_label
 from pathrec.store.lease import Lease, leased
 from pathrec.store.publications import POINTER, TYPES, Part, Publication, publications
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 BATCH_VALUES = 100_000
 _READER_SECONDS = 30
 _CARRIED_NODES = 1_000
+_DELETED_EDGES = 10_000
 _TAG = f"(p:{POINTER} {{dataset: $dataset, tag: $tag}})"
 # `unseen` lists the ids whose edges are to be deleted: those being written, and those replaced.
 _HIDE = "SET p.unseen = [id IN p.unseen + [p.id] WHERE id IS NOT NULL AND id <> $id]"
@@ -38,7 +40,9 @@ def publish(graph: StoredGraph, publication: Publication, rows: Mapping[str, Row
     """Write each part's rows, then put them in the place of what the tag held. Returns their numbers."""
     key = {"dataset": publication.dataset, "tag": publication.tag, "id": publication.id}
     with leased(graph.connection, graph.name) as lease:
-        graph.check_unchanged()
+        now = graph.refreshed()  # taking the lease may have finished a switch
+        if now is None or now.version != graph.version:
+            raise ChangedError(f"The data set {graph.name!r} has just changed. Publish again.")
         clear_unseen(lease)
         [(pointer,)] = lease.write(
             f"MERGE {_TAG} SET p.unseen = [$id], p.attached = $attached RETURN elementId(p)",
@@ -46,7 +50,7 @@ def publish(graph: StoredGraph, publication: Publication, rows: Mapping[str, Row
             attached=publication.attached,
         )
         types = {end for part in publication.parts.values() for end in (part.source, part.target) if end}
-        ends = {name: reading.element_ids(graph.connection, graph.binding.nodes[name]) for name in types}
+        ends = {name: now.reader.element_ids(name) for name in types}
         written = {
             name: _write(lease, publication.id, pointer, part, rows[name], ends)
             for name, part in publication.parts.items()
@@ -76,24 +80,30 @@ def clear_unseen(lease: Lease) -> None:
     await_readers(lease.connection)
     with track("Deleting what was published before"):
         for type in TYPES:
-            lease.write(
-                f"MATCH ()-[r:{type}]->() WHERE r.publication IN $unseen "
-                "CALL (r) { DELETE r } IN TRANSACTIONS OF 10000 ROWS",
-                unseen=unseen,
-            )
+            _delete(lease, type, unseen)
     lease.write(f"{tags} SET p.unseen = [] WITH p WHERE p.id IS NULL DETACH DELETE p", dataset=lease.name)
+
+
+def _delete(lease: Lease, type: str, ids: list[str]) -> None:
+    # Listed once, since a search for each batch would pass over all the edges that stay, every time.
+    found = lease.connection.stream(f"MATCH ()-[r:{type}]->() WHERE r.publication IN $ids RETURN elementId(r)", ids=ids)
+    query = "UNWIND $edges AS id MATCH ()-[r]->() WHERE elementId(r) = id AND r.publication IN $ids DELETE r"
+    edges = [id for (id,) in found]
+    for _ in halving(lambda some: lease.write(query, edges=some, ids=ids), edges, _DELETED_EDGES):
+        pass
 
 
 def await_readers(connection: Connection) -> None:
     """Neo4j has no snapshots, so a query that began before a switch needs the old edges until it ends."""
 
-    def others() -> set[str]:
-        rows = connection.read(
-            "SHOW TRANSACTIONS YIELD transactionId, metaData, currentQuery "
-            "WHERE metaData.pathrec IS NULL AND currentQuery CONTAINS $label RETURN transactionId",
-            label=POINTER,
+    def others() -> set[Row]:
+        return set(
+            connection.read_everywhere(
+                "SHOW TRANSACTIONS YIELD transactionId, startTime, metaData, currentQuery "
+                "WHERE metaData.pathrec IS NULL AND currentQuery CONTAINS $label RETURN transactionId, startTime",
+                label=POINTER,
+            )
         )
-        return {id for (id,) in rows}
 
     deadline, earlier = time.monotonic() + _READER_SECONDS, others()
     while earlier and time.monotonic() < deadline:
@@ -128,7 +138,7 @@ def retire(run: Run, dataset: str) -> None:
 
 
 def _stored_rows(connection: Connection, id: str, label: str, part: Part) -> Iterator[pd.DataFrame]:
-    values = ", ".join(["a.id", "b.id", *(f"r.{name}" for name in part.properties)])
+    values = ", ".join(["toStringOrNull(a.id)", "toStringOrNull(b.id)", *(f"r.{name}" for name in part.properties)])
     records = connection.stream(
         f"MATCH (a:{quote(label)}) "
         f"RETURN COLLECT {{ MATCH (a)-[r:{part.type} {{publication: $id}}]->(b) RETURN [{values}] }}",
@@ -147,8 +157,7 @@ def _write(lease: Lease, id: str, pointer: str, part: Part, rows: Rows, ends: En
         }
         step = max(1, BATCH_VALUES // sum(map(np.size, table.iloc[0])))
         edges = table.assign(**located).dropna(subset=list(located))
-        for start in range(0, len(edges), step):
-            written += _write_batch(lease, id, part, edges.iloc[start : start + step])
+        written += sum(halving(partial(_write_batch, lease, id, part), edges.reset_index(drop=True), step))
     return written
 
 

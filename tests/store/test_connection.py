@@ -8,8 +8,7 @@ from contextlib import suppress
 import pytest
 
 import pathrec
-from pathrec.store.connection import time_limit
-from pathrec.store.failures import TimeLimitError
+from pathrec._deadline import Deadline, TimeLimitError
 
 ENDLESS = "UNWIND range(1, 1000000) AS a UNWIND range(1, 1000000) AS b RETURN sum(a % b) AS endless"
 
@@ -28,7 +27,7 @@ def test_a_read_cannot_write(db):
 
 
 def test_a_time_limit_ends_the_query_and_only_applies_inside_its_block(db):
-    with time_limit(0.3):
+    with Deadline(0.3).applied():
         with pytest.raises(TimeLimitError):
             db._connection.read(ENDLESS)
         with pytest.raises(TimeLimitError):

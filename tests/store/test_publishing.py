@@ -116,15 +116,15 @@ def test_a_tag_belongs_to_one_data_set(db, run):
 def test_after_every_write_readers_see_the_old_run_or_the_new(db, run, monkeypatch):
     second = db.dataset("test").train(Drawn(), run="second", split="none", seed=1)
     db.publish(run, tag="live")
-    write, seen = db._connection.write, []
+    commit, seen = db._connection.commit, []
 
-    def watched(query, **parameters):
-        rows = write(query, **parameters)
+    def watched(work):
+        rows = commit(work)
         seen.append([published(db, "live", user) for user in USERS])
         return rows
 
     monkeypatch.setattr(publishing, "BATCH_VALUES", 10)
-    monkeypatch.setattr(db._connection, "write", watched)
+    monkeypatch.setattr(db._connection, "commit", watched)
     db.publish(second, tag="live")
     old, new = ([listed(each, user) for user in USERS] for each in (run, second))
     assert old != new
@@ -172,7 +172,7 @@ def test_published_edges_feed_nothing(db, run, tmp_path):
 def test_a_forgotten_node_leaves_the_publication_and_does_not_come_back(db, run):
     db.publish(run, EVERYTHING)
     db.forget("test", "bob")
-    db.forget("test", "NA")
+    db.forget("test", "NA", node_type="Movie")
     assert [row[0] for row in published(db, "first", "ann")] == [r[0] for r in listed(run, "ann") if r[0] != "NA"]
     assert db.publish(run, EVERYTHING)["edges"]["user_embeddings"] == 2
     assert published(db, "first", "ann") == listed(run, "ann", deny=["NA"])

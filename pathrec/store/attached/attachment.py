@@ -7,9 +7,10 @@ from pathlib import Path
 from pathrec._atomic import replacing
 from pathrec.errors import InputError
 from pathrec.graph_schema.schema import Schema
-from pathrec.store.binding import Binding, NodeBinding, RelationBinding
+from pathrec.store.binding import Binding
 
 FORMAT = 1
+_LOADED_ONLY = ("edited", "midway", "twins")
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Attachment:
     binding: Binding
 
     def save(self, path: Path) -> None:
-        stored = {"format": FORMAT, "name": self.name, "schema": self.schema.to_json(), **asdict(self.binding)}
+        binding = asdict(self.binding, dict_factory=lambda items: {k: v for k, v in items if k not in _LOADED_ONLY})
+        stored = {"format": FORMAT, "name": self.name, "schema": self.schema.to_json(), **binding}
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
             draft.write_text(json.dumps(stored, indent=1))
@@ -32,8 +34,4 @@ class Attachment:
             return None
         if stored["format"] > FORMAT:
             raise InputError(f"The data set {stored['name']!r} was attached by a newer pathrec. Upgrade pathrec.")
-        binding = Binding(
-            {name: NodeBinding(**nodes) for name, nodes in stored["nodes"].items()},
-            {name: RelationBinding(**relation) for name, relation in stored["relations"].items()},
-        )
-        return cls(stored["name"], Schema.from_json(stored["schema"]), binding)
+        return cls(stored["name"], Schema.from_json(stored["schema"]), Binding.from_json(stored))

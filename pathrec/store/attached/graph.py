@@ -7,7 +7,6 @@ so that other changes in the database leave its version, its kept counts and its
 import json
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from pathrec._atomic import replacing
 from pathrec.graph_schema.edges import Edges
@@ -15,20 +14,19 @@ from pathrec.graph_schema.schema import Relation
 from pathrec.store.attached.attachment import Attachment
 from pathrec.store.attached.snapshot import Snapshot, read_merged, read_snapshot
 from pathrec.store.catalogue import Entry
+from pathrec.store.commits import Commit
 from pathrec.store.connection import Connection
-from pathrec.store.copies import FORMAT, file_name
-from pathrec.store.graph import ChangedError, StoredGraph
-
-_TRIES = 4
+from pathrec.store.copies import FORMAT, dataset_folder, file_name
+from pathrec.store.graph import READINGS, ChangedError, StoredGraph
 
 
 class AttachedGraph(StoredGraph):
-    def __init__(self, connection: Connection, attachment: Attachment, root: Path) -> None:
-        """Open the graph as it is now, from the copies under `root` if nothing was committed since."""
+    def __init__(self, connection: Connection, attachment: Attachment) -> None:
+        """Open the graph as it is now, from its copies if nothing was committed since."""
         self.attachment = attachment
-        self._root = root
+        server = connection.identity()
         self._commit = connection.last_commit()
-        seen, snapshot = root / f"seen{FORMAT}.json", None
+        seen, snapshot = dataset_folder(server, attachment.name) / f"seen{FORMAT}.json", None
         state = {}
         with suppress(OSError, ValueError):
             state = json.loads(seen.read_text())
@@ -44,7 +42,7 @@ class AttachedGraph(StoredGraph):
             for name, bound in attachment.binding.relations.items()
         }
         binding = replace(attachment.binding, relations=relations)
-        super().__init__(connection, Entry.loads(state["entry"]), binding, root)
+        super().__init__(connection, Entry.loads(state["entry"]), binding, server)
         if snapshot:
             self.keep(snapshot.graph, snapshot.keys)
             with suppress(OSError), replacing(seen) as draft:
@@ -57,28 +55,27 @@ class AttachedGraph(StoredGraph):
         """This object while the content is the same, and else the graph as it is now."""
         if self.connection.last_commit() == self._commit:
             return self
-        now = AttachedGraph(self.connection, self.attachment, self._root)
+        now = AttachedGraph(self.connection, self.attachment)
         if now.entry.stamp != self.entry.stamp:
             return now
         self._commit = now._commit
         return self
 
-    def is_current(self) -> bool:
-        return self.refreshed() is self
-
     def _read_edges(self, relation: Relation) -> Edges:
-        return read_merged(self.connection, self.binding, relation, self.rows_of)[0]
+        return read_merged(self.reader, relation, self.rows_of)[0]
 
 
-def _settled(connection: Connection, attachment: Attachment, commit: str, earlier: str | None) -> tuple[Snapshot, str]:
+def _settled(
+    connection: Connection, attachment: Attachment, commit: Commit, earlier: str | None
+) -> tuple[Snapshot, Commit]:
     """A reading that mixes no versions, and the last commit before it: none came during it, or it repeats another."""
-    for _ in range(_TRIES):
+    for _ in range(READINGS):
         snapshot = read_snapshot(connection, attachment)
         after = connection.last_commit()
         if after == commit or snapshot.graph.version == earlier:
             return snapshot, commit
         commit, earlier = after, snapshot.graph.version
     raise ChangedError(
-        f"The attached graph {attachment.name!r} changed during each of {_TRIES} readings. "
+        f"The attached graph {attachment.name!r} changed during each of {READINGS} readings. "
         "Try again while its writers pause, or attach a copy of the database."
     )

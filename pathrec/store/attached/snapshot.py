@@ -13,15 +13,12 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
-from pathrec.store import reading
+from pathrec.store import casts
 from pathrec.store.attached.attachment import Attachment
-from pathrec.store.binding import Binding
 from pathrec.store.connection import Connection
 from pathrec.store.quoting import quote
+from pathrec.store.reading import Reader, RowsOf
 from pathrec.store.values import edges_of
-
-# As seconds this is the year 5138, so larger times are milliseconds, which Cypher's timestamp() gives.
-_MILLISECONDS_FROM = 1e11
 
 
 @dataclass(frozen=True)
@@ -35,25 +32,24 @@ def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
     schema, binding = attachment.schema, attachment.binding
     nodes, properties, edges, parallel = {}, {}, {}, []
     keys: dict[str, Array] = {}
+    reader = Reader(connection.read, binding)
 
     def rows_of(node_type: str, wanted: Any) -> Array:
         return pd.Index(keys[node_type]).get_indexer(wanted)
 
     with track("Reading the attached graph", len(binding.nodes) + len(binding.relations)) as advance:
         for name, bound in binding.nodes.items():
-            table = reading.read_nodes(connection, bound)
+            table = reader.nodes(name)
             if (twice := table["id"][table["id"].duplicated()]).size:
                 raise InputError(
                     f"Several {name} nodes have the {bound.key} {twice.iloc[0]!r}. Attach with another --key."
                 )
             nodes[name] = Nodes(name, table["id"].to_numpy(object), table["name"].to_numpy(object))
             keys[name] = table["key"].to_numpy()
-            properties[name] = reading.read_properties(
-                connection, bound, schema.node_types[name].properties, keys[name]
-            )
+            properties[name] = reader.properties(name, schema.node_types[name].properties, keys[name])
             advance(1)
         for name, relation in schema.relations.items():
-            edges[name], repeated = read_merged(connection, binding, relation, rows_of)
+            edges[name], repeated = read_merged(reader, relation, rows_of)
             parallel += [name] * repeated
             advance(1)
     fitted = {name: relation.fitted(edges[name].weight) for name, relation in schema.relations.items()}
@@ -61,29 +57,23 @@ def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
     return Snapshot(graph, keys, parallel)
 
 
-def read_merged(
-    connection: Connection, binding: Binding, relation: Relation, rows_of: reading.RowsOf
-) -> tuple[Edges, bool]:
+def read_merged(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edges, bool]:
     """One edge for each pair, with the mean of the weights that are there; and whether any pair had several."""
-    bound = binding.relations[relation.name]
-    values = [f"toFloatOrNull(r.{quote(bound.weight)})"] if bound.weight else []
+    bound = reader.binding.relations[relation.name]
+    values = [casts.finite(f"r.{quote(bound.weight)}")] if bound.weight else []
     if bound.time:
         time = f"r.{quote(bound.time)}"
-        values.append(
-            f"CASE WHEN {time} IS :: INTEGER | FLOAT THEN {time} "
-            f"WHEN {time} IS :: DATE | LOCAL DATETIME | ZONED DATETIME "
-            f"THEN datetime(toString({time})).epochMillis / 1000.0 END"
-        )
-    source, target, columns = reading.edge_lists(
-        connection, binding, relation, rows_of, [f"coalesce({value}, $nan)" for value in values]
-    )
+        values += [casts.date_seconds(time), casts.finite(time)]
+    source, target, columns = reader.edge_lists(relation, rows_of, [f"coalesce({value}, NaN)" for value in values])
     if relation.symmetric:
         source, target = np.minimum(source, target), np.maximum(source, target)
     rows = edges_of(source, target, columns, relation)
     if rows.time is not None:
-        seconds = np.where(np.abs(rows.time) >= _MILLISECONDS_FROM, rows.time / 1000, rows.time)
+        numbers = columns[-1].astype(np.float64)
+        unit = 1000 if (np.abs(numbers) >= casts.MILLISECONDS_FROM).any() else 1
+        seconds = np.fmax(rows.time, numbers / unit)
         # An edge without a time counts as old as the oldest.
-        rows = replace(rows, time=np.nan_to_num(seconds, nan=np.fmin.reduce(seconds, initial=_MILLISECONDS_FROM)))
+        rows = replace(rows, time=np.nan_to_num(seconds, nan=np.fmin.reduce(seconds, initial=casts.MILLISECONDS_FROM)))
     if rows.weight is not None:
         weighted = ~np.isnan(rows.weight)
         kept = weighted | ~np.isin(rows.keys, rows.keys[weighted]) if not weighted.all() else weighted

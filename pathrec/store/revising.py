@@ -1,0 +1,191 @@
+"""Keeping a catalogue entry true through pathrec's own changes, so that nobody has to read the data set again."""
+
+import uuid
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from pathrec.errors import NotFoundError
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import Relation
+from pathrec.store import catalogue
+from pathrec.store.binding import KEY, NodeBinding
+from pathrec.store.catalogue import Entry
+from pathrec.store.checksum import Checksum, checksum, moved
+from pathrec.store.commits import CATALOGUE, MARKER
+from pathrec.store.connection import Run
+from pathrec.store.graph import StoredGraph
+from pathrec.store.inspecting import Inspection, inspect, is_key
+from pathrec.store.layout import bind, draft_label, edge_properties, events_property, feature_property, incoming_label
+from pathrec.store.lease import Lease
+from pathrec.store.loaded import open_loaded
+from pathrec.store.quoting import quote
+from pathrec.store.reading import Reader, pair_ends
+from pathrec.store.values import as_parameters, edge_values, node_values
+from pathrec.store.writing import node_batches
+
+Pairs = Mapping[str, list[tuple[str, str]]]  # by relation, the ids of the two ends
+
+
+def held(lease: Lease) -> StoredGraph | None:
+    """What the database holds under the lease's name, with anyone's edits."""
+    return open_loaded(lease.connection, lease.name)
+
+
+def holds(stored: StoredGraph, graph: Graph) -> bool:
+    """Whether loading the graph would leave the database as it is."""
+    return stored.version == graph.version and stored.entry.tidy and stored.entry.checksum == _checksum_of(graph)
+
+
+def leased_entry(lease: Lease) -> Entry:
+    """The true entry, for a change to start from. Every node then has a key of its own, and its id is text."""
+    stored = held(lease)
+    if stored and (edited := [name for name, nodes in stored.binding.nodes.items() if nodes.edited]):
+        with lease.transaction() as run:
+            if sum(_number_nodes(run, stored, name) for name in edited):
+                catalogue.record(run, replace(stored.entry, stamp=uuid.uuid4().hex))
+        stored = held(lease)
+    if stored is None:
+        raise NotFoundError(f"The data set {lease.name!r} has just been dropped. Load it again.")
+    return stored.entry
+
+
+def new_entry(lease: Lease, graph: Graph) -> Entry:
+    """The entry of a graph that is about to be loaded. Call it once the indexes exist, before any node is written."""
+    _register_names(lease, graph)
+    others = catalogue.state(lease.connection, lease.name).others
+    return replace(Entry.of(graph), checksum=_checksum_of(graph), verified=others)
+
+
+class Touched:
+    """The nodes and pairs that one transaction may change. Make it before the first write.
+
+    Any of these pairs that edits left untidy is stored again as the one edge that readers take it for.
+    """
+
+    def __init__(self, run: Run, entry: Entry, ids: Mapping[str, list[str]], pairs: Pairs) -> None:
+        kinds, relations = entry.schema.node_types, entry.schema.relations
+        pairs = {
+            name: list({*listed, *(pair[::-1] for pair in listed if relations[name].symmetric and not entry.tidy)})
+            for name, listed in pairs.items()
+        }
+        self._entry = entry
+        self._schema = replace(
+            entry.schema,
+            node_types={name: kinds[name] for name in ids},
+            relations={name: relations[name] for name in pairs},
+        )
+        self._reader = Reader(run, bind(entry.name, entry.schema), ids, pairs)
+        self._before = self._inspect()
+        for name, relation in self._schema.relations.items():
+            if self._before.binding.relations[name].foreign:
+                self._rewrite(relation, self._before.graph.edges(name))
+
+    @classmethod
+    def by(cls, run: Run, entry: Entry, new: Graph) -> "Touched":
+        """What appending a graph may change."""
+        ids = {name: new.nodes(name).ids.tolist() for name in new.schema.node_types}
+        return cls(run, entry, ids, {name: _pairs(new, kind) for name, kind in new.schema.relations.items()})
+
+    @classmethod
+    def around(
+        cls, run: Run, entry: Entry, node_type: str, id: str, also: Mapping[str, str] | None = None
+    ) -> "Touched":
+        """A node and its edges. `also` adds, by relation, the edges that pass a condition on `r` and `$id`."""
+        nodes = bind(entry.name, entry.schema).nodes
+        ids, pairs = {node_type: {id}}, {}
+        for name, relation in entry.schema.relations.items():
+            ends = {"a": relation.source, "b": relation.target}
+            tests = [f"{end}.id = $id" for end, kind in ends.items() if kind == node_type]
+            tests += [also[name]] if also and name in also else []
+            match = (
+                f"MATCH {nodes[relation.source].pattern('a')}-[r:{quote(name)}]->{nodes[relation.target].pattern('b')}"
+            )
+            query = "WITH a, b WHERE a.id IS :: STRING NOT NULL AND b.id IS :: STRING NOT NULL RETURN a.id, b.id"
+            if found := [pair for test in tests for pair in run(f"{match} WHERE {test} {query}", id=id)]:
+                pairs[name] = found
+                for kind, listed in zip(ends.values(), zip(*found, strict=True), strict=True):
+                    ids.setdefault(kind, set()).update(listed)
+        return cls(run, entry, {name: list(listed) for name, listed in ids.items()}, pairs)
+
+    def summed(self, entry: Entry) -> Entry:
+        """The entry, with the checksum that the data has after the transaction's writes."""
+        assert entry.checksum is not None
+        return replace(entry, checksum=moved(entry.checksum, self._before.checksum, self._inspect().checksum))
+
+    def _inspect(self) -> Inspection:
+        return inspect(self._reader, self._entry.name, self._schema, tidy_nodes=self._entry.tidy)
+
+    def _rewrite(self, relation: Relation, edges: Edges) -> None:
+        """The edges' other properties, which are the user's, stay."""
+        names = edge_properties(relation)
+        columns = {events_property(name): [None] * len(edges) for name in names}
+        values, parameters = as_parameters(columns | edge_values(edges, relation, np.arange(len(edges))))
+        ends = pair_ends(*(self._reader.binding.nodes[end] for end in (relation.source, relation.target)))
+        type, arrow = quote(relation.name), "-" if relation.symmetric else "->"
+        self._reader.run(
+            f"{ends} MATCH (a)-[r:{type}]{arrow}(b) "
+            "WITH pair[2] AS i, collect([a, b])[0] AS ends, collect(DISTINCT r) AS old "
+            f"WITH i, old, ends[0] AS a, ends[1] AS b CREATE (a)-[new:{type}]->(b) "
+            f"FOREACH (r IN old | SET new += properties(r) DELETE r) SET new += {values}",
+            pairs=[(*pair, at) for at, pair in enumerate(_pairs(self._before.graph, relation))],
+            **parameters,
+        )
+
+
+def _pairs(graph: Graph, relation: Relation) -> list[tuple[str, str]]:
+    edges = graph.edges(relation.name)
+    ends = graph.nodes(relation.source).ids[edges.source], graph.nodes(relation.target).ids[edges.target]
+    return list(zip(*ends, strict=True))
+
+
+def _checksum_of(graph: Graph) -> Checksum:
+    """As it will be once the graph is loaded."""
+    keys = {name: np.arange(graph.size(name)) for name in graph.schema.node_types}
+    crcs: dict[tuple[str, str], list[int]] = {}
+    for name, nodes in bind(graph.name, graph.schema).nodes.items():
+        features = graph.schema.node_types[name].features
+        crcs |= {(name, label): [] for label in features}
+        for rows in node_batches(graph, name) if features else ():
+            columns = node_values(graph, name, nodes, keys[name], rows)
+            for label in features:
+                crcs[name, label] += [zlib.crc32(packed or b"") for packed in columns[feature_property(label)]]
+    return checksum(graph, keys, crcs)
+
+
+def _number_nodes(run: Run, stored: StoredGraph, node_type: str) -> int:
+    """Mend the keys and ids of a type's nodes. Returns how many needed it."""
+    nodes: NodeBinding = stored.binding.nodes[node_type]
+    values = [f"n.{KEY}", "n.id IS :: STRING", "elementId(n)"]
+    next_key, taken, changes = stored.entry.next_keys[node_type], set(), []
+    for id, key, is_text, element_id in Reader(run, stored.binding).node_rows(node_type, values):
+        if not is_key(key) or key in taken:
+            changes.append([element_id, {KEY: next_key + len(changes), nodes.id: id}])
+            continue
+        taken.add(key)
+        if not is_text:
+            changes.append([element_id, {nodes.id: id}])
+    run("UNWIND $changes AS change MATCH (n) WHERE elementId(n) = change[0] SET n += change[1]", changes=changes)
+    return len(changes)
+
+
+def _register_names(lease: Lease, graph: Graph) -> None:
+    """Neo4j registers a new label, type or property name in a commit of its own, which would pass for an edit."""
+    labels, properties = [CATALOGUE, MARKER, draft_label(graph.name)], [*catalogue.PROPERTIES]
+    for name, nodes in bind(graph.name, graph.schema).nodes.items():
+        labels += [name, nodes.label, incoming_label(graph.name, name)]
+        properties += [KEY, nodes.id, *nodes.properties.values()]
+        properties += map(feature_property, graph.schema.node_types[name].features)
+    for relation in graph.schema.relations.values():
+        names = edge_properties(relation)
+        properties += [*names, *map(events_property, names if relation.has_events else ())]
+    with lease.connection.transaction(keep=False) as run:
+        for kind, names in {
+            "Label": labels,
+            "RelationshipType": [*graph.schema.relations],
+            "Property": properties,
+        }.items():
+            run(f"UNWIND $names AS name CALL db.create{kind}(name) RETURN count(*)", names=names)
