@@ -104,7 +104,7 @@ class BiasProblem:
         """An item is held less firmly where its attributes' effects can follow it."""
         holds = penalties.item * self._counts[1] / (penalties.item + self._counts[1])
         squares = self._squares.tocoo()
-        by_others = (penalties.attribute + holds @ squares)[squares.col] - holds[squares.row] * squares.data
+        by_others = (penalties.attribute + holds @ self._squares)[squares.col] - holds[squares.row] * squares.data
         return 1 / (1 / penalties.item + np.bincount(squares.row, squares.data / by_others, len(holds)))
 
     def best_penalties(self, user: float | None, item: float | None, attribute: float | None = None) -> Penalties:
