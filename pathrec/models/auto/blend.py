@@ -1,17 +1,23 @@
 """The blend: a base term plus one term for each member.
 
-A member's term is a curve of its own score. The curve's weights move with the user's and the item's activity.
+A member's term is a rising curve of its own score. The curve's weights are linear in the user's and the item's activity
+between two limits, and flat outside them. So a curve that rises at the limits rises for every user and item.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from pathrec._types import Array
+from pathrec.models.auto.bands import Bands
+from pathrec.models.training import State
 
 # For rankings, a curve is the score itself plus copies that level off at these many standard deviations.
 KNEES = (1.0, 4.0, 16.0)
+# Quantiles of activity. A slope that was learned on the many is not carried out to the few.
+_LIMITS = (0.05, 0.95)
 
 
 class Activity(NamedTuple):
@@ -24,7 +30,11 @@ class Activity(NamedTuple):
     @classmethod
     def among(cls, counts: Array) -> "Activity":
         logs = np.log1p(counts.astype(float))
-        return cls(float(logs.mean()), float(logs.min()), float(logs.max()))
+        return cls(float(logs.mean()), *np.quantile(logs, _LIMITS).tolist())
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.least - self.usual, self.most - self.usual
 
     def of(self, counts: Array) -> Array:
         return (np.log1p(counts).clip(self.least, self.most) - self.usual).astype(np.float32)
@@ -60,11 +70,26 @@ def design(values: Sequence[Array], curves: Sequence[int], users: Array, items: 
     return rows.reshape(-1, len(users))
 
 
+def member_slopes(curves: int, users: Activity, items: Activity) -> Array:
+    """Rows to multiply a member's flattened weights by. If no product is negative, its term never falls."""
+    # At any score, a curve is the steeper the later it levels off. So the slope of the term is a positive mixture of
+    # the running sums of the weights, from the steepest curve down.
+    knees = np.array([np.inf, *KNEES[: curves - 1]])
+    return np.kron(knees >= knees[:, None], list(product([1], users.ends, items.ends)))
+
+
+def popularity_slopes(users: Activity, items: Activity) -> Array:
+    """The same for popularity. It is the item's activity itself, so as it rises it also moves its own weight."""
+    least, most = items.ends
+    return np.array(list(product([1], users.ends, [least, most + items.most])))
+
+
 class Blend(NamedTuple):
     weights: Sequence[Array]  # the base term's, then each member's
     users: Activity
     items: Activity
     mean: float | None  # of the ratings; None for rankings
+    bands: Bands = Bands()
 
     @classmethod
     def of_one(cls, mean: float | None) -> "Blend":
@@ -72,7 +97,9 @@ class Blend(NamedTuple):
 
     def term(self, number: int, values: Array, user_counts: Array, item_counts: Array) -> Array:
         weights = self.weights[number].astype(np.float32)
-        return _term(values, weights, self.users.of(user_counts), self.items.of(item_counts))
+        term = _term(values, weights, self.users.of(user_counts), self.items.of(item_counts))
+        serving = self.bands.serving(user_counts)
+        return np.where(serving > 0, values * (serving == number), term) if serving.any() else term
 
     def base(self, user_counts: Array, item_counts: Array) -> Array:
         """Popularity for rankings; for ratings, the mean and its drift with activity."""
@@ -89,3 +116,19 @@ class Blend(NamedTuple):
         for number, member in enumerate(scores, 1):
             total += self.term(number, self.values(member), user_counts, item_counts)
         return total
+
+    def falls(self, user_counts: Array, item_counts: Array) -> bool:
+        """Whether some term falls as its score rises: for these items, and these users or a new one's history."""
+        size, counts = len(item_counts), np.unique(item_counts)
+        users = np.array([min(user_counts.min(), 1), size])[:, None, None]
+        # The curves are odd, and no standardised score is greater than the last of these.
+        values = np.r_[0, np.geomspace(0.01, np.sqrt(max(size - 1, 1)), 200)]
+        terms = (self.term(at, values, users, counts[[0, -1], None]) for at in range(1, len(self.weights)))
+        if any((np.diff(term) < -1e-6 * np.diff(values)).any() for term in terms):
+            return True
+        return self.mean is None and bool((np.diff(self.base(users, counts)) < -1e-5).any())
+
+    @classmethod
+    def restored(cls, state: State) -> "Blend":
+        activities = Activity(*state["users"]), Activity(*state["items"])
+        return cls(state["weights"], *activities, state["mean"], Bands(*state.get("bands", ())))

@@ -1,10 +1,8 @@
 """The time budget, and how a member is made to keep to it."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
-from pathrec._types import Array
 from pathrec.models.base import Model
 from pathrec.models.training import Checkpoints, OutOfTime, Training
 
@@ -37,7 +35,7 @@ def train_within(model: Model, data: Training, budget: Budget, needed: bool = Fa
 
 
 def _hurried(data: Training, budget: Budget, stop: bool) -> Training:
-    """The data without its validation rows. Past half of the budget they seem not to improve, which ends a search."""
+    """The data without its validation rows. A search on them ends at half of the budget."""
 
     def record(point: dict[str, float]) -> None:
         if stop and not budget.left:
@@ -47,13 +45,5 @@ def _hurried(data: Training, budget: Budget, stop: bool) -> Training:
     validation = data.validation
     if validation is None:
         return Training(data.counts, options)
-    asked = 0
-
-    def score(scores: Callable[[Array], Array]) -> float:
-        nonlocal asked
-        asked += 1
-        late = asked > 1 and budget.left < budget.seconds / 2
-        return 0.0 if late else validation.score(scores)
-
-    inner = Training(validation.training.counts, options)
-    return Training(inner.counts, options, replace(validation, training=inner, included=False, score=score))
+    inner, halfway = Training(validation.training.counts, options), budget.share(0.5).deadline
+    return Training(inner.counts, options, replace(validation, training=inner, included=False, deadline=halfway))

@@ -8,20 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from pathrec._types import Array, Sparse
+from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads, row_blocks
-from pathrec.evaluation.judge import VALIDATION_K, interacted
-from pathrec.evaluation.ranking import spread
+from pathrec.evaluation.judge import VALIDATION_K
+from pathrec.evaluation.ranking import ScoreFunction, spread
 from pathrec.graph_schema.edges import Edges
 from pathrec.models.auto.blend import Activity, standardised
+from pathrec.models.auto.members import unreached
 from pathrec.models.base import Model
-from pathrec.models.training import Training
+from pathrec.models.training import Training, Validation
 
 # The prior's standard deviations, of a constant weight and of a slope: for the base term, and for a member's.
 Priors = tuple[tuple[float, float], tuple[float, float]]
 
 FOLDS = 5
-_MOST_USERS = 10_000
 # A list holds all of a user's best items by a rough blend, and ever fewer of those further down.
 _WHOLE, _THINNING = 40, 1.5
 
@@ -139,26 +139,40 @@ def counts_of(data: Training) -> tuple[Array, Array]:
     return np.diff(seen.indptr), np.bincount(seen.indices, minlength=seen.shape[1])
 
 
+def shuffled(data: Training, size: int) -> Array:
+    """The order in which examples hold the validation rows, or their users."""
+    return np.random.default_rng(data.options.seed).permutation(size)
+
+
 def rating_examples(data: Training, rows: Edges, predictions: Sequence[Array], mean: float) -> Examples:
     (users, items), targets = counts_of(data), np.asarray(rows.weight) - mean
     values = np.array([np.ones(len(rows)), *(one - mean for one in predictions)])
     noise = max(float(np.mean((values[1] - targets) ** 2)), 1e-12)
-    parts = np.array_split(np.random.default_rng(data.options.seed).permutation(len(rows)), FOLDS)
+    parts = np.array_split(shuffled(data, len(rows)), FOLDS)
     return Examples.of(
         [Ratings(values[:, at], users[rows.source[at]], items[rows.target[at]], targets[at], noise) for at in parts]
     )
 
 
-def held_out(data: Training, rows: Edges) -> Sparse:
-    """The validation pairs that a list could hold."""
-    held = sp.csr_array((np.ones(len(rows), bool), (rows.source, rows.target)), shape=data.shape)
-    return held > interacted(data.graph)
+def ndcgs(validation: Validation, members: Sequence[Model], scores: ScoreFunction) -> Array:
+    """Of each validation user's list, as a run would make it: by popularity, if none of `members` reaches the user."""
+    data = validation.training
+    counts, popularity = counts_of(data)[0], data.interactions.sum(axis=0)
+
+    def served(users: Array) -> Array:
+        block = scores(users)
+        block[unreached(members, users, counts[users])] = popularity
+        return block
+
+    return validation.judge().ndcgs(served, Threads(data.options.threads))
 
 
-def ranking_examples(data: Training, held: Sparse, members: Sequence[Model], trust: Array) -> Examples:
+def ranking_examples(validation: Validation, users: Array, members: Sequence[Model], trust: Array) -> Examples:
     """`trust` weighs the members in the rough blend."""
-    users = np.random.default_rng(data.options.seed).permutation(np.flatnonzero(np.diff(held.indptr)))[:_MOST_USERS]
-    seen, (user_counts, item_counts), size = interacted(data.graph), counts_of(data), data.shape[1]
+    data, judge = validation.training, validation.judge()
+    users, (user_counts, item_counts), size = users[shuffled(data, len(users))], counts_of(data), data.shape[1]
+    pairs = judge.relevant
+    held = sp.csr_array((np.ones(len(pairs), bool), (pairs.source, pairs.target)), shape=data.shape)
     chances = np.minimum(1, _WHOLE / np.arange(1, size + 1)) ** _THINNING
     ladder = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
     # Where members say nothing, the order of the items must not follow their ids.
@@ -167,7 +181,7 @@ def ranking_examples(data: Training, held: Sparse, members: Sequence[Model], tru
     def listed(_: None, block: Array) -> Lists:
         scores = [standardised(member.scores(block))[0] for member in members]
         rough = sum(np.float32(share) * np.arcsinh(one) for share, one in zip(trust, scores, strict=True)) + lots
-        closed, wanted = seen[block].toarray(), held[block].toarray()
+        closed, wanted = judge.left_out[block].toarray() | ~judge.candidates, held[block].toarray()
         order = np.argsort(np.where(closed, np.inf, -rough), axis=1)
         open_ = np.arange(size) < size - closed.sum(axis=1, keepdims=True)
         rows, ranks = np.nonzero((ladder & open_) | np.take_along_axis(wanted, order, axis=1))

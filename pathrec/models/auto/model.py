@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
-from pathrec.models.auto.blend import Activity, Blend, standardised
+from pathrec.models.auto.blend import Blend, standardised
 from pathrec.models.auto.candidates import candidates
 from pathrec.models.auto.explaining import as_one_part, weighted_parts
-from pathrec.models.auto.members import member_class, restored, stored
+from pathrec.models.auto.members import member_class, restored, stored, unreached
 from pathrec.models.auto.settings import AutoSettings
 from pathrec.models.base import Model, Part, Prediction, Table
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Auto(Model):
@@ -36,14 +37,33 @@ class Auto(Model):
     def fit(self, data: Training) -> None:
         # Imported here: a saved model answers without them.
         from pathrec.models.auto.examples import counts_of
-        from pathrec.models.auto.search import Search
+        from pathrec.models.auto.search import Search, carried_over
+        from pathrec.models.auto.trials import trained
 
-        search = Search(data, self.task, candidates(data, self.task, self.settings), 60 * self.settings.minutes)
-        self._members, self._blend = search.run()
+        if chosen := data.options.chosen:
+            self._members, self._summary = {}, chosen["summary"]
+            with track("Training the kept members on all rows", len(chosen["members"])) as advance:
+                for name, kind, settings in chosen["members"]:
+                    self._members[name] = trained(kind, settings, data)
+                    advance(1)
+            blend = Blend.restored(chosen["blend"])
+        else:
+            search = Search(data, self.task, candidates(data, self.task, self.settings), 60 * self.settings.minutes)
+            self._members, blend = search.run()
+            self._summary = search.rows()
+        self._blend = carried_over(blend, data)
         self._user_counts, self._item_counts = counts_of(data)
         ratings = np.asarray(data.ratings.weight)
         self._scale = [float(ratings.min()), float(ratings.max())] if self.task == "rating" else None
-        self._summary = search.rows()
+
+    def chosen(self) -> State:
+        members = [[name, one.name, one.settings.model_dump(mode="json")] for name, one in self._members.items()]
+        return {"members": members, "blend": self._blend._asdict(), "summary": self._summary}
+
+    def defect(self) -> str | None:
+        if self._blend.falls(self._user_counts, self._item_counts):
+            return "for some users or items, its blend counts a member's higher score, or popularity, against an item"
+        return None
 
     def memory(self, data: Training) -> tuple[int, str]:
         found = candidates(data, self.task, self.settings)
@@ -69,13 +89,7 @@ class Auto(Model):
             scores = (member.predict(users, items).score for member in members)
             score = self._blend.total(scores, counts, self._item_counts[items])
             return Prediction(score, None, score.clip(self._scale[0], self._scale[1]))
-        # A user without interactions may be reached along other relations.
-        fallback = counts == 0
-        for member in members:
-            idle = np.flatnonzero(fallback)
-            if len(idle) and (said := member.predict(users[idle], items[idle]).fallback) is not None:
-                fallback[idle] = said
-        return Prediction(super().predict(users, items).score, fallback)
+        return Prediction(super().predict(users, items).score, unreached(members, users, counts))
 
     def explain(self, user: int, item: int) -> list[Part]:
         blend, users = self._blend, np.array([user])
@@ -127,8 +141,7 @@ class Auto(Model):
         if state["format"] > FORMAT:
             raise InputError("This model was saved by a newer version. Upgrade pathrec to open it.")
         self._members = {name: restored(member) for name, member in state["members"]}
-        blend = state["blend"]
-        self._blend = Blend(blend["weights"], Activity(*blend["users"]), Activity(*blend["items"]), blend["mean"])
+        self._blend = Blend.restored(state["blend"])
         self._user_counts, self._item_counts = state["counts"]
         self._scale, self._summary = state["scale"], state["summary"]
 

@@ -52,6 +52,10 @@ class Residuals(Model):
         else:
             self._items = _balanced(described(data, data.item_type)[source].matrix())
         self._users = self._rows(self._ratings, self._biases.users)
+        # The blend weighs no member negatively, and the product's sign depends on where in the scale the ratings lie.
+        if source == PRODUCT:
+            left = deviations(self._biases, self._ratings, self._biases.users)
+            self._items *= np.copysign(1, self._biases.users @ left @ self._biases.items)
 
     def _rows(self, ratings: Sparse, user_biases: Array) -> Sparse:
         if self.settings.source == PRODUCT:

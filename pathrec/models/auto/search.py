@@ -1,5 +1,6 @@
 """Which members to keep and how to weigh them, found on the validation rows within a time budget."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,31 @@ import numpy as np
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.evaluation.judge import VALIDATION_K
+from pathrec.models.auto.bands import Bands, clearly_better
 from pathrec.models.auto.blend import KNEES, Blend
 from pathrec.models.auto.budget import Budget
 from pathrec.models.auto.candidates import Candidate
-from pathrec.models.auto.examples import FOLDS, Examples, counts_of, held_out, ranking_examples, rating_examples
+from pathrec.models.auto.examples import FOLDS, Examples, counts_of, ndcgs, ranking_examples, rating_examples, shuffled
+from pathrec.models.auto.members import unreached
 from pathrec.models.auto.trials import NO_TIME, Trial, train_again, try_all
 from pathrec.models.auto.weighing import Fit, fit_weights
 from pathrec.models.base import Model
 from pathrec.models.training import Training, Validation
 
 _FEWEST = 4 * FOLDS  # validation rows, or their users, on which weights are learned
+_TOO_FEW = "too few validation rows to weigh it"
+# By the number of later fits: the share of the budget for trying members, and that of the rest for weighing them.
+_SHARES = ((0.75, 0.8), (0.5, 0.4), (0.3, 0.2))
+_GROWTH = 1.2  # a later fit has more rows
 
 
 class Search:
     def __init__(self, data: Training, task: str, candidates: list[Candidate], seconds: float) -> None:
         self._data, self._rating, self._budget = data, task == "rating", Budget(seconds)
         self._trials = [Trial(candidate, note=candidate.obstacle) for candidate in candidates]
-        self._mean = float(np.mean(np.asarray(data.ratings.weight))) if self._rating else None
+        validation = data.validation
+        self._mean = _mean(validation.training if validation else data) if self._rating else None
+        self._later_fits = bool(validation and validation.included) + data.options.refit_follows
         self._kept: list[Trial] = []
         self._blended: float | None = None  # the validation result of the blend
         self._paths: list[dict[str, Any]] = []  # SemRec's, as they were tried
@@ -34,19 +43,20 @@ class Search:
         if validation is None or self._size(validation) < _FEWEST:
             first, *others = (trial for trial in self._trials if not trial.note)
             for trial in others:
-                trial.note = "too few validation rows to weigh it"
+                trial.note = _TOO_FEW
             first.train(first.candidate.model(), Training(data.counts, data.options), budget, needed=True)
             self._kept, blend = [first], Blend.of_one(self._mean)
         else:
-            try_all(data, self._trials, budget.share(0.5 if validation.included else 0.75))
-            blend = self._choose(validation, budget.share(0.4 if validation.included else 0.8))
+            trying, weighing = _SHARES[self._later_fits]
+            try_all(data, validation, self._trials, budget.share(trying))
+            blend = self._choose(validation, budget.share(weighing))
             self._paths = [
                 row for t in self._trials if t.model and t.model.name == "semrec" for row in t.model.summary()
             ]
             for trial in set(self._trials) - set(self._kept):
                 trial.model = None
             if validation.included:
-                train_again(data, self._kept, budget)
+                train_again(data, self._kept)
         return {trial.candidate.name: trial.model for trial in self._kept if trial.model}, blend
 
     def rows(self) -> list[dict[str, Any]]:
@@ -64,9 +74,7 @@ class Search:
         return [*rows, _row("all together", True, self._blended, None, self._budget.spent, measure)]
 
     def _size(self, validation: Validation) -> int:
-        if self._rating:
-            return len(validation.rows)
-        return int(np.count_nonzero(np.diff(held_out(validation.training, validation.rows).indptr)))
+        return len(validation.rows if self._rating else validation.judge().users)
 
     def _rank(self, trial: Trial) -> float:
         return np.inf if trial.alone is None else trial.alone if self._rating else -trial.alone
@@ -75,34 +83,68 @@ class Search:
         """Higher is better."""
         return float(-np.sqrt(results.mean()) if self._rating else results.mean())
 
+    def _affordable(self, kept: Sequence[Trial]) -> bool:
+        """Whether the time left is enough to train these members as often as is still to come."""
+        return self._later_fits * _GROWTH * sum(trial.seconds for trial in kept) <= self._budget.left
+
     def _choose(self, validation: Validation, budget: Budget) -> Blend:
         trials = sorted((trial for trial in self._trials if trial.alone is not None), key=self._rank)
-        models, data = [trial.model for trial in trials if trial.model], validation.training
-        self._kept, self._blended = trials[:1], trials[0].alone
-        if not budget.left:
-            for trial in trials[1:]:
-                trial.note = NO_TIME
-            return Blend.of_one(self._mean)
-        if self._mean is None:
-            qualities = np.array([trial.alone for trial in trials]) + 1e-9
-            examples = ranking_examples(data, held_out(data, validation.rows), models, (qualities / qualities[0]) ** 3)
+        self._kept, blend, results = trials[:1], Blend.of_one(self._mean), np.asarray(trials[0].results)
+        if budget.left and (examples := self._examples(validation, trials)):
+            fit = self._admit(trials, examples, budget)
+            learned = Blend(fit.weights, examples.users, examples.items, self._mean)
+            kept = [trials[at - 1] for at in fit.terms[1:]]
+            blended = self._results(validation, fit, learned, _models(kept))
+            if self._quality(blended) > self._quality(results):
+                self._kept, blend, results = kept, learned, blended
+            else:
+                for trial in kept[1:]:
+                    trial.added, trial.note = None, "the blend was no better than its best member"
         else:
-            examples = rating_examples(data, validation.rows, [np.asarray(t.predictions) for t in trials], self._mean)
-        fit = self._admit(trials, examples, budget)
-        blend, kept = Blend(fit.weights, examples.users, examples.items, self._mean), [at - 1 for at in fit.terms[1:]]
+            for trial in trials[1:]:
+                trial.note = _TOO_FEW if budget.left else NO_TIME
+        return self._in_bands(validation, trials, blend, results.copy())
+
+    def _examples(self, validation: Validation, trials: list[Trial]) -> Examples | None:
+        data, models = validation.training, _models(trials)
+        if self._mean is not None:
+            return rating_examples(data, validation.rows, [np.asarray(t.predictions) for t in trials], self._mean)
+        # After a cut in time many users are new. The blend does not make their lists, so they must not shape it.
+        users = validation.judge().users
+        users = users[~unreached(models, users, counts_of(data)[0][users])]
+        if len(users) < _FEWEST:
+            return None
+        qualities = np.array([trial.alone for trial in trials]) + 1e-9
+        return ranking_examples(validation, users, models, (qualities / qualities[0]) ** 3)
+
+    def _results(self, validation: Validation, fit: Fit, blend: Blend, models: list[Model]) -> Array:
+        """The blend's, in the order of a trial's."""
         if self._rating:
-            quality = self._quality(fit.results)
-        else:  # on all the items, since the weights were learned on a sample
-            users, items = counts_of(data)
-            quality = validation.score(
-                lambda u: blend.total((models[m].scores(u) for m in kept), users[u, None], items)
-            )
-        if quality <= -self._rank(trials[0]):
-            for at in kept[1:]:
-                trials[at].added, trials[at].note = None, "the blend was no better than its best member"
-            return Blend.of_one(self._mean)
-        self._kept, self._blended = [trials[at] for at in kept], abs(quality)
-        return blend
+            return fit.results[np.argsort(shuffled(validation.training, len(fit.results)))]
+        # On all the items, since the weights were learned on a sample.
+        users, items = counts_of(validation.training)
+        return ndcgs(validation, models, lambda u: blend.total((m.scores(u) for m in models), users[u, None], items))
+
+    def _in_bands(self, validation: Validation, trials: list[Trial], blend: Blend, results: Array) -> Blend:
+        """The few very active users hardly count in the loss, so each band is checked for itself."""
+        counts = counts_of(validation.training)[0]
+        bands, weights = Bands.among(counts), list(blend.weights)
+        band_of = bands.of(counts[validation.rows.source if self._rating else validation.judge().users])
+        alone, each = list(bands.alone), np.array([trial.results for trial in trials])
+        for band in range(len(alone)):
+            inside = band_of == band
+            best = clearly_better((each[:, inside] - results[inside]) * (-1 if self._rating else 1))
+            if best is None:
+                continue
+            if (trial := trials[best]) not in self._kept:
+                if not self._affordable([*self._kept, trial]):
+                    continue
+                self._kept.append(trial)
+                weights.append(np.zeros((1, 3)))
+            trial.note = "serves a band of activity alone"
+            alone[band], results[inside] = self._kept.index(trial) + 1, each[best, inside]
+        self._blended = abs(self._quality(results))
+        return blend._replace(weights=weights, bands=bands._replace(alone=alone))
 
     def _admit(self, trials: list[Trial], examples: Examples, budget: Budget) -> Fit:
         """Members join from the best down, each if it makes the rows of the other folds likelier."""
@@ -111,7 +153,7 @@ class Search:
         fit = fit_weights(examples, [0, 1], [np.zeros((1, 3)), first], first)
         with track("Blending", len(trials) - 1) as advance:
             for term, trial in enumerate(trials[1:], 2):
-                if not budget.left:
+                if not budget.left or not self._affordable([*(trials[at - 1] for at in fit.terms[1:]), trial]):
                     trial.note = NO_TIME
                 elif (wider := fit_weights(examples, [*fit.terms, term], [*fit.weights, nothing], first)).beats(fit):
                     trial.added, fit = self._quality(wider.results) - self._quality(fit.results), wider
@@ -120,6 +162,20 @@ class Search:
                 self._data.options.record({"step": term, "loss": float(fit.losses.mean())})
                 advance(1)
         return fit
+
+
+def carried_over(blend: Blend, data: Training) -> Blend:
+    """For members that have learned from `data`, whose mean rating and users' activity differ from the search's."""
+    bands = Bands.among(counts_of(data)[0], blend.bands.alone) if blend.bands.edges else blend.bands
+    return blend._replace(mean=None if blend.mean is None else _mean(data), bands=bands)
+
+
+def _mean(data: Training) -> float:
+    return float(np.mean(np.asarray(data.ratings.weight)))
+
+
+def _models(trials: Sequence[Trial]) -> list[Model]:
+    return [trial.model for trial in trials if trial.model]
 
 
 def _row(

@@ -1,6 +1,7 @@
 """Training each candidate without the validation rows, and the kept ones again with them."""
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +14,10 @@ from pathrec._types import Array
 from pathrec.errors import InputError, TrainingError
 from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.auto.candidates import Candidate
-from pathrec.models.auto.members import restored, stored
+from pathrec.models.auto.examples import ndcgs
+from pathrec.models.auto.members import member_class, restored, stored
 from pathrec.models.base import Model
-from pathrec.models.training import State, Training
+from pathrec.models.training import State, Training, Validation
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Trial:
     candidate: Candidate
     model: Model | None = None
     predictions: Array | None = None  # of the validation ratings
+    results: Array | None = None  # each validation rating's squared error, or each validation user's NDCG
     alone: float | None = None  # its validation RMSE or NDCG
     added: float | None = None
     seconds: float = 0.0
@@ -52,11 +55,24 @@ class Trial:
             self.note = str(error)
         self.seconds += time.monotonic() - started
 
+    def measure(self, validation: Validation) -> None:
+        model, rows = self.model, validation.rows
+        if model is None:
+            return
+        if model.task == "rating":
+            self.predictions = model.predict(rows.source, rows.target).score
+            self.results = (self.predictions - rows.weight) ** 2
+            self.alone = float(np.sqrt(self.results.mean()))
+        else:
+            self.results = ndcgs(validation, [model], model.scores)
+            self.alone = float(self.results.mean())
+
     def state(self) -> State:
-        return vars(self) | {"candidate": self.candidate.name, "model": self.model and stored(self.model)}
+        model = self.model and stored(self.model)
+        return {"candidate": self.candidate.name, "model": model, "seconds": self.seconds, "note": self.note}
 
 
-def try_all(data: Training, trials: list[Trial], budget: Budget) -> None:
+def try_all(data: Training, validation: Validation, trials: list[Trial], budget: Budget) -> None:
     """The first is trained however short the time. An interrupted job goes on after the last member that it saved."""
     waiting, checkpoints = [trial for trial in trials if not trial.note], data.options.checkpoints
     saved = {state["candidate"]: state for state in (checkpoints.latest() or {}).get("trials", [])}
@@ -67,6 +83,7 @@ def try_all(data: Training, trials: list[Trial], budget: Budget) -> None:
             else:
                 _try(data, trial, waiting[:number], budget.share(1 if trial is waiting[-1] else _MEMBER_SHARE))
                 checkpoints.offer(partial(_progress, waiting[: number + 1]))
+            trial.measure(validation)
             advance(1)
 
 
@@ -75,20 +92,11 @@ def _progress(trials: list[Trial]) -> State:
 
 
 def _try(data: Training, trial: Trial, earlier: list[Trial], budget: Budget) -> None:
-    validation, more = data.validation, {"priors": _priors(earlier)} if trial.candidate.kind == "ease" else {}
-    assert validation is not None
-    model, rows = trial.candidate.model(**more), validation.rows
+    more = {"priors": _priors(earlier)} if trial.candidate.kind == "ease" else {}
     if not trial.candidate.settings.get("interactions", True) and not more["priors"]:
         trial.note = "no attribute predicts much"
         return
-    trial.train(model, data, budget, needed=not earlier)
-    if trial.model is None:
-        return
-    if model.task == "rating":
-        trial.predictions = model.predict(rows.source, rows.target).score
-        trial.alone = float(np.sqrt(np.mean((trial.predictions - rows.weight) ** 2)))
-    else:
-        trial.alone = validation.score(model.scores)
+    trial.train(trial.candidate.model(**more), data, budget, needed=not earlier)
 
 
 def _priors(trials: list[Trial]) -> dict[str, float]:
@@ -101,21 +109,25 @@ def _priors(trials: list[Trial]) -> dict[str, float]:
     return {name: strength for name, strength in priors.items() if strength >= _WEAKEST_PRIOR}
 
 
-def train_again(data: Training, kept: list[Trial], budget: Budget) -> None:
-    """With the settings that were chosen on the validation rows. The best members go first."""
-    whole = Training(data.counts, data.options)
+def train_again(data: Training, kept: list[Trial]) -> None:
+    """With the settings that were chosen on the validation rows. The search has left the time for it."""
     with track("Training the kept members on all rows", len(kept)) as advance:
         for trial in kept:
             assert trial.model is not None
             settings = trial.model.settings.model_dump()
             if trial.candidate.kind == "semrec":
                 settings = _without_idle_paths(data, settings, trial.model.summary())
-            model = type(trial.model)(**settings)
-            if trial.seconds < budget.left:
-                trial.train(model, whole, budget)
-            if trial.model is not model:
-                trial.note = "no time was left to learn the validation rows too"
+            started = time.monotonic()
+            trial.model = trained(trial.candidate.kind, settings, data)
+            trial.seconds += time.monotonic() - started
             advance(1)
+
+
+def trained(kind: str, settings: dict[str, Any], data: Training) -> Model:
+    """A member whose settings are all chosen, on every row of `data`."""
+    model = member_class(kind)(**settings)
+    train_within(model, Training(data.counts, data.options), Budget(math.inf))
+    return model
 
 
 def _without_idle_paths(data: Training, settings: dict[str, Any], voices: list[dict[str, Any]]) -> dict[str, Any]:

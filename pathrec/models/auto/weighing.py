@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+from scipy.optimize import nnls
 
 from pathrec._types import Array
-from pathrec.models.auto.blend import design
-from pathrec.models.auto.examples import FOLDS, Batch, Examples
+from pathrec.models.auto.blend import design, member_slopes, popularity_slopes
+from pathrec.models.auto.examples import FOLDS, Batch, Examples, Lists
 
 _MOST_STEPS = 30
 _CLOSE_ENOUGH = 0.05  # the loss that Newton's method still expects to gain
+_LEAST_SLOPE = 1e-5  # so that rounding cannot make one negative
 
 
 class Fit(NamedTuple):
@@ -34,10 +37,6 @@ class _Point(NamedTuple):
     gradients: Array
     hessians: Array
 
-    def step(self, without: int | None = None) -> Array:
-        folds = np.arange(FOLDS + 1) != without
-        return -np.linalg.solve(self.hessians[folds].sum(axis=0), self.gradients[folds].sum(axis=0))
-
 
 class _Problem:
     def __init__(self, examples: Examples, terms: list[int], curves: list[int], centre: Array) -> None:
@@ -45,6 +44,11 @@ class _Problem:
         priors = [examples.batches[0].priors[term > 0] for term in terms]
         rows = np.repeat([[constant, slope, slope] for constant, slope in priors], curves, axis=0)
         self._precisions = rows.ravel() ** -2.0
+        batches, users, items = examples
+        # The base term of ratings has no score to rise with.
+        base = popularity_slopes(users, items) if isinstance(batches[0], Lists) else np.zeros((1, 3))
+        self._slopes = block_diag(base, *(member_slopes(count, users, items) for count in curves[1:]))
+        self._flattest = _LEAST_SLOPE * np.concatenate([np.eye(1, 3 * count)[0] for count in curves])
 
     def design(self, batch: Batch) -> Array:
         users, items = self._examples.users.of(batch.user_counts), self._examples.items.of(batch.item_counts)
@@ -63,10 +67,20 @@ class _Problem:
             loss += batch.losses(scores).sum()
         return _Point(weights, float(loss), gradients, hessians)
 
+    def step(self, point: _Point, without: int | None = None) -> Array:
+        """Newton's, to the best weights with which no term falls. The dual of that is non-negative least squares."""
+        folds, start = np.arange(FOLDS + 1) != without, point.weights - self._flattest
+        hessian, gradient = point.hessians[folds].sum(axis=0), point.gradients[folds].sum(axis=0)
+        root = np.linalg.cholesky(hessian)
+        slopes = solve_triangular(root, self._slopes.T, lower=True)
+        pull = solve_triangular(root, gradient - hessian @ start, lower=True)
+        multipliers = nnls(slopes, pull, maxiter=100 * len(self._slopes))[0]
+        return solve_triangular(root.T, slopes @ multipliers - pull) - start
+
     def solved(self, start: Array) -> _Point:
         point, length = self.at(start), 1.0
         for _ in range(_MOST_STEPS):
-            step = length * point.step()
+            step = length * self.step(point)
             if -step @ point.gradients.sum(axis=0) < 2 * _CLOSE_ENOUGH:
                 break
             tried = self.at(point.weights + step)
@@ -75,14 +89,14 @@ class _Problem:
 
 
 def fit_weights(examples: Examples, terms: list[int], start: Sequence[Array], first: Array) -> Fit:
-    """The prior is about the first member alone, with the weights `first`."""
+    """The prior is about the first member alone, with the weights `first`. No term may fall with those of `start`."""
     curves = [len(weights) for weights in start]
     centre = np.zeros((sum(curves), 3))
     centre[1 : 1 + len(first)] = first
     problem = _Problem(examples, terms, curves, centre.ravel())
     point = problem.solved(np.concatenate(start).ravel())
     # So near the optimum, one Newton step without a fold comes close to learning without it.
-    unseen = [(point.weights + point.step(without=fold)).astype(np.float32) for fold in range(FOLDS)]
+    unseen = [(point.weights + problem.step(point, without=fold)).astype(np.float32) for fold in range(FOLDS)]
     scored = [(batch, unseen[at % FOLDS] @ problem.design(batch)) for at, batch in enumerate(examples.batches)]
     return Fit(
         terms,
