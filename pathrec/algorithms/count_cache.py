@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import scipy.sparse as sp
 
 from pathrec._atomic import replacing
+from pathrec._deadline import checkpoint
 from pathrec._types import Sparse
 
 MEMORY_BYTES = 2**30
@@ -41,16 +42,18 @@ class MemoryCache:
     def get(self, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
         with self._lock:
             making = self._making.setdefault(key, threading.Lock())
+        while not making.acquire(timeout=0.1):
+            checkpoint()
         try:
-            with making:
-                entry = self._values.get(key)
-                if entry is None:
-                    value = make()
-                    entry = value, size(value)
-                self._keep(key, entry)
-                return entry[0]
+            entry = self._values.get(key)
+            if entry is None:
+                value = make()
+                entry = value, size(value)
+            self._keep(key, entry)
+            return entry[0]
         finally:
             self._making.pop(key, None)
+            making.release()
 
     def _keep(self, key: Hashable, entry: tuple[Any, int]) -> None:
         with self._lock:

@@ -14,12 +14,15 @@ from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from pathrec.api.database import Database
+from pathrec.errors import ServerError
 from pathrec.web.failures import Failure, answer_failures
 from pathrec.web.guard import Guard
 from pathrec.web.notices import relaying
 from pathrec.web.options import Options
+from pathrec.web.request_limits import RequestLimits
 from pathrec.web.routes import datasets, paths, recommending, runs, similarity
 from pathrec.web.service import Service, Serving
+from pathrec.web.strict import only_what_is_described
 
 _STATIC = Path(__file__).parent / "static"
 _LARGEST_BODY = 4 * 2**20
@@ -32,15 +35,23 @@ _server = APIRouter(tags=["Server"])
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok", "busy"] = Field(description="Busy while even small questions to the database must wait.")
+    running: int = Field(description="The requests that are being worked on.")
     max_k: int
     time_limit: float = Field(description="In seconds.")
 
 
 @_server.get("/health")
 async def health(service: Serving) -> Health:
-    """Whether the server is up, and its limits. Needs no token and no database."""
-    return Health(status="ok", max_k=service.options.max_k, time_limit=service.options.time_limit)
+    """Whether the server can answer, and its limits. Needs no token and no database."""
+    if service.run_workers.stalled:
+        raise ServerError("The server is overloaded: even small requests to runs must wait. Send fewer at a time.")
+    return Health(
+        status="busy" if service.database_workers.stalled else "ok",
+        running=service.run_workers.running + service.database_workers.running,
+        max_k=service.options.max_k,
+        time_limit=service.options.time_limit,
+    )
 
 
 def create_app(database: Database, options: Options) -> FastAPI:
@@ -63,15 +74,18 @@ def create_app(database: Database, options: Options) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
+    app.add_middleware(RequestLimits, seconds=options.time_limit)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_BODY)
     app.add_middleware(Guard, options=options)
     answer_failures(app)
 
     # This only declares the token in the OpenAPI document; the guard checks it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if options.token else []
+    api = APIRouter(prefix="/api/v1", responses=_FAILURES, dependencies=[Depends(only_what_is_described)])
     for module in (recommending, runs, similarity, paths, datasets):
-        app.include_router(module.router, prefix="/api/v1", responses=_FAILURES, dependencies=bearer)
-    app.include_router(_server, prefix="/api/v1")
+        api.include_router(module.router, dependencies=bearer)
+    api.include_router(_server)
+    app.include_router(api)
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:

@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from pathrec.errors import InputError, NotFoundError, PathrecError, ServerError
@@ -42,6 +43,10 @@ def answer_failures(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         return failure(error.status_code, f"{error.detail}. The routes are described at /openapi.json.", error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def unheard(request: Request, error: ClientDisconnect) -> Response:
+        return failure(400, "The request ended before its body did.")
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:

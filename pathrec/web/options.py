@@ -1,13 +1,13 @@
 """How a server is set up."""
 
 import ipaddress
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pathrec.errors import InputError
 
 _SHORTEST_TOKEN = 16
+_LONGEST_TIME_LIMIT = 10**9  # seconds. Neo4j counts them in nanoseconds
 
 
 def as_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -40,8 +40,10 @@ class Options:
             )
         if token is not None and (len(token) < _SHORTEST_TOKEN or not all("!" <= letter <= "~" for letter in token)):
             raise InputError(f"The token must be at least {_SHORTEST_TOKEN} ASCII characters, with no spaces.")
-        if not 0 < self.time_limit < math.inf:
-            raise InputError(f"The time limit must be a number of seconds above 0, not {self.time_limit:g}.")
+        if not 0 < self.time_limit <= _LONGEST_TIME_LIMIT:
+            raise InputError(
+                f"The time limit must be above 0 and at most {_LONGEST_TIME_LIMIT:,} seconds, not {self.time_limit:g}."
+            )
         for name in self.allowed_hosts:
             if not as_address(name) and set(name) & set(":/*"):
                 raise InputError(f"Give --allow-host one name, with no scheme, port or wildcard, not {name!r}.")

@@ -20,7 +20,8 @@ class Service:
         self.dataset = functools.cache(database.dataset)
         self.runs = OpenRuns(options.trust)
         # Apart, so that a slow or absent database never holds up recommendations.
-        self.database_workers, self.run_workers = Workers(options.time_limit), Workers(options.time_limit)
+        self.database_workers = Workers(options.time_limit, quantum=2)
+        self.run_workers = Workers(options.time_limit, quantum=0.25)
 
     def checked_k(self, k: int) -> int:
         if k > self.options.max_k:
@@ -48,7 +49,7 @@ def _on(workers: Callable[[Service], Workers], route: Callable[..., Answer]) -> 
 
 
 def asks_database(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    """Runs a route, whose first argument is `service`, within the time limit."""
+    """Runs a route, whose first argument is `service`, on a worker's thread."""
     return _on(lambda service: service.database_workers, route)
 
 

@@ -29,7 +29,7 @@ class Found(Node):
 def rows(table: pd.DataFrame) -> list[Any]:
     """A dict for each row, with None for what is missing."""
     names = list(table.columns)
-    columns = [[None if pd.isna(value) else value for value in column.tolist()] for _, column in table.items()]
+    columns = [column.to_numpy(object, na_value=None).tolist() for _, column in table.items()]
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
