@@ -3,6 +3,7 @@
 import numpy as np
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.frontier import spans
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.graph_schema.path import Chain, Levels
 
@@ -15,10 +16,14 @@ def counts_between(counts: PathCounts, chain: Chain, source: int, target: int) -
     left, left_block = _from_node(counts, apart.part(0, cut), source, middle)
     right, right_block = _from_node(counts, apart.reversed().part(0, len(chain.steps) - cut), target, middle)
     split = sum(at < cut for at in apart.tied)
-    lefts = left[[left_block[levels[:split]] for levels in apart.allowed]]
-    rights = right[[right_block[levels[split:][::-1]] for levels in apart.allowed]]
-    meeting = lefts.multiply(rights)
-    return meeting.sum(axis=1), meeting.sum(axis=0)
+    lefts = np.array([left_block[levels[:split]] for levels in apart.allowed])
+    rights = np.array([right_block[levels[split:][::-1]] for levels in apart.allowed])
+    by_path, by_middle = np.zeros(len(lefts)), np.zeros(middle)
+    for span in spans(np.diff(left.indptr)[lefts] + np.diff(right.indptr)[rights]):
+        meeting = left[lefts[span]].multiply(right[rights[span]])
+        by_path[span] = meeting.sum(axis=1)
+        by_middle += meeting.sum(axis=0)
+    return by_path, by_middle
 
 
 def _from_node(counts: PathCounts, half: Chain, row: int, middle: int) -> tuple[Sparse, dict[Levels, int]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.graph_schema.path import Chain, Stop
@@ -33,6 +34,7 @@ def _untied(chain: Chain) -> list[Hops]:
 def _follower(start: Callable[[str], Array], advance: Callable[[Chain, Array], Array]) -> Callable[[Hops], Array]:
     @functools.lru_cache(_KEPT)
     def follow(hops: Hops) -> Array:
+        checkpoint()
         return advance(hops[-1], follow(hops[:-1]) if len(hops) > 1 else start(hops[0].source))
 
     return follow

@@ -31,7 +31,11 @@ def hop_matrix(graph: Graph, chain: Chain, at: int, levels: Levels | None = None
     return matrix
 
 
+def whole_degrees(graph: Graph, step: Step) -> Array:
+    """The edges by which the step's relation leaves each node, at any level."""
+    return graph.adjacency(step.relation).sum(axis=0 if step.direction < 0 else 1)
+
+
 def leaving_share(graph: Graph, step: Step) -> Array:
-    """The chance that a walker takes any one edge of the step: one over each node's whole degree."""
-    degrees = graph.adjacency(step.relation).sum(axis=0 if step.direction < 0 else 1)
-    return 1 / np.maximum(degrees, 1)
+    """The chance that a walker takes any one edge of the step."""
+    return 1 / np.maximum(whole_degrees(graph, step), 1)

@@ -3,12 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from pathrec._deadline import checkpoint
 from pathrec._types import Array
 from pathrec.algorithms.following import hop
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
 from pathrec.graph_schema.edges import pair_keys
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain, Step
+
+_MOST_EACH = 2000  # half walks to one middle node
+_MOST_WALKS = 20_000_000
 
 
 def instances(counts: PathCounts, chain: Chain, source: int, target: int, middles: Array, max_nodes: int) -> Array:
@@ -20,7 +25,7 @@ def instances(counts: PathCounts, chain: Chain, source: int, target: int, middle
     cut = length // 2
     if not len(middles):
         return np.empty((0, length + 1), np.intp)
-    each = max(3, max_nodes // len(middles))
+    each = max(3, min(max_nodes, _MOST_EACH) // len(middles))
     left = _half_walks(counts, chain.part(0, cut), source, middles, each)
     right = _half_walks(counts, chain.reversed().part(0, length - cut), target, middles, each)
     right = right.rename(
@@ -29,9 +34,8 @@ def instances(counts: PathCounts, chain: Chain, source: int, target: int, middle
     )
     if chain.tied:
         allowed = pd.DataFrame(list(chain.allowed), columns=[f"level{at}" for at in chain.tied])
-        left = left.merge(allowed, how="inner" if chain.tied[0] < cut else "cross")
-    shared = [column for column in left if column in right and column != "turn"]
-    walks = left.merge(right, on=shared)
+        left = _joined(left, allowed)
+    walks = _joined(left, right)
     # Each side of a middle node grows in turn, so that both show their variety before the cap is met.
     turns = [walks.groupby(f"node{cut}")[f"turn_{side}"].rank(method="dense").to_numpy() for side in "xy"]
     order = np.maximum(*turns) + pd.Index(middles).get_indexer(pd.Index(walks[f"node{cut}"]))
@@ -54,15 +58,29 @@ def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: 
             kept = useful[at + 1][edges.col]
             columns = {here: rows[edges.row[kept]], there: edges.col[kept]}
             found.append(pd.DataFrame(columns if level is None else {**columns, f"level{at}": level}))
-        walks = walks.merge(pd.concat(found), on=here)
+        walks = _joined(walks, pd.concat(found))
         walks = walks.groupby([there, *(f"level{tied}" for tied in half.tied if tied <= at)]).head(each)
     return walks.assign(turn=np.arange(len(walks)))
+
+
+def _joined(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """The merge on the nodes and levels that both have, unless it would be huge."""
+    checkpoint()
+    shared = [column for column in left if column in right and column != "turn"]
+    rows = left.value_counts(shared).mul(right.value_counts(shared)).sum() if shared else len(left) * len(right)
+    if rows > _MOST_WALKS:
+        raise InputError(
+            f"Drawing this path would choose among {rows:,.0f} walks; the limit is {_MOST_WALKS:,}. "
+            "Ask for fewer nodes, or use a shorter path with fewer variables."
+        )
+    return left.merge(right, on=shared) if shared else left.merge(right, how="cross")
 
 
 def _within(walks: Array, max_nodes: int) -> Array:
     drawn: set[tuple[int, int]] = set()
     kept: list[int] = []
-    for number, walk in enumerate(walks.tolist()):
+    for number, walk in enumerate(map(np.ndarray.tolist, walks)):
+        checkpoint()
         new = set(enumerate(walk)) - drawn
         if not kept or not new or len(drawn) + len(new) <= max_nodes:
             drawn |= new

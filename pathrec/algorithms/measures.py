@@ -1,6 +1,6 @@
 """Count, PathSim, PCRW and HeteSim, each as a product of a path's two halves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,6 +43,24 @@ def check_measure(path: MetaPath, measure: str, schema: Schema) -> None:
     )
 
 
+def halves(chain: Chain, measure: str) -> tuple[Chain, Chain]:
+    """The chains that `build_similarity` counts."""
+    length = len(chain.steps)
+    cut = length // 2 if measure == "hetesim" else (length + 1) // 2
+    return chain.part(0, cut), chain.part(cut, length) if measure == "pcrw" else chain.reversed().part(0, length // 2)
+
+
+def middle_size(graph: Graph, chain: Chain, measure: str) -> int:
+    """About how many entries it takes to join the halves: the middle's nodes or edges, for each choice of levels."""
+    cut, odd = divmod(len(chain.steps), 2)
+    if not chain.tied:
+        return 0
+    if measure != "hetesim" or not odd:
+        return len(chain.allowed) * graph.size(chain.stops[cut + odd].type)
+    edges = graph.edge_count(chain.steps[cut].relation) // len(chain.together([cut] if cut in chain.tied else []))
+    return len(chain.allowed) * max(edges, *(graph.size(stop.type) for stop in chain.stops[cut : cut + 2]))
+
+
 def build_similarity(graph: Graph, count: Count, chain: Chain, measure: str) -> Similarity:
     length = len(chain.steps)
     if measure == "hetesim" and length % 2:
@@ -54,14 +72,14 @@ def build_similarity(graph: Graph, count: Count, chain: Chain, measure: str) -> 
         right = _arrivals(count, chain, cut)
     else:
         right = left if chain.symmetric and length % 2 == 0 else _half(count, chain.reversed(), length - cut, walk)
-    pairs = _allowed_pairs(chain, chain.crossing(0, cut), chain.crossing(cut, length)[::-1])
-    middle = sp.kron(pairs, sp.eye_array(graph.size(chain.stops[cut].type)), format="csr")
+    pairs = allowed_pairs(chain, chain.crossing(0, cut), chain.crossing(cut, length)[::-1])
     # Under i=j, or with no condition across the cut, the middle factor is the identity.
     identity = pairs.shape[0] == pairs.shape[1] == pairs.nnz == pairs.diagonal().sum()
+    middle = None if identity else sp.kron(pairs, sp.eye_array(graph.size(chain.stops[cut].type)), format="csr")
     if measure == "hetesim":
         norms = [np.sqrt(half.power(2).sum(axis=1)) for half in (left, right)]
-        return Similarity(measure, left, None if identity else middle, right, *norms)
-    return Similarity(measure, left, None if identity else middle, right)
+        return Similarity(measure, left, middle, right, *norms)
+    return Similarity(measure, left, middle, right)
 
 
 def _half(count: Count, chain: Chain, cut: int, walk: bool) -> Sparse:
@@ -72,7 +90,7 @@ def _half(count: Count, chain: Chain, cut: int, walk: bool) -> Sparse:
     if keyed == part.tied:
         return matrix
     nodes = matrix.shape[1] // len(part.allowed)
-    return matrix @ sp.kron(_allowed_pairs(part, part.tied, keyed), sp.eye_array(nodes), format="csr")
+    return matrix @ sp.kron(allowed_pairs(part, part.tied, keyed), sp.eye_array(nodes), format="csr")
 
 
 def _arrivals(count: Count, chain: Chain, cut: int) -> Sparse:
@@ -81,12 +99,12 @@ def _arrivals(count: Count, chain: Chain, cut: int) -> Sparse:
     keyed = [at - cut for at in chain.crossing(cut, len(chain.steps))][::-1]
     matrix = count(part, True).tocoo()
     ends = matrix.shape[1] // len(part.allowed)
-    key = _allowed_pairs(part, part.tied, keyed)
+    key = allowed_pairs(part, part.tied, keyed)
     columns = key.indices[matrix.col // ends].astype(np.int64) * matrix.shape[0] + matrix.row
     return sp.csr_array((matrix.data, (matrix.col % ends, columns)), shape=(ends, key.shape[1] * matrix.shape[0]))
 
 
-def _allowed_pairs(chain: Chain, some: "tuple[int, ...] | list[int]", others: "tuple[int, ...] | list[int]") -> Sparse:
+def allowed_pairs(chain: Chain, some: Sequence[int], others: Sequence[int]) -> Sparse:
     """A 1 wherever a choice of levels for some steps may go with a choice for others."""
     numbers = [{levels: n for n, levels in enumerate(chain.together(steps))} for steps in (some, others)]
     both = chain.together([*some, *others])
@@ -106,7 +124,7 @@ def _meeting_on_an_edge(graph: Graph, count: Count, chain: Chain) -> Similarity:
     right, right_share, right_norm = _towards_edges(graph, count, chain.reversed(), {k: m.T for k, m in hops.items()})
     before, after = chain.crossing(0, cut), chain.crossing(cut + 1, len(chain.steps))[::-1]
     numbers = [{levels: n for n, levels in enumerate(chain.together(steps))} for steps in (before, after)]
-    pairs = {levels: np.zeros((len(numbers[0]), len(numbers[1]))) for levels in hops}
+    pairs = {levels: sp.dok_array((len(numbers[0]), len(numbers[1]))) for levels in hops}
     for levels in chain.together([*before, *own, *after]):
         start, stop = len(before), len(before) + len(own)
         pairs[levels[start:stop]][numbers[0][levels[:start]], numbers[1][levels[stop:]]] = 1
@@ -121,6 +139,6 @@ def _towards_edges(graph: Graph, count: Count, chain: Chain, hops: dict[Levels, 
     """A half up to the middle edge, the share that each edge then gets, and the norm over those edges."""
     cut = len(chain.steps) // 2
     half, share = _half(count, chain, cut, True), leaving_share(graph, chain.steps[cut])
-    pairs = _allowed_pairs(chain, chain.crossing(0, cut), [cut] if cut in chain.tied else [])
+    pairs = allowed_pairs(chain, chain.crossing(0, cut), [cut] if cut in chain.tied else [])
     edges = pairs @ np.array([hop.sum(axis=1) for hop in hops.values()])
     return half, share, np.sqrt(half.power(2) @ (edges * share**2).ravel())

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -10,20 +11,21 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.count_cache import MemoryCache, kept_on_disk, sparse_bytes
+from pathrec.algorithms.count_cache import MemoryCache, Value, kept_on_disk, sparse_bytes
+from pathrec.algorithms.frontier import MAX_EDGES
 from pathrec.algorithms.matrix_counter import MatrixCounter
-from pathrec.algorithms.measures import build_similarity, check_measure
+from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
+from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, upper_bounds
 from pathrec.algorithms.similarity import Similarity
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.path import Chain, MetaPath
-from pathrec.graph_schema.spelling import spell
 
 CACHE_FORMAT = 1
-# A half path with more counts than this (12 bytes each, and a few copies in use) is refused.
-MAX_COUNTS = 150_000_000
-_SAMPLE = 32
+# Neo4j follows edges a hundred times slower than scipy, and holds one node's walks in its heap.
+_DATABASE_EDGES, _DATABASE_EDGES_EACH = 6_000_000, 1_000_000
+_SMALL_BYTES = 2**18  # charged for a value of no size, so that their number is bounded too
 _PATHS_KEPT = 100
 
 
@@ -52,7 +54,7 @@ class PathCounts:
     def path(self, text: str) -> MetaPath:
         # Parsing takes as long as the answer to a question does.
         found = self._paths.get(text) or self._parsed(text)
-        if len(self._paths) < _PATHS_KEPT:
+        if len(self._paths) < _PATHS_KEPT and len(found.chain.allowed) <= 1000:
             self._paths[text] = found
         return found
 
@@ -73,34 +75,63 @@ class PathCounts:
 
     def similarity(self, path: MetaPath, measure: str = "pathsim") -> Similarity:
         check_measure(path, measure, self.graph.schema)
-        return self._memory.get(
-            (self._key(path.chain, False), measure),
-            lambda: build_similarity(self.graph, self.count, path.chain, measure),
-            lambda similarity: similarity.bytes,
-        )
+        chain = path.chain
+
+        def built() -> Similarity:
+            # All refusals come before any counting.
+            for half in halves(chain, measure):
+                if not self.has(half, measure in ("pcrw", "hetesim")):
+                    self._refuse_if_huge(half, None, "half path")
+            check_counts(self.graph, chain, middle_size(self.graph, chain, measure), "middle of the path")
+            return build_similarity(self.graph, self.count, chain, measure)
+
+        return self.remembered(chain, measure, built, lambda similarity: similarity.bytes)
 
     def count(self, chain: Chain, walk: bool = False) -> Sparse:
         """`Counter.count` for all nodes, kept by data version."""
-        key = self._key(chain, walk)
-
-        def fresh() -> Sparse:
-            self._refuse_if_huge(chain)
-            return self._counted(chain, walk, None)
-
-        def from_disk() -> Sparse:
-            return fresh() if self._folder is None else kept_on_disk(self._folder / f"{key}.npz", fresh)
-
-        return self._memory.get(key, from_disk, sparse_bytes)
+        return self.kept(chain, walk, lambda: self._counted(chain, walk, None))
 
     def count_from(self, chain: Chain, rows: Array) -> Sparse:
         """`Counter.count` for a few nodes: from the kept counts if there are any, else for these nodes alone."""
-        key = self._key(chain, False)
-        if key in self._memory or (self._folder is not None and (self._folder / f"{key}.npz").exists()):
-            return self.count(chain)[rows]
-        return self._counted(chain, False, rows)
+        return self.count(chain)[rows] if self.has(chain, False) else self._counted(chain, False, rows)
+
+    def has(self, chain: Chain, walk: bool) -> bool:
+        key = self._key(chain, walk)
+        return key in self._memory or (self._folder is not None and (self._folder / f"{key}.npz").exists())
+
+    def kept(self, chain: Chain, kind: bool | str, make: Callable[[], Sparse]) -> Sparse:
+        """A matrix that depends on the chain and the data alone, from memory or disk if it was made before."""
+        key = self._key(chain, kind)
+
+        def from_disk() -> Sparse:
+            return make() if self._folder is None else kept_on_disk(self._folder / f"{key}.npz", make)
+
+        return self._memory.get(key, from_disk, sparse_bytes)
+
+    def remembered(
+        self, chain: Chain, kind: Hashable, make: Callable[[], Value], size: Callable[[Value], int] | None = None
+    ) -> Value:
+        """Any such value, from memory."""
+        return self._memory.get((self._key(chain, False), kind), make, size or (lambda _: _SMALL_BYTES))
+
+    def bounds(self, chain: Chain) -> Bounds:
+        return self.remembered(chain, "bounds", lambda: upper_bounds(self.graph, chain), lambda b: 2 * b.edges.nbytes)
+
+    def estimate(self, chain: Chain, rows: Array | None = None) -> tuple[float, float]:
+        """The edges that counting from these nodes, or all, would follow, and the counts that it would give."""
+        if rows is not None:
+            return estimated(self.graph, chain, self.bounds(chain), rows)
+        return self.remembered(chain, "cost", lambda: self.estimate(chain, np.arange(self.graph.size(chain.source))))
+
+    def _refuse_if_huge(self, chain: Chain, rows: Array | None, what: str) -> None:
+        if len(chain.steps) > 1:
+            edges, counts = self.estimate(chain, rows)
+            check_counts(self.graph, chain, counts, what)
+            check_edges(self.graph, chain, edges, MAX_EDGES, what)
 
     def _counted(self, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
-        counter = self.counter if chain.steps else MatrixCounter()
+        self._refuse_if_huge(chain, rows, "path")
+        counter = self.counter if self._suits_a_database(chain, rows) else MatrixCounter()
         matrix = counter.count(self.graph, chain, walk, rows)
         matrix.eliminate_zeros()
         matrix.sort_indices()
@@ -108,23 +139,16 @@ class PathCounts:
             matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix)
         return matrix
 
-    def _key(self, chain: Chain, walk: bool) -> str:
+    def _suits_a_database(self, chain: Chain, rows: Array | None) -> bool:
+        if len(chain.steps) < 2:
+            return bool(chain.steps)
+        edges = self.bounds(chain).edges[slice(None) if rows is None else rows]
+        return bool(edges.sum() <= _DATABASE_EDGES and edges.max(initial=0) <= _DATABASE_EDGES_EACH)
+
+    def _key(self, chain: Chain, kind: bool | str) -> str:
         graph = self.graph
         # Counts that touch no held-out edge serve every split.
         if isinstance(graph, View) and not any(step.relation in graph.visible for step in chain.steps):
             graph = graph.base
         described = (CACHE_FORMAT, graph.version, chain.stops, chain.steps, chain.tied, chain.allowed)
-        return hashlib.sha256(repr((described, sorted(chain.links), walk)).encode()).hexdigest()[:32]
-
-    def _refuse_if_huge(self, chain: Chain) -> None:
-        sources = self.graph.size(chain.source)
-        if len(chain.steps) < 2 or sources * self.graph.size(chain.target) * len(chain.allowed) <= MAX_COUNTS:
-            return
-        sample = np.unique(np.linspace(0, sources - 1, _SAMPLE).astype(np.intp))
-        estimate = self._counted(chain, False, sample).nnz / len(sample) * sources
-        if estimate > MAX_COUNTS:
-            half = spell(self.graph.schema, chain.stops, chain.steps, [""] * len(chain.steps), long=False)
-            raise InputError(
-                f"The half path {half} would hold about {estimate:,.0f} counts ({estimate * 12 / 2**30:.1f} GB); "
-                f"the limit is {MAX_COUNTS:,}. Use a shorter path, or one whose middle node type has few nodes."
-            )
+        return hashlib.sha256(repr((described, sorted(chain.links), kind)).encode()).hexdigest()[:32]

@@ -12,13 +12,17 @@ from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
 from pathrec.algorithms.count_cache import sparse_bytes
+from pathrec.algorithms.frontier import row_totals, spans
+from pathrec.algorithms.path_costs import MAX_COUNTS, sampled_totals
+from pathrec.errors import InputError
 
 if TYPE_CHECKING:
     from pathrec.algorithms._block_product import BlockProduct
 
 # For this many rows or fewer, a plain product beats loading and preparing the block kernel.
 _FEW_ROWS = 4
-_SAMPLE = 32
+# Beyond this many neighbours, sorting a row beats inserting into a list.
+_FEW_NEIGHBOURS = 1000
 
 
 @dataclass(eq=False)
@@ -39,7 +43,7 @@ class Similarity:
 
     @property
     def bytes(self) -> int:
-        return sparse_bytes(self.left) + sparse_bytes(self.right)
+        return sum(sparse_bytes(factor) for factor in (self.left, self.middle, self.right) if factor is not None)
 
     def across(self, left: Sparse) -> Sparse:
         """Rows of the left factor, carried over the cut into the right factor's columns."""
@@ -51,7 +55,10 @@ class Similarity:
         if self.middle is None:
             squares = sp.csr_array((self.left.data**2, self.left.indices, self.left.indptr), self.left.shape)
             return squares @ np.ones(self.left.shape[1])
-        return self.across(self.left).multiply(self.right).sum(axis=1)
+        own = np.zeros(self.shape[0])
+        for span in spans(row_totals(self.left, np.diff(self.middle.indptr))):
+            own[span] = self.across(self.left[span]).multiply(self.right[span]).sum(axis=1)
+        return own
 
     @cached_property
     def _columns(self) -> Sparse:
@@ -88,15 +95,20 @@ class Similarity:
             return block
         return np.divide(block, divisor, out=np.zeros_like(block), where=divisor > 0)
 
-    def estimated_entries(self, k: int | None = None) -> float:
-        """About how many scores `neighbours` would keep, from a sample of rows."""
-        sample = np.unique(np.linspace(0, self.shape[0] - 1, min(_SAMPLE, self.shape[0])).astype(np.intp))
-        filled = [np.count_nonzero(self.rows(sample[at : at + 1])) for at in range(len(sample))]
-        return float(np.minimum(filled, k or self.shape[1]).sum() / max(len(sample), 1) * self.shape[0])
+    def _estimated_entries(self, k: int) -> float:
+        """How many scores `neighbours` would keep: an upper bound, or where that passes the limit, a sample."""
+        if self.shape[0] * k <= MAX_COUNTS:
+            return self.shape[0] * k
+        reached = np.bincount(self.right.indices, minlength=self.right.shape[1])
+        reached = reached if self.middle is None else row_totals(self.middle, reached)
+        bounds = np.minimum(row_totals(self.left, reached), k)[:, None]
+        return sampled_totals(bounds, lambda row: np.minimum(np.count_nonzero(self.rows(np.array([row])), 1), k))[0]
 
     def neighbours(self, k: int | None, blocks: BlockMap | None = None, keep_self: bool = False) -> Sparse:
         """Each row's k highest positive scores, or all of them; on a square matrix, without the node itself."""
-        blocks = blocks or Threads()
+        blocks, k = blocks or Threads(), None if k is None or k >= self.shape[1] else k
+        if (entries := self._estimated_entries(k or self.shape[1])) > MAX_COUNTS:
+            raise _too_many(entries, "about")
         first, copy_of = self._distinct_rows()
         if k is None or 2 * len(first) >= self.shape[0]:
             return self._strongest_of(np.arange(self.shape[0]), k, keep_self, blocks)
@@ -110,13 +122,27 @@ class Similarity:
         return np.unique(marks, axis=0, return_index=True, return_inverse=True)[1:]
 
     def _strongest_of(self, rows: Array, k: int | None, keep_self: bool, blocks: BlockMap) -> Sparse:
-        spans = [rows[span] for span in row_blocks(len(rows), 8 * self.shape[1])]
-        parts = [sp.csr_array((0, self.shape[1]))]
-        with track("Finding neighbours", len(spans)) as advance:
-            for part in blocks.map(_strongest, (self, k, keep_self), spans):
+        widest = self.shape[1]
+        if self.middle is not None:  # a row may widen as it crosses the cut
+            crossed = row_totals(self.left, np.diff(self.middle.indptr)).max(initial=0)
+            widest = max(widest, min(int(crossed), self.middle.shape[1]))
+        pieces = [rows[span] for span in row_blocks(len(rows), 8 * widest)]
+        parts, held = [sp.csr_array((0, self.shape[1]))], 0
+        with track("Finding neighbours", len(pieces)) as advance:
+            for part in blocks.map(_strongest, (self, k, keep_self), pieces):
                 parts.append(part)
+                held += part.nnz
+                if held > MAX_COUNTS:
+                    raise _too_many(held, "at least")
                 advance(1)
         return sp.vstack(parts, format="csr")
+
+
+def _too_many(entries: float, about: str) -> InputError:
+    return InputError(
+        f"The matrix would hold {about} {entries:,.0f} scores ({entries * 12 / 2**30:.1f} GB); "
+        f"the limit is {MAX_COUNTS:,}. Keep only each node's best, as with -k 100."
+    )
 
 
 def _others(matrix: Sparse, k: int) -> Sparse:
@@ -134,6 +160,9 @@ def _strongest(shared: tuple[Similarity, int | None, bool], rows: Array) -> Spar
     if not keep_self:
         block[np.arange(len(rows)), rows] = 0
     if k is None:
+        return sp.csr_array(block)
+    if k > _FEW_NEIGHBOURS:
+        np.put_along_axis(block, np.argsort(-block, axis=1, kind="stable")[:, k:], 0, axis=1)
         return sp.csr_array(block)
     from pathrec.algorithms._block_product import strongest
 

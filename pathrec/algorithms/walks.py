@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,10 +12,12 @@ from pathrec.algorithms import _walk_kernel
 from pathrec.algorithms.hops import hop_matrix
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
-from pathrec.graph_schema.path import Levels, MetaPath
+from pathrec.graph_schema.path import Chain, Levels, MetaPath
 
 # A step between two tied ones is copied for each level that a walk must remember.
 MAX_STEP_SIZE = 200_000_000
+# Scoring holds a number for each copy of each node, for hundreds of users at a time.
+MAX_POSITIONS, _FEW_COPIES = 500_000, 32
 
 
 def transitions(steps: Sequence[Sparse], exponent: float) -> list[Sparse]:
@@ -42,30 +44,45 @@ def path_steps(graph: Graph, path: MetaPath) -> list[Sparse]:
     the nodes, so position p at a stop stands for the node `p % size`.
     """
     chain = path.chain
-    memories: list[tuple[Levels, ...]] = [chain.allowed]
-    steps = []
-    for number in range(len(chain.steps)):
-        every = hop_matrix(graph, chain, number)
-        if len(memories) * (every.nnz + sum(every.shape)) > MAX_STEP_SIZE:
+    plans = list(_moves(chain))
+    sizes = [graph.size(stop.type) for stop in chain.stops]
+    copied = 0
+    for number, (_, (memories, _)) in enumerate(plans):
+        edges = hop_matrix(graph, chain, number).nnz if memories > 1 else 0
+        copied += (memories - 1) * (edges + sizes[number] + sizes[number + 1])
+        if copied > MAX_STEP_SIZE or memories * sizes[number] > max(MAX_POSITIONS, _FEW_COPIES * max(sizes)):
             raise InputError(
-                f"Walking along {path} would copy step {number + 1} for {len(memories):,} combinations of "
+                f"Walking along {path} would copy step {number + 1} for {memories:,} combinations of "
                 "levels, which is too large. Tie fewer steps, or give the relation fewer bins."
             )
-        if number not in chain.tied or not chain.allowed:
-            steps.append(sp.block_diag([every * bool(chain.allowed)] * len(memories), format="csr"))
-            continue
-        moves = defaultdict(list)
-        for memory in memories:
-            for level, group in itertools.groupby(memory, key=lambda levels: levels[0]):
-                moves[memory, tuple(levels[1:] for levels in group)].append(level)
-        following = sorted({after for _, after in moves})
-        blocks = {move: hop_matrix(graph, chain, number, tuple(levels)) for move, levels in moves.items()}
-        grid = [[blocks.get((memory, after)) for after in following] for memory in memories]
-        steps.append(sp.block_array(grid, format="csr"))
-        memories = following
-    for step in steps:
-        step.eliminate_zeros()
+    steps = []
+    for number, (moves, shape) in enumerate(plans):
+        parts = []
+        for levels, places in moves.items():
+            marks = sp.coo_array((np.ones(len(places)), tuple(zip(*places, strict=True))), shape=shape)
+            parts.append(sp.kron(marks, hop_matrix(graph, chain, number, levels), format="csr"))
+        steps.append(sum(parts[1:], parts[0]))
+        steps[-1].eliminate_zeros()
     return steps
+
+
+def _moves(chain: Chain) -> Iterator[tuple[dict[Levels | None, list[tuple[int, int]]], tuple[int, int]]]:
+    """For each step: the pairs of memories that its levels join, and how many memories there are before and after."""
+    memories: list[tuple[Levels, ...]] = [chain.allowed]
+    for number in range(len(chain.steps)):
+        if number not in chain.tied:
+            yield {None: [(at, at) for at in range(len(memories))]}, (len(memories), len(memories))
+            continue
+        levels_of = defaultdict(list)
+        for at, memory in enumerate(memories):
+            for level, group in itertools.groupby(memory, key=lambda levels: levels[0]):
+                levels_of[at, tuple(levels[1:] for levels in group)].append(level)
+        following = {after: place for place, after in enumerate(sorted({after for _, after in levels_of}))}
+        moves = defaultdict(list)
+        for (at, after), levels in levels_of.items():
+            moves[tuple(levels)].append((at, following[after]))
+        yield dict(moves), (len(memories), len(following))
+        memories = list(following)
 
 
 class Sampler:

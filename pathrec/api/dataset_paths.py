@@ -1,31 +1,29 @@
 """Questions along meta paths."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from pathrec._types import Array
 from pathrec.algorithms.atomic_counts import as_counts, counts_between
 from pathrec.algorithms.blocks import running
-from pathrec.algorithms.following import estimator
 from pathrec.algorithms.instances import edge_values, instances
 from pathrec.algorithms.measures import check_measure
-from pathrec.algorithms.path_counts import MAX_COUNTS, PathCounts
+from pathrec.algorithms.node_scores import node_scores
+from pathrec.algorithms.path_costs import check_counts
+from pathrec.algorithms.path_counts import PathCounts
 from pathrec.algorithms.similarity import best
 from pathrec.api.dataset_exploring import Exploring, found_row
 from pathrec.api.path_results import LabelledMatrix, Subgraph, Why, check_whole
 from pathrec.errors import InputError
-from pathrec.graph_schema.path import Chain, MetaPath
+from pathrec.graph_schema.path import MetaPath
 from pathrec.graph_schema.plain_words import reading
 from pathrec.graph_schema.spelling import spell_atomic
 from pathrec.graph_schema.where import Where, parse_where
 
 Paths = str | Sequence[str] | Mapping[str, float]
 _THROUGH = 10
-_WORTH_KEEPING = 20_000_000  # edges to follow
 
 
 class PathQueries(Exploring):
@@ -47,7 +45,7 @@ class PathQueries(Exploring):
         counts = self._counts(engine)
         paths, row, only = _question(counts, path, node, k, measure, where)
         chain = paths[0][0].chain
-        each = [self._scores(counts, one, measure, row) for one, _ in paths]
+        each = [node_scores(counts, one, measure, row) for one, _ in paths]
         scores = np.array([share for _, share in paths]) @ np.array(each)
         if only is not None:
             scores[~only.mask(counts.graph.properties(chain.target))] = 0
@@ -71,6 +69,7 @@ class PathQueries(Exploring):
         counts = self._counts("cypher")
         assert isinstance(counts.graph, StoredGraph)
         paths, row, only = _question(counts, path, node, k, measure, where)
+        k = min(k, counts.graph.size(paths[0][0].chain.target))  # Cypher's integers have 64 bits
         return similar_query(counts.graph, [(one.chain, share) for one, share in paths], row, measure, k, only)
 
     def why(
@@ -82,7 +81,7 @@ class PathQueries(Exploring):
         chain = parsed.chain
         sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
         source, target = found_row(sources, node), found_row(targets, other)
-        score = self._scores(counts, parsed, measure, source)[target]
+        score = node_scores(counts, parsed, measure, source)[target]
         by_path, by_middle = counts_between(counts, chain, source, target)
         names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
         middle = graph.nodes(chain.stops[len(chain.steps) // 2].type)
@@ -130,6 +129,8 @@ class PathQueries(Exploring):
         chain, graph = counts.path(path).chain.all_tied(), counts.graph
         sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
         rows = np.arange(len(sources)) if node is None else np.array([found_row(sources, node)])
+        # Each atomic path's matrix has an index for every row and column, however empty.
+        check_counts(graph, chain, len(chain.allowed) * max(len(rows), len(targets)), "atomic paths of")
         matrix = (counts.count(chain) if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
         matrix.data = as_counts(matrix.data)
         width = len(targets)
@@ -158,31 +159,12 @@ class PathQueries(Exploring):
         if k is not None:
             check_whole("k", k)
         similarity = counts.similarity(parsed, measure)
-        entries = similarity.estimated_entries(k)
-        if entries > MAX_COUNTS:
-            raise InputError(
-                f"The matrix of {parsed} would hold about {entries:,.0f} scores ({entries * 12 / 2**30:.1f} GB); "
-                f"the limit is {MAX_COUNTS:,}. Keep only each node's best, as with -k 100."
-            )
         ends = parsed.chain.source, parsed.chain.target
         with running(scheduler) as blocks:
             matrix = similarity.neighbours(k, blocks, keep_self=k is None or ends[0] != ends[1])
         if measure == "count":
             matrix.data = as_counts(matrix.data)
         return LabelledMatrix(matrix, *(counts.graph.nodes(end).ids for end in ends))
-
-    def _scores(self, counts: PathCounts, path: MetaPath, measure: str, row: int) -> Array:
-        """One node's score with every node at the path's end."""
-        chain, rows = path.chain, np.array([row])
-        # Count and PCRW need nothing from other nodes, so large halves, as of UMUM, are not counted for their sake.
-        if measure in ("count", "pcrw") and len(chain.steps) > 2 and self._is_large(counts.graph.version, chain):
-            by_levels = counts.counter.count(counts.graph, chain, measure == "pcrw", rows)
-            return by_levels.toarray().reshape(len(chain.allowed), -1).sum(axis=0)
-        return counts.similarity(path, measure).rows(rows)[0]
-
-    @cached_property
-    def _is_large(self) -> Callable[[str, Chain], bool]:
-        return lru_cache(lambda version, chain: estimator(self._counts("matrix"))(chain).edges > _WORTH_KEEPING)
 
 
 def _question(

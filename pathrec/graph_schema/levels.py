@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from pathrec._deadline import checkpoint
 from pathrec.errors import choices
 from pathrec.graph_schema.path import Levels
 from pathrec.graph_schema.scanner import COMPARISONS, WORD, Scanner, spelled_number
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation
 
+MAX_ATOMIC = 20_000
+TOO_MANY = f"This path has more than {MAX_ATOMIC:,} atomic paths. Narrow its conditions, or use wider bins."
 MAX_COMBINATIONS = 3_000_000
 MAX_TERMS = 60  # each costs a pass over the combinations
 
@@ -133,7 +136,10 @@ def solutions(scanner: Scanner, variables: Mapping[str, Levels], conditions: lis
     passing = np.ones([len(levels) for levels in variables.values()], bool)
     with np.errstate(all="ignore"):
         for condition in conditions:
+            checkpoint()
             passing &= condition.holds(values)
     if not passing.any():
         scanner.fail("No levels that the data holds meet these conditions.", scanner.text.rfind("|") + 1)
+    if passing.sum() > MAX_ATOMIC:
+        scanner.fail(TOO_MANY, 0)
     return {name: np.broadcast_to(grid, passing.shape)[passing] for name, grid in values.items()}

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from pathrec._deadline import checkpoint
 from pathrec.errors import InputError
 from pathrec.graph_schema.parse import MAX_STEPS, parse_path
 from pathrec.graph_schema.path import MetaPath, Step, Stop
@@ -47,6 +48,7 @@ def _walks(schema: Schema, starts: list[str], max_length: int) -> Iterator[tuple
 
 def path_along(schema: Schema, types: Sequence[str], steps: Sequence[Step], equal_ends: bool = False) -> MetaPath:
     """The path through these types and steps; with `equal_ends`, its first and last edges have the same level."""
+    checkpoint()
     selectors = ["i", *[""] * (len(steps) - 2), "j"] if equal_ends else [""] * len(steps)
     text = spell(schema, [Stop(name) for name in types], steps, selectors, long=True)
     return parse_path(text + ("|i=j" if equal_ends else ""), schema)

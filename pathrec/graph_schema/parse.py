@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathrec.errors import choices
-from pathrec.graph_schema.levels import Condition, read_conditions, read_levels, solutions
+from pathrec.graph_schema.levels import MAX_ATOMIC, TOO_MANY, Condition, read_conditions, read_levels, solutions
 from pathrec.graph_schema.path import Chain, Levels, MetaPath, Step, Stop
 from pathrec.graph_schema.scanner import Scanner
 from pathrec.graph_schema.schema import Schema
@@ -14,7 +14,6 @@ from pathrec.graph_schema.spelling import spell, spelled_step, steps_between, st
 from pathrec.graph_schema.where import read_where
 
 MAX_STEPS = 12
-MAX_ATOMIC = 20_000
 
 
 @dataclass(frozen=True)
@@ -172,13 +171,10 @@ def _tie(
         for pair in itertools.combinations([at for at, name in variable_of.items() if name in group], 2)
     )
     tied = tuple(sorted({at for link in links for at in link}))
-    too_many = f"This path has more than {MAX_ATOMIC:,} atomic paths. Narrow its conditions, or use wider bins."
-    if len(next(iter(solved.values()), ())) > MAX_ATOMIC:
-        scanner.fail(too_many, 0)
     allowed = tuple(sorted(set(zip(*(solved[variable_of[at]].tolist() for at in tied), strict=True)))) or ((),)
     chain = Chain(chain.stops, tuple(steps), tied, allowed, links)
     if chain.atomic_count > MAX_ATOMIC:
-        scanner.fail(too_many, 0)
+        scanner.fail(TOO_MANY, 0)
 
     # Symmetry is a matter of the atomic paths, however lopsidedly the conditions were written.
     mirror = chain.reversed()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.graph import Graph
@@ -39,6 +40,7 @@ class CypherCounter:
         with track(f"Counting {types} in Neo4j", graph.size(chain.source) if rows is None else None) as advance:
             for start, together, reached, walks in self.stored.connection.stream(query, **walker.parameters):
                 if not starts or starts[-1] != start:
+                    checkpoint()
                     advance(1)
                 starts.append(start)
                 blocks.append(block_of[tuple(together)])

@@ -21,7 +21,8 @@ class RequestLimits:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not scope.get("path", "").startswith("/api/") or scope["path"] == "/api/v1/health":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         headers, read, answering = Headers(scope=scope), asyncio.Event(), asyncio.Event()
         large = "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _SMALL_BODY
 
@@ -47,7 +48,8 @@ class RequestLimits:
         try:
             await asyncio.wait(tasks, timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED)
             if work.done() or answering.is_set():
-                return await work
+                await work
+                return
         finally:
             work.cancel()
             left.cancel()

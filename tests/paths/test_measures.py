@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import pathrec
-from pathrec.algorithms import count_cache, path_counts
-from pathrec.api import dataset_paths
+from pathrec.algorithms import count_cache, node_scores, path_counts
 from tests.graphs import as_dataset, make_graph
 
 
@@ -114,7 +113,7 @@ def test_walking_from_one_node_equals_the_kept_counts(monkeypatch, measure):
     ratings = {user: np.random.default_rng(user).integers(0, 4, 6) for user in range(6)}
     question = "U(i)M(j)UM|abs(i-j)<=1", 0
     kept = rated(ratings).similar(*question, measure=measure)
-    monkeypatch.setattr(dataset_paths, "_WORTH_KEEPING", 0)
+    monkeypatch.setattr(node_scores, "_WORTH_KEEPING", 0)
     monkeypatch.setattr(path_counts.PathCounts, "similarity", None)
     walked = rated(ratings).similar(*question, measure=measure)
     assert walked["id"].tolist() == kept["id"].tolist() != []
