@@ -19,8 +19,9 @@ async def only_what_is_described(request: Request) -> None:
     taken = {one["name"]: one["schema"] for one in operation.get("parameters", []) if one["in"] == "query"}
     for name, times in Counter(name for name, _ in request.query_params.multi_items()).items():
         if name not in taken:
-            cure = "Put it in the JSON body." if "requestBody" in operation else choices(name, taken)
-            raise InputError(f"This route has no query parameter {name[:200]!r}. {cure}")
+            cure = choices(name, taken) if taken else "This route takes none there."
+            cure += " Use the JSON body." if "requestBody" in operation else ""
+            raise InputError(f"{name[:200]!r}: there is no such parameter in the query. {cure}")
         if times > 1 and not any(kind.get("type") == "array" for kind in taken[name].get("anyOf", [taken[name]])):
             raise InputError(f"The parameter {name!r} takes one value, and is given {times} times. Give it once.")
     if body := await request.body():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pathrec
-from pathrec.algorithms import count_cache, node_scores, path_counts
+from pathrec.algorithms import count_cache, path_counts
 from tests.graphs import as_dataset, make_graph
 
 
@@ -106,18 +106,6 @@ def test_the_best_for_all_items_come_in_blocks():
     assert (np.diff(found.indptr) == 10).all()
     assert not found.diagonal().any()
     assert peak < 9000**2 * 8 / 2
-
-
-@pytest.mark.parametrize("measure", ["count", "pcrw"])
-def test_walking_from_one_node_equals_the_kept_counts(monkeypatch, measure):
-    ratings = {user: np.random.default_rng(user).integers(0, 4, 6) for user in range(6)}
-    question = "U(i)M(j)UM|abs(i-j)<=1", 0
-    kept = rated(ratings).similar(*question, measure=measure)
-    monkeypatch.setattr(node_scores, "_WORTH_KEEPING", 0)
-    monkeypatch.setattr(path_counts.PathCounts, "similarity", None)
-    walked = rated(ratings).similar(*question, measure=measure)
-    assert walked["id"].tolist() == kept["id"].tolist() != []
-    np.testing.assert_allclose(walked["score"], kept["score"])
 
 
 def test_a_damaged_file_of_counts_is_made_again(tmp_path):

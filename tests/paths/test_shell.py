@@ -91,9 +91,9 @@ def test_a_run_stays_open_until_it_is_replaced(films):
     assert runs.open().record["model"] == "ease"
 
 
-def start(dataset):
+def start(dataset, program=("-m", "pathrec")):
     environment = {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    command = ["-m", "pathrec", "shell", dataset]
+    command = [*program, "shell", dataset]
     shell = pexpect.spawn(sys.executable, command, env=environment, encoding="utf-8", timeout=60, dimensions=(40, 150))
     at_prompt(shell)
     return shell
@@ -145,8 +145,13 @@ def test_ctrl_c_ends_the_query_in_the_database(db):
     def wait_until(state, tries):
         assert any(counting() == state or time.sleep(0.1) for _ in range(tries))
 
-    with start("dense") as shell:
-        # Two hundred million hops: minutes, if left alone.
+    # Two hundred million hops take minutes, so Neo4j is given them only with its limits lifted.
+    lifted = """
+from pathrec.algorithms import node_scores, path_counts
+node_scores._WORTH_KEEPING = path_counts._DATABASE_EDGES = path_counts._DATABASE_EDGES_EACH = 10**12
+import pathrec.__main__
+"""
+    with start("dense", ("-c", lifted)) as shell:
         shell.send("similar U(a)M(b)UMUMUMUMU(b)M(a)U 1\r")
         wait_until(True, 600)
         shell.sendintr()

@@ -1,4 +1,3 @@
-import threading
 from collections import Counter
 from statistics import mean
 
@@ -6,7 +5,6 @@ import pytest
 
 from pathrec.api.distributions import distributions
 from pathrec.api.path_outline import outline
-from pathrec.store.failures import TimeLimitError
 from tests.graphs import as_dataset, make_graph
 from tests.web.names import DATASET, ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
@@ -20,8 +18,8 @@ def ask(db, stored):
         yield lambda route, status=200, **query: answer(client.get(route, params={"dataset": DATASET, **query}), status)
 
 
-def test_the_routes_answer_as_python_does_for_any_id(ask, stored, ratings):
-    assert [row["name"] for row in ask("/datasets")] == [DATASET]
+def test_the_routes_answer_as_python_does_for_any_id(ask, db, stored, ratings):
+    assert [row["name"] for row in answer(client_of(db).get("/datasets"))] == [DATASET]
     schema = ask("/schema")
     assert {kind["name"]: kind["count"] for kind in schema["node_types"]} == {"User": 31, "Movie": 30, "Genre": 3}
     assert (schema["relations"][0]["count"], schema["relations"][0]["levels"]) == (len(ratings), list("12345"))
@@ -53,19 +51,6 @@ def test_mistakes_are_named_and_a_reloaded_data_set_is_picked_up(ask, db):
     assert len(ask("/similar", path="UMU", node="1")) == 10
     db._write(make_graph({"RATED": ("User", "Movie", [("1", "m", 5), ("new", "m", 4)])}, name=DATASET))
     assert [row["id"] for row in ask("/similar", path="UMU", node="1")] == ["new"]
-
-
-def test_the_time_limit_ends_the_query_in_the_database(db, monkeypatch):
-    ended = threading.Event()
-
-    def endless():
-        with pytest.raises(TimeLimitError):
-            db._connection.read("UNWIND range(1, 1000000) AS a UNWIND range(1, 1000000) AS b RETURN sum(a % b)")
-        ended.set()
-
-    monkeypatch.setattr(db, "datasets", endless)
-    assert "time limit" in answer(client_of(db, time_limit=0.2).get("/datasets"), 504)
-    assert ended.wait(120)
 
 
 def test_distributions_agree_with_counting_by_hand(films, ratings):

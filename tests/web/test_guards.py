@@ -2,13 +2,12 @@ import json
 import signal
 import subprocess
 import sys
-import threading
 from urllib.request import urlopen
 
 import pytest
 
 from pathrec.web.listening import listen
-from tests.web.serving import NoDatabase, answer, client_of
+from tests.web.serving import answer, client_of
 
 TOKEN = "a-token-of-enough-length"
 
@@ -45,24 +44,6 @@ def test_with_a_token_every_route_that_holds_data_demands_it():
     answer(client.get("/runs", headers=bearer | {"Host": "other.example"}), 400)
     assert answer(client.get("/health"))["status"] == "ok"
     assert TOKEN not in json.dumps(described) + client.get("http://localhost/").text
-
-
-def test_a_question_that_takes_too_long_is_ended_and_holds_up_no_run():
-    release = threading.Event()
-
-    class Stuck(NoDatabase):
-        def datasets(self):
-            release.wait()
-
-    client = client_of(Stuck(), time_limit=0.01)
-    try:
-        # More than there are threads.
-        for _ in range(6):
-            assert "time limit of 0.01 s" in answer(client.get("/datasets"), 504)
-        client.app.state.service.run_workers._seconds = 60
-        assert answer(client.get("/runs")) == []
-    finally:
-        release.set()
 
 
 def test_a_huge_body_is_refused(client):

@@ -1,0 +1,60 @@
+"""Every route refuses what it does not take."""
+
+import pytest
+
+from tests.web.serving import answer, client_of
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    return client_of()
+
+
+def routes(client):
+    for path, methods in client.app.openapi()["paths"].items():
+        for method, operation in methods.items():
+            parameters = {one["name"] for one in operation.get("parameters", []) if one["in"] == "query"}
+            yield method, "http://localhost" + path.format(run="shop"), parameters
+
+
+def test_no_route_takes_an_unknown_parameter(client):
+    everywhere = set().union(*(parameters for _, _, parameters in routes(client)))
+    assert {"deny", "k", "dataset"} < everywhere
+    for method, address, parameters in routes(client):
+        for name in [*sorted(everywhere - parameters)[::4], "run", "K", "deny[]", ""]:
+            error = answer(client.request(method, address, params={name: "1"}), 400)
+            assert f"{name!r}: there is no such parameter" in error and ("JSON body" in error) == (method == "post")
+
+
+def test_only_lists_may_be_repeated(client):
+    repeatable = set()
+    for method, address, parameters in routes(client):
+        for name in parameters:
+            if "given 2 times" not in client.request(method, address, params={name: ["1", "1"]}).text:
+                repeatable.add(f"{address.rpartition('/')[2]}?{name}")
+    lists = "recommend?allow recommend?deny similar?path similar?weight cypher?path cypher?weight"
+    assert repeatable == set(lists.split())
+
+
+def test_no_route_drops_a_body_or_a_key(client):
+    good = {"recommend": '"history": [{"item": "1"%s}]%s', "predict": '"pairs": [{"user": "1", "item": "1"%s}]%s'}
+    for method, address, _ in routes(client):
+        if method == "get":
+            assert "takes no body" in answer(client.request(method, address, json={"k": 1}), 400)
+            continue
+        body = "{" + good[address.rpartition("/")[2]] + "}"
+        assert "no finished run" in answer(client.post(address, content=body % ("", ""), headers=JSON), 404)
+        for extra, complaint in [
+            (("", ', "other": 1'), "other: there is no such"),
+            ((', "other": 1', ""), "other: there is no such"),
+            (("", ', "unknown": "skip", "unknown": "skip"'), "'unknown' is given 2 times"),
+            ((', "item": "2"', ""), "'item' is given 2 times"),
+        ]:
+            assert complaint in answer(client.post(address, content=body % extra, headers=JSON), 400)
+
+
+@pytest.mark.parametrize("body", ["[" * 100_000, '{"k": ' + "9" * 5000 + "}", b"\xff\xfe\xfd", "{"], ids=range(4))
+def test_a_body_that_cannot_be_read_is_the_clients_error(client, body):
+    answer(client.post("/runs/shop/recommend", content=body, headers=JSON), 400)
