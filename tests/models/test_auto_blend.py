@@ -11,9 +11,11 @@ from scipy.optimize import minimize
 import pathrec
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
 from pathrec.evaluation.judge import Judge, interacted
 from pathrec.jobs.preparing import prepare
 from pathrec.models.auto import Auto, trials
+from pathrec.models.auto.bands import Bands
 from pathrec.models.auto.blend import Activity, Blend
 from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.auto.examples import FOLDS, Examples, Lists, Ratings
@@ -154,7 +156,7 @@ def test_wholesalers_are_served_about_as_well_as_by_the_best_member(seed, spec):
     judge, seen = Judge(interacted(split.graph), split.test, split.candidates), data.interactions
     largest = np.diff(seen.indptr)[judge.users] > 50
     auto, *members = (judge.ndcgs(one.scores, Threads(1))[largest].mean() for one in [model, *model._members.values()])
-    assert auto > 0.85 * max(members)
+    assert auto > 0.9 * max(members)
     users = judge.users[largest]
     lists = np.argsort(np.where(seen[users].toarray(), np.inf, -model.scores(users)))[:, :10]
     assert np.mean(seen.sum(axis=0)[lists] <= 2) < 0.1
@@ -180,6 +182,18 @@ def test_a_member_that_is_clearly_better_for_the_most_active_serves_them_alone()
     for user in "3", "33":
         why = run.explain(user, run.recommend([user])["item"][0])
         assert why.parts["contribution"].sum() == pytest.approx(why.score, rel=1e-4)
+
+
+def test_a_history_is_never_left_to_a_member_that_cannot_score_it():
+    data, model = training(library()), Auto(members="pathscore", paths=["RCRB", "RBWB"])
+    model.fit(data)
+    history = data.interactions[[5]]
+    blended, by_club = model.scores_for(history), list(model._members).index("RCRB") + 1
+    model._blend = model._blend._replace(bands=Bands((), [by_club]))
+    assert_array_equal(model.scores_for(history), blended)
+    model._members, model._blend = {"RCRB": model._members["RCRB"]}, Blend.of_one(None)
+    with pytest.raises(InputError, match="cannot score a history"):
+        model.scores_for(history)
 
 
 def test_users_whom_no_member_reaches_do_not_decide_which_is_best():

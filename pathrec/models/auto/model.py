@@ -75,13 +75,17 @@ class Auto(Model):
         return self._blend.total(scores, self._user_counts[users, None], self._item_counts)
 
     def scores_for(self, history: Sparse) -> Array:
-        def of(member: Model) -> Array:
+        blend, scores, silent = self._blend, [], []
+        for number, member in enumerate(self._members.values(), 1):
             try:
-                return member.scores_for(history)
+                scores.append(member.scores_for(history))
             except InputError:  # a path that begins with an edge which a new user lacks, such as a friendship
-                return np.zeros(history.shape, np.float32)
-
-        return self._blend.total(map(of, self._members.values()), np.diff(history.indptr)[:, None], self._item_counts)
+                scores.append(np.zeros(history.shape, np.float32))
+                silent.append(number)
+                if len(silent) == len(self._members) and not blend.weights[0].any():
+                    raise
+        bands = blend.bands._replace(alone=[0 if number in silent else number for number in blend.bands.alone])
+        return blend._replace(bands=bands).total(scores, np.diff(history.indptr)[:, None], self._item_counts)
 
     def predict(self, users: Array, items: Array) -> Prediction:
         counts, members = self._user_counts[users], self._members.values()
