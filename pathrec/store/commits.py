@@ -14,8 +14,8 @@ from pathrec.store.layout import RESERVED
 CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
 MARK = f"CREATE (:{MARKER})"
 OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
-# In a bookmark, as MessagePack: a database's id of 16 bytes, and the number of its last commit.
-_POSITION = re.compile(rb"\xcc\x10(.{16})(?:([\x00-\x7f])|\xcc(.)|\xcd(.{2})|\xce(.{4})|\xcf(.{8}))", re.DOTALL)
+# In a bookmark, as PackStream: a database's id of 16 bytes, and the number of its last commit.
+_POSITION = re.compile(rb"\xcc\x10(.{16})(?:([\x00-\x7f])|\xc9(.{2})|\xca(.{4})|\xcb(.{8}))", re.DOTALL)
 _SYSTEM = (1).to_bytes(16, "big")
 
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 import neo4j
 from neo4j.exceptions import DriverError, Neo4jError
 
-from pathrec._deadline import Deadline, interruptible
+from pathrec._deadline import interruptible
 from pathrec.errors import PathrecError, ServerError
 from pathrec.store.address import Address
 from pathrec.store.commits import Commit, commit_of
@@ -32,10 +32,6 @@ class Run(Protocol):
     """Runs a query and returns its rows."""
 
     def __call__(self, query: str, /, **parameters: Any) -> list[Row]: ...
-
-
-def time_limit(seconds: float) -> Any:
-    return Deadline(seconds).applied()
 
 
 class Connection:
