@@ -3,12 +3,18 @@ import signal
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 
 import pytest
 
 import pathrec
 from pathrec._deadline import Deadline, TimeLimitError
+from pathrec.store import connection, publishing
+from pathrec.store.connection import Connection
+from pathrec.store.lease import leased, leased_names
+from tests.store.comparing import count
+from tests.store.proxy import Proxy
 
 ENDLESS = "UNWIND range(1, 1000000) AS a UNWIND range(1, 1000000) AS b RETURN sum(a % b) AS endless"
 
@@ -52,6 +58,61 @@ def test_another_thread_can_end_a_query(db):
     wait_until(db, True)
     db._connection.interrupt()
     wait_until(db, False)
+
+
+@pytest.fixture
+def proxy(db, neo4j_address):
+    proxy = Proxy(neo4j_address.uri)
+    with closing(proxy), closing(Connection(lambda: replace(neo4j_address, uri=proxy.uri))) as proxy.connection:
+        yield proxy
+
+
+@pytest.mark.parametrize("idle_seconds", [0, 60], ids=["found by the check", "found by the query"])
+def test_a_dropped_idle_connection_ends_no_other_query_and_no_lease(db, proxy, monkeypatch, idle_seconds):
+    monkeypatch.setattr(connection, "_IDLE_SECONDS", idle_seconds)
+    with leased(proxy.connection, "test") as lease:
+        rows = proxy.connection.stream("UNWIND range(1, 5000) AS i RETURN i")
+        next(rows)
+        busy = set(proxy.links)
+        for ask in (lambda: proxy.connection.read("RETURN 1"), lambda: lease.write("CREATE (:Once) RETURN 1")):
+            proxy.connection.read("RETURN 0")
+            proxy.doomed = set(proxy.links) - busy
+            assert ask() == [(1,)]
+        assert len(list(rows)) == 4999
+    assert count(db, "(:Once)") == 1
+
+
+def test_a_write_is_repeated_only_if_it_surely_failed(db, proxy):
+    def work(run):
+        run("MATCH (n:Counter) SET n.value = n.value + 1")  # the server keeps this lock when the link breaks
+        run("RETURN 'second'")
+
+    proxy.connection.write("CREATE (:Counter {value: 0})")
+    proxy.cut_at = b"second"
+    proxy.connection.commit(work)
+    assert db._connection.read("MATCH (n:Counter) RETURN n.value") == [(1,)]
+    proxy.cut_at, proxy.cut_after = b"\xb0\x12", True  # Bolt's COMMIT
+    with pytest.raises(pathrec.ServerError, match="during a commit"):
+        proxy.connection.commit(work)
+    assert db._connection.write("MATCH (n:Counter) SET n.lock = 1 RETURN n.value") == [(2,)]
+
+
+def test_transactions_are_sought_on_every_server_of_a_cluster(db, neo4j_address, monkeypatch):
+    """Community has no clusters, so the server is listed as two members, beside one that is down."""
+    with closing(Proxy(neo4j_address.uri)) as second, socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        hosts = [f"127.0.0.1:{down.getsockname()[1]}", second.uri.removeprefix("bolt://")]
+        routed = Connection(lambda: replace(neo4j_address, uri=neo4j_address.uri.replace("bolt", "neo4j")))
+        with closing(routed), leased(db._connection, "test"):
+            assert routed._cluster() == []
+            read = routed.read
+            listed = [(host, "online") for host in hosts]
+            monkeypatch.setattr(routed, "read", lambda query, **p: listed if "SHOW DATA" in query else read(query, **p))
+            for links, ask in enumerate([leased_names, publishing.await_readers, Connection.interrupt]):
+                assert len(second.links) == links
+                ask(routed)
+            assert len(second.links) == 3
+            assert routed.read_everywhere("RETURN 1") == [(1,), (1,)]
 
 
 @pytest.mark.parametrize(
