@@ -9,6 +9,7 @@ import platformdirs
 
 _FOLDERS = ("attached", "copies", "neighbours", "neo4j", "rejected", "runs", "versions")
 _SHELL_HISTORY = "shell_history"
+_ENTRIES = {*_FOLDERS, _SHELL_HISTORY, "downloads"}  # the last holds only what is public
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -42,7 +43,7 @@ def _is_ours(folder: Path) -> bool:
             return False
     # An account may write to a folder of another's, such as a mounted volume, and yet not change its mode.
     owned = not hasattr(os, "geteuid") or status.st_uid == os.geteuid()
-    return owned and all(entry.name in (*_FOLDERS, _SHELL_HISTORY) for entry in folder.iterdir())
+    return owned and all(entry.name in _ENTRIES for entry in folder.iterdir())
 
 
 def _make_private(folder: Path) -> Path:

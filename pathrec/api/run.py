@@ -32,7 +32,7 @@ __all__ = ["Evaluation", "Explanation", "Run", "describe_run", "list_runs", "ope
 class Run:
     """Made by `Dataset.train` and `open_run`. It holds all that it needs, and may be shared between threads."""
 
-    def __init__(self, folder: Path, contents: Contents, scorer: Scorer, mark: int = 0) -> None:
+    def __init__(self, folder: Path, contents: Contents, scorer: Scorer, mark: int) -> None:
         """`mark` is that of the tombstones, from before the contents were read."""
         self.folder = folder
         self._held = contents, scorer, mark
@@ -50,10 +50,6 @@ class Run:
     @property
     def _contents(self) -> Contents:
         return self._current()[0]
-
-    @property
-    def _scorer(self) -> Scorer:
-        return self._current()[1]
 
     @property
     def name(self) -> str:

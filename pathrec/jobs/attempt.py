@@ -125,13 +125,7 @@ def choose_name(job: Job, resume: bool) -> str:
 
 @contextmanager
 def attempting(
-    name: str,
-    job: Job,
-    data: str,
-    resume: bool,
-    earlier: dict[str, Any] | None,
-    server: str | None = None,
-    mark: int = 0,
+    name: str, job: Job, data: str, resume: bool, earlier: dict[str, Any] | None, server: str | None, mark: int
 ) -> Iterator[SavedProgress]:
     """Hold a run's name while it trains. `data` identifies the data and split; `earlier` is progress to build on.
 
