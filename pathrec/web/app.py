@@ -35,7 +35,9 @@ _server = APIRouter(tags=["Server"])
 
 
 class Health(BaseModel):
-    status: Literal["ok", "busy"] = Field(description="Busy while even small questions to the database must wait.")
+    status: Literal["ok", "busy"] = Field(
+        description="Busy while even small batches or questions about data sets must wait."
+    )
     running: int = Field(description="The requests that are being worked on.")
     max_k: int
     time_limit: float = Field(description="In seconds.")
@@ -45,10 +47,10 @@ class Health(BaseModel):
 async def health(service: Serving) -> Health:
     """Whether the server can answer, and its limits. Needs no token and no database."""
     if service.run_workers.stalled:
-        raise ServerError("The server is overloaded: even small requests to runs must wait. Send fewer at a time.")
+        raise ServerError("The server is overloaded: even requests for one user must wait. Send fewer at a time.")
     return Health(
-        status="busy" if service.database_workers.stalled else "ok",
-        running=service.run_workers.running + service.database_workers.running,
+        status="busy" if any(workers.stalled for workers in service.workers) else "ok",
+        running=sum(workers.running for workers in service.workers),
         max_k=service.options.max_k,
         time_limit=service.options.time_limit,
     )

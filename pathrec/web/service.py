@@ -12,6 +12,8 @@ from pathrec.web.open_runs import OpenRuns
 from pathrec.web.options import Options
 from pathrec.web.workers import Answer, Workers
 
+_FEW = 16  # users
+
 
 class Service:
     def __init__(self, database: Database, options: Options) -> None:
@@ -19,9 +21,11 @@ class Service:
         # A data set follows changes by itself, so keeping it saves each request a round trip to Neo4j.
         self.dataset = functools.cache(database.dataset)
         self.runs = OpenRuns(options.trust)
-        # Apart, so that a slow or absent database never holds up recommendations.
+        # Apart, so that neither a slow database nor a batch holds up one user's recommendations.
         self.database_workers = Workers(options.time_limit, quantum=2)
-        self.run_workers = Workers(options.time_limit, quantum=0.25)
+        self.batch_workers = Workers(options.time_limit, quantum=1)
+        self.run_workers = Workers(options.time_limit, quantum=options.time_limit)
+        self.workers = self.database_workers, self.batch_workers, self.run_workers
 
     def checked_k(self, k: int) -> int:
         if k > self.options.max_k:
@@ -29,8 +33,8 @@ class Service:
         return k
 
     def close(self) -> None:
-        self.database_workers.close()
-        self.run_workers.close()
+        for workers in self.workers:
+            workers.close()
 
 
 async def _service(request: Request) -> Service:
@@ -40,19 +44,26 @@ async def _service(request: Request) -> Service:
 Serving = Annotated[Service, Depends(_service)]
 
 
-def _on(workers: Callable[[Service], Workers], route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
+def _on(workers: Callable[..., Workers], route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
     @functools.wraps(route)
     async def limited(service: Service, **arguments: Any) -> Answer:
-        return await workers(service).answer(functools.partial(route, service, **arguments))
+        return await workers(service, **arguments).answer(functools.partial(route, service, **arguments))
 
     return limited
 
 
 def asks_database(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
     """Runs a route, whose first argument is `service`, on a worker's thread."""
-    return _on(lambda service: service.database_workers, route)
+    return _on(lambda service, **_: service.database_workers, route)
 
 
 def asks_run(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
     """The same for a route that needs no database."""
-    return _on(lambda service: service.run_workers, route)
+    return _on(lambda service, **_: service.run_workers, route)
+
+
+def asks_run_in_bulk(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
+    """The same for a route whose `request` says how many users it asks about."""
+    return _on(
+        lambda service, request, **_: service.batch_workers if request.size > _FEW else service.run_workers, route
+    )

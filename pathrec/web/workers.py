@@ -14,6 +14,7 @@ from pathrec.errors import ServerError
 
 Answer = TypeVar("Answer")
 _SMALL, _LARGE = 6, 2  # threads
+_LONG_WAIT = 4  # seconds
 
 
 class Workers:
@@ -38,7 +39,7 @@ class Workers:
     @property
     def stalled(self) -> bool:
         """Whether even a small question would have to wait long."""
-        long_ago = time.monotonic() - min(self._seconds, self._quantum + 2)
+        long_ago = time.monotonic() - min(self._seconds, _LONG_WAIT)
         stuck = sum(since < long_ago for since in list(self._running.values()))
         return stuck == _SMALL + _LARGE or any(since < long_ago for since in self._waiting.values())
 
@@ -51,7 +52,7 @@ class Workers:
                     return work.result()
                 if self._large.locked():
                     deadline.cancel()
-                    # One that was slow only because it opened a run, say, meets no checkpoint and ends as usual.
+                    # One that meets no more checkpoints ends as usual.
                     with suppress(ServerError):
                         return await work
             if not work.done():

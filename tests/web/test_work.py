@@ -5,7 +5,7 @@ import json
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
@@ -92,6 +92,19 @@ def test_a_query_ends_in_the_database_with_its_request(db, monkeypatch, leaving)
             until(queries)
             until(lambda: leaving or not queries())
         until(lambda: not queries() and not running(address))
+
+
+def test_one_user_is_answered_while_batches_hold_all_their_threads(films, monkeypatch):
+    films.train("popular", run="shop")
+    release, usual = threading.Event(), Scorer.scores
+    monkeypatch.setattr(Scorer, "scores", lambda own, users: (len(users) == 1 or release.wait()) and usual(own, users))
+    with listening() as address, ExitStack() as clients:
+        clients.callback(release.set)
+        for _ in range(12):
+            clients.enter_context(asking(address, "/runs/shop/recommend", {"users": list(range(26))}))
+        until(lambda: running(address) >= 6)
+        with urlopen(f"{address}/api/v1/runs/shop/recommend?user=3&k=2", timeout=30) as response:
+            assert len(json.load(response)["recommendations"]) == 2
 
 
 def test_health_tells_when_work_cannot_be_stopped(monkeypatch):

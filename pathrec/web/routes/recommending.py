@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pathrec.errors import InputError, NotFoundError
 from pathrec.web.notices import collecting
 from pathrec.web.routes.shapes import rows
-from pathrec.web.service import Service, Serving, asks_run
+from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk
 
 router = APIRouter(tags=["Recommendations"])
 
@@ -57,6 +57,10 @@ class RecommendRequest(_Choices):
     users: list[_Id] | None = Field(None, description="The users' ids.")
     history: list[Interaction] | None = Field(None, description="In place of users: what one new user has done.")
 
+    @property
+    def size(self) -> int:
+        return len(self.users or ())
+
 
 class Recommendation(BaseModel):
     user: str
@@ -81,7 +85,7 @@ def recommend(service: Serving, run: str, query: Annotated[RecommendQuery, Query
 
 
 @router.post("/runs/{run}/recommend")
-@asks_run
+@asks_run_in_bulk
 def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Recommendations:
     """The best items for several users, or for a new user's history."""
     if request.history is not None and request.users is None:
@@ -126,6 +130,11 @@ class PredictRequest(_Request):
     pairs: list[Pair] = Field(min_length=1, max_length=MAX_ROWS)
     unknown: _Unknown = "fallback"
 
+    @property
+    def size(self) -> int:
+        # Ranking some candidates for one user is a small request, unless they are very many.
+        return max(len({pair.user for pair in self.pairs}), len(self.pairs) // 256)
+
 
 class Prediction(BaseModel):
     user: str
@@ -141,7 +150,7 @@ class Predictions(BaseModel):
 
 
 @router.post("/runs/{run}/predict")
-@asks_run
+@asks_run_in_bulk
 def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     """The score of each pair of a user and an item, in order."""
     pairs = [(pair.user, pair.item) for pair in request.pairs]
