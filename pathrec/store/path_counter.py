@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.matrix_counter import MatrixCounter
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.path import Chain
@@ -21,6 +22,8 @@ class CypherCounter:
         self.stored = stored
 
     def count(self, graph: Graph, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
+        if self.stored.binding.twins:
+            return MatrixCounter().count(graph, chain, walk, rows)
         walker = Walker(self.stored, graph)
         match = walker.start("n", chain.stops[0], rows)
         path = walker.walk(chain, "n", leaving=range(len(chain.steps)) if walk else ())

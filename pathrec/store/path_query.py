@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pathrec.errors import InputError
 from pathrec.graph_schema.path import Chain, Stop
 from pathrec.graph_schema.where import Where
 from pathrec.store.graph import StoredGraph
@@ -15,6 +16,8 @@ def similar_query(
     stored: StoredGraph, chains: Sequence[tuple[Chain, float]], row: int, measure: str, k: int, only: Where | None
 ) -> str:
     """`chains` are the paths, each with its share of the score."""
+    if stored.binding.twins:
+        raise InputError(f"Some nodes of {stored.name!r} share an id. Delete or rename the copies to get one query.")
     walker = Walker(stored, stored, inline=True)
     source, target = chains[0][0].source, chains[0][0].target
     lines = [walker.start("x", Stop(source), np.array([row]))]
@@ -31,7 +34,7 @@ def similar_query(
         lines += [*subquery("x", branches[:-1]), "WITH x, y, sum(part) AS score"]
     binding = stored.binding.nodes[target]
     identity = f"toString(y.{quote(binding.id)})"
-    name = f"coalesce(toString(y.{quote(binding.name)}), {identity})" if binding.name else identity
+    name = f"coalesce(toStringOrNull(y.{quote(binding.name)}), {identity})" if binding.name else identity
     tests = [*(["y <> x"] if source == target else []), "score > 0", *walker.tests("y", Stop(target, only))]
     lines += [
         f"WITH x, y, score{where(tests)}",

@@ -15,7 +15,6 @@ from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.path import Chain, Step, Stop
 from pathrec.graph_schema.where import Where
 from pathrec.store.graph import StoredGraph
-from pathrec.store.layout import node_pattern
 from pathrec.store.quoting import quote
 
 
@@ -60,7 +59,7 @@ class Walker:
         return f"$p{len(self.parameters) - 1}"
 
     def key(self, node: str, node_type: str) -> str:
-        return f"{node}.{quote(self._stored.binding.nodes[node_type].key)}"
+        return self._stored.binding.nodes[node_type].key_of(node)
 
     def start(self, node: str, stop: Stop, rows: Array | None = None) -> str:
         """A MATCH of the stop's nodes, or of some of them."""
@@ -69,8 +68,8 @@ class Walker:
         if rows is not None:
             # An attached graph's ids may be integers, and are then its keys.
             held = self._stored.keys(stop.type) if binding.key == binding.id else self._stored.nodes(stop.type).ids
-            tests.insert(0, f"{node}.{quote(binding.id)} IN {self.value(held[rows].tolist())}")
-        return f"MATCH {node_pattern(node, binding.label, binding.foreign)}{where(tests)}"
+            tests.insert(0, f"{binding.id_of(node)} IN {self.value(held[rows].tolist())}")
+        return f"MATCH {binding.pattern(node)}{where(tests)}"
 
     def tests(self, node: str, stop: Stop) -> list[str]:
         return [self._condition(node, stop.type, stop.where)] if stop.where else []
@@ -124,23 +123,25 @@ class Walker:
         if step.levels is None:
             return [*lines, f"WITH DISTINCT {kept}"] if binding.parallel else lines
 
-        weight = f"edge.{quote(binding.weight or '')}"
+        relation = self._graph.schema.relations[step.relation]
+        weight = binding.weight_of("edge", relation)
         if binding.parallel:
-            lines.append(f"WITH {kept}, avg({weight}) AS weight")
-            weight = "weight"
+            # The server adds up in another order, so its last digit may miss a level or the edge of a bin.
+            known = self.value(list(relation.bins or relation.levels))
+            lines.append(f"WITH {kept}, {weight} AS weight")
+            weight = f"coalesce([near IN {known} WHERE abs(near - weight) <= 1e-14 * abs(near)][0], weight)"
         if changed:
             weight = f"coalesce({self.value(changed)}[{own_key}][toString({other_key})], {weight})"
-        if (bins := self._graph.schema.relations[step.relation].bins) is not None:
+        if (bins := relation.bins) is not None:
             binned = f"size([bin IN {self.value(list(bins))} WHERE bin <= {weight}])"
-            weight = f"CASE WHEN {weight} IS NOT NULL THEN {binned} END"
+            weight = f"CASE WHEN NOT isNaN({weight}) THEN {binned} END"
         return [*lines, f"WITH {kept}, {weight} AS {level} WHERE {level} IN {self.value(list(step.levels))}"]
 
     def _divided(self, node: str, levels: Sequence[str], step: Step, node_type: str, other_type: str) -> list[str]:
         binding = self._stored.binding.relations[step.relation]
         if binding.parallel or binding.foreign:
             pattern = self._pattern(node, "", "other", step, other_type)
-            known = f"{self.key('other', other_type)} IS NOT NULL"
-            degree = f"COUNT {{ MATCH {pattern} WHERE {known} RETURN DISTINCT other }}"
+            degree = f"COUNT {{ MATCH {pattern} RETURN DISTINCT other }}"
         else:
             degree = f"COUNT {{ {self._pattern(node, '', '', step, other_type)} }}"
         if hidden := self._held_out(step, node_type, other_type)[0]:
@@ -154,14 +155,15 @@ class Walker:
 
     def _pattern(self, node: str, edge: str, reached: str, step: Step, reached_type: str) -> str:
         binding = self._stored.binding.relations[step.relation]
-        label = f":{quote(self._stored.binding.nodes[reached_type].label)}" if binding.foreign else ""
+        end = self._stored.binding.nodes[reached_type].pattern(reached) if binding.foreign else f"({reached})"
         back, forth = "<" * (step.direction < 0), ">" * (step.direction > 0)
-        return f"({node}){back}-[{edge}:{quote(binding.type)}]-{forth}({reached}{label})"
+        return f"({node}){back}-[{edge}:{quote(binding.type)}]-{forth}{end}"
 
     def _condition(self, node: str, node_type: str, condition: Where) -> str:
         if not condition.parts:
-            name = self._stored.binding.nodes[node_type].properties.get(condition.property, condition.property)
-            return f"{node}.{quote(name)} {condition.operator.replace('!=', '<>')} {self.value(condition.value)}"
+            kind = self._stored.schema.node_types[node_type].properties[condition.property]
+            value = self._stored.binding.nodes[node_type].value_of(node, condition.property, kind)
+            return f"{value} {condition.operator.replace('!=', '<>')} {self.value(condition.value)}"
         parts = [self._condition(node, node_type, part) for part in condition.parts]
         return (
             f"(NOT {parts[0]})" if condition.operator == "not" else f"({f' {condition.operator.upper()} '.join(parts)})"

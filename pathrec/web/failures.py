@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
+from pathrec._deadline import TimeLimitError
 from pathrec.errors import InputError, NotFoundError, PathrecError, ServerError
-from pathrec.store.failures import TimeLimitError
 
 # The first that fits: a wrong NEO4J_URI is an InputError too, but not the client's.
 _STATUSES = [(TimeLimitError, 504), (ServerError, 503), (NotFoundError, 404), (InputError, 400), (PathrecError, 500)]
