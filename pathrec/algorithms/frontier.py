@@ -20,7 +20,7 @@ from pathrec.graph_schema.spelling import spell
 # One path may follow this many edges, which takes a minute or two,
 MAX_EDGES = 20_000_000_000
 # and one node's frontier may hold this many counts.
-MAX_FRONTIER = 50_000_000
+MAX_FRONTIER = 25_000_000
 _SPAN = 4_000_000  # entries made at a time
 
 
@@ -115,21 +115,22 @@ class Follower:
     def ends(self, rows: Array, tally: Tally | None = None) -> Iterator[Frontier]:
         """Where the walks from these nodes end, in order. No node's walks are split between two frontiers."""
         start = sp.diags_array(passing(self._graph, self._chain.stops[0])).tocsr()[rows]
-        frontier = Frontier(np.arange(len(rows)), np.zeros(len(rows), np.intp), start)
-        return self._onward(frontier, 0, tally or Tally(MAX_EDGES))
+        stack = [(0, Frontier(np.arange(len(rows)), np.zeros(len(rows), np.intp), start))]
+        tally = tally or Tally(MAX_EDGES)
+        while stack:
+            at, frontier = stack.pop()
+            if at == len(self._steps):
+                yield frontier
+            elif len(pieces := self._pieces(frontier, at)) > 1:
+                stack += [(at, Frontier(*(part[piece] for part in frontier))) for piece in reversed(pieces)]
+            elif (reached := self._step(frontier, at, tally)) is not None:
+                stack.append((at + 1, reached))
 
-    def _onward(self, frontier: Frontier, at: int, tally: Tally) -> Iterator[Frontier]:
-        if at == len(self._steps):
-            yield frontier
-            return
+    def _pieces(self, frontier: Frontier, at: int) -> list[slice]:
         firsts = np.flatnonzero(np.diff(frontier.origin, prepend=-1))
         edges = np.add.reduceat(row_totals(frontier.walks, self._degrees[at]), firsts)
         firsts = np.r_[firsts, len(frontier.origin)]
-        for span in spans(edges):
-            rows = slice(firsts[span.start], firsts[span.stop])
-            reached = self._step(Frontier(*(part[rows] for part in frontier)), at, tally)
-            if reached is not None:
-                yield from self._onward(reached, at + 1, tally)
+        return [slice(firsts[span.start], firsts[span.stop]) for span in spans(edges)]
 
     def _step(self, frontier: Frontier, at: int, tally: Tally) -> Frontier | None:
         parts, held = [], 0
