@@ -3,21 +3,20 @@
 Asking questions must start quickly, so the code that writes is imported only by the methods that do.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import pandas as pd
 
 from pathrec._folders import home
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.api.database_forgetting import Forgetting
+from pathrec.api.database_loading import Loading
 from pathrec.api.database_publishing import Publishing
 from pathrec.api.dataset import Dataset
 from pathrec.api.dataset_base import Engines
 from pathrec.api.server import local_server
 from pathrec.errors import InputError
-from pathrec.graph_schema.graph import MemoryGraph
-from pathrec.graph_schema.nodes import as_id
 from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
 from pathrec.store.connection import Connection
@@ -43,7 +42,7 @@ def connect(
     return Database(configured_address(uri, username, password, database))
 
 
-class Database(Publishing):
+class Database(Loading, Forgetting, Publishing):
     """Made by `connect`. Closing it closes its connections, and leaves the server running."""
 
     def __init__(self, address: Address | None) -> None:
@@ -72,46 +71,11 @@ class Database(Publishing):
         for name in self._shelf.names():
             if self._shelf.attachment(name):
                 rows.append((name, "attached", None, None, None))
-            elif entry := catalogue.find(self._connection, name):
+            elif held := self._held(name):
+                entry = held.entry
                 rows.append((name, "loaded", sum(entry.sizes.values()), sum(entry.edge_counts.values()), entry.version))
         table = pd.DataFrame(rows, columns=["name", "kind", "nodes", "edges", "version"])
         return table.astype({"nodes": "Int64", "edges": "Int64"})
-
-    def load(
-        self,
-        source: str | PathLike[str] | Mapping[str, Any] | None = None,
-        *,
-        name: str | None = None,
-        preset: str | None = None,
-        frames: Mapping[str, Any] | None = None,
-        append: bool = False,
-        skip_bad_rows: bool = False,
-        rejects: str | PathLike[str] | None = None,
-    ) -> Dataset:
-        """Replace a data set with a manifest's files in one step, or with `append` merge them into it.
-
-        `source` is a manifest's path or content or, with `preset`, a folder. `frames` gives a DataFrame or a path
-        in place of the file of a relation or node type. The result's `report` says what was read.
-        """
-        from pathrec.loaders.build import dataset_name, read_graph
-
-        target = dataset_name(source, name=name, preset=preset)
-        self._refuse_attached(target)
-        graph, report = read_graph(
-            source,
-            name=name,
-            preset=preset,
-            frames=frames,
-            skip_bad_rows=skip_bad_rows,
-            rejects=rejects,
-            append=append,
-            previous=self._shelf.open(target).schema if append else None,
-        )
-        dataset = self._append(graph) if append else self._write(graph, report._given_letters)
-        entry = self._shelf.open(graph.name).entry
-        report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
-        dataset.report = report
-        return dataset
 
     def attach(
         self,
@@ -157,20 +121,6 @@ class Database(Publishing):
         warn_of_missing_indexes(self._connection, attachment.binding.nodes.values())
         return self.dataset(name)
 
-    def forget(self, name: str, node: object, *, node_type: str | None = None) -> dict[str, Any]:
-        """Erase a node, its edges and this machine's copies of them. `node` is an id, or else an exact name.
-
-        Returns its `type`, `id` and number of `edges`, and the `runs` that still hold it.
-        """
-        from pathrec.jobs.run_folder import runs_holding
-        from pathrec.store.forgetting import forget
-
-        self._refuse_attached(name)
-        self._shelf.open(name)
-        node_type, id, edges = forget(self._connection, name, as_id(node), node_type)
-        self._engines(name)  # opening the new version removes the copies of the old
-        return {"dataset": name, "type": node_type, "id": id, "edges": edges, "runs": runs_holding(name, node_type, id)}
-
     def drop(self, name: str) -> None:
         """Delete a loaded data set with all that is published in it, or detach an attached one. Runs stay."""
         from pathrec.store.loading import drop
@@ -190,30 +140,6 @@ class Database(Publishing):
             return {"attached": attached, "nodes": {}, "relations": {}, "published": published}
         entry = self._shelf.open(name).entry
         return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts, "published": published}
-
-    def _write(self, graph: MemoryGraph, given_letters: Collection[str] | None = None) -> Dataset:
-        from pathrec.store.loading import check_storable, store
-
-        check_storable(graph)
-        entry = store(self._connection, graph, graph.schema.node_types if given_letters is None else given_letters)
-        if (stored := self._shelf.open(graph.name)).entry.stamp == entry.stamp:
-            stored.keep(graph)
-        return self.dataset(graph.name)
-
-    def _append(self, graph: MemoryGraph) -> Dataset:
-        from pathrec.store.appending import append
-        from pathrec.store.loading import check_storable
-
-        check_storable(graph)
-        append(self._connection, graph)
-        return self.dataset(graph.name)
-
-    def _refuse_attached(self, name: str) -> None:
-        if self._shelf.attachment(name):
-            raise InputError(
-                f"{name!r} is attached, and pathrec does not write to an attached graph. "
-                "Change it with Cypher, or use another name."
-            )
 
     def _engines(self, name: str) -> Engines:
         graph, engines = self._shelf.open(name), self._counted.get(name)

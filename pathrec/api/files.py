@@ -38,10 +38,19 @@ def read(
 
 
 def check(source: str | PathLike[str] | Mapping[str, Any] | None, **options: Any) -> Report:
-    """What a load with these options would find. Bad rows are reported, not refused."""
+    """What a load with these options would find. Bad rows are reported, not refused.
+
+    With `db=`, a `Database`, the rows are also compared with what it holds, and a load that would drop data is refused.
+    """
+    from pathrec.api.database_loading import check_mode
     from pathrec.store.layout import check_names
 
-    graph, report = read_graph(source, dry_run=True, **options)
+    db, replace, readmit = options.pop("db", None), options.pop("replace", False), options.pop("readmit", ())
+    check_mode(options.setdefault("append", False), replace, options.get("again", False))
+    if db is None:
+        graph, report = read_graph(source, dry_run=True, **options)
+    else:
+        graph, report = db._check(source, replace=replace, readmit=readmit, **options)
     check_names(graph.name, graph.schema)
     return report
 

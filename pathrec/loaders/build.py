@@ -12,24 +12,27 @@ import pandas as pd
 import pyarrow as pa
 
 from pathrec._progress import track
-from pathrec._row_files import check_destination
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.graph_schema.schema import PROVENANCE, Schema
+from pathrec.loaders.appended_parts import given_parts
 from pathrec.loaders.declared import declared_schema
 from pathrec.loaders.edge_rows import Draft, read_edges
 from pathrec.loaders.features import read_feature
 from pathrec.loaders.ids import warn_of_spellings
 from pathrec.loaders.inputs import Inputs
+from pathrec.loaders.ledger import held_files
 from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
 from pathrec.loaders.node_rows import Listed, read_nodes
 from pathrec.loaders.provenance import Neighbours
+from pathrec.loaders.rejected import check_replaceable
 from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.sources import Source, expanded
 from pathrec.loaders.table import Column
+from pathrec.loaders.target import Forgotten, Stored
 
 log = logging.getLogger(__name__)
 
@@ -53,16 +56,20 @@ def read_graph(
     skip_bad_rows: bool = False,
     rejects: str | PathLike[str] | None = None,
     append: bool = False,
-    previous: Schema | None = None,
+    stored: Stored | None = None,
+    again: bool = False,
+    forgotten: Forgotten | None = None,
     dry_run: bool = False,
+    finish: bool = True,
 ) -> tuple[MemoryGraph, Report]:
     """`source` is a manifest's path or content, or with a preset the data's folder.
 
-    `previous` is the schema now stored under this name. With `append` the graph holds the new rows
-    alone. A dry run reports bad rows without refusing them, and writes them only to `rejects`.
+    With `append` the graph holds the new rows alone: none of a file that `stored` holds, unless `again`.
+    A dry run reports bad rows without refusing them, and writes them only to `rejects`.
+    Without `finish`, the rejected rows wait in the report until the caller knows that the load goes ahead.
     """
     if rejects is not None:
-        check_destination(Path(rejects))
+        check_replaceable(Path(rejects))
     if preset is None:
         manifest, folder = _manifest(source)
     else:
@@ -74,15 +81,11 @@ def read_graph(
     report = Report(dataset_name(source, name=name, preset=preset))
     report._given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
-    integers = {key for key, spec in manifest.nodes.items() if spec.id_type == "int"}
     whole = manifest
     if append and frames and preset is None:
-        nodes = {key: spec for key, spec in manifest.nodes.items() if inputs.is_given(key, spec)}
-        relations = [spec for spec in manifest.relations if inputs.is_given(spec.type, spec)]
-        manifest = manifest.model_copy(update={"nodes": nodes, "relations": relations, "interactions": {}})
-    schema = declared_schema(manifest, previous, append)
-    stored = previous.relations if append and previous else {}
-    listed, drafts = _read_parts(manifest, whole, schema, inputs, report, integers, stored, append)
+        manifest = given_parts(manifest, inputs)
+    schema = declared_schema(manifest, stored.schema if stored else None, append)
+    listed, drafts = _read_parts(manifest, whole, schema, inputs, report, append, stored, forgotten)
     if rejects is not None and inputs.has_read(Path(rejects)):
         raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
@@ -94,13 +97,18 @@ def read_graph(
             f"There are no usable rows for {spec.type}, which models learn from, in {drafts[spec.type].files}. "
             f"Check the export{' and `where`' if spec.where else ''}.{reasons}"
         )
+    if forgotten:
+        _leave_out_forgotten(schema, stored.schema if stored else schema, listed, drafts, forgotten, report)
+    _leave_out_held(schema, drafts, None if again else stored, forgotten, report)
     graph = _assemble(report.dataset, manifest, folder, schema, listed, drafts)
     for key in schema.node_types if preset is None else ():
         ids = pd.Index(graph.nodes(key).ids, dtype="str")
         warn_of_spellings(key, ids, listed[key].texts.index if key in listed else None)
     report.nodes = {key: graph.size(key) for key in schema.node_types}
     report.relations = {key: graph.edge_count(key) for key in schema.relations}
-    report._finish(rejects, write=rejects is not None or not dry_run)
+    report._banded = {r.type: at for r in manifest.relations for at, end in enumerate((r.source, r.target)) if end.bins}
+    if finish:
+        report._finish(rejects, dry_run=dry_run, forgotten=forgotten)
     return graph, report
 
 
@@ -118,11 +126,13 @@ def _read_parts(
     schema: Schema,
     inputs: Inputs,
     report: Report,
-    integers: set[str],
-    stored: Mapping[str, Relation],
     append: bool,
+    stored: Stored | None,
+    forgotten: Forgotten | None,
 ) -> tuple[dict[str, Listed], dict[str, Draft]]:
-    listed, drafts = {}, {}
+    listed, drafts, held = {}, {}, stored.schema.relations if stored else {}
+    integers = {key for key, spec in whole.nodes.items() if spec.id_type == "int"}
+    with_files = {key for key, spec in whole.nodes.items() if inputs.sources(key, spec)}
     declared = [spec for name in schema.interactions for spec in whole.relations if spec.type == name]
     with track("Reading files", len(manifest.nodes) + len(manifest.relations)) as advance:
         for name, nodes in manifest.nodes.items():
@@ -133,13 +143,15 @@ def _read_parts(
                 listed[name] = read_nodes(Rows(name, inputs.tables(name, nodes), nodes, report), nodes)
             advance(1)
         for spec in manifest.relations:
-            spec = spec.model_copy(update={"repeats": schema.relations[spec.type].repeats})
+            relation = schema.relations[spec.type]
+            spec = spec.model_copy(update={"repeats": relation.repeats, "symmetric": relation.symmetric})
             is_interaction = spec.type in schema.interactions
             sources = inputs.sources(spec.type, spec)
             drafts[spec.type] = read_edges(
                 Rows(spec.type, inputs.tables(spec.type, spec), spec, report),
                 spec,
-                {} if append else listed,  # an end that the new node files lack may be loaded already
+                # With no data set to ask, an end that the new files lack may be loaded already.
+                {} if append and not stored else {key: listed.get(key) for key in with_files},
                 describes=[
                     not is_interaction
                     and end.node in listed
@@ -147,17 +159,60 @@ def _read_parts(
                     for end in (spec.source, spec.target)
                 ],
                 integers=integers,
-                spare=stored[spec.type].columns if spec.type in stored else is_interaction,
+                spare=held[spec.type].columns if spec.type in held else is_interaction,
                 neighbours=Neighbours(
                     declared,
                     [other for other in manifest.relations if inputs.sources(other.type, other) == sources],
                 ),
+                stored=stored,
+                forgotten=forgotten,
             )
             if not len(drafts[spec.type].rows) and not append and spec.type != schema.main.name:
                 log.warning(f"The relation {spec.type} has no rows.")
             pa.default_memory_pool().release_unused()
             advance(1)
     return listed, drafts
+
+
+def _leave_out_forgotten(
+    schema: Schema,
+    whole: Schema,
+    listed: dict[str, Listed],
+    drafts: Mapping[str, Draft],
+    forgotten: Forgotten,
+    report: Report,
+) -> None:
+    for key, nodes in listed.items():
+        if (going := forgotten.marks(key, nodes.texts.index)).any():
+            listed[key] = nodes.without(going)
+            report.forgotten += int(going.sum())
+    for key, draft in drafts.items():
+        if (going := draft.naming(schema.relations[key], forgotten.marks)).any():
+            draft.remove(going)
+            report.forgotten += int(going.sum())
+        if PROVENANCE[0] in draft.rows.columns:
+            draft.blank_provenance(whole.main, forgotten)
+
+
+def _leave_out_held(
+    schema: Schema, drafts: Mapping[str, Draft], stored: Stored | None, forgotten: Forgotten | None, report: Report
+) -> None:
+    """Rows that add up and have no times are known again only by their file. Timed ones are compared as they merge."""
+    known = {key: draft.digests for key, draft in drafts.items() if stored and key in stored.schema.relations}
+    held = held_files(known, stored.digests) if stored else set()
+    # A file of which no row goes in, as when all its nodes are unlisted, may be appended later.
+    taken = {draft.file_names[at] for draft in drafts.values() for at in pd.unique(draft.origins)}
+    for key, draft in drafts.items():
+        relation, new = schema.relations[key], taken - held if key in known else taken
+        report._digests[key] = [digest for file, digest in draft.digests.items() if file in new]
+        if held and key in known and not relation.timed and (relation.repeats != "latest" or relation.has_events):
+            going = draft.coming_from(held)
+            if forgotten:
+                going &= ~draft.naming(relation, forgotten.readmits)
+            draft.remove(going)
+            count = int(going.sum())
+            draft.tally.read, draft.tally.merged, report.repeated = count, count, report.repeated + count
+        report._row_counts[key] = len(draft.rows)
 
 
 def _assemble(

@@ -1,6 +1,7 @@
 """From the rows of a relation's files to its edges."""
 
-from collections.abc import Collection, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +10,20 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.schema import PROVENANCE, Relation
+from pathrec.loaders.bands import banded, first_cuts, quantile_cuts
 from pathrec.loaders.ids import cure, folded
+from pathrec.loaders.ledger import file_digests
 from pathrec.loaders.manifest import End, RelationSpec, name_problem
-from pathrec.loaders.node_rows import Listed
+from pathrec.loaders.node_rows import Listed, note_ids
 from pathrec.loaders.provenance import Neighbours, provenance
 from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import Column
+from pathrec.loaders.target import Forgotten, Stored
 from pathrec.loaders.times import times
 from pathrec.loaders.values import weights
+
+log = logging.getLogger(__name__)
 
 # A spare column with up to this many values is kept on the edges: it may name a split.
 _FEW_VALUES = 20
@@ -31,29 +37,61 @@ class Draft:
     ends: tuple[pd.Index, pd.Index]
     tally: Tally
     files: str
+    origins: Array  # each row's place in `file_names`
+    file_names: list[str]
+    digests: dict[str, str]  # by file
+
+    def naming(self, relation: Relation, test: Callable[[str, pd.Index], Array]) -> Array:
+        """The rows with an end whose node type and id pass a test."""
+        sources, targets = test(relation.source, self.ends[0]), test(relation.target, self.ends[1])
+        return sources[self.rows.source] | targets[self.rows.target]
+
+    def coming_from(self, files: Collection[str]) -> Array:
+        return np.array([name in files for name in self.file_names], bool)[self.origins]
+
+    def remove(self, going: Array) -> None:
+        """Take rows out, with the ids that no other row names."""
+        if going.any():
+            self.rows, self.origins = self.rows.take(~going), self.origins[~going]
+        source, source_ids = _used(self.rows.source, self.ends[0])
+        target, target_ids = _used(self.rows.target, self.ends[1])
+        self.rows, self.ends = replace(self.rows, source=source, target=target), (source_ids, target_ids)
+
+    def blank_provenance(self, main: Relation, forgotten: Forgotten) -> None:
+        """A side edge stays when the user or item of its row is forgotten, but no longer tells whose it was."""
+        columns, going = dict(self.rows.columns), np.zeros(len(self.rows), bool)
+        for node_type, column in zip((main.source, main.target), PROVENANCE, strict=False):
+            codes, ids = pd.factorize(columns[column])
+            going |= forgotten.marks(node_type, ids)[codes]
+        columns |= {column: np.where(going, "", columns[column]) for column in PROVENANCE}
+        self.rows = replace(self.rows, columns=columns)
 
     def edges(self, relation: Relation, ids: Mapping[str, pd.Index]) -> Edges:
         source = ids[relation.source].get_indexer(self.ends[0]).astype(np.int32)[self.rows.source]
         target = ids[relation.target].get_indexer(self.ends[1]).astype(np.int32)[self.rows.target]
         self.rows = rows = replace(self.rows, source=source, target=target)
-        edges = (_one_way(rows, relation) if relation.symmetric else rows).merged(relation.repeats)
+        edges = (_one_way(rows, self.origins, relation) if relation.symmetric else rows).merged(relation.repeats)
         self.tally.read += len(rows)
-        self.tally.loaded, self.tally.merged = len(edges), len(rows) - len(edges)
+        self.tally.loaded += len(edges)
+        self.tally.merged += len(rows) - len(edges)
         return edges
 
 
 def read_edges(
     rows: Rows,
     spec: RelationSpec,
-    listed: Mapping[str, Listed],
+    listed: Mapping[str, Listed | None],
     *,
     describes: Sequence[bool],
     integers: Collection[str],
     spare: Sequence[str] | bool,
     neighbours: Neighbours,
+    stored: Stored | None,
+    forgotten: Forgotten | None,
 ) -> Draft:
-    """`describes` says of each end whether these are its node file's rows, where the other may be empty.
+    """`listed` has the node types that have a file: None if this append does not read it.
 
+    `describes` says of each end whether these are its node file's rows, where the other may be empty.
     `integers` are the node types whose ids are whole numbers.
     `spare` names further columns to keep, or says whether to choose some.
     """
@@ -61,7 +99,7 @@ def read_edges(
     lists = [len(end.column) == 1 and rows.spread(end.column[0], end.split) for end in ends]
     optional = [lists[at] or describes[1 - at] for at in (0, 1)]
     coded = {
-        at: _end(rows, ends[at], optional[at], ends[at].node in integers)
+        at: _end(rows, ends[at], optional[at], ends[at].node in integers, stored)
         for at in sorted((0, 1), key=lambda at: not optional[at])
     }
     weight = time = None
@@ -74,50 +112,77 @@ def read_edges(
     if spec.time:
         time = times(rows.text(spec.time), rows.place, spec.time_format)
         rows.require(np.isnan(time), spec.time, "bad value", "a date or a time (see `time_format`)")
+    read = rows.good.copy()
     for at, end in enumerate(ends):
         if end.node in listed and end.unlisted != "add":
-            _reject_unlisted(rows, end, *coded[at], listed[end.node])
+            absent = _absent(end.node, coded[at][1], listed[end.node], stored, forgotten)
+            _reject_unlisted(rows, end, *coded[at], absent, listed[end.node], appended=stored is not None)
 
     kept = {str(label): cells for label, cells in _kept_columns(rows, spec, spare).items()}
     # A dump brings its own, and appended rows keep the columns that the stored ones have.
     if not rows.has(PROVENANCE[0]) and (isinstance(spare, bool) or PROVENANCE[0] in spare):
         kept |= provenance(rows, spec, neighbours, integers)
+    for at, end in enumerate(ends):
+        note_ids(rows, end.node, *coded[at])
+    for main in neighbours.interactions[:1] if PROVENANCE[0] in kept else ():
+        for end, column in zip((main.source, main.target), PROVENANCE, strict=False):
+            note_ids(rows, end.node, *kept[column].factorize())
     columns = {label: _shared_text(cells) for label, cells in kept.items()}
-    edges = Edges(coded[0][0], coded[1][0], weight, time, columns)
-    if not rows.good.all():
-        edges = edges.take(rows.good)
-    _note_duplicates(rows, edges, spec)
-    source, source_ids = _used(edges.source, coded[0][1])
-    target, target_ids = _used(edges.target, coded[1][1])
-    return Draft(replace(edges, source=source, target=target), (source_ids, target_ids), rows.tally, rows.files)
+    edges, ids = Edges(coded[0][0], coded[1][0], weight, time, columns), (coded[0][1], coded[1][1])
+    names = [table.file for table in rows.tables]
+    origins = np.repeat(np.arange(len(names), dtype=np.int32), [len(table) for table in rows.tables])
+    # With the unlisted rows, or a file would seem another once their nodes have been appended.
+    digests = file_digests(rows, spec, edges, ids, read)
+    draft = Draft(edges, ids, rows.tally, rows.files, origins, names, digests)
+    draft.remove(~rows.good)
+    _note_duplicates(rows, draft.rows, spec)
+    return draft
 
 
-def _end(rows: Rows, end: End, optional: bool, integers: bool) -> tuple[Array, pd.Index]:
+def _end(rows: Rows, end: End, optional: bool, integers: bool, stored: Stored | None) -> tuple[Array, pd.Index]:
     ids = rows.ids(end.column, optional, integers)
     if end.bins is None:
         codes, distinct = ids.factorize()
         return codes.astype(np.int32), distinct
     values = rows.numbers(end.column[0])
     rows.require(np.isnan(values), end.column[0], "bad value", "a number")
-    cuts = np.array(end.bins)
-    if isinstance(end.bins, int):
-        known = values[rows.good] if rows.good.any() else np.zeros(1)
-        cuts = np.unique(np.quantile(known, np.arange(1, end.bins) / end.bins, method="higher"))
-    marks = [np.format_float_positional(cut, trim="-") for cut in cuts]
-    bands = [f"<{marks[0]}", *map("..".join, zip(marks, marks[1:], strict=False)), f">={marks[-1]}"]  # noqa: RUF007
-    return np.searchsorted(cuts, values, side="right").astype(np.int32), pd.Index(bands, dtype="str")
+    if not isinstance(end.bins, int):
+        return banded(values, np.array(end.bins))
+    cuts = first_cuts(stored.bands(rows.tally.part, end.node) if stored else ())
+    return banded(values, cuts if len(cuts) else quantile_cuts(values[rows.good], end.bins))
 
 
-def _reject_unlisted(rows: Rows, end: End, codes: Array, ids: pd.Index, listed: Listed) -> None:
-    absent = listed.texts.index.get_indexer(ids) < 0
-    if not absent.any():
+def _absent(
+    node_type: str, ids: pd.Index, listed: Listed | None, stored: Stored | None, forgotten: Forgotten | None
+) -> Array:
+    """Which ids are neither listed nor stored. An append leaves out the forgotten ones later, and says so."""
+    absent = listed.texts.index.get_indexer(ids) < 0 if listed else np.ones(len(ids), bool)
+    if stored:
+        absent[absent] = ~stored.holds(node_type, ids[absent])
+    if stored and forgotten:
+        absent &= ~(forgotten.marks(node_type, ids) | forgotten.readmits(node_type, ids))
+    return absent
+
+
+def _reject_unlisted(
+    rows: Rows, end: End, codes: Array, ids: pd.Index, absent: Array, listed: Listed | None, appended: bool
+) -> None:
+    if not absent[codes[rows.good]].any():
+        return
+    if listed is None and "unlisted" not in end.model_fields_set:
+        # A day's events bring new users, and this append was given no file that could list them.
+        new = ids[np.unique(codes[rows.good & absent[codes]])]
+        log.warning(f"{rows.files} adds {len(new):,} {end.node} nodes that no file lists, such as {new[0][:60]!r}.")
         return
     skip, cells = end.unlisted == "skip", pd.Series(ids.take(codes))
-    fallen = absent & ids.isin(listed.rejected)
-    rows.reject(fallen[codes], "unlisted", f"has a bad row of its own in {listed.file}", cells, skip)
-    message = f"is no {end.node} in {listed.file}" + ("" if len(listed.texts) else ", which lists none")
+    message = f"is no {end.node} in the data set"
+    if listed:
+        fallen = absent & ids.isin(listed.rejected)
+        rows.reject(fallen[codes], "unlisted", f"has a bad row of its own in {listed.file}", cells, skip)
+        alone = f"is no {end.node} in {listed.file}" + ("" if len(listed.texts) else ", which lists none")
+        message = f"{message} or in {listed.file}" if appended else alone
     if not skip:
-        known, strangers = listed.texts.index, ids[absent]
+        known, strangers = listed.texts.index if listed else ids[:0], ids[absent]
         twins = known[folded(known).isin(folded(strangers))]
         if len(twins):
             stranger = strangers[folded(strangers) == folded(twins[:1])[0]][0]
@@ -128,7 +193,7 @@ def _reject_unlisted(rows: Rows, end: End, codes: Array, ids: pd.Index, listed: 
 
 
 def _used(codes: Array, ids: pd.Index) -> tuple[Array, pd.Index]:
-    """Without the ids that only rejected rows named."""
+    """Without the ids that no row has."""
     used = np.bincount(codes, minlength=len(ids)) > 0
     return (codes, ids) if used.all() else ((np.cumsum(used) - 1).astype(np.int32)[codes], ids[used])
 
@@ -145,7 +210,7 @@ def _kept_columns(rows: Rows, spec: RelationSpec, spare: Sequence[str] | bool) -
     claimed = {first.position(column) for column in spec.needed} | first.lists
     kept = {}
     for at, label in enumerate(first.labels):
-        usable = at not in claimed and not name_problem(str(label)) and rows.has(label)
+        usable = at in first.cells and at not in claimed and not name_problem(str(label)) and rows.has(label)
         if usable and first.cells[at].iloc[:1000].nunique() <= _FEW_VALUES:
             cells = rows.text(label)
             if 2 <= cells[rows.good].nunique() <= _FEW_VALUES:
@@ -170,14 +235,14 @@ def _note_duplicates(rows: Rows, edges: Edges, spec: RelationSpec) -> None:
         rows.note(again, "duplicate", lambda at: message)
 
 
-def _one_way(rows: Edges, relation: Relation) -> Edges:
-    """Every row from its lower end. A row that mirrors another is the same event, and goes."""
-    backward = rows.source > rows.target
+def _one_way(rows: Edges, origins: Array, relation: Relation) -> Edges:
+    """Every row from its lower end. Each is an event, unless its file lists all its events in both directions."""
+    way = np.sign(rows.target - rows.source)
     low, high = np.minimum(rows.source, rows.target), np.maximum(rows.source, rows.target)
     rows = replace(rows, source=low, target=high)
     if relation.repeats == "latest" and rows.time is None:
         return rows
-    facts = {"pair": pair_keys(low, high), "weight": rows.weight, "time": rows.time}
+    facts = {"file": origins, "pair": pair_keys(low, high), "weight": rows.weight, "time": rows.time}
     events = pd.DataFrame({key: values for key, values in facts.items() if values is not None})
-    events["nth"] = events.assign(backward=backward).groupby([*events.columns, "backward"], dropna=False).cumcount()
-    return rows.take(~events.duplicated(keep="last").to_numpy())
+    surplus = events.assign(way=way).groupby(list(events), dropna=False, sort=False)["way"].transform("sum")
+    return rows.take((way >= 0) | np.isin(origins, origins[surplus.to_numpy() != 0]))

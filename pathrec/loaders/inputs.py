@@ -37,6 +37,22 @@ class Inputs:
         """Whether the caller supplied this part's rows."""
         return any(isinstance(source, str) for source in self.sources(name, spec))
 
+    def is_named(self, name: str, spec: FileSpec) -> bool:
+        """Whether they were supplied for this part or for its file, and not just for another that shares the file."""
+        return any(key in self._frames for key in (name, *spec.file))
+
+    def problem(self, name: str, spec: FileSpec) -> str | None:
+        """Why a part cannot read its columns from the rows that the caller supplied, if so."""
+        try:
+            for source in self.sources(name, spec):
+                if isinstance(source, str):
+                    table = self._table(source, spec.layout, shared=True)
+                    for column in spec.needed:
+                        table.position(column)
+        except InputError as error:
+            return str(error)
+        return None
+
     def sources(self, name: str, spec: FileSpec) -> list[str | Path]:
         """Keys of `frames`, and patterns of files."""
         if name in self._frames or spec.file in self._stand_ins:

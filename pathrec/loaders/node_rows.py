@@ -1,14 +1,16 @@
 """From the rows of a node file to ids, names and properties."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from pathrec._types import Array
 from pathrec.graph_schema.schema import PropertyType
 from pathrec.loaders import values
 from pathrec.loaders.manifest import NodeSpec
+from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import LIST_MARK, Column
 
@@ -26,6 +28,22 @@ class Listed:
     texts: pd.DataFrame  # the columns that names and features come from
     properties: pd.DataFrame
     rejected: pd.Index  # the ids of bad rows
+    tally: Tally
+
+    def without(self, going: Array) -> "Listed":
+        self.tally.read -= int(going.sum())
+        self.tally.loaded -= int(going.sum())
+        return replace(self, texts=self.texts[~going], properties=self.properties[~going])
+
+
+def note_ids(rows: Rows, node_type: str, codes: Array, ids: pd.Index) -> None:
+    """Tell the report which node each row that was not taken names."""
+    start = 0
+    for table in rows.tables:
+        left = np.flatnonzero(~rows.good[start : start + len(table)])
+        by_line = pd.Series(ids.take(codes[start + left]), index=table.cells.index[left])
+        rows.report._keep_ids(rows.tally.part, table.file, node_type, by_line)
+        start += len(table)
 
 
 def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
@@ -34,18 +52,23 @@ def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
     wanted = [spec.name, *(column for feature in spec.features.values() for column in feature.columns)]
     texts = {column: rows.text(column) for column in wanted if column}
 
+    note_ids(rows, rows.tally.part, np.arange(len(ids)), pd.Index(ids))
     good = np.flatnonzero(rows.good)
     earlier = ids[good].duplicated(keep="last").to_numpy()
     if earlier.any():
         repeats = good[ids[good].duplicated().to_numpy()]
-        rows.note(repeats, "duplicate", lambda at: f"the id {ids[at][:60]!r} is listed again; the last row counts")
+        rows.note(repeats, "duplicate", lambda at: f"the id {ids[at][:60]!r} is listed again; its last values count")
         whole = pd.concat([ids, *properties.values(), *texts.values()], axis=1, ignore_index=True).iloc[good]
         if len(differing := np.setdiff1d(repeats, good[whole.duplicated().to_numpy()])):
             at = int(differing[0])
             log.warning(
                 f"{rows.place(at)}: the id {ids[at][:60]!r} is listed again with other values "
-                f"({len(differing):,} such rows). The last row of each id counts."
+                f"({len(differing):,} such rows). The last value in each column counts."
             )
+        # An empty cell replaces no value, here as in an append.
+        owners = ids.where(rows.good)
+        properties = {key: column.groupby(owners).ffill() for key, column in properties.items()}
+        texts = {key: column.mask(column == "").groupby(owners).ffill().fillna("") for key, column in texts.items()}
     kept = good[~earlier]
     rows.tally.read += len(good)
     rows.tally.loaded, rows.tally.merged = len(kept), len(good) - len(kept)
@@ -54,7 +77,7 @@ def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
         pd.DataFrame({key: column.array[kept] for key, column in columns.items()}, index=index)
         for columns in (texts, properties)
     )
-    return Listed(rows.files, text_frame, property_frame, pd.Index(ids[~rows.good]))
+    return Listed(rows.files, text_frame, property_frame, pd.Index(ids[~rows.good]), rows.tally)
 
 
 def _property(rows: Rows, column: Column, kind: PropertyType) -> pd.Series:

@@ -1,7 +1,6 @@
 """What a load read, merged and rejected."""
 
 import logging
-import re
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pathrec import _folders
-from pathrec._row_files import write_rows
 from pathrec._types import Array
+from pathrec.loaders import rejected
+from pathrec.loaders.target import Forgotten
 
 log = logging.getLogger(__name__)
 
@@ -52,26 +51,59 @@ class Report:
     parts: list[Tally] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     rejects: Path | None = None  # where the rejected rows were written
+    forgotten: int = 0  # rows left out because they name a forgotten node
+    repeated: int = 0  # appended rows that the data set held already
+    changed: bool = True  # false if the data set is as it was before the load
     _given_letters: set[str] = field(default_factory=set)  # node types whose letter the manifest states
+    _banded: dict[str, int] = field(default_factory=dict)  # relations that have bands, and at which end
+    _digests: dict[str, list[str]] = field(default_factory=dict)  # of the files whose rows each relation takes
+    _row_counts: dict[str, int] = field(default_factory=dict)  # that each relation takes
+    _ends: list[tuple[str, str, str]] = field(default_factory=list, repr=False)  # part, file and node type
+    _left_ids: list[pd.DataFrame] = field(default_factory=list, repr=False)
     _rejected: list[pd.DataFrame] = field(default_factory=list, repr=False)
     _bad_lines: dict[str, Array] = field(default_factory=dict, repr=False)
 
     def _keep_rejected(self, file: str, rows: pd.DataFrame, agreed: bool) -> None:
-        self._rejected.append(rows.assign(file=file)[["part", "file", "line", "reason", "row"]])
+        self._rejected.append(rows.assign(file=file)[rejected.COLUMNS])
         if not agreed:
             self._bad_lines[file] = np.union1d(self._bad_lines.get(file, []), rows["line"])
 
-    def _finish(self, destination: str | PathLike[str] | None, write: bool) -> None:
-        """Let go of the rejected rows, after writing them out if asked."""
-        parts, self._rejected = self._rejected, []
-        if not parts or not write:
+    def _keep_ids(self, part: str, file: str, node_type: str, ids: pd.Series) -> None:
+        """Note that a part reads nodes from a file. `ids` are those of the rows that it did not take, by line."""
+        self._ends.append((part, file, node_type))
+        self._left_ids.append(
+            ids.rename_axis("line").reset_index(name="id").assign(part=part, file=file, type=node_type)
+        )
+
+    def _finish(
+        self,
+        destination: str | PathLike[str] | None,
+        *,
+        dry_run: bool = False,
+        append: bool = False,
+        forgotten: Forgotten | None = None,
+    ) -> None:
+        """Let go of the rejected rows, after writing them out. A dry run writes only to a `destination`."""
+        parts, ids, self._rejected, self._left_ids = self._rejected, self._left_ids, [], []
+        if not parts or (dry_run and destination is None):
+            return
+        rows = pd.concat(parts, ignore_index=True).sort_values(["file", "line"], kind="stable")
+        rows = rejected.with_nodes(rows, pd.DataFrame(self._ends, columns=["part", "file", "type"]), pd.concat(ids))
+        if forgotten:
+            going = rejected.of_forgotten(rows, forgotten)
+            for tally in self.parts:
+                count = int((rows["part"][going] == tally.part).sum())
+                tally.read, tally.rejected = tally.read - count, tally.rejected - count
+            rows, self.forgotten = rows[~going], self.forgotten + int(going.sum())
+        if rows.empty:
             return
         if destination is None:
-            destination = _folders.home() / "rejected" / (re.sub(r"[^\w-]", "_", self.dataset) + ".csv")
-            destination.parent.mkdir(parents=True, exist_ok=True)
-        self.rejects = Path(destination)
-        rows = pd.concat(parts, ignore_index=True)
-        write_rows(rows.sort_values(["file", "line"], kind="stable"), self.rejects)
+            self.rejects = rejected.home_file(self.dataset)
+            self.rejects.parent.mkdir(parents=True, exist_ok=True)
+            rejected.save(rows, self.rejects, keep_earlier=append)
+        else:
+            self.rejects = Path(destination)
+            rejected.save(rows[rejected.COLUMNS], self.rejects, keep_earlier=False)
         log.warning(f"Rejected {len(rows):,} of {self.rows['read']:,} rows. They are in {self.rejects}.")
 
     @property
@@ -106,6 +138,8 @@ class Report:
             "nodes": self.nodes,
             "relations": self.relations,
             "rows": self.rows,
+            "forgotten": self.forgotten,
+            "repeated": self.repeated,
             "parts": [asdict(part) for part in self.parts],
             "problems": [
                 {key: getattr(problem, key) for key in ("file", "line", "kind", "message")} for problem in self.problems

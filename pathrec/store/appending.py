@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pathrec._progress import track
+from pathrec._progress import Advance, track
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges, concatenate
@@ -15,11 +15,15 @@ from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.store import catalogue
 from pathrec.store.binding import NodeBinding
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Connection, Run
+from pathrec.store.connection import Row, Run
+from pathrec.store.holdings import Ledger
 from pathrec.store.indexes import add_indexes
 from pathrec.store.layout import bind, edge_properties, events_property
-from pathrec.store.lease import leased
+from pathrec.store.lease import Lease
+from pathrec.store.overlap import overlapping
 from pathrec.store.quoting import quote
+from pathrec.store.revising import Touched
+from pathrec.store.tombstones import Tombstones
 from pathrec.store.values import Columns, edge_arrays, edge_values, edges_of, node_values
 from pathrec.store.writing import create_edges, create_nodes, edge_batches, node_batches
 
@@ -27,40 +31,53 @@ from pathrec.store.writing import create_edges, create_nodes, edge_batches, node
 MAX_APPENDED = 1_000_000
 
 
-def append(connection: Connection, new: Graph) -> Entry:
-    """Merge a graph of new rows into the data set of its name."""
+def append(
+    lease: Lease, old: Entry, new: Graph, ledger: Ledger, tombstones: Tombstones, again: bool
+) -> tuple[Entry, int]:
+    """Merge a graph of new rows into the data set. Also gives the number of rows that it held already."""
     edge_total = sum(map(new.edge_count, new.schema.relations))
     if max(edge_total, sum(map(new.size, new.schema.node_types))) > MAX_APPENDED:
         raise InputError(
             f"One append takes at most {MAX_APPENDED:,} edges and as many nodes. "
             "Append the rows in parts, or load everything again."
         )
-    with leased(connection, new.name) as lease:
-        old = catalogue.leased_entry(lease)
-        entry = replace(old, schema=_joined(old.schema, new.schema))
-        binding = bind(new.name, entry.schema)
-        if entry.schema.node_types.keys() - old.schema.node_types.keys():
-            add_indexes(connection, binding.nodes.values())
-        with catalogue.changing(lease) as run, track("Appending", edge_total) as advance:
-            element_ids, updates = {}, 0
-            for name in new.schema.node_types:
-                first_key = entry.next_keys.get(name, 0)
-                element_ids[name], added, updated = _merge_nodes(run, new, name, binding.nodes[name], first_key)
-                entry, updates = entry.resized(name, added), updates + updated
-            for name in new.schema.relations:
-                relation, edges = entry.schema.relations[name], new.edges(name)
-                ends = element_ids[relation.source], element_ids[relation.target]
-                if name not in entry.edge_counts:
-                    entry = entry.recounted(name, np.empty(0), np.empty(0))
-                for which in edge_batches(np.arange(len(edges))):
-                    before, after = _merge_edges(run, relation, edges.take(which), ends)
-                    entry, updates = entry.recounted(name, before, after), updates + len(after)
-                    advance(len(which))
-            if not updates and entry == old:
-                return old
-            entry = entry.after(new.version)
+    held = Ledger.of(old)
+    entry = replace(old, schema=_joined(old.schema, new.schema))
+    binding = bind(new.name, entry.schema)
+    if entry.schema.node_types.keys() - old.schema.node_types.keys():
+        add_indexes(lease.connection, binding.nodes.values())
+    with lease.transaction() as run, track("Appending", edge_total) as advance:
+        touched = Touched.by(run, entry, new)
+        element_ids, updates, repeated = {}, 0, 0
+        for name in new.schema.node_types:
+            first_key = entry.next_keys.get(name, 0)
+            element_ids[name], added, updated = _merge_nodes(run, new, name, binding.nodes[name], first_key)
+            entry, updates = entry.resized(name, added), updates + updated
+        for name in new.schema.relations:
+            relation, edges = entry.schema.relations[name], new.edges(name)
+            ends = element_ids[relation.source], element_ids[relation.target]
+            found = _find_edges(run, relation, edges, ends)
+            stored, events = _stored_events(edges, relation, found), edges.unmerged()
+            if again or not found:
+                known = np.zeros(len(events), bool)
+            elif relation.timed:
+                known = overlapping(run, binding, relation, stored, events)
+            else:
+                # With no ledger, a file is known again only if it made the whole relation.
+                whole = name not in held.rows and len(found) == len(edges) == old.edge_counts[name]
+                known = np.full(len(events), whole and _is_same(stored, events, relation))
+            merged = concatenate([stored, events.take(~known)])
+            # Both sides hold counts already.
+            merged = merged.merged("sum" if relation.repeats == "count" else relation.repeats)
+            before, after = _write_edges(run, relation, merged, found, ends, advance)
+            entry, updates = entry.recounted(name, before, after), updates + len(after)
+            repeated += int(known.sum())
+        changed = updates or entry != old
+        if changed or not old.tidy or held.appended(ledger) != held:
+            tombstones.lift(run, new)
+            entry = held.appended(ledger).noted(touched.summed(entry.after(new.version) if changed else entry))
             catalogue.record(run, entry)
-    return entry
+    return entry, repeated
 
 
 def _joined(old: Schema, new: Schema) -> Schema:
@@ -89,6 +106,8 @@ def _joined(old: Schema, new: Schema) -> Schema:
         agree(f"the columns of {name}", sorted(stored.columns), sorted(given.columns))
         for key in ("source", "target", "symmetric", "timed", "repeats"):
             agree(f"`{key}` of {name}", getattr(stored, key), getattr(given, key))
+        if stored.quantiles and stored.bins is None:  # it had no rows to cut
+            relations[name] = replace(stored, bins=given.bins)
     return replace(old, node_types=node_types, relations=relations)
 
 
@@ -126,53 +145,73 @@ def _merge_nodes(run: Run, new: Graph, name: str, nodes: NodeBinding, first_key:
     return element_ids, int(is_new.sum()), updated
 
 
-def _merge_edges(run: Run, relation: Relation, new: Edges, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
-    found = run(
-        "UNWIND range(0, size($sources) - 1) AS i "
-        "MATCH (a) WHERE elementId(a) = $sources[i] MATCH (b) WHERE elementId(b) = $targets[i] "
-        f"CALL (a, b) {{ MATCH (a)-[r:{quote(relation.name)}]->(b) RETURN r LIMIT 1 }} "
-        "RETURN i, elementId(r), properties(r)",
-        sources=ends[0][new.source].tolist(),
-        targets=ends[1][new.target].tolist(),
-    )
-    places = np.array([at for at, _, _ in found], np.intp)
-    merged = _merged(_stored_events(new, relation, places, [values for _, _, values in found]), new, relation)
-    columns = edge_values(merged, relation, places)
-    changes = [(row, at) for row, at in enumerate(places) if _row(columns, row) != found[row][2]]
-    if changes:
-        run(
-            "UNWIND $changes AS change MATCH ()-[r]->() WHERE elementId(r) = change[0] SET r += change[1]",
-            changes=[[found[row][1], _row(columns, row)] for row, _ in changes],
+def _find_edges(run: Run, relation: Relation, new: Edges, ends: tuple[Array, Array]) -> list[Row]:
+    """The place among the new edges, the element id and the properties of each pair that is stored."""
+    return [
+        row
+        for which in edge_batches(np.arange(len(new)))
+        for row in run(
+            "UNWIND range(0, size($sources) - 1) AS i "
+            "MATCH (a) WHERE elementId(a) = $sources[i] MATCH (b) WHERE elementId(b) = $targets[i] "
+            f"CALL (a, b) {{ MATCH (a)-[r:{quote(relation.name)}]->(b) RETURN r LIMIT 1 }} "
+            "RETURN i + $first, elementId(r), properties(r)",
+            sources=ends[0][new.source[which]].tolist(),
+            targets=ends[1][new.target[which]].tolist(),
+            first=int(which[0]),
         )
-    fresh = np.setdiff1d(np.arange(len(new)), places)
-    if len(fresh):
-        create_edges(run, relation, merged, fresh, ends)
-    weight = edge_properties(relation)[0] if relation.weight else None
-    weights = np.full(len(merged), np.nan) if merged.weight is None else merged.weight
-    before = np.array([found[row][2].get(weight) for row, _ in changes], np.float64)
-    return before, weights[[*fresh, *(at for _, at in changes)]]
+    ]
 
 
-def _stored_events(new: Edges, relation: Relation, places: Array, stored: list[dict[str, Any]]) -> Edges:
-    """What is stored for the new edges at these places, with a row for each event."""
+def _stored_events(new: Edges, relation: Relation, found: list[Row]) -> Edges:
+    """What is stored for the new edges, with a row for each event."""
     lists = [
-        [values.get(events_property(name), [values.get(name)]) for values in stored]
+        [values.get(events_property(name), [values.get(name)]) for _, _, values in found]
         for name in edge_properties(relation)
     ]
+    places = np.array([at for at, _, _ in found], np.intp)
     repeated = np.repeat(places, np.array([len(events) for events in lists[0]], np.intp) if lists else 1)
     flat = [[value for events in column for value in events] for column in lists]
     return edges_of(new.source[repeated], new.target[repeated], flat, relation)
 
 
-def _merged(stored: Edges, new: Edges, relation: Relation) -> Edges:
-    events = concatenate([stored, new.unmerged()])
-    if relation.repeats == "latest":
-        # Then appending the same rows twice changes nothing.
-        rows = pd.DataFrame(dict(enumerate([events.keys, *edge_arrays(events, relation).values()])))
-        events = events.take(~rows.duplicated(keep="last").to_numpy())
-    # Both sides hold counts already.
-    return events.merged("sum" if relation.repeats == "count" else relation.repeats)
+def _is_same(stored: Edges, new: Edges, relation: Relation) -> bool:
+    one, other = (
+        pd.DataFrame(dict(enumerate(edge_arrays(side, relation).values())), side.keys).sort_index(kind="stable")
+        for side in (stored, new)
+    )
+    return one.equals(other)
+
+
+def _write_edges(
+    run: Run, relation: Relation, merged: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
+) -> tuple[Array, Array]:
+    """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
+    places, changed = np.array([at for at, _, _ in found], np.intp), []
+    for which in edge_batches(np.arange(len(found))):
+        columns, changes = edge_values(merged, relation, places[which]), []
+        for row, number in enumerate(which):
+            _, element_id, stored = found[number]
+            given = {name: values[row] for name, values in columns.items()}
+            if any(_differs(value, stored.get(name)) for name, value in given.items()):
+                changes.append([element_id, given])
+                changed.append(number)
+        if changes:
+            run(
+                "UNWIND $changes AS change MATCH ()-[r]->() WHERE elementId(r) = change[0] SET r += change[1]",
+                changes=changes,
+            )
+        advance(len(which))
+    fresh = np.setdiff1d(np.arange(len(merged)), places)
+    for which in edge_batches(fresh):
+        create_edges(run, relation, merged, which, ends)
+        advance(len(which))
+    weight = edge_properties(relation)[0] if relation.weight else None
+    weights = np.full(len(merged), np.nan) if merged.weight is None else merged.weight
+    return np.array([found[at][2].get(weight) for at in changed], np.float64), weights[np.r_[fresh, places[changed]]]
+
+
+def _differs(one: object, other: object) -> bool:
+    return one != other and repr(one) != repr(other)  # NaN in a list of events equals nothing
 
 
 def _row(columns: Columns, at: int | np.integer[Any]) -> dict[str, Any]:

@@ -1,60 +1,117 @@
 """Erasing one node and its edges."""
 
 import uuid
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from pathrec.errors import InputError, NotFoundError
-from pathrec.store import catalogue
-from pathrec.store.binding import Binding
-from pathrec.store.connection import Connection
-from pathrec.store.layout import bind
-from pathrec.store.lease import leased
+from pathrec.errors import InputError
+from pathrec.graph_schema.schema import PROVENANCE, Relation, Schema
+from pathrec.store import catalogue, revising
+from pathrec.store.connection import Run
+from pathrec.store.graph import StoredGraph
+from pathrec.store.layout import bind, events_property, own_label
+from pathrec.store.lease import Lease
 from pathrec.store.quoting import quote
 from pathrec.store.sweeping import sweep
+from pathrec.store.tombstones import Tombstones
 
 
-def forget(connection: Connection, dataset: str, wanted: str, node_type: str | None) -> tuple[str, str, int]:
-    """Erase the node with this id, or else this exact name. Returns its type, its id and its number of edges."""
-    with leased(connection, dataset) as lease:
-        entry = catalogue.leased_entry(lease)
-        binding = bind(dataset, entry.schema)
-        types = [entry.schema.node_type(node_type).name] if node_type else list(binding.nodes)
-        node_type, id = _find(connection, binding, types, wanted)
-        sweep(lease)  # a killed load's draft may hold the node too
-        nodes = binding.nodes[node_type]
-        node = f"MATCH (n:{quote(nodes.label)} {{{quote(nodes.id)}: $id}})"
-        erased = 0
-        with catalogue.changing(lease) as run:
-            for name, relation in entry.schema.relations.items():
-                if node_type in (relation.source, relation.target):
-                    [(weights,)] = run(
-                        f"{node} MATCH (n)-[r:{quote(name)}]-() RETURN collect(coalesce(r[$weight], $nan))",
-                        id=id,
-                        weight=binding.relations[name].weight,
-                        nan=np.nan,
-                    )
-                    entry = entry.recounted(name, np.array(weights, np.float64), np.empty(0))
-                    erased += len(weights)
-            run(f"{node} DETACH DELETE n", id=id)
-            # A version made from the id would let anyone confirm who was erased.
-            catalogue.record(run, entry.resized(node_type, -1).after(uuid.uuid4().hex))
-    return node_type, id, erased
+@dataclass(frozen=True)
+class Found:
+    type: str
+    id: str
+    name: str | None = None
+    stored: bool = False  # whether the database still has the node
+    in_provenance: bool = False  # it has only side edges that the node's rows made
 
 
-def _find(connection: Connection, binding: Binding, types: list[str], wanted: str) -> tuple[str, str]:
+def find(graph: StoredGraph, node_type: str, wanted: str, by: Literal["id", "name"]) -> Found | None:
     """Erasing cannot be undone, so nothing but one exact match will do."""
-    for field in ("id", "name"):
-        found = [
-            (name, id)
-            for name in types
-            for (id,) in connection.read(
-                f"MATCH (n:{quote(binding.nodes[name].label)} {{{field}: $wanted}}) RETURN n.id LIMIT 5", wanted=wanted
-            )
-        ]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            listed = ", ".join(f"{name} {id!r}" for name, id in found)
-            raise InputError(f"{wanted!r} fits several nodes: {listed}. Give an id, and --type (node_type=).")
-    raise NotFoundError(f"No {' or '.join(types)} has exactly the id or name {wanted!r}. Nothing was erased.")
+    nodes = graph.nodes(node_type)
+    rows = np.flatnonzero((nodes.ids if by == "id" else nodes.names) == wanted)
+    if len(rows) > 1:
+        listed = ", ".join(f"{node_type} {id!r}" for id in nodes.ids[rows[:5]])
+        raise InputError(f"{wanted!r} fits several nodes: {listed}. Give an id.")
+    if len(rows):
+        return Found(node_type, nodes.ids[rows[0]], nodes.names[rows[0]], stored=True)
+    for relation, column in _provenance(graph.schema, node_type) if wanted and by == "id" else ():
+        if (graph.edges(relation.name).unmerged().columns[column] == wanted).any():
+            return Found(node_type, wanted, in_provenance=True)
+    return None
+
+
+def other_types(graph: StoredGraph | None, wanted: str, but: str | None) -> str:
+    """A sentence for each other node type that has this id or name."""
+    types = [graph.nodes(name) for name in graph.schema.node_types if name != but] if graph else []
+    return "".join(
+        f" To erase {nodes.type} {id!r}, add --type {nodes.type} (node_type={nodes.type!r})."
+        for nodes in types
+        for id in nodes.ids[(nodes.ids == wanted) | (nodes.names == wanted)][:1]
+    )
+
+
+def forget(lease: Lease, node: Found, tombstones: Tombstones) -> int:
+    """Erase what the database has of a node, and leave a tombstone. Returns its number of edges."""
+    sweep(lease)  # a killed load's draft may hold the node too
+    if not (node.stored or node.in_provenance) and tombstones.marks(node.type, [node.id])[0]:
+        return 0
+    if catalogue.find(lease.connection, lease.name) is None:
+        tombstones.add(lease.write, node.type, node.id)
+        return 0
+    entry = revising.leased_entry(lease)
+    binding, erased = bind(lease.name, entry.schema), 0
+    match = f"MATCH (n:{quote(own_label(lease.name, node.type))} {{id: $id}})"
+    made: dict[str, str] = {}
+    for relation, column in _provenance(entry.schema, node.type):
+        test = f"r.{quote(column)} = $id OR $id IN r.{quote(events_property(column))}"
+        made[relation.name] = f"{made.get(relation.name, 'false')} OR {test}"
+    with lease.transaction() as run:
+        touched = revising.Touched.around(run, entry, node.type, node.id, made)
+        tombstones.add(run, node.type, node.id)
+        for name, relation in entry.schema.relations.items():
+            if node.stored and node.type in (relation.source, relation.target):
+                source, target = (quote(binding.nodes[end].label) for end in (relation.source, relation.target))
+                [(weights,)] = run(
+                    f"{match} MATCH (n)-[r:{quote(name)}]-() WITH r, startNode(r) AS a, endNode(r) AS b "
+                    f"WHERE a:{source} AND b:{target} RETURN collect(coalesce(toFloatOrNull(r[$weight]), $nan))",
+                    id=node.id,
+                    weight=binding.relations[name].weight,
+                    nan=np.nan,
+                )
+                entry = entry.recounted(name, np.array(weights, np.float64), np.empty(0))
+                erased += len(weights)
+        run(f"{match} DETACH DELETE n", id=node.id)
+        if _blank_provenance(run, lease.name, entry.schema, node) or node.stored:
+            # A version made from the id would let anyone confirm who was erased.
+            catalogue.record(run, touched.summed(entry.resized(node.type, -node.stored).after(uuid.uuid4().hex)))
+    return erased
+
+
+def _provenance(schema: Schema, node_type: str) -> list[tuple[Relation, str]]:
+    """The side relations' columns that hold ids of a node type."""
+    ends = zip(PROVENANCE, (schema.main.source, schema.main.target), strict=False)
+    sides = [relation for relation in schema.relations.values() if relation.has_provenance]
+    return [(relation, column) for column, end in ends if end == node_type for relation in sides]
+
+
+def _blank_provenance(run: Run, dataset: str, schema: Schema, node: Found) -> int:
+    """Side edges that the node's rows made stay, but no longer tell whose rows those were. Returns their number."""
+    last = {column: f"r.{quote(column)}" for column in PROVENANCE}
+    events = {column: f"r.{quote(events_property(column))}" for column in PROVENANCE}
+    blanks = ", ".join(
+        f"{last[column]} = CASE WHEN last = $id THEN '' ELSE {last[column]} END, {events[column]} = "
+        f"[i IN places | CASE WHEN ids[i] = $id THEN '' ELSE {events[column]}[i] END]"
+        for column in PROVENANCE
+    )
+    return sum(
+        run(
+            f"MATCH (:{quote(own_label(dataset, relation.source))})-[r:{quote(relation.name)}]->() "
+            f"WITH r, {last[column]} AS last, {events[column]} AS ids WHERE last = $id OR $id IN ids "
+            "WITH *, CASE WHEN ids IS NOT NULL THEN range(0, size(ids) - 1) END AS places "
+            f"SET {blanks} RETURN count(r)",
+            id=node.id,
+        )[0][0]
+        for relation, column in _provenance(schema, node.type)
+    )

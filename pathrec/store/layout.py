@@ -10,15 +10,13 @@ from collections.abc import Iterable
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.schema import Relation, Schema
-from pathrec.store.binding import Binding, NodeBinding, RelationBinding
+from pathrec.store.binding import KEY, Binding, NodeBinding, RelationBinding
 from pathrec.store.quoting import quote
 
 RESERVED = "_Pathrec"
 DRAFT = f"{RESERVED}Draft:"
 ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
 PUBLISHED = "PATHREC_"  # starts the type of every published edge
-# The node's number in its type. It equals the row at a load, and stays when later changes move the rows.
-KEY = "_ix"
 MAX_DATASET_NAME = 100
 
 

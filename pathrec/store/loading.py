@@ -12,17 +12,19 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
-from pathrec.store import catalogue, publishing, switching
+from pathrec.store import catalogue, publishing, revising, switching
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Connection
+from pathrec.store.connection import Connection, Run
+from pathrec.store.graph import StoredGraph
+from pathrec.store.holdings import Ledger
 from pathrec.store.indexes import add_indexes, drop_indexes
 from pathrec.store.layout import bind, check_names, draft_label, incoming_label
 from pathrec.store.lease import Lease, leased
-from pathrec.store.quoting import quote
-from pathrec.store.sweeping import sweep, sweep_leftovers
+from pathrec.store.sweeping import sweep
+from pathrec.store.tombstones import Tombstones
 from pathrec.store.values import node_values
-from pathrec.store.writing import create_all_edges, create_nodes, node_batches
+from pathrec.store.writing import create_all_edges, create_draft_nodes, node_batches
 
 log = logging.getLogger(__name__)
 MAX_ID_LENGTH = 2_000  # an index key holds about 8,000 bytes
@@ -40,40 +42,52 @@ def check_storable(graph: Graph) -> None:
             )
 
 
-def store(connection: Connection, graph: MemoryGraph, given_letters: Collection[str]) -> Entry:
-    """Make the graph the data set of its name, unless it is that already."""
-    sweep_leftovers(connection)
-    with leased(connection, graph.name) as lease:
-        old = catalogue.find(connection, graph.name)
-        if old:
-            graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
-        binding = bind(graph.name, graph.schema)
-        if old and old.version == graph.version and _is_intact(connection, graph, binding):
-            log.info("%r already holds exactly this data.", graph.name)
-            return old
-        sweep(lease)
-        add_indexes(connection, binding.nodes.values())
-        element_ids = _write_draft(lease, graph, binding)
-        published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
-        entry, most = Entry.of(graph), switching.nodes_at_once(connection)
-        with catalogue.changing(lease) as run:
-            catalogue.record(run, entry)
-            switching.begin(run, graph.name, old.schema.node_types if old else (), element_ids, most)
-        if published:
-            publishing.await_readers(connection)
-        sweep(lease)
+def store(
+    lease: Lease,
+    held: StoredGraph | None,
+    graph: MemoryGraph,
+    given_letters: Collection[str],
+    ledger: Ledger,
+    tombstones: Tombstones,
+) -> Entry:
+    """Make the graph the data set of its name, unless `held` is that already."""
+    connection, old = lease.connection, held.entry if held else None
+    if old:
+        graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
+    binding = bind(graph.name, graph.schema)
+    if held and revising.holds(held, graph):
+        log.info("%r already holds exactly this data.", graph.name)
+        before = Ledger.of(held.entry)
+        if ledger.digests and (ledger := ledger.covering(before)) != before:
+            catalogue.record(lease.write, ledger.noted(held.entry))
+        return held.entry
+    sweep(lease)
+    add_indexes(connection, binding.nodes.values())
+    entry = ledger.noted(revising.new_entry(lease, graph))
+    element_ids = _write_draft(lease, graph, binding)
+    published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
+
+    def change(run: Run) -> None:
+        catalogue.record(run, entry)
+        tombstones.lift(run, graph)
+
+    switching.switch(lease, old.schema.node_types if old else (), element_ids, change)
+    if published:
+        publishing.await_readers(connection)
+    sweep(lease)
     return entry
 
 
 def drop(connection: Connection, name: str) -> None:
     """The data set vanishes in one step, and is then deleted in batches."""
+
+    def change(run: Run) -> None:
+        publishing.retire(run, name)
+        catalogue.remove(run, name)
+
     with leased(connection, name) as lease:
         if entry := catalogue.find(connection, name):
-            most = switching.nodes_at_once(connection)
-            with catalogue.changing(lease) as run:
-                publishing.retire(run, name)
-                catalogue.remove(run, name)
-                switching.begin(run, name, entry.schema.node_types, (), most)
+            switching.switch(lease, entry.schema.node_types, (), change)
         sweep(lease)
         drop_indexes(connection, name)
 
@@ -95,25 +109,8 @@ def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Arra
             labels = [draft_label(graph.name), incoming_label(graph.name, name)]
             for rows in node_batches(graph, name):
                 values = node_values(graph, name, nodes, keys, rows)
-                created += create_nodes(lease.write, labels, values)
+                created += create_draft_nodes(lease.write, labels, values)
                 advance(len(keys[rows]))
             element_ids[name] = np.array(created, object)
         create_all_edges(lease.write, graph, element_ids, advance)
     return element_ids
-
-
-def _is_intact(connection: Connection, graph: Graph, binding: Binding) -> bool:
-    """Whether counts and total weights are as loaded, so that loading again mends edits made with Cypher."""
-    for name, nodes in binding.nodes.items():
-        if connection.read(f"MATCH (n:{quote(nodes.label)}) RETURN count(n)") != [(graph.size(name),)]:
-            return False
-    for name, relation in graph.schema.relations.items():
-        stored, weights = binding.relations[name].weight, graph.edges(name).weight
-        [(count, total)] = connection.read(
-            f"MATCH (:{quote(binding.nodes[relation.source].label)})-[r:{quote(name)}]->() "
-            f"RETURN count(r), {f'sum(toFloatOrNull(r.{quote(stored)}))' if stored else 'sum(0)'}"
-        )
-        expected = 0 if weights is None else np.nansum(weights)
-        if count != graph.edge_count(name) or not np.isclose(total, expected, rtol=1e-10):
-            return False
-    return True

@@ -10,6 +10,8 @@ from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
+from pathrec.store.batches import halving
+from pathrec.store.binding import KEY
 from pathrec.store.connection import Run
 from pathrec.store.quoting import quote
 from pathrec.store.values import Columns, as_parameters, edge_values
@@ -38,6 +40,15 @@ def create_nodes(run: Run, labels: list[str], columns: Columns) -> list[str]:
     return created
 
 
+def create_draft_nodes(run: Run, labels: list[str], columns: Columns) -> list[str]:
+    """In as many transactions as the server's limits ask for, so `run` must give each query its own."""
+
+    def write(rows: range) -> list[str]:
+        return create_nodes(run, labels, {name: values[rows.start : rows.stop] for name, values in columns.items()})
+
+    return [id for created in halving(write, range(len(columns[KEY]))) for id in created]
+
+
 def create_edges(run: Run, relation: Relation, edges: Edges, which: Array, ends: tuple[Array, Array]) -> None:
     """Create the edges at some positions. `ends` has the element id of each source row and each target row."""
     # Each node is looked up once for the batch, and the edges point into those two lists.
@@ -64,7 +75,7 @@ def create_all_edges(run: Run, graph: Graph, element_ids: Mapping[str, Array], a
     def write(batch: tuple[Relation, Array]) -> int:
         relation, which = batch
         ends = element_ids[relation.source], element_ids[relation.target]
-        create_edges(run, relation, graph.edges(relation.name), which, ends)
+        list(halving(lambda some: create_edges(run, relation, graph.edges(relation.name), some, ends), which))
         return len(which)
 
     batches = [(kind, which) for name, kind in graph.schema.relations.items() for which in _apart(graph.edges(name))]

@@ -31,7 +31,7 @@ MANIFEST = {
 def load(db, rows):
     frame = pd.DataFrame(rows, columns=["user", "item", "rating"])
     shuffled = frame[frame["user"] != "0"].sample(frac=1, random_state=0)
-    return lambda changed=False: db.load(MANIFEST, frames={"RATED": shuffled if changed else frame})
+    return lambda changed=False: db.load(MANIFEST, frames={"RATED": shuffled if changed else frame}, replace=True)
 
 
 def test_a_run_outlives_its_data(db, load, caplog):

@@ -34,9 +34,9 @@ def test_repeats(keys, edge):
     assert dataset.report.rows == {"read": 3, "loaded": 1, "merged": 2, "rejected": 0, "ignored": 0}
 
 
-def test_a_symmetric_pair_counts_once_however_it_is_listed():
+def test_a_file_that_lists_symmetric_pairs_both_ways_counts_each_once():
     friend = {"node": "User", "column": "item"}
-    dataset = read("user,item\nb,a\na,b\nc,a\nc,c\n", to=friend, symmetric=True, repeats="count")
+    dataset = read("user,item\nb,a\na,b\nc,a\na,c\nc,c\n", to=friend, symmetric=True, repeats="count")
     assert edges(dataset) == [("a", "b", 1), ("a", "c", 1), ("c", "c", 1)]
 
 

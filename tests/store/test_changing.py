@@ -1,7 +1,6 @@
-"""Appending and forgetting."""
+"""Appending."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import pathrec
 from pathrec.store import appending, catalogue, writing
 from tests.graphs import make_graph
-from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, full, manifest, small
+from tests.store.comparing import assert_same, from_neo4j, full, manifest, small
 
 
 @pytest.mark.parametrize("timed", [False, True])
@@ -72,33 +71,3 @@ def test_a_failed_or_refused_append_changes_nothing(db, monkeypatch):
     with pytest.raises(pathrec.InputError, match="in parts"):
         db._append(small())
     assert_same(from_neo4j("test"), small())
-
-
-def test_forgetting_erases_the_node_and_its_copies_and_names_the_runs(db, cli, home):
-    dataset = db._write(small())
-    dataset.train("mean", run="kept", split="none")
-    assert dataset.similar("UMU", "ann")["id"].tolist() == ["bob"]
-    erased = cli("forget", "test", "bob", "--json").json
-    assert erased == {"dataset": "test", "type": "User", "id": "bob", "edges": 2, "runs": ["kept"]}
-    assert not [path for path in (home / "copies").rglob("*") if path.is_file()]
-    assert dataset.similar("UMU", "ann").empty
-    assert_same(from_neo4j("test"), small(ratings=[r for r in RATINGS if r[0] != "bob"], nodes={"Movie": ["7.0"]}))
-    assert count(db, "({id: 'bob'})") == 0
-    # The key of an erased node is never given out again.
-    db._append(small(ratings=[("cy", "7", 1, 50)]))
-    assert dataset.similar("UMU", "ann")["id"].tolist() == ["cy"]
-
-
-def test_forgetting_takes_only_one_exact_match(db):
-    graph = full()
-    graph.node_tables["User"] = replace(graph.nodes("User"), ids=np.array(["7", "bob", "c", "d"], object))
-    db._write(graph)
-    with pytest.raises(pathrec.InputError, match="User '7', Movie '7'"):
-        db.forget("test", 7)
-    with pytest.raises(pathrec.NotFoundError):
-        db.forget("test", "Se7")
-    assert db.forget("test", "Se7en")["id"] == "7"
-    assert db.forget("test", "bob", node_type="U")["edges"] == 1 + 2
-    stored, rest = from_neo4j("test"), [0, 1, 3, 4]
-    assert stored.edge_count("FRIEND") == len(stored.edges("FRIEND")) == 0
-    assert (stored.feature("Movie", "near") != graph.feature("Movie", "near")[rest][:, rest]).nnz == 0

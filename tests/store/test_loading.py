@@ -8,7 +8,7 @@ import pytest
 
 import pathrec
 from pathrec.models.popular import Popular
-from pathrec.store import catalogue, layout, loading, sweeping, switching, writing
+from pathrec.store import catalogue, loading, sweeping, switching, writing
 from pathrec.store.graph import ChangedError
 from tests.graphs import make_graph
 from tests.store import faults
@@ -105,42 +105,11 @@ def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, mon
     assert count(db, "()") == 8 + 1
 
 
-def test_a_switch_too_large_for_one_transaction_is_whole_to_every_reader(db, monkeypatch):
-    monkeypatch.setattr(switching, "nodes_at_once", lambda connection: 1)
-    graphs = {graph.version: graph for graph in (small(), small(ratings=RATINGS[3:]))}
-    db._write(small())
-    with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(lambda: [pathrec.connect()._write(graph) for graph in reversed(graphs.values())])
-        while not writer.done():
-            entry = catalogue.find(db._connection, "test")
-            found = count(db, "(:`test:User`)-[:RATED]->(:`test:Movie`)")
-            if catalogue.find(db._connection, "test", entry) is entry:
-                assert found == graphs[entry.version].edge_count("RATED")
-        writer.result()
-    assert_same(from_neo4j("test"), small())
-    assert count(db, "()") == 8 + 1
-
-
-@pytest.mark.parametrize("most", [3, 10], ids=["among the old nodes", "among the new ones"])
-@pytest.mark.parametrize("next_one", ["reads", "loads another"])
-def test_whoever_comes_next_finishes_a_switch_that_was_cut_short(db, monkeypatch, most, next_one):
-    db._write(small())
-    new = small(ratings=RATINGS[1:])
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(switching, "nodes_at_once", lambda connection: most)
-        patch.setattr(switching, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
-        db._write(new)
-    assert count(db, f"(:`{layout.incoming_label('test', 'Movie')}`)") > 0
-    if next_one == "loads another":
-        db._write(small("other"))
-    assert_same(from_neo4j("test"), new)
-
-
 def test_a_drop_that_was_cut_short_stays_dropped_and_can_be_finished(db, monkeypatch):
     db._write(small())
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(switching, "nodes_at_once", lambda connection: 3)
-        patch.setattr(switching, "finish", lambda *_: 1 / 0)
+        patch.setattr(switching, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
         db.drop("test")
     assert db.datasets().empty
     db.drop("test")

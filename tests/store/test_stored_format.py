@@ -35,10 +35,10 @@ def test_a_data_set_is_read_queried_changed_and_dropped(stored):
     friends = {"FRIEND": ("User", "User", [("al", "bob")])}
     stored._append(make_graph(friends, options={"FRIEND": {"symmetric": True}}))
     assert dataset.similar("UUU", "al", measure="count")["id"].tolist() == ["ann", "bob"]
-    assert stored.forget("test", "7.0")["edges"] == 1
+    assert stored.forget("test", "7.0", node_type="Movie")["edges"] == 1
     assert dataset._graph.schema.main.levels == (2, 3.5, 11 / 3)
     stored.drop("test")
-    assert count(stored, "()") == count(stored, "(:Fan|Song)")
+    assert count(stored, "()") == count(stored, "(:Fan|Song|_PathrecForgotten)")
 
 
 def test_a_publication_is_read_carried_through_a_load_and_removed(stored):

@@ -8,7 +8,7 @@ import typer
 from pathrec.cli import output
 from pathrec.cli.schema_tables import show_schema
 from pathrec.cli.shared import DatasetName, Out, command, connect, group
-from pathrec.errors import InputError
+from pathrec.errors import InputError, PathrecError
 
 app = group()
 
@@ -30,20 +30,28 @@ def schema(dataset: DatasetName) -> None:
 @command(app)
 def forget(
     dataset: DatasetName,
-    node: Annotated[str, typer.Argument(metavar="NODE", help="An id, or else an exact name.")],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A user's id, or else an exact name.")],
     node_type: Annotated[
-        str | None, typer.Option("--type", metavar="TYPE", help="The node's type, where several have this id.")
+        str | None, typer.Option("--type", metavar="TYPE", help="The node's type, if it is no user.")
     ] = None,
 ) -> None:
-    """Erase a node and its edges, and name the runs that still hold it."""
+    """Erase a user from the database and from this machine's runs, and keep them out of later loads."""
     with connect() as db:
         erased = db.forget(dataset, node, node_type=node_type)
-    runs = ", ".join(erased["runs"])
+    lines = ["Erased {type} {id!r}, with {edges:,} edges and {rejected:,} rejected rows.".format(**erased)]
+    for key, said in {"runs": "Erased from the runs", "training": "In training, and to be saved without it"}.items():
+        if erased[key]:
+            lines.append(f"{said}: {', '.join(erased[key])}")
     output.show(
         erased,
-        "Erased {type} {id!r} and its {edges:,} edges.".format(**erased),
-        f"These runs still hold it, so train them again or remove them: {runs}" if runs else "No run holds it.",
+        *lines,
+        *erased["notes"],
+        "What stays: its part in other nodes' weights and in recorded metrics, until the runs are trained again; "
+        "Neo4j's logs and freed space, until it overwrites them; and copies elsewhere, such as your files, dumps, "
+        "and the runs of other machines.",
     )
+    if erased["failed"]:
+        raise PathrecError(f"It is gone from the database, but these may still hold it: {', '.join(erased['failed'])}")
 
 
 @command(app)

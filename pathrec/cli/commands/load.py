@@ -24,7 +24,12 @@ def load(
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="The layout of a published data set, such as movielens.")
     ] = None,
-    append: Annotated[bool, typer.Option("--append", help="Add to the data set, instead of replacing it.")] = False,
+    append: Annotated[bool, typer.Option("--append", help="Add the rows to those that are stored.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop stored data that the files lack.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Append also the rows that are stored already.")] = False,
+    readmit: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Let the rows of this forgotten node back in.")
+    ] = None,
     file: Annotated[
         list[str] | None,
         typer.Option(
@@ -46,22 +51,32 @@ def load(
         "preset": preset,
         "frames": dict(pair.split("=", 1) for pair in file or ()),
         "append": append,
+        "replace": replace,
+        "again": again,
+        "readmit": readmit or (),
         "skip_bad_rows": skip_bad_rows,
         "rejects": rejects,
     }
     if dry_run:
         from pathrec.api.files import check
+        from pathrec.api.server import server_status
 
-        report = check(source, **options)
-        problems = ["", "The first problems of each kind:", *map(str, report.problems), ""] if report.problems else []
-        _show(report, *problems, f"Checked {report.dataset}; nothing was loaded.")
-        if report.bad_rows and not skip_bad_rows:
-            raise InputError(report._refusal("a load would stop"))
+        running = server_status()["running"]
+        with connect() as db:
+            found = check(source, db=db if running else None, **options)
+        problems = ["", "The first problems of each kind:", *map(str, found.problems), ""] if found.problems else []
+        alone = "" if running else " No database is running, so the rows were not compared with stored ones."
+        _show(found, *problems, f"Checked {found.dataset}; nothing was loaded.{alone}")
+        if found.bad_rows and not skip_bad_rows:
+            raise InputError(found._refusal("a load would stop"))
         return
     with connect() as db:
         dataset = db.load(source, **options)
-        assert dataset.report is not None
-        _show(dataset.report, f"{'Appended to' if append else 'Loaded'} {dataset.name}.")
+    report = dataset.report
+    assert report is not None
+    done = f"{'Appended to' if append else 'Loaded'} {dataset.name}."
+    said = done if report.changed else f"Nothing changed: {dataset.name} holds these rows already."
+    _show(report, said, **({"changed": report.changed} if append else {}))
 
 
 @command(app)
@@ -85,7 +100,7 @@ def init(
     output.show(result, body, f"Wrote {manifest}. Check its guesses, then:", *(f"  {line}" for line in commands))
 
 
-def _show(report: "Report", *lines: str) -> None:
+def _show(report: "Report", *lines: str, **more: bool) -> None:
     import pandas as pd
 
     nodes = pd.DataFrame({"node type": list(report.nodes), "nodes": list(report.nodes.values())})
@@ -93,4 +108,9 @@ def _show(report: "Report", *lines: str) -> None:
     rows = "Rows: {read:,} read = {loaded:,} loaded + {merged:,} merged + {rejected:,} rejected."
     if report.rows["ignored"]:
         rows += " Not counted: {ignored:,} that `where` left out or that name nothing."
-    output.show(report.to_json(), nodes, "", edges, "", rows.format(**report.rows), *lines)
+    notes = [rows.format(**report.rows)]
+    if report.repeated:
+        notes.append(f"Left out {report.repeated:,} rows that are stored already. To count them twice, add --again.")
+    if report.forgotten:
+        notes.append(f"Left out {report.forgotten:,} rows of forgotten nodes. To let one back in, add --readmit ID.")
+    output.show(report.to_json() | more, nodes, "", edges, "", *notes, *lines)
