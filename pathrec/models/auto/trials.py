@@ -49,7 +49,7 @@ class Trial:
             else:
                 self.note = NO_TIME
         except (InputError, TrainingError) as error:
-            if needed or self.model:
+            if needed:
                 raise
             log.warning("auto leaves out %s: %s", self.candidate.name, error)
             self.note = str(error)
