@@ -16,10 +16,10 @@ import pandas as pd
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, NotFoundError
-from pathrec.graph_schema.nodes import Nodes, as_id
+from pathrec.graph_schema.nodes import Nodes
 from pathrec.jobs.formats import check_format, read_state, write_state
 from pathrec.jobs.job import Job
-from pathrec.jobs.run_places import RECORD, clear_work, present, run_folder, run_names, saving, swap_in, work_folder
+from pathrec.jobs.run_places import RECORD, clear_work, present, saving, swap_in, work_folder
 
 log = logging.getLogger(__name__)
 
@@ -178,16 +178,3 @@ def read_names(place: Path) -> list[tuple[str, dict[str, str]]]:
 def data_files(folder: Path) -> list[Path]:
     """Those that tell of single nodes."""
     return [folder / name for name in _DATA if (folder / name).exists()]
-
-
-def runs_holding(dataset: str, node_type: str, id: object) -> list[str]:
-    """The runs of a data set in whose files this node's id stands."""
-    holding = []
-    for name in run_names():
-        place = present(run_folder(name))
-        if place and read_record(place)["dataset"] == dataset:
-            nodes = json.loads((place / "nodes.json").read_text())
-            ends = [end for end in ("users", "items") if nodes[end]["type"] == node_type]
-            if any(as_id(id) in nodes[end]["ids"] + nodes["strangers"][end] for end in ends):
-                holding.append(name)
-    return holding

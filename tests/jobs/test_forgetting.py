@@ -14,8 +14,11 @@ import pathrec
 from pathrec.api.run import describe_run
 from pathrec.errors import NotFoundError
 from pathrec.jobs.forgetting import find_in_runs, forget_in_runs
-from pathrec.jobs.formats import read_state
+from pathrec.jobs.formats import copied, read_state, write_state
+from pathrec.models.auto.residuals import Residuals
+from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN
+from pathrec.models.training import Training
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import Stepper, die, interrupt
 from tests.jobs.test_released_runs import RUNS
@@ -149,6 +152,17 @@ def test_a_user_and_an_item_leave_every_model(model, home):
     with pytest.raises(NotFoundError):
         held.history(user(7))
     assert forget(user(7))["runs"] == []
+
+
+@pytest.mark.parametrize("source", ["User-[KNOWS]-User", "Movie-[LIKE]-Movie", "user's contrast"])
+@pytest.mark.parametrize(("node_type", "size"), [("User", USERS), ("Movie", ITEMS)])
+def test_they_leave_the_residuals_that_auto_blends(source, node_type, size, tmp_path):
+    data, model = Training(network()._counts()), Residuals(source=source)
+    model.fit(data)
+    state = copied(model.state())
+    Residuals.forget(state, Erasure(data.graph.schema, node_type, 7, size))
+    write_state(tmp_path / "model.npz", {"model": state})
+    assert not values_left(tmp_path, size, 7) and values_left(tmp_path, size, 8)
 
 
 def test_every_kind_of_stored_state_is_tested():
