@@ -133,7 +133,8 @@ class Follower:
         return [slice(firsts[span.start], firsts[span.stop]) for span in spans(edges)]
 
     def _step(self, frontier: Frontier, at: int, tally: Tally) -> Frontier | None:
-        parts, held = [], 0
+        parts: list[Frontier] = []
+        held = 0
         for choices, hop, degrees in self._steps[at]:
             rows = np.flatnonzero(choices[frontier.choice] >= 0)
             walks = frontier.walks if len(rows) == len(frontier.origin) else frontier.walks[rows]
@@ -144,14 +145,15 @@ class Follower:
             onward = np.flatnonzero(edges)
             for span in spans(edges[onward]):
                 taken = rows[onward[span]]
-                parts.append((frontier.origin[taken], choices[frontier.choice[taken]], walks[onward[span]] @ hop))
-                held += parts[-1][2].nnz
+                reached = walks[onward[span]] @ hop
+                parts.append(Frontier(frontier.origin[taken], choices[frontier.choice[taken]], reached))
+                held += reached.nnz
                 if held > MAX_FRONTIER:
                     problem = f"hold more counts for one node than the limit of {MAX_FRONTIER:,}"
                     raise too_large(self._graph, self._chain, problem)
         if len(parts) < 2:
-            return Frontier(*parts[0]) if parts else None
+            return parts[0] if parts else None
         origin, choice = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
-        walks, order = sp.vstack([part[2] for part in parts], format="csr"), np.lexsort((choice, origin))
+        walks, order = sp.vstack([part.walks for part in parts], format="csr"), np.lexsort((choice, origin))
         parts.clear()
         return Frontier(origin[order], choice[order], walks[order])

@@ -43,7 +43,7 @@ def upper_bounds(graph: Graph, chain: Chain) -> Bounds:
     return Bounds(edges, reached(len(hops), np.ones(graph.size(chain.target))))
 
 
-def sampled_totals(bounds: Array, measure: Callable[[int], Array], enough: Callable[[], bool] = bool) -> Array:
+def sampled_totals(bounds: Array, measure: Callable[[int], Array], enough: Callable[[], bool] = lambda: False) -> Array:
     """Estimates the sums of `measure(row)` over all rows. `bounds` has a column of upper bounds for each sum.
 
     Rows are drawn in proportion to their bounds (importance sampling), so a few heavy ones are not missed.
@@ -71,7 +71,8 @@ def estimated(graph: Graph, chain: Chain, bounds: Bounds, rows: Array) -> tuple[
     most = np.column_stack(bounds)[rows]
     if (most.sum(axis=0) <= (MAX_EDGES, MAX_COUNTS)).all():
         return tuple(most.sum(axis=0))
-    follower, spent = Follower(graph, chain), []
+    follower = Follower(graph, chain)
+    spent: list[Tally] = []
     # Without tied levels, one node follows each step's edges once at most, so it is always measured.
     budget = _SAMPLE_EDGES + 2 * sum(graph.edge_count(step.relation) for step in chain.steps)
 

@@ -78,10 +78,10 @@ def _moves(chain: Chain) -> Iterator[tuple[dict[Levels | None, list[tuple[int, i
             for level, group in itertools.groupby(memory, key=lambda levels: levels[0]):
                 levels_of[at, tuple(levels[1:] for levels in group)].append(level)
         following = {after: place for place, after in enumerate(sorted({after for _, after in levels_of}))}
-        moves = defaultdict(list)
+        moves: dict[Levels | None, list[tuple[int, int]]] = defaultdict(list)
         for (at, after), levels in levels_of.items():
             moves[tuple(levels)].append((at, following[after]))
-        yield dict(moves), (len(memories), len(following))
+        yield moves, (len(memories), len(following))
         memories = list(following)
 
 
