@@ -157,9 +157,10 @@ class LocalServer:
     def _state(self) -> dict[str, Any]:
         try:
             state = json.loads(self._state_file.read_text())
-        except (FileNotFoundError, ValueError):
+            newer = state["format"] > FORMAT
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             return {}
-        if state["format"] > FORMAT:
+        if newer:
             raise ServerError(f"The database in {self.folder} was made by a newer pathrec. Upgrade pathrec.")
         return state
 
