@@ -1,10 +1,13 @@
 """Over random graphs and commands: a forgotten person is nowhere, and everyone else is still served."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pathrec
+from pathrec.models import semrec
 from tests.jobs.own_models import Stepper, interrupt
 from tests.web.serving import answer, client_of
 
@@ -116,3 +119,30 @@ def test_a_forgotten_person_is_gone_and_the_others_are_served(db, home, monkeypa
             for id in shop.gone()[-1:]:
                 answer(client.get(f"/runs/{name}/history", params={"user": id}), 404)
     assert sorted(db.dataset("shop")._graph.nodes("User").ids) == sorted(shop.people)
+
+
+def test_a_training_that_still_has_paths_to_count_is_saved_without_them(db, home, monkeypatch):
+    shop = Shop(db, np.random.default_rng(0), monkeypatch)
+    shutil.rmtree(home / "copies")
+    step = semrec.model.learn_weights
+
+    def forgetting_first(*given):
+        if not shop.gone():
+            shop.forget()
+        return step(*given)
+
+    monkeypatch.setattr(semrec.model, "learn_weights", forgetting_first)
+    with pathrec.connect() as own:
+        own.dataset("shop").train("semrec", run="r")
+    assert pathrec.open_run("r").recommend(k=1, include_seen=True)["user"].tolist() == sorted(shop.people)
+    assert not [trace for trace in shop.traces if trace in everything_in(home)]
+
+
+def test_counts_of_the_data_from_before_are_not_kept_afterwards(db, home, monkeypatch):
+    shop = Shop(db, np.random.default_rng(0), monkeypatch)
+    before = db.dataset("shop")._counts()
+    before.count(before.path("UUM").chain)
+    assert list(home.glob("copies/**/*.npz"))
+    shop.forget()
+    before.kept(before.path("UM").chain, False, lambda: before.graph.adjacency("RATED"))
+    assert not list(home.glob("copies/**/*.npz"))
