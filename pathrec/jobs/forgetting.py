@@ -55,6 +55,12 @@ def find_in_runs(dataset: str, wanted: str, node_type: str | None, *, server: st
     return next(iter(named), None)
 
 
+def warn_trainings(dataset: str, node_type: str, id: str, *, server: str | None) -> None:
+    """Call before the database changes, so that a training which meets the change knows to start again."""
+    with suppress(OSError), changing_runs():  # `forget_in_runs` reports a home that cannot be written
+        tombstones.add(Tombstone.of(dataset, server, node_type, id))
+
+
 def forget_in_runs(dataset: str, node_type: str, id: str, *, name: str | None, server: str | None) -> dict[str, Any]:
     """Idempotent. Gives the `runs` that held the node, those in `training`, what `failed`, and `notes` for the user."""
     outcome, names = _Outcome(), {name} if name else set[str]()
