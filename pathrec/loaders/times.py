@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pathrec._types import Array
 from pathrec.errors import InputError
@@ -15,6 +16,11 @@ _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanose
 FORMATS = (*_PER_SECOND, "spreadsheet", "day-first", "month-first")
 
 _SPREADSHEET_1970 = 25569  # days from a spreadsheet's day 0
+_YEAR_9999 = (253_370_764_800, 253_402_300_800)  # databases say "never" with it
+_OUR_TIMES = (8e8, 2.2e9)  # from 1995 to 2039
+_NANOSECONDS = r"(:[0-9]{2}[.,][0-9]{6})([0-9]+)"
+# GMT+2 is ahead of GMT, and JavaScript adds the zone's name. The lenient parser takes the sign as POSIX does.
+_NAMED_OFFSET = r"(?i)\s*\(?(?<![a-z/])(?:GMT|UTC?) ?([-+])([0-9]{1,2}?):?([0-9]{2})?\)?(?![0-9:])(?: \(.*\))?"
 _NUMBER = r"[-+]?[0-9]+([.,][0-9]*)?([eE][-+]?[0-9]+)?|[0-9]{1,3}([^0-9][0-9]{3}){2,}"
 _YEAR_LAST = r"^([0-9]{1,2})([-/.]) ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{2})\b,?(.*)$"
 # A whole date. Left to itself, the lenient parser would complete "May" or "12:30" from today's.
@@ -27,6 +33,34 @@ _WHOLE_DATE = (
 
 def times(column: pd.Series, place: Place, form: str | None = None) -> Array:
     """`form` is one of FORMATS or a strptime pattern. A time with no zone is UTC."""
+    lengths = column.str.len()
+    if not len(column) or lengths.max() < 17:
+        return _parsed(column, place, form)
+    # A float holds no nanoseconds.
+    if column.str.contains(r":[0-9]{2}[.,][0-9]{6}0*[1-9]").any():
+        seconds = _parsed(column.str.replace(_NANOSECONDS, r"\1", regex=True), place, form)
+        rest = column.str.replace(f"(?s)^.*{_NANOSECONDS}.*$|^.*$", r"0.\2", regex=True)
+        return _kept_apart(seconds, np.asarray(pa.array(rest.array).cast(pa.float64())))
+    seconds, plain = _parsed(column, place, form), column.str.fullmatch(r"-?[0-9]{1,20}(\.[0-9]{1,18})?")
+    if not (plain & (lengths >= 17)).any():
+        return seconds
+    exact = pa.array(column.where(plain, "0").array).cast(pa.decimal128(38, 18))
+    return _kept_apart(seconds, np.asarray(pc.rank(exact, tiebreaker="dense")))
+
+
+def _kept_apart(seconds: Array, finer: Array) -> Array:
+    """Times that rounding made equal, and that `finer` orders, become the next floats in that order."""
+    order = np.lexsort((finer, seconds))[: np.count_nonzero(~np.isnan(seconds))]
+    ordered, finer = seconds[order], finer[order]
+    steps = np.cumsum(np.r_[False, (ordered[1:] != ordered[:-1]) | (finer[1:] != finer[:-1])])[: len(order)]
+    ranks = np.sign(ordered).astype(np.int64) * np.abs(ordered).view(np.int64)  # among all floats
+    ranks = np.maximum.accumulate(ranks - steps) + steps
+    seconds = seconds.copy()
+    seconds[order] = np.sign(ranks) * np.abs(ranks).view(np.float64)
+    return seconds
+
+
+def _parsed(column: pd.Series, place: Place, form: str | None) -> Array:
     if form and form not in FORMATS:
         try:
             return _seconds(column, form)
@@ -44,6 +78,8 @@ def times(column: pd.Series, place: Place, form: str | None = None) -> Array:
             return np.array(pa.array(column.array).cast(pa.timestamp("us", zone)).cast(pa.int64())) / 1e6
     codes, distinct = column.factorize()
     cells = _year_first(pd.Series(distinct, dtype="str"), lambda at: place(int((codes == at).argmax())), form)
+    if cells.str.contains("(?i)(?:GMT|UTC?) ?[-+]").any():
+        cells = cells.str.replace(_NAMED_OFFSET, lambda at: f" {at[1]}{at[2]:0>2}:{at[3] or '00'}", regex=True)
     values = np.full(len(cells), np.nan)
     whole = cells.str.contains(_WHOLE_DATE).to_numpy(bool)
     values[whole] = _seconds(cells[whole], "ISO8601")
@@ -61,7 +97,7 @@ def _seconds(cells: pd.Series, pattern: str) -> Array:
 
 
 def _counted(values: Array, place: Place, form: str | None) -> Array:
-    """Times written as numbers. Their size tells the unit: 1e11 seconds is past the year 5000."""
+    """Times written as numbers."""
     known = values[~np.isnan(values)]
     if form == "spreadsheet":
         return np.round((values - _SPREADSHEET_1970) * 86400, 3)
@@ -78,9 +114,27 @@ def _counted(values: Array, place: Place, form: str | None) -> Array:
             f"{place(0)}: times such as {known[0]:g} may be a spreadsheet's day numbers. Save them as dates, "
             'or set time_format = "spreadsheet" (or "seconds", if they are plain numbers).'
         )
-    if high < 1e11:
-        return values
-    return values / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], values, side="right")
+    return values / _per_second(values, place)
+
+
+def _per_second(values: Array, place: Place) -> float:
+    """One unit for the column, which its largest time tells: 1e11 seconds is past the year 5000."""
+    sizes = np.nan_to_num(np.abs(values))
+    never = np.any([(sizes >= _YEAR_9999[0] * unit) & (sizes < _YEAR_9999[1] * unit) for unit in (1, 1e3, 1e6)], axis=0)
+    sizes = sizes if never.all() else np.where(never, 0, sizes)
+    powers = np.searchsorted([1e11, 1e14, 1e17], sizes, side="right")
+    smaller = np.flatnonzero((powers < powers.max()) & (sizes > 0))
+    alone = values[smaller] / 1000.0 ** powers[smaller]
+    recent = smaller[(alone > _OUR_TIMES[0]) & (alone < _OUR_TIMES[1])]
+    if len(recent) > 0.9 * len(smaller):
+        units = list(_PER_SECOND)
+        one, other = recent[0], powers.argmax()
+        raise InputError(
+            f"{place(int(one))}: {values[one]:.0f} looks like {units[powers[one]]}, but {values[other]:.0f} in "
+            f"{place(int(other))} like {units[powers[other]]}. "
+            "Save the column in one unit, or name its unit as `time_format`."
+        )
+    return float(1000.0 ** powers.max())
 
 
 def _year_first(cells: pd.Series, place: Place, form: str | None) -> pd.Series:
