@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pathrec.loaders.presets.plan import Plan, derived
+from pathrec.loaders.presets.plan import Plan, as_frame, derived
 from pathrec.loaders.table import Layout, Table
 
 # The age bands of the 1M release, by their youngest year.
@@ -50,9 +50,10 @@ def csv_release(plan: Plan) -> None:
     _add_movies(plan, movies, movies["movieId"], movies["title"], movies["genres"])
     if plan.matches("tags.csv"):
         tags = plan.table(plan.find("tags.csv"), Layout(("movieId", "tag"), 2, header=True))
-        plan.frames["tags"] = derived(tags, {"movie": tags["movieId"], "tag": tags["tag"]})[tags["tag"] != ""]
+        # With who gave each tag, so that a split hides it with that user's rating.
+        plan.frames["tags"] = as_frame(tags, list(tags.header or ()))[tags["tag"] != ""]
         plan.letters(Tag="T")
-        plan.relate("TAGGED", "tags", ("Movie", "movie"), ("Tag", "tag"))
+        plan.relate("TAGGED", "tags", ("Movie", "movieId"), ("Tag", "tag"))
 
 
 def _add_movies(plan: Plan, table: Table, ids: pd.Series, titles: pd.Series, genres: pd.Series) -> None:
