@@ -1,17 +1,17 @@
 """Small tables that a user hands in with no manifest: pairs to score, split files, lists of ids."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError, choices
+from pathrec.loaders.ids import EXACT_ID, INEXACT
 from pathrec.loaders.sources import Source, read_table
 from pathrec.loaders.table import Layout, Table, positions
-from pathrec.loaders.times import times
-from pathrec.loaders.values import Place, numbers, weights
+from pathrec.loaders.values import numbers, weights
 
 log = logging.getLogger(__name__)
 
@@ -21,22 +21,26 @@ def read_columns(source: Source, required: Sequence[str], optional: Sequence[str
 
     Columns are found by header, in any letter case, or else by position. Absent optional ones are left out.
     """
-    table = read_table(source, Layout(names=tuple(required), least_width=len(required)))
+    table = read_table(source, Layout(names=tuple(required), least_width=len(required), guarded=True))
     if table.broken:
         raise InputError(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
     found = _locate(table, required, optional)
-    frame = pd.DataFrame({name: table.cells[found[name]] for name in [*required, *optional] if name in found})
+    frame = pd.DataFrame({name: table[found[name] + 1] for name in [*required, *optional] if name in found})
     for name in required:
         if (empty := frame[name] == "").any():
             raise InputError(
                 f"{table.file}, {table.unit} {empty.idxmax()}: the {name} is empty. Fill it or remove the row."
             )
+    for name in frame.columns.intersection(["user", "item"]):
+        if (inexact := frame[name].str.fullmatch(INEXACT)).any():
+            at = inexact.idxmax()
+            raise InputError(f"{table.file}, {table.unit} {at}: the {name} {frame[name][at]} is not {EXACT_ID}.")
     frame.attrs.update(file=table.file, separator=table.separator, header=table.header)
     return frame
 
 
 def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> dict[str, int]:
-    wanted, width = [*required, *optional], table.cells.shape[1]
+    wanted, width = [*required, *optional], table.width
     if table.header is None or all(name.isdigit() for name in table.header):
         if width < len(required):
             raise InputError(f"{table.file} needs the columns {', '.join(required)}, but has only {width}.")
@@ -56,20 +60,6 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
 
 def parse_numbers(column: pd.Series | Iterable[str], place: str = "") -> Array:
     """A column of `read_columns` as float64. `place` names it in messages; the default is its file."""
-    separator = getattr(column, "attrs", {}).get("separator")
-    return _parsed(
-        column, place, lambda cells, where: weights(cells, numbers(cells, where, None, separator)), "a number"
-    )
-
-
-def parse_times(column: pd.Series | Iterable[str], place: str = "") -> Array:
-    """Dates, times or Unix times, as seconds since 1970 in UTC."""
-    return _parsed(column, place, times, "a date such as 2024-01-31, nor a Unix time")
-
-
-def _parsed(
-    column: pd.Series | Iterable[str], place: str, parse: Callable[[pd.Series, Place], Array], kind: str
-) -> Array:
     numbered = isinstance(column, pd.Series)
     cells = (column if isinstance(column, pd.Series) else pd.Series(list(column))).astype("str").fillna("")
     place = place or getattr(column, "attrs", {}).get("file", "The input")
@@ -77,8 +67,8 @@ def _parsed(
     def where(at: int) -> str:
         return f"{place}, line {cells.index[at]}" if numbered else place
 
-    values = parse(cells, where)
+    values = weights(cells, numbers(cells, where, None, getattr(column, "attrs", {}).get("separator")))
     if np.isnan(values).any():
         at = int(np.isnan(values).argmax())
-        raise InputError(f"{where(at)}: {cells.iloc[at][:60]!r} is not {kind}. Correct or remove it.")
+        raise InputError(f"{where(at)}: {cells.iloc[at][:60]!r} is not a number. Correct or remove it.")
     return values

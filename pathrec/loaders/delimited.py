@@ -19,12 +19,12 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders import limits
-from pathrec.loaders.table import Broken, Layout, Table, filled_width, find_header, holds
-from pathrec.loaders.text import long_line
+from pathrec.loaders.separators import find_separator
+from pathrec.loaders.table import Broken, Layout, Table, filled_width, find_header
+from pathrec.loaders.text import Budget, long_line
 
-# The sniffer and the csv module take one character, so this one stands in for a longer separator.
+# The csv module takes one character, so this one stands in for a longer separator.
 _STAND_IN = "\x1f"
-_SEPARATORS = [_STAND_IN, "\t", ";", ",", "|"]
 _CURES = {
     "MISSING COLUMNS": "it has fewer than the table's {} fields (`skip` passes over titles)",
     "TOO MANY COLUMNS": "it has more than the table's {} fields (text that holds the separator needs quotes)",
@@ -40,12 +40,13 @@ class _Dialect(NamedTuple):
 
 
 def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
-    """Read UTF-8 text with Unix line ends."""
+    """Read UTF-8 text with Unix line ends. The table is not yet tidied."""
+    Budget(path).spend(len(text), text.count(b"\n"))
     _line_starts(text, path)
     head = _head(text, layout.skip)
     if not any(line.strip() for line in head):
         raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
-    separator = layout.separator or _sniff(head, layout, path)
+    separator = layout.separator or find_separator(head, layout, path)
     quote = layout.quote if layout.quote is not None else "" if separator == "::" else '"'
     escape = _sniff_escape(text, separator) if layout.sniff_escape and quote else layout.escape
     dialect = _Dialect(separator, quote, escape or quote)
@@ -67,12 +68,13 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
     if width > limits.COLUMNS:
         raise InputError(f"{path} has {width:,} columns, past the limit of {limits.COLUMNS:,}. Drop some.")
 
+    Budget(path).spend(len(text), text.count(b"\n") + text.count(separator.encode()))
     starts = np.r_[_line_starts(text, path), len(text)][skip:]
     cells, broken = _parse(text, starts, skip, path, dialect, width)
     for bad in broken:
         if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
             raise InputError(f"{path}, line {bad.line}: {bad.reason}.")
-    return Table(str(path), cells, header, broken, separator, escape=escape).tidied()
+    return Table(str(path), cells, header, broken, separator, escape=escape)
 
 
 def _line_starts(text: bytes, path: Path) -> Array:
@@ -86,31 +88,6 @@ def _line_starts(text: bytes, path: Path) -> Array:
 def _head(text: bytes, skip: int) -> list[str]:
     lines = itertools.islice(io.BytesIO(text), skip, skip + limits.HEADER_SEARCH_ROWS)
     return [line.decode() for line in lines]
-
-
-def _sniff(head: list[str], layout: Layout, path: Path) -> str:
-    """Judged by the header, if the layout names columns; else by the first rows."""
-    import clevercsv  # slow to import, and not needed with a `separator`
-
-    # Only the separator is wanted, and quoted text would mislead the sniffer.
-    sample = re.sub(r""""[^"]*"|['`~]""", "x", "".join(head)).replace("::", _STAND_IN)
-    lines = [" ".join(filter(None, line.split(" ")))[:1000] for line in sample.split("\n") if line.strip()]
-    headers = [line for line in head if layout.names and holds(re.split(r"::|[\t;,|]", line), layout.names)]
-    dialect = clevercsv.Detector().detect(
-        headers[0].replace("::", _STAND_IN)[:20_000] if headers else "\n".join(lines[:30]),
-        delimiters=_SEPARATORS if headers or layout.least_width < 2 else [*_SEPARATORS, " "],
-    )
-    if dialect is None:
-        raise InputError(f"Cannot tell what separates the columns of {path}. Set `separator`, or save it as CSV.")
-    found = dialect.delimiter or ","  # a single column has no separator
-    # With a list in every row, as in `7;a|b|c`, the sniffer prefers the list's separator, which gives more cells.
-    stronger = _SEPARATORS[: _SEPARATORS.index(found)] if found in _SEPARATORS and not headers else []
-    if rival := next((one for one in stronger if all(one in line for line in lines)), None):
-        if len({line.count(found) for line in lines}) == 1:
-            both = f"{rival.replace(_STAND_IN, '::')!r} or {found!r}"
-            raise InputError(f"Either {both} could separate the columns of {path}. Add a header, or set `separator`.")
-        found = rival
-    return found.replace(_STAND_IN, "::")
 
 
 def _sniff_escape(text: bytes, separator: str) -> str | None:

@@ -5,9 +5,25 @@ import unicodedata
 
 import pandas as pd
 
+from pathrec._types import Array
+
 log = logging.getLogger(__name__)
 
 _WHOLE = r"-?[0-9]+(\.0*)?"
+# How `cell_text` spells a float so large that it stands for several whole numbers.
+INEXACT = r"-?[0-9]\.[0-9]{17}e\+[0-9]+"
+EXACT_ID = "an exact id: a float of this size has lost digits. Export the column as text or as integers"
+
+
+def rounded(ids: pd.Series, from_text: bool) -> Array:
+    """Which ids went through a float that was too short for them, so that different nodes would merge."""
+    long = ids[(ids.str.len() > 4).to_numpy() & (ids.str.contains("+", regex=False) | ids.str.endswith(".0"))]
+    lost = long.str.fullmatch(INEXACT)
+    if from_text:  # where an id that is there once has merged with nothing
+        lost |= long.str.fullmatch(
+            r"[0-9][.,][0-9]+[eE]\+[1-9][0-9]|(9[0-9]{15}|[1-9][0-9]{16,})\.0"
+        ) & long.duplicated(False)
+    return ids.index.isin(long.index[lost])
 
 
 def as_integers(ids: pd.Series) -> pd.Series:
@@ -29,10 +45,10 @@ def cure(node_type: str, one: str, other: str) -> str:
 
 def warn_of_spellings(node_type: str, ids: pd.Index, listed: pd.Index | None) -> None:
     """Ids that the node type's own file lists side by side are meant to differ."""
-    if len(rounded := ids[ids.str.fullmatch(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")]):
+    if len(short := ids[ids.str.fullmatch(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")]):
         log.warning(
-            f"{node_type} ids such as {rounded[0]!r} look like long numbers that a spreadsheet rounded, "
-            "which merges different nodes. Export the column as text."
+            f"{node_type} ids such as {short[0]!r} look like long numbers that a spreadsheet rounded. "
+            "Export the column as text."
         )
     if len(ids) and ids[0].endswith(".0") and ids.str.fullmatch(r"[0-9]+\.0").all():
         whole = ids[0].removesuffix(".0")

@@ -1,11 +1,15 @@
 """How much input is accepted. Each limit is far above what real exports hold."""
 
 FILE_BYTES = 4 << 30  # after decompression
+EXPANSION = 100  # how many times its own size a file may unpack to
+SMALL_BYTES = 64 << 20  # what any file may unpack to
+CELL_BYTES = 8  # what a cell takes beside its text
 LINE_BYTES = 4 << 20
 MANIFEST_BYTES = 1 << 20
 COLUMNS = 20_000
 BROKEN_LINES = 100_000  # with more, the file is not the table that it was taken for
 HEADER_SEARCH_ROWS = 100
+KEY_DEPTH = 50  # of a manifest
 NAME_LENGTH = 100
 ID_BYTES = 2_000  # Neo4j cannot index much longer text
 PIXELS = 40_000_000

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,11 @@ import pyarrow.compute as pc
 from pathrec._types import Array
 from pathrec.errors import choices
 from pathrec.loaders import limits, values
-from pathrec.loaders.ids import as_integers
+from pathrec.loaders.ids import EXACT_ID, as_integers, rounded
 from pathrec.loaders.manifest import FileSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
 from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
+from pathrec.loaders.text import Budget
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ class Rows:
         self.spec, self.report, self.tally = spec, report, Tally(part)
         report.parts.append(self.tally)
         self.files = tables[0].file + (f" (and {len(tables) - 1:,} more)" if len(tables) > 1 else "")
-        self.tables = [self._selected(table) for table in tables]
+        self.tables = [self._selected(table.with_columns(spec.needed)) for table in tables]
         for table in tables:
             self._reject_broken(table)
             if not spec.layout.header and spec.header is None and table.header is None:
@@ -73,6 +75,7 @@ class Rows:
             if mark or at in table.lists:
                 cells = marked_lists(table[column], mark) if mark else table[column]
                 entries = pc.split_pattern(pa.chunked_array(pa.array(cells.array)).combine_chunks(), LIST_MARK)
+                _check_spread(table, at, np.array(pc.list_value_length(entries)))
                 spread = table.cells.iloc[np.array(pc.list_parent_indices(entries))]
                 spread[at] = pd.array(pc.utf8_trim_whitespace(entries.flatten()), dtype="str")
                 self.tables[number] = replace(table, cells=spread)
@@ -82,7 +85,7 @@ class Rows:
     def has(self, column: Column) -> bool:
         """Whether every file has this column."""
         if isinstance(column, int):
-            return all(column <= table.cells.shape[1] for table in self.tables)
+            return all(column <= table.width for table in self.tables)
         return all(len(positions(table.header or (), column)) == 1 for table in self.tables)
 
     def written(self, column: Column) -> pd.Series:
@@ -107,6 +110,7 @@ class Rows:
             if optional:
                 self.ignore(empty)
             self.require(empty, column, "empty id", "an id")
+            self.require(rounded(parts[at], self.tables[0].unit == "line"), column, "bad value", EXACT_ID)
             if integers:
                 parts[at] = as_integers(parts[at])
                 self.require((parts[at] == "").to_numpy(), column, "bad value", "a whole number")
@@ -186,22 +190,29 @@ def _joined(parts: Sequence[pd.Series]) -> pd.Series:
     return sum(("|" + cells for cells in escaped[1:]), escaped[0])
 
 
+def _check_spread(table: Table, at: int, entries: Array) -> None:
+    """Each entry of a list repeats the rest of its row."""
+    sizes = {c: column.str.len().to_numpy(np.int64) + limits.CELL_BYTES for c, column in table.cells.items()}
+    budget = Budget(Path(table.file), sum(int(size.sum()) for size in sizes.values()), tight=True)
+    budget.spend(sum(int(size @ entries) for c, size in sizes.items() if c != at))
+
+
 def _as_lines(rows: pd.DataFrame, separator: str) -> pd.Series:
     def quoted(cells: pd.Series) -> pd.Series:
         plain = ~cells.str.contains(f'{re.escape(separator)}|["\n]')
         return cells.where(plain, '"' + cells.str.replace('"', '""') + '"')
 
-    return sum((separator + quoted(rows[at]) for at in rows.columns[1:]), quoted(rows[0]))
+    return sum((separator + quoted(rows[at]) for at in rows.columns[1:]), quoted(rows.iloc[:, 0]))
 
 
 def _ends_in_totals(table: Table) -> bool:
     """Whether the last row has gaps, and a word such as "Total" in a column of numbered things."""
-    if len(table) < 3:
+    if len(table) < 3 or table.cells.columns.empty:
         return False
     last = list(table.cells.iloc[-1])
     at = next((at for at, cell in enumerate(last) if cell), 0)
     named = _TOTAL.fullmatch(last[at]) and "" in last
-    return bool(named and table.cells[at].iloc[-20:-1].str.contains("[0-9]").all())
+    return bool(named and table.cells.iloc[-20:-1, at].str.contains("[0-9]").all())
 
 
 def _warn_of_header(table: Table) -> None:

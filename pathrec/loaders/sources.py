@@ -3,14 +3,17 @@
 import glob
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
+from pathrec._row_files import has_guards, unguarded
 from pathrec.errors import InputError
 from pathrec.loaders import structured
+from pathrec.loaders.json_lines import read_json_lines
 from pathrec.loaders.table import Layout, Table
 from pathrec.loaders.text import decode, ending, media_type, read_bytes
 
@@ -59,16 +62,23 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
     path = expanded(source)
     content = read_bytes(path)
     if ending(path) == ".parquet" or "parquet" in (kind := media_type(content)):
-        return structured.read_parquet(content, path)
+        from pathrec.loaders.parquet import read_parquet
+
+        return read_parquet(content, path, layout)
     if is_workbook(kind, path):
         from pathrec.loaders.workbook import read_workbook
 
         return read_workbook(content, path, layout)
-    content = decode(content, path, layout.encoding)
+    ours = has_guards(content)
+    content = content if ours else decode(content, path, layout.encoding)
     if ending(path) in WORKBOOK_ENDINGS and re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", content):
         raise InputError(f"{path} is HTML or XML under a workbook's name. Open it, and save it as .xlsx or CSV.")
     if ending(path) in JSON_ENDINGS:
-        return structured.read_json_lines(content, path)
+        return read_json_lines(content, path, layout)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
 
-    return read_delimited(content, path, layout)
+    table = read_delimited(content, path, layout)
+    if ours and (cells := unguarded(table.cells)) is not table.cells:
+        return replace(table, cells=cells).without_junk()
+    table = table.tidied()
+    return replace(table, cells=unguarded(table.cells)) if layout.guarded else table

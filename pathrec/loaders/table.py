@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class Layout:
     sheet: str | None = None
     escape: str | None = None
     sniff_escape: bool = False  # takes a pass over the file, so `init` does it once for all loads
+    guarded: bool = False  # whether it may be rows that pathrec wrote and another program saved again
 
 
 class Broken(NamedTuple):
@@ -59,23 +60,28 @@ class Table:
     lists: frozenset[int] = field(default_factory=frozenset)  # columns joined by LIST_MARK
     unit: str = "line"  # what the index counts
     escape: str | None = None  # what precedes a quote within quotes, unless that is a second quote
+    # Columns that `cells` lacks, to save memory. Each is read when it is asked for.
+    unread: Mapping[int, Callable[[], pd.Series]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
+    def width(self) -> int:
+        return self.cells.shape[1] + len(self.unread) if self.header is None else len(self.header)
+
+    @property
     def labels(self) -> list[Column]:
         """How a manifest would name each column."""
-        header = self.header or [""] * self.cells.shape[1]
+        header = self.header or [""] * self.width
         counts = Counter(header)
         return [name if name and counts[name] == 1 else at + 1 for at, name in enumerate(header)]
 
     def position(self, column: Column) -> int:
-        width = self.cells.shape[1]
         if isinstance(column, int):
-            if column > width:
+            if column > self.width:
                 raise InputError(
-                    f"{self.file} has no column {column}, only {width}. Check the number, or set `separator`."
+                    f"{self.file} has no column {column}, only {self.width}. Check the number, or set `separator`."
                 )
             return column - 1
         found = positions(self.header or (), column)
@@ -88,20 +94,36 @@ class Table:
         return found[0]
 
     def __getitem__(self, column: Column) -> pd.Series:
-        return self.cells[self.position(column)]
+        at = self.position(column)
+        return self.unread[at]().reindex(self.cells.index) if at in self.unread else self.cells[at]
+
+    def with_columns(self, columns: Sequence[Column]) -> "Table":
+        """With those of these columns that it has in `cells`."""
+        named = {at for c in columns for at in ([c - 1] if isinstance(c, int) else positions(self.header or (), c))}
+        if not named & self.unread.keys():
+            return self
+        cells = pd.DataFrame(
+            {at: self[at + 1] for at in sorted({*self.cells, *named & self.unread.keys()})}, copy=False
+        )
+        return replace(self, cells=cells, unread={at: read for at, read in self.unread.items() if at not in named})
 
     def keeping(self, rows: Array) -> "Table":
         return replace(self, cells=self.cells.iloc[rows])
 
     def tidied(self) -> "Table":
-        """Without spaces around cells, empty rows, and the headers that joined exports repeat."""
+        """Without spaces around cells, and without junk."""
         cells = pd.DataFrame({at: column.str.strip() for at, column in self.cells.items()}, copy=False)
+        return replace(self, cells=cells).without_junk()
+
+    def without_junk(self) -> "Table":
+        """Without empty rows, and the headers that joined exports repeat."""
+        cells = self.cells
         junk = np.zeros(len(cells), bool)
-        for pattern in filter(None, ([""] * cells.shape[1], self.header)):
+        for pattern in filter(None, ([""] * self.width, self.header)):
             same = np.ones(len(cells), bool)
-            for at, text in enumerate(pattern):
+            for at, column in cells.items():
                 if same.any():
-                    same &= (cells[at] == text).to_numpy(bool)
+                    same &= (column == pattern[at]).to_numpy(bool)
             junk |= same
         return replace(self, cells=cells[~junk] if junk.any() else cells)
 
@@ -163,10 +185,14 @@ def find_header(rows: Grid, layout: Layout, file: str) -> int | None:
     return first if layout.header or is_header(rows[first], rows[first + 1 :]) else None
 
 
+def is_header_word(cell: str) -> bool:
+    return bool(cell and _HEADER_WORD.fullmatch(header_key(cell)))
+
+
 def is_header(row: Sequence[str], below: Grid) -> bool:
     if any(_VALUE.fullmatch(cell) for cell in row):
         return False
-    if any(cell and _HEADER_WORD.fullmatch(header_key(cell)) for cell in row):
+    if any(map(is_header_word, row)):
         return True
     for at, cell in enumerate(row):
         values = [other[at] for other in below if at < len(other) and other[at]]

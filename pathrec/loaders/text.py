@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 # Left to choose among all encodings, the detector misreads Latin-1.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# The TOML parser needs memory in the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{limits.KEY_DEPTH}}}""")
 
 
 def media_type(content: bytes) -> str:
@@ -33,17 +35,42 @@ def check_size(path: Path, size: int, limit: int) -> None:
         raise InputError(f"{path} holds more than the limit of {limits.size_text(limit)} for one such file. Split it.")
 
 
+class Budget:
+    """What a file may unpack to, so that a small one cannot take the machine's memory.
+
+    `tight` is for formats that pack tighter than gzip does, such as Parquet.
+    """
+
+    def __init__(self, path: Path, packed: int | None = None, tight: bool = False) -> None:
+        packed = path.stat().st_size if packed is None else packed
+        small, ratio = (2, 4) if tight else (1, 1)
+        self.path, self._spent = path, 0
+        self.limit = max(small * limits.SMALL_BYTES, ratio * limits.EXPANSION * packed)
+
+    def spend(self, size: int = 0, cells: int = 0) -> None:
+        spent = self._spent + size + limits.CELL_BYTES * cells
+        if spent > self.limit:
+            raise InputError(
+                f"{self.path} unpacks to more than the limit of {limits.size_text(self.limit)} for a file of its "
+                "size. If it is meant to hold so much, save it as uncompressed CSV, with a row for each pair."
+            )
+        self._spent = spent
+
+
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
     """The content of a file, gzipped or not."""
     limit = limit or limits.FILE_BYTES
     try:
         check_size(path, path.stat().st_size, limit)
         has_lines = ending(path) not in (".parquet", ".json")
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        packed = path.suffix.lower() == ".gz"
+        with path.open("rb") as file, gzip.open(file) if packed else file as stream:
             content = io.BytesIO()
             while chunk := stream.read(2 * limits.LINE_BYTES):
                 content.write(chunk)
                 check_size(path, content.tell(), limit)
+                if packed:
+                    Budget(path, file.tell()).spend(content.tell())
                 if has_lines and len(chunk) > limits.LINE_BYTES and b"\n" not in chunk and b"\r" not in chunk:
                     raise long_line(path, content.getvalue().count(b"\n") + 1)
     except InputError:
@@ -104,6 +131,8 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path, limits.MANIFEST_BYTES)
+    if _DEEP_KEY.search(text):
+        raise InputError(f"{path} has a key of more than {limits.KEY_DEPTH} dotted parts. Shorten it.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

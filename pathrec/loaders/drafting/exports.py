@@ -20,7 +20,8 @@ from pathrec.loaders.text import ending, media_type, read_bytes
 from pathrec.loaders.times import times
 from pathrec.loaders.workbook import filled_sheets
 
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
+_RECBOLE_TYPE = re.compile(":(token|float)(_seq)?$")
 
 
 class Field:
@@ -28,7 +29,7 @@ class Field:
 
     def __init__(self, table: Table, at: int) -> None:
         self.label: Column = at + 1 if name_problem(str(table.labels[at])) else table.labels[at]
-        self.words = words.nouns(table.header[at]) if table.header else []
+        self.words = words.nouns(_RECBOLE_TYPE.sub("", table.header[at])) if table.header else []
         self.cells = table.cells[at]
         self.stored_as_list = at in table.lists
         self.distinct = pd.Series(self.cells[self.cells != ""].unique(), dtype="str")
@@ -162,8 +163,8 @@ class Export:
     @cached_property
     def fields(self) -> list[Field]:
         """Without empty columns, and without the row numbers that pandas writes under no header."""
-        found = [Field(self.table, at) for at in range(self.table.cells.shape[1])]
-        return [f for at, f in enumerate(found) if len(f.distinct) and (not self.table.header or self.table.header[at])]
+        found = [Field(self.table, at) for at in self.table.cells if not self.table.header or self.table.header[at]]
+        return [field for field in found if len(field.distinct)]
 
     @property
     def words(self) -> list[str]:
@@ -181,14 +182,17 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
         files = _files_in(given) if given.is_dir() else [given]
         tables = [path for path in files if path is given or ending(path) in _TABLES or _role_ending(path)]
         if others := [path.name for path in files if path not in tables and ending(path) != ".toml"]:
-            shown = ", ".join(others[:3]) + (f" and {len(others) - 3:,} more" if len(others) > 3 else "")
-            left_out.append(f"Left out, for their endings: {shown}. Name a file to include it.")
+            left_out.append(f"Left out, for their endings: {_some(others)}. Name a file to include it.")
         for path in tables:
             try:
                 for export in _read(path):
+                    if unread := [
+                        name for at, name in enumerate(export.table.header or ()) if name and at in export.table.unread
+                    ]:
+                        left_out.append(f"Left out, as too large or too rare: {_some(unread)} of {export}.")
                     # Daily exports differ only in the digits of their names.
                     series = re.sub(r"[\W\d_]+|train(ing)?|test|valid(ation)?", "", export.stem.lower())
-                    shape = export.table.header or export.table.cells.shape[1]
+                    shape = export.table.header or export.table.width
                     groups.setdefault((series, str(shape), str(export.options)), []).append(export)
             except InputError as error:
                 if not given.is_dir():
@@ -198,6 +202,10 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
         found = " ".join([f"Tables end in {', '.join(_TABLES)}.", *left_out])
         raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
     return [_joined(group) for group in groups.values()], left_out
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -236,5 +244,7 @@ def _joined(group: list[Export]) -> Export:
     if len(group) == 1:
         return group[0]
     escape = next(filter(None, (export.table.escape for export in group)), None)  # some days have no quotes
-    table = replace(group[0].table, cells=pd.concat([export.table.cells for export in group]), escape=escape)
+    table = replace(
+        group[0].table, cells=pd.concat([export.table.cells for export in group], join="inner"), escape=escape
+    )
     return replace(group[0], paths=[export.paths[0] for export in group], table=table)

@@ -6,16 +6,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import choices
-from pathrec.graph_schema.nodes import UNKNOWN, as_id
+from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.loaders.columns import parse_numbers
 from pathrec.loaders.features.place import Place, some
+from pathrec.loaders.ids import EXACT_ID, rounded
+from pathrec.loaders.parquet import ParquetColumns
+from pathrec.loaders.structured import column_text, is_list
 from pathrec.loaders.table import Table, header_key, positions
+from pathrec.loaders.text import Budget
 
 MAX_WIDTH = 65_536
 _WEIGHTS = ("weight", "similarity", "score", "cosine")  # unlike a rank or a distance
@@ -26,10 +29,7 @@ def read_vectors(place: Place) -> Array:
     if not file.is_file():
         raise place.error(f"there is no file {file}. Check the name and the folder.")
     listed, given = _from_npy(place, file) if place.source.form == "npy" else _from_parquet(place, file)
-    if not 1 <= given.shape[1] <= MAX_WIDTH:
-        raise place.error(
-            f"the vectors in {file} have {given.shape[1]:,} numbers; from 1 to {MAX_WIDTH:,} are allowed."
-        )
+    Budget(file, tight=True).spend(4 * len(place.ids) * given.shape[1])  # every node gets a vector
     rows = place.rows(listed, place.path(place.source.ids) if place.source.ids else file)
     vectors, wanted = np.zeros((len(place.ids), given.shape[1]), np.float32), np.flatnonzero(rows != UNKNOWN)
     with np.errstate(over="ignore"):
@@ -43,6 +43,11 @@ def read_vectors(place: Place) -> Array:
     return vectors
 
 
+def _check_width(place: Place, file: Path, width: int) -> None:
+    if not 1 <= width <= MAX_WIDTH:
+        raise place.error(f"the vectors in {file} have {width:,} numbers; from 1 to {MAX_WIDTH:,} are allowed.")
+
+
 def _from_npy(place: Place, file: Path) -> tuple[Array, Array]:
     try:
         given = np.lib.format.open_memmap(file, mode="r")
@@ -52,6 +57,7 @@ def _from_npy(place: Place, file: Path) -> tuple[Array, Array]:
         raise place.error(
             f"{file} holds {given.dtype} of shape {given.shape}. It needs a row of numbers for each node."
         )
+    _check_width(place, file, given.shape[1])
     if place.source.ids is not None:
         listed = _listed_ids(place)
         if len(listed) != len(given):
@@ -72,7 +78,7 @@ def _from_npy(place: Place, file: Path) -> tuple[Array, Array]:
 def _listed_ids(place: Place) -> Array:
     column = place.source.id
     table = _without_guessed_header(place, place.source.ids, [column])
-    if column is None and (table.cells.iloc[:, 1:] != "").any(axis=None):
+    if column is None and (table.cells.drop(columns=0, errors="ignore") != "").any(axis=None):
         raise place.error(
             f"{table.file} has several columns. Name the one with the ids as `id`, or if each whole line is an id, "
             'set separator = "\\t".'
@@ -88,19 +94,24 @@ def _without_guessed_header(place: Place, file: str | None, columns: list[str | 
 
 def _from_parquet(place: Place, file: Path) -> tuple[Array, Array]:
     try:
-        schema = pq.read_schema(file)
-        lists = [field.name for field in schema if hasattr(field.type, "value_field")]
-        others = [name for name in schema.names if name not in lists and not name.startswith("__index_level_")]
+        columns, budget = ParquetColumns(file, file), Budget(file, tight=True)
+        header = [field.name for field in columns.fields]
+        lists = [field.name for field in columns.fields if is_list(field.type)]
+        others = [name for name in header if name not in lists and not name.startswith("__index_level_")]
         given = place.source.id
-        given = schema.names[given - 1] if isinstance(given, int) and given <= len(schema) else given
+        given = header[given - 1] if isinstance(given, int) and given <= len(header) else given
         names = _one_of(place, "id", given, others), _one_of(place, "vector", place.source.vector, lists)
-        ids, cells = pq.read_table(file, columns=list(names)).columns
+        id_parts, vector_parts = (columns.batches(header.index(name), budget) for name in names)
+        ids = pd.Series(pa.chunked_array(map(column_text, id_parts), pa.large_string()), dtype="str")
+        cells = pa.chunked_array(list(vector_parts) or [pa.array([], pa.list_(pa.float64()))])
         values = pc.list_flatten(cells).cast(pa.float64(), safe=False).to_numpy()
     except (OSError, pa.ArrowException) as error:
         raise place.error(f"cannot read {file} as Parquet with a list of numbers ({error}).") from None
-    if ids.null_count:
-        raise place.error(f"row {ids.to_pylist().index(None) + 1} of {file} has no id. Fill it or remove the row.")
-    listed = np.array([as_id(value) for value in ids.to_pylist()], object)
+    if (ids == "").any():
+        raise place.error(f"row {(ids == '').argmax() + 1} of {file} has no id. Fill it or remove the row.")
+    if (lost := rounded(ids, from_text=False)).any():
+        raise place.error(f"row {lost.argmax() + 1} of {file} lacks {EXACT_ID}.")
+    listed = ids.to_numpy(object)
     lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     if not lengths.any():
         raise place.error(f"the column {names[1]!r} of {file} holds no vector.")
@@ -109,6 +120,7 @@ def _from_parquet(place: Place, file: Path) -> tuple[Array, Array]:
         raise place.error(
             f"in {file}, the vectors of {some(bad)} do not have {width} numbers like the rest. Mend them."
         )
+    _check_width(place, file, int(width))
     return listed[lengths > 0], values.reshape(-1, width)
 
 
@@ -134,7 +146,7 @@ def read_graph(place: Place) -> Sparse:
     columns = [source.id or 1, source.neighbour or 2]
     if source.weight is not None:
         columns.append(source.weight)
-    elif source.id is None and source.neighbour is None and table.cells.shape[1] > 2 and (table[3] != "").any():
+    elif source.id is None and source.neighbour is None and table.width > 2 and (table[3] != "").any():
         columns.append(3)
     cells = [table[column] for column in columns]
     if (empty := pd.concat(cells, axis=1).eq("").any(axis=1)).any():

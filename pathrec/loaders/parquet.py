@@ -1,0 +1,103 @@
+"""Parquet, a column at a time. A few bytes can stand for any number of cells, so each is charged before it is made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pathrec.errors import InputError
+from pathrec.loaders import limits
+from pathrec.loaders.structured import column_text, is_list, read_wanted
+from pathrec.loaders.table import Layout, Table
+from pathrec.loaders.text import Budget, check_size
+
+_BATCH_ROWS = 1 << 20
+_NANOSECOND_YEARS = range(1678, 2262)
+
+
+def read_parquet(content: bytes, path: Path, layout: Layout) -> Table:
+    with _reading(path):
+        file = ParquetColumns(content, path)
+    Budget(path, tight=True).spend(cells=file.rows)
+    lists = frozenset(at for at, field in enumerate(file.fields) if is_list(field.type))
+    header, index = [field.name for field in file.fields], pd.RangeIndex(1, file.rows + 1)
+
+    def read(at: int, budget: Budget, first: int | None) -> Any:
+        with _reading(path):
+            return pa.chunked_array(map(column_text, file.batches(at, budget, first)), pa.large_string())
+
+    empty = Table(str(path), pd.DataFrame(index=index), header, lists=lists, unit="row")
+    return read_wanted(empty, read, range(len(header)), layout)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged Parquet file ({error}). Export it again.") from None
+
+
+class ParquetColumns:
+    """The fields of a struct count as columns."""
+
+    def __init__(self, source: bytes | Path, path: Path) -> None:
+        self._source, self._path = pa.py_buffer(source) if isinstance(source, bytes) else source, path
+        file = pq.ParquetFile(self._source)
+        self._metadata, self.rows = file.metadata, file.metadata.num_rows
+        self.fields = [part for field in file.schema_arrow for part in field.flatten()]
+        self._leaves = [file.schema.column(at) for at in range(len(file.schema))]
+        if len(self._leaves) > limits.COLUMNS:
+            raise InputError(f"{path} has more than the limit of {limits.COLUMNS:,} columns. Drop some.")
+        self._paths = [leaf.path + "." for leaf in self._leaves]
+
+    def batches(self, at: int, budget: Budget, first: int | None = None) -> Iterator[Any]:
+        """The column in parts, or its first rows. Repeated text stays in its dictionary."""
+        name = self.fields[at].name
+        leaves = [number for number, path in enumerate(self._paths) if path.startswith(name + ".")]
+        groups = [self._metadata.row_group(group) for group in range(self._metadata.num_row_groups)]
+        chunks = [(self._leaves[leaf], group.column(leaf)) for leaf in leaves for group in groups]
+        size = sum(max(chunk.total_uncompressed_size, chunk.num_values * leaf.length) for leaf, chunk in chunks)
+        check_size(self._path, size, limits.FILE_BYTES)
+        budget.spend(size, sum(chunk.num_values for _, chunk in chunks))
+
+        # Arrow makes no dictionary of text that is stored as differences, of which a long one can repeat too.
+        delta = any(encoding.startswith("DELTA_") and "BYTE" in encoding for _, c in chunks for encoding in c.encodings)
+        texts = [self._leaves[leaf].path for leaf in leaves if self._leaves[leaf].physical_type == "BYTE_ARRAY"]
+        rows = max(64, budget.limit // (8 * size + 1)) if delta else _BATCH_ROWS
+        options = {"read_dictionary": None if delta else texts, "coerce_int96_timestamp_unit": "us"}
+        if any(leaf.physical_type == "INT96" for leaf, _ in chunks) and pa.types.is_timestamp(self.fields[at].type):
+            years = (pc.min_max(pc.year(part)).as_py().values() for part in self._parts(at, rows, options))
+            if all(year is None or year in _NANOSECOND_YEARS for ends in years for year in ends):
+                options["coerce_int96_timestamp_unit"] = "ns"
+        for part in self._parts(at, min(rows, first or rows), options):
+            budget.spend(_text_bytes(part))
+            yield part
+            if first:
+                return
+
+    def _parts(self, at: int, rows: int, options: dict[str, Any]) -> Iterator[Any]:
+        name = self.fields[at].name
+        namesakes = sum(field.name == name for field in self.fields[:at])
+        file = pq.ParquetFile(self._source, metadata=self._metadata, **options)
+        for batch in file.iter_batches(rows, columns=[name], use_threads=False):
+            table = pa.Table.from_batches([batch]).flatten()
+            yield table.column(table.schema.get_all_field_indices(name)[namesakes]).chunk(0)
+
+
+def _text_bytes(array: Any) -> int:
+    """What its text takes, once each cell has its own copy."""
+    if isinstance(array, pa.ExtensionArray):
+        return _text_bytes(array.storage)
+    if pa.types.is_struct(array.type):
+        return sum(map(_text_bytes, array.flatten()))
+    if is_list(array.type) or pa.types.is_map(array.type):
+        return _text_bytes(array.values)
+    if pa.types.is_dictionary(array.type):
+        return pc.sum(pc.binary_length(column_text(array.dictionary)).take(array.indices)).as_py() or 0
+    return 0 if pa.types.is_primitive(array.type) else array.nbytes
