@@ -1,6 +1,9 @@
 """From a folder of exports to a first similarity query, with no editing."""
 
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -126,6 +129,28 @@ def test_likes_and_dislikes_become_a_weight(cli):
         ("a", "1", 1),
         ("b", "1", 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "weights"),
+    [
+        ("customer,sku,quantity\na,x,5\na,x,-5\nb,x,2\n", [0, 2]),
+        ("user,item,vote\na,x,-1\nb,x,1\n", [-1, 1]),
+        ("user,item,clicked,page,slot\na,x,0,3,1\nb,x,1,4,2\n", [0, 1]),
+    ],
+    ids=["returns", "votes", "clicks"],
+)
+def test_what_may_undo_a_liking_is_the_weight(content, weights):
+    graph = pathrec.read(pathrec.init(saved("r.csv", content)))._graph
+    assert list(graph.edges(graph.schema.main.name).weight) == weights
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names are Unicode in any locale")
+def test_an_ascii_locale_changes_nothing():
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-m", "pathrec", "init", saved("thé.csv", "user,item\nZoë,x\n"), "--name", "café"]
+    done = subprocess.run(command, env=ascii_only, capture_output=True, encoding="utf-8", check=True)
+    assert "Zoë" in done.stdout and pathrec.read("café.toml").name == "café"
 
 
 def test_odd_names_cannot_break_out_of_the_manifest():

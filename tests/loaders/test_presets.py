@@ -116,6 +116,45 @@ def test_a_bad_row_of_movielens_is_named_by_file_and_line(files, place):
         read("movielens", files)
 
 
+def atomic(*lines):
+    return "".join(line.replace(" ", "\t") + "\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("inter", "item", "values"),
+    [
+        (("user_id:token artist_id:token weight:float tag_value:token_seq", "u i 30 7"), "artist_id", (30,)),
+        (
+            ("review_id:token user_id:token business_id:token stars:float date:float", "r u i 4 9"),
+            "business_id",
+            (4, 9),
+        ),
+        (("user_id:token play_hours:float products:token product_id:token timestamp:float", "u 2 5 i 9"), "id", (2, 9)),
+        (("transaction_date:float customer_id:token product_id:token amount:float", "9 u i 2"), "product_id", (2, 9)),
+        (("user_id:token zone:float venue_id:token click_times:float", "u 60 i 3"), "venue_id", ()),
+        (("session_id:token artist_id:token track_id:token", "u a i"), "track_id", ()),
+    ],
+    ids=["lastfm", "yelp", "steam", "ta-feng", "venues", "tracks"],
+)
+def test_recbole_fields_have_each_data_sets_own_names(inter, item, values):
+    items = atomic(f"{item}:token title:token", "i Up") if item != "id" else atomic("title:token id:token", "Up i")
+    dataset = read("recbole", {"a.inter": atomic(*inter), "a.item": items})
+    assert edges(dataset, dataset._graph.schema.main.name) == [("u", "i", *values)]
+    assert nodes(dataset) == {"i": ("Up",)}
+
+
+def test_recbole_fields_that_leave_a_doubt_are_refused():
+    with pytest.raises(InputError, match="identifies the item"):
+        read("recbole", {"a.inter": atomic("user_id:token artist_id:token track_id:token", "u a t")})
+
+
+def test_a_recbole_label_is_the_implicit_weight():
+    files = {"a.inter": atomic("user_id:token item_id:token label:float", "u i 0", "u j 1")}
+    for dataset in (read("recbole", files), pathrec.read(pathrec.init("."))):
+        main = dataset._graph.schema.main
+        assert (edges(dataset, main.name), main.feedback) == ([("u", "i", 0), ("u", "j", 1)], "implicit")
+
+
 def test_lattice_items_are_whole_numbers():
     with pytest.raises(InputError, match=r"train\.json: the item None of user 0"):
         read("lattice", {"train.json": '{"0": [2, null]}'})

@@ -7,6 +7,7 @@ from pathrec.loaders.drafting.exports import Export, Field
 from pathrec.loaders.toml_text import Section
 
 _MOST_RATING_LEVELS = 21
+_VOTE = r"(0|-?1)(\.0*)?"
 _NO_WEIGHTS = frozenset({"price", "amount", "total", "cost", "year", "age", "rank", "position", "fold", "split"})
 
 
@@ -39,7 +40,11 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
         field for field in varying if len(export.fields) <= 4 and not field.is_id and not field.says(_NO_WEIGHTS)
     ]
     repeated = pd.concat([end.cells[rows] for end in ends], axis=1).duplicated().any()
-    if weight := next(iter(ratings or amounts or unknown), None):
+    labels = [field for field in numbers if field.says(words.VERDICTS) and field.distinct.str.fullmatch(_VOTE).all()]
+    if labels and not ratings and not amounts:
+        section.set("weight", labels[0].label, "guess: 1 is liked; 0 or -1 is seen, but not liked")
+        section.set("feedback", "implicit")
+    elif weight := next(iter(ratings or amounts or unknown), None):
         levels = weight.cells[rows].nunique()
         if ratings or (not amounts and levels <= _MOST_RATING_LEVELS):
             section.set("weight", weight.label, 'guess: a rating; for counts add feedback = "implicit"')
@@ -53,7 +58,7 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
             if repeated:
                 section.set("repeats", "sum", "guess: some pairs are listed again, and their amounts add up")
     elif verdicts := [field for field in filled if field.kind[0] == "bool" and field.says(words.VERDICTS)]:
-        section.set("weight", verdicts[0].label, "guess: true is 1 and false is 0; train with --min-rating 1 to rank")
+        section.set("weight", verdicts[0].label, "guess: true is 1, liked; false is 0, seen but not liked")
     elif repeated and section.keys["from"]["node"] != section.keys["to"]["node"]:
         section.set("repeats", "count", "guess: some pairs are listed again, and how often is their weight")
     for field in spare if "weight" not in section.keys else ():
