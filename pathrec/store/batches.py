@@ -1,4 +1,4 @@
-"""Batches that shrink until they fit the server's limits on a transaction's memory and time."""
+"""Batches that shrink until they fit the server's limit on a transaction's memory."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar

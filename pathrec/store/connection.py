@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 import neo4j
 from neo4j.exceptions import DriverError, Neo4jError
 
-from pathrec._deadline import interruptible
+from pathrec._deadline import checkpoint, interruptible
 from pathrec.errors import PathrecError, ServerError
 from pathrec.store.address import Address
 from pathrec.store.commits import Commit, commit_of
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 5
 _IDLE_SECONDS = 1  # a connection that was idle for longer is checked before it is used
 _DEADLOCK_TRIES = 20
+_NO_TIMEOUT = 0  # lifts db.transaction.timeout: our batches are bounded, and a lease lasts as long as its load
 
 # The driver logs what it also raises, and Python prints the lines of a logger that has no handler.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -65,9 +66,14 @@ class Connection:
         return self._retried(lambda: self._read_once(query, parameters), relocate=True)
 
     def stream(self, query: str, /, **parameters: Any) -> Iterator[Row]:
-        """The rows as they arrive. Ctrl-C, or leaving the rest unread, ends the query in the database too."""
+        """The rows of a user's question as they arrive, within the server's own time limit.
+
+        Ctrl-C, or leaving the rest unread, ends the query in the database too.
+        """
         with ExitStack() as stack:
-            _, result = self._retried(lambda: stack.enter_context(self._reading(query, parameters)), relocate=True)
+            _, result = self._retried(
+                lambda: stack.enter_context(self._reading(query, parameters, None)), relocate=True
+            )
             yield from map(tuple, result)
 
     def last_commit(self) -> Commit:
@@ -149,21 +155,22 @@ class Connection:
         return attempt()
 
     def _read_once(self, query: str, parameters: dict[str, Any]) -> tuple[list[Row], Commit]:
-        with self._reading(query, parameters) as (session, result):
+        with self._reading(query, parameters, _NO_TIMEOUT) as (session, result):
             return [tuple(row) for row in result], commit_of(session.last_bookmarks().raw_values)
 
     @contextmanager
-    def _reading(self, text: str, parameters: dict[str, Any]) -> Iterator[tuple[neo4j.Session, neo4j.Result]]:
+    def _reading(
+        self, text: str, parameters: dict[str, Any], timeout: int | None
+    ) -> Iterator[tuple[neo4j.Session, neo4j.Result]]:
         with self._session(neo4j.READ_ACCESS) as (session, tag), interruptible(lambda: self.interrupt(tag)) as seconds:
-            yield session, session.run(neo4j.Query(text, {"pathrec": tag}, seconds), parameters)
+            yield session, session.run(neo4j.Query(text, {"pathrec": tag}, seconds or timeout), parameters)
 
     @contextmanager
     def _writing(self, keep: bool, tags: dict[str, str]) -> Iterator[Run]:
         tag = None
         try:
             with self._session(neo4j.WRITE_ACCESS) as (session, tag):
-                # A timeout of 0 lifts the server's own: a load's lease lasts as long as the load.
-                work = session.begin_transaction({"pathrec": tag, **tags}, timeout=0)
+                work = session.begin_transaction({"pathrec": tag, **tags}, timeout=_NO_TIMEOUT)
                 yield lambda query, /, **parameters: [tuple(row) for row in work.run(query, parameters)]
                 if keep:
                     work.commit()
@@ -186,6 +193,7 @@ class Connection:
                     self.interrupt(tag)
                     raise
         except (DriverError, Neo4jError) as error:
+            checkpoint()  # the caller's deadline may be why the query ended
             raise explain(error, address, reached=self._reached) from error
         self._reached = True
 

@@ -2,7 +2,6 @@
 
 from neo4j.exceptions import AuthError, IncompleteCommit, Neo4jError
 
-from pathrec._deadline import TimeLimitError
 from pathrec.errors import InputError, PathrecError, ServerError
 from pathrec.store.address import Address, PasswordError, SettingsError
 
@@ -19,7 +18,7 @@ class BookmarkError(LostError):
 
 
 class TooLargeError(ServerError):
-    """A transaction passed the server's limit on memory or time, and was undone."""
+    """A transaction passed the server's limit on memory, and was undone."""
 
 
 class DeadlockError(ServerError):
@@ -54,12 +53,8 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
         return SettingsError(f"{server} does not allow this: {error.message} Use an account that may.")
     if "ConstraintValidationFailed" in code:
         return InputError(f"A constraint in {server} refuses the data: {error.message} Rename that node type.")
-    if "TimedOutClientConfiguration" in code:
-        return TimeLimitError("The query ran past its time limit. Try a shorter path, or the matrix engine.")
     if "TimedOut" in code:
-        return TooLargeError(
-            f"{server} ended a query at its time limit. Ask for less, or raise db.transaction.timeout."
-        )
+        return ServerError(f"{server} ended a query at db.transaction.timeout. Use the matrix engine, or raise that.")
     if "Bookmark" in code:
         return BookmarkError(f"{server} is behind its own last commit. Try again.")
     if "DeadlockDetected" in code:

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -86,7 +85,7 @@ def clear_unseen(lease: Lease) -> None:
 
 def _delete(lease: Lease, type: str, ids: list[str]) -> None:
     # Listed once, since a search for each batch would pass over all the edges that stay, every time.
-    found = lease.connection.stream(f"MATCH ()-[r:{type}]->() WHERE r.publication IN $ids RETURN elementId(r)", ids=ids)
+    found = lease.connection.read(f"MATCH ()-[r:{type}]->() WHERE r.publication IN $ids RETURN elementId(r)", ids=ids)
     query = "UNWIND $edges AS id MATCH ()-[r]->() WHERE elementId(r) = id AND r.publication IN $ids DELETE r"
     edges = [id for (id,) in found]
     for _ in halving(lambda some: lease.write(query, edges=some, ids=ids), edges, _DELETED_EDGES):
@@ -122,7 +121,8 @@ def carry_over(lease: Lease, old: Binding, graph: Graph, element_ids: Mapping[st
         )
         for part in publication.parts.values():
             if part.source and {part.source, part.target} <= {None, *(ends.keys() & old.nodes.keys())}:
-                rows = _stored_rows(lease.connection, publication.id, old.nodes[part.source].label, part)
+                label, sources = old.nodes[part.source].label, graph.nodes(part.source).ids
+                rows = _stored_rows(lease.connection, publication.id, label, part, sources)
                 _write(lease, publication.id, pointer, part, rows, ends)
         log.info("%r stays published for the nodes that remain. Train and publish again to renew it.", publication.tag)
     return bool(held)
@@ -137,14 +137,14 @@ def retire(run: Run, dataset: str) -> None:
     )
 
 
-def _stored_rows(connection: Connection, id: str, label: str, part: Part) -> Iterator[pd.DataFrame]:
-    values = ", ".join(["toStringOrNull(a.id)", "toStringOrNull(b.id)", *(f"r.{name}" for name in part.properties)])
-    records = connection.stream(
-        f"MATCH (a:{quote(label)}) "
-        f"RETURN COLLECT {{ MATCH (a)-[r:{part.type} {{publication: $id}}]->(b) RETURN [{values}] }}",
-        id=id,
+def _stored_rows(connection: Connection, id: str, label: str, part: Part, sources: Array) -> Iterator[pd.DataFrame]:
+    values = ", ".join(["a.id", "toStringOrNull(b.id)", *(f"r.{name}" for name in part.properties)])
+    query = (
+        f"UNWIND $sources AS source MATCH (a:{quote(label)} {{id: source}}) "
+        f"RETURN COLLECT {{ MATCH (a)-[r:{part.type} {{publication: $id}}]->(b) RETURN [{values}] }}"
     )
-    while some := list(islice(records, _CARRIED_NODES)):
+    for start in range(0, len(sources), _CARRIED_NODES):
+        some = connection.read(query, id=id, sources=sources[start : start + _CARRIED_NODES].tolist())
         yield pd.DataFrame([row for (rows,) in some for row in rows], columns=["source", "target", *part.properties])
 
 
