@@ -190,12 +190,20 @@ class Connection:
                 try:
                     yield session, tag
                 except KeyboardInterrupt:
-                    self.interrupt(tag)
+                    self._abandon(driver, session, tag)
                     raise
         except (DriverError, Neo4jError) as error:
             checkpoint()  # the caller's deadline may be why the query ended
             raise explain(error, address, reached=self._reached) from error
         self._reached = True
+
+    def _abandon(self, driver: neo4j.Driver, session: neo4j.Session, tag: str) -> None:
+        """Ctrl-C may have cut a message in two. That socket is then useless, and only the driver can close it."""
+        if self._opened and self._opened[0] is driver:
+            self.close()
+            self.interrupt(tag)
+        with suppress(Exception):
+            session.close()
 
     def _open(self) -> tuple[neo4j.Driver, Address]:
         with self._lock:
