@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import socket
@@ -47,6 +48,28 @@ def test_ctrl_c_ends_the_query_in_the_database(db):
         db._connection.read(ENDLESS)
     wait_until(db, False)
     assert [db._connection.read("RETURN $n", n=n) for n in range(3)] == [[(0,)], [(1,)], [(2,)]]
+
+
+def test_ctrl_c_in_the_middle_of_a_reply_ends_a_write_quietly(db, monkeypatch):
+    receive = socket.socket.recv_into
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(socket.socket, "recv_into", receive)
+        receive(*arguments)  # these bytes are lost to the driver
+        raise KeyboardInterrupt
+
+    def work(run):
+        run("CREATE (:Half)")
+        monkeypatch.setattr(socket.socket, "recv_into", interrupted)
+        run("RETURN 1")
+
+    printed = []
+    monkeypatch.setattr(logging.getLogger("neo4j"), "propagate", False)
+    monkeypatch.setattr(logging.lastResort, "emit", printed.append)
+    with pytest.raises(KeyboardInterrupt), leased(db._connection, "test") as lease:
+        lease.commit(work)
+    with leased(db._connection, "test"):
+        assert (count(db, "()"), printed) == (0, [])
 
 
 def test_another_thread_can_end_a_query(db):
