@@ -4,23 +4,20 @@ import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.errors import InputError, NotFoundError
+from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
-from pathrec.store import switching
 from pathrec.store.checksum import Checksum
 from pathrec.store.commits import CATALOGUE, OWN_COMMITS, Commit
 from pathrec.store.connection import Connection, Run
 from pathrec.store.layout import ENTRY
-from pathrec.store.lease import Lease
 
 FORMAT = 2
 PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
@@ -123,8 +120,9 @@ class State:
     @property
     def trusted(self) -> bool:
         """Whether the entry is known to describe the data."""
-        tidy = self.entry is not None and self.entry.tidy and not self.moves
-        return tidy and self.others is not None and self.entry.verified == self.others  # type: ignore[union-attr]
+        if self.entry is None or self.others is None or self.moves:
+            return False
+        return self.entry.tidy and self.entry.verified == self.others
 
     @property
     def key(self) -> str:
@@ -154,21 +152,6 @@ def find(connection: Connection, name: str) -> Entry | None:
     """A data set's entry, as pathrec last recorded it."""
     rows = connection.read(f"MATCH {ENTRY} WHERE entry.description IS NOT NULL RETURN entry.description", name=name)
     return Entry.loads(rows[0][0]) if rows else None
-
-
-def leased_entry(lease: Lease) -> Entry:
-    entry = find(lease.connection, lease.name)
-    if entry is None:
-        raise NotFoundError(f"The data set {lease.name!r} has just been dropped. Load it again.")
-    return entry
-
-
-@contextmanager
-def changing(lease: Lease) -> Iterator[Run]:
-    """The transaction that changes readers' view of a data set."""
-    with lease.transaction() as run:
-        yield run
-    switching.finish(lease)
 
 
 def record(run: Run, entry: Entry) -> None:

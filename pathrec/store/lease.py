@@ -58,7 +58,7 @@ class Lease:
         self._marked = True
         self.check()
 
-    def tidy_up(self) -> None:
+    def fold(self) -> None:
         if self._marked:
             with suppress(ServerError):  # the change is made, and the next writer can do this
                 self.connection.commit(fold_markers)
@@ -83,4 +83,4 @@ def leased(connection: Connection, name: str) -> Iterator[Lease]:
         lease = Lease(connection, name, held)
         switching.finish(lease)
         yield lease
-        lease.tidy_up()
+        lease.fold()

@@ -12,7 +12,7 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue
-from pathrec.store.binding import KEY, NodeBinding
+from pathrec.store.binding import KEY
 from pathrec.store.catalogue import Entry
 from pathrec.store.checksum import Checksum, checksum, moved
 from pathrec.store.commits import CATALOGUE, MARKER
@@ -30,11 +30,6 @@ from pathrec.store.writing import node_batches
 Pairs = Mapping[str, list[tuple[str, str]]]  # by relation, the ids of the two ends
 
 
-def held(lease: Lease) -> StoredGraph | None:
-    """What the database holds under the lease's name, with anyone's edits."""
-    return open_loaded(lease.connection, lease.name)
-
-
 def holds(stored: StoredGraph, graph: Graph) -> bool:
     """Whether loading the graph would leave the database as it is."""
     return stored.version == graph.version and stored.entry.tidy and stored.entry.checksum == _checksum_of(graph)
@@ -42,12 +37,12 @@ def holds(stored: StoredGraph, graph: Graph) -> bool:
 
 def leased_entry(lease: Lease) -> Entry:
     """The true entry, for a change to start from. Every node then has a key of its own, and its id is text."""
-    stored = held(lease)
+    stored = open_loaded(lease.connection, lease.name)
     if stored and (edited := [name for name, nodes in stored.binding.nodes.items() if nodes.edited]):
         with lease.transaction() as run:
             if sum(_number_nodes(run, stored, name) for name in edited):
                 catalogue.record(run, replace(stored.entry, stamp=uuid.uuid4().hex))
-        stored = held(lease)
+        stored = open_loaded(lease.connection, lease.name)
     if stored is None:
         raise NotFoundError(f"The data set {lease.name!r} has just been dropped. Load it again.")
     return stored.entry
@@ -158,7 +153,7 @@ def _checksum_of(graph: Graph) -> Checksum:
 
 def _number_nodes(run: Run, stored: StoredGraph, node_type: str) -> int:
     """Mend the keys and ids of a type's nodes. Returns how many needed it."""
-    nodes: NodeBinding = stored.binding.nodes[node_type]
+    nodes = stored.binding.nodes[node_type]
     values = [f"n.{KEY}", "n.id IS :: STRING", "elementId(n)"]
     next_key, taken, changes = stored.entry.next_keys[node_type], set(), []
     for id, key, is_text, element_id in Reader(run, stored.binding).node_rows(node_type, values):

@@ -29,21 +29,16 @@ def nodes_at_once(connection: Connection) -> int:
 
 def switch(lease: "Lease", old_types: Iterable[str], new_types: Iterable[str], change: Callable[[Run], None]) -> None:
     """`change` writes the entry. As many nodes as fit switch in its transaction, and the rest follow."""
-    old_types, new_types = list(old_types), list(new_types)
+    moves = [*(_OUT + name for name in old_types), *(_IN + name for name in new_types)]
 
     def first(run: Run, most: int) -> None:
         change(run)
-        begin(run, lease.name, old_types, new_types, most)
+        run(f"MATCH {ENTRY} SET entry.moves = $moves", name=lease.name, moves=moves)
+        _advance(run, lease.name, most)
 
     size = BatchSize(nodes_at_once(lease.connection))
     size.fit(lambda most: lease.commit(lambda run: first(run, most)))
     finish(lease, size)
-
-
-def begin(run: Run, dataset: str, old_types: Iterable[str], new_types: Iterable[str], most: int) -> None:
-    moves = [*(_OUT + name for name in old_types), *(_IN + name for name in new_types)]
-    run(f"MATCH {ENTRY} SET entry.moves = $moves", name=dataset, moves=moves)
-    _advance(run, dataset, most)
 
 
 def finish(lease: "Lease", size: BatchSize | None = None) -> None:
