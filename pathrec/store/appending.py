@@ -64,7 +64,7 @@ def append(
                 known = overlapping(run, binding, relation, stored, events)
             else:
                 # With no ledger, a file is known again only if it made the whole relation.
-                whole = name not in held.rows and len(found) == len(edges) == old.edge_counts[name]
+                whole = not held.digests.get(name) and len(found) == len(edges) == old.edge_counts[name]
                 known = np.full(len(events), whole and _is_same(stored, events, relation))
             merged = concatenate([stored, events.take(~known)])
             # Both sides hold counts already.

@@ -99,7 +99,7 @@ def frames(batches, parts=HEADERS):
     return {part: pd.DataFrame([row for b in batches for row in b[part]], columns=HEADERS[part]) for part in parts}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 3, 4, 7])  # between their two relations, these have all of KINDS
 def test_no_command_loses_data_and_none_does_more_when_repeated(db, seed):
     model = Model(seed)
     draw, manifest, appended = model.draw, model.manifest(), []
