@@ -11,7 +11,7 @@ import pandas as pd
 
 from pathrec import _folders
 from pathrec._atomic import replacing
-from pathrec._row_files import check_destination, write_rows
+from pathrec._row_files import check_destination, unguarded, write_rows
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders.target import Forgotten
@@ -76,7 +76,7 @@ def save(rows: pd.DataFrame, path: Path, keep_earlier: bool) -> None:
     with replacing(path) as draft:
         write_rows(rows, draft)
         if keep_earlier and path.is_file():
-            pd.concat([_read(path), _read(draft)]).fillna("").drop_duplicates().to_csv(draft, index=False)
+            write_rows(pd.concat([_read(path), _read(draft)]).fillna("").drop_duplicates(), draft)
         draft.chmod(0o600)
 
 
@@ -96,8 +96,7 @@ def purge(dataset: str, node_type: str, id: str, name: str | None) -> int:
     if going.all():
         path.unlink()
     elif going.any():
-        with replacing(path) as draft:
-            rows[~going].to_csv(draft, index=False)
+        save(rows[~going], path, keep_earlier=False)
     return int(going.sum())
 
 
@@ -119,7 +118,7 @@ def _read(path: Path) -> pd.DataFrame:
     try:
         rows = pd.read_csv(path, dtype=str, keep_default_na=False)
         if "row" in rows:
-            return rows
+            return unguarded(rows)
     except ValueError:
         pass
     raise InputError(f"{path} is not as pathrec wrote it. Move or delete it, and try again.")

@@ -181,9 +181,10 @@ def test_a_restored_dump_keeps_its_bands(db):
 
 def test_rejected_rows_of_appends_add_up_and_replace_no_other_file(db):
     db.load(rows("a,x,1,1"))
-    for day in ("b,x,oops,1", "c,x,oops,1", "c,x,oops,1"):
+    for day in ("@b,x,oops,1", "c,x,oops,1", "c,x,oops,1"):
         report = db.load(rows(day), append=True, skip_bad_rows=True).report
-    assert list(pd.read_csv(report.rejects)["row"]) == ["b,x,oops,1", "c,x,oops,1"]
+    assert list(pd.read_csv(report.rejects)["row"]) == ["'@b,x,oops,1", "c,x,oops,1"]
+    assert db.forget("test", "@b")["rejected"] == 1
     with pytest.raises(InputError, match="holds other data"):
         db.load(rows("d,x,oops,1", "day.csv"), append=True, skip_bad_rows=True, rejects="r.csv")
 
