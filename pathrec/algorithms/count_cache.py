@@ -69,7 +69,8 @@ def kept_on_disk(file: Path, make: Callable[[], Sparse]) -> Sparse:
         return sp.load_npz(file)
     matrix = make()
     with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
+        # No parents: the folder of a version that is gone, perhaps with a forgotten node, must not come back.
+        file.parent.mkdir(exist_ok=True)
         with replacing(file) as draft:
             sp.save_npz(draft, matrix, compressed=False)
         _drop_oldest(file.parent)

@@ -26,7 +26,7 @@ class Forgetting:
         its `edges` and `rejected` rows, the `runs` that held it, those in `training`, which will be saved without
         it, those that `failed` and may still hold it, and `notes`. Raises `NotFoundError` if nothing held it.
         """
-        from pathrec.jobs.forgetting import forget_in_runs
+        from pathrec.jobs.forgetting import forget_in_runs, warn_trainings
         from pathrec.loaders import rejected
 
         wanted = as_id(node)
@@ -46,6 +46,8 @@ class Forgetting:
                 found = self._find(name, graph, wanted, node_type, tombstones)
                 # First, since only the database knows the name that these rows may have.
                 rows = rejected.purge(name, found.type, found.id, found.name)
+                if found.stored:
+                    warn_trainings(name, found.type, found.id, server=self._connection.identity())
                 edges = forgetting.forget(lease, found, tombstones)
         elsewhere = forget_in_runs(name, found.type, found.id, name=found.name, server=self._connection.identity())
         if graph:

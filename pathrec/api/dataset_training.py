@@ -3,6 +3,7 @@
 The jobs are imported inside the methods: they need pydantic, which a similarity query should not wait for.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from pathrec.jobs.job import Job
     from pathrec.jobs.tables import TableSource
     from pathrec.models.base import Model, Range
+
+log = logging.getLogger(__name__)
 
 
 class Trainable(DatasetBase):
@@ -124,9 +127,18 @@ class Trainable(DatasetBase):
         from pathrec.api.run import Run
         from pathrec.jobs import tombstones
         from pathrec.jobs.training import train
+        from pathrec.store.graph import ChangedError
 
-        mark = tombstones.mark()
-        return Run(*train(*self._job(model, settings, options), mark, resume, scheduler), mark)
+        while True:
+            mark = tombstones.mark()
+            counts, made, job = self._job(model, settings, options)
+            try:
+                return Run(*train(counts, made, job, mark, resume, scheduler), mark)
+            except ChangedError:
+                if not tombstones.since(mark, job.dataset, counts.graph.server):
+                    raise
+            log.warning("A node was forgotten before training had read all that it needs, so it starts again.")
+            resume = False
 
     def split(
         self, split: str | None = None, *, min_rating: float | None = None, core: int | None = None, seed: int = 0
