@@ -47,7 +47,7 @@ def test_a_run_outlives_its_data(db, load, caplog):
         np.load(file)["json"].tobytes() if file.suffix == ".npz" else file.read_bytes() for file in run.folder.iterdir()
     ]
     element_id = rb"\d+:[0-9a-f-]{36}:\d+"
-    assert len(saved) == 5 and not re.search(element_id, b"".join(saved))
+    assert len(saved) == 6 and not re.search(element_id, b"".join(saved))
 
 
 def test_a_job_does_not_mix_two_versions(load):
