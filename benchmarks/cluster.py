@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 import pathrec
 from pathrec.algorithms.blocks import running
 from pathrec.algorithms.neighbours import nearest
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 from pathrec.models.semrec.baseline import fit_baseline
 from pathrec.models.semrec.entry import entry_of
 from pathrec.models.semrec.left_out import similar_users_sums

@@ -24,8 +24,8 @@ from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.neighbours import nearest
 from pathrec.api.server import local_server
 from pathrec.cli.job_options import parse_settings
-from pathrec.evaluation.judge import Judge, interacted
-from pathrec.jobs.preparing import make_split, prepare
+from pathrec.evaluation.evaluator import Evaluator, interacted
+from pathrec.jobs.experiment import make_split, prepare
 
 DATA = {
     "tiktok": lattice_data.tiktok,
@@ -82,7 +82,7 @@ def as_a_command(dataset, given, options):
 def among_new_items(run, split):
     """Recall when only the held-out items are ranked, beside what a random order would give."""
     new = np.bincount(split.test.target, minlength=len(split.item_ids)) > 0
-    found = Judge(interacted(split.graph), split.test, new).ranking(run.model.scores, [20], Threads())
+    found = Evaluator(interacted(split.graph), split.test, new).ranking(run.model.scores, [20], Threads())
     return {"recall@20 among new items": round(found.metrics["recall@20"], 4), "chance": round(20 / new.sum(), 4)}
 
 

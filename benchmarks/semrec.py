@@ -23,7 +23,7 @@ from measuring import command, timed
 import pathrec
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.server import local_server
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 
 SURPRISE = """
 import sys, pandas as pd, surprise

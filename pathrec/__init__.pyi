@@ -1,5 +1,3 @@
-from .api.comparing import Comparison as Comparison
-from .api.comparing import compare as compare
 from .api.database import Database as Database
 from .api.database import connect as connect
 from .api.dataset import Dataset as Dataset
@@ -14,13 +12,6 @@ from .api.path_results import Subgraph as Subgraph
 from .api.path_results import Why as Why
 from .api.plots import plot as plot
 from .api.reproducing import reproduce as reproduce
-from .api.run import Evaluation as Evaluation
-from .api.run import Explanation as Explanation
-from .api.run import Run as Run
-from .api.run import describe_run as describe_run
-from .api.run import list_runs as list_runs
-from .api.run import open_run as open_run
-from .api.run import remove_runs as remove_runs
 from .api.server import server_status as server_status
 from .api.server import start_server as start_server
 from .api.server import stop_server as stop_server
@@ -29,7 +20,10 @@ from .errors import NotFoundError as NotFoundError
 from .errors import PathrecError as PathrecError
 from .errors import ServerError as ServerError
 from .errors import TrainingError as TrainingError
-from .jobs.reproducing.results import Reproduction as Reproduction
+from .evaluation.metrics import Evaluation as Evaluation
+from .jobs.compare import Comparison as Comparison
+from .jobs.compare import compare as compare
+from .jobs.reproduce.reproduction import Reproduction as Reproduction
 from .loaders.demo import demo_files as demo_files
 from .loaders.report import Report as Report
 from .models.auto import Auto as Auto
@@ -44,3 +38,9 @@ from .models.hoprec import HopRec as HopRec
 from .models.lattice import Lattice as Lattice
 from .models.semrec import SemRec as SemRec
 from .models.training import Training as Training
+from .runs.catalogue import describe_run as describe_run
+from .runs.catalogue import list_runs as list_runs
+from .runs.catalogue import remove_runs as remove_runs
+from .runs.explain import Explanation as Explanation
+from .runs.run import Run as Run
+from .runs.run import open_run as open_run

@@ -4,12 +4,12 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from pathrec import _folders
+from pathrec import _files
 
 
 def download_folder(name: str) -> Path:
     """In the user's cache. Where that cannot be written, as in many containers, in the home."""
-    cached, own = _folders.downloads() / name, _folders.home() / "downloads" / name
+    cached, own = _files.downloads() / name, _files.home() / "downloads" / name
     try:
         if not cached.exists():
             tempfile.TemporaryFile(dir=next(folder for folder in cached.parents if folder.exists())).close()

@@ -9,7 +9,7 @@ from typing import Literal
 
 import pandas as pd
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec.errors import InputError, PathrecError
 
 # What a spreadsheet would run as a formula, and what a reader would trim. A negative number is only a number.

@@ -3,8 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from pathrec._atomic import replacing
-from pathrec._folders import home
+from pathrec._files import home, replacing
 
 DROPPED = "dropped"
 

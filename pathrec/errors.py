@@ -35,6 +35,12 @@ def choices(wrong: str, known: Iterable[str], most: int = 12) -> str:
     return f"{hint}Choose from: {listed}." if names else "There are none."
 
 
+def check_format(found: object, newest: int, what: str) -> None:
+    """Refuse a stored form that a later release wrote."""
+    if not isinstance(found, int) or found > newest:
+        raise InputError(f"{what} has format {found!r}, and this pathrec reads up to {newest}. Upgrade pathrec.")
+
+
 def missing_extra(need: str, extra: str) -> InputError:
     """The error for a feature whose optional libraries are not installed."""
     return InputError(f"{need} needs the {extra!r} extra. In the pathrec folder, run: pip install '.[{extra}]'")

@@ -12,17 +12,17 @@ from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
-from pathrec.evaluation.split_spec import SplitSpec
+from pathrec.evaluation.holdout import SplitSpec
 from pathrec.evaluation.splits import Parts, split_graph
 from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Feature, NodeType, Relation, Schema
-from pathrec.jobs.formats import read_state, write_state
-from pathrec.jobs.preparing import training_data
-from pathrec.jobs.scorer import Scorer
+from pathrec.jobs.experiment import training_data
 from pathrec.models.base import Model
 from pathrec.models.training import Options, Training
+from pathrec.runs.scorer import Scorer
+from pathrec.runs.storage import read_state, write_state
 
 __all__ = ["check_model"]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lock_jars import resolve
 
-from pathrec._folders import downloads
+from pathrec._files import downloads
 from pathrec.store.connection import Connection
 from pathrec.store.health import check_server
 from pathrec.store.local import jars, launch

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import pathrec
-from pathrec import _folders
+from pathrec import _files
 from pathrec.loaders.presets.download import fetch_movielens
 from pathrec.store.local import jars
 
@@ -40,7 +40,7 @@ def mirror(tmp_path, monkeypatch):
         monkeypatch.setenv("PATHREC_MAVEN_MIRROR", f"http://me:secret@127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("PATHREC_MOVIELENS_URL", f"http://127.0.0.1:{server.server_port}/small.zip")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(_folders, "downloads", lambda: tmp_path / "cache")
+        monkeypatch.setattr(_files, "downloads", lambda: tmp_path / "cache")
         monkeypatch.setattr(jars, "_PAUSE_SECONDS", 0.01)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

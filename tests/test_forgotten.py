@@ -37,7 +37,7 @@ def everything_in(home):
 
 def learned_bytes(run, id):
     """The person's vector and bias, where the run has such."""
-    row, state = run._contents.users.rows([id])[0], run._contents.model
+    row, state = run.current().users.rows([id])[0], run.current().state
     own = [state["fallback"]["user_part"][row]] if row >= 0 else []
     if own and "user_embeddings" in run.model.tables():
         own.append(run.weights([id], table="user_embeddings").iloc[0, 2:].to_numpy(np.float32))

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 import pathrec
-from pathrec import _folders
+from pathrec import _files
 from tests.graphs import as_dataset, make_graph
 
 
@@ -56,4 +56,4 @@ def test_all_that_a_home_holds_is_on_the_list_that_is_protected(db, home, tmp_pa
         "popular", split="none"
     )
     db.forget("m", "a")
-    assert {"rejected", "runs", "copies"} <= {entry.name for entry in home.iterdir()} <= set(_folders._FOLDERS)
+    assert {"rejected", "runs", "copies"} <= {entry.name for entry in home.iterdir()} <= set(_files._FOLDERS)

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import scipy.sparse as sp
 
-from pathrec._atomic import replacing
 from pathrec._deadline import checkpoint
+from pathrec._files import replacing
 from pathrec._types import Sparse
 
 MEMORY_BYTES = 2**30

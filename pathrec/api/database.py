@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pathrec._folders import home
+from pathrec._files import home
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.database_forgetting import Forgetting
 from pathrec.api.database_loading import Loading
@@ -19,13 +19,13 @@ from pathrec.api.server import local_server
 from pathrec.errors import InputError
 from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
+from pathrec.store.cache import file_name
 from pathrec.store.connection import Connection
-from pathrec.store.copies import file_name
 from pathrec.store.indexes import warn_of_missing_indexes
 from pathrec.store.layout import check_dataset_name
 from pathrec.store.path_counter import CypherCounter
 from pathrec.store.publications import publications
-from pathrec.store.shelf import Shelf
+from pathrec.store.registry import DatasetRegistry
 
 
 def connect(
@@ -48,7 +48,7 @@ class Database(Loading, Forgetting, Publishing):
     def __init__(self, address: Address | None) -> None:
         self._connection = Connection((lambda: address) if address else local_server().start)
         server = file_name(f"{address.uri} {address.database or 'neo4j'}") if address else "local"
-        self._shelf = Shelf(self._connection, home(), server)
+        self._registry = DatasetRegistry(self._connection, home(), server)
         self._counted: dict[str, Engines] = {}
 
     def __enter__(self) -> Self:
@@ -68,8 +68,8 @@ class Database(Loading, Forgetting, Publishing):
     def datasets(self) -> pd.DataFrame:
         """A row for each data set. An attached one has no counts here, since they would mean reading it."""
         rows: list[tuple[Any, ...]] = []
-        for name in self._shelf.names():
-            if self._shelf.attachment(name):
+        for name in self._registry.names():
+            if self._registry.attachment(name):
                 rows.append((name, "attached", None, None, None))
             elif held := self._held(name):
                 entry = held.entry
@@ -115,9 +115,9 @@ class Database(Loading, Forgetting, Publishing):
             symmetric=symmetric,
             interactions=interactions,
         )
-        earlier = self._shelf.attachment(name)
+        earlier = self._registry.attachment(name)
         attachment = choose(name, Survey(self._connection, labels), given, earlier.schema if earlier else None)
-        self._shelf.attach(attachment)
+        self._registry.attach(attachment)
         warn_of_missing_indexes(self._connection, attachment.binding.nodes.values())
         return self.dataset(name)
 
@@ -127,22 +127,22 @@ class Database(Loading, Forgetting, Publishing):
 
         if not self._going(name)["attached"]:
             drop(self._connection, name)
-        self._shelf.remove(name)
+        self._registry.remove(name)
         self._counted.pop(name, None)
 
     def _going(self, name: str) -> dict[str, Any]:
         """What `drop` would delete."""
         from pathrec.store.sweeping import leftovers
 
-        attached = self._shelf.attachment(name) is not None
+        attached = self._registry.attachment(name) is not None
         published = [held.tag for held in publications(self._connection, name)]
         if attached or (not catalogue.find(self._connection, name) and name in leftovers(self._connection)):
             return {"attached": attached, "nodes": {}, "relations": {}, "published": published}
-        entry = self._shelf.open(name).entry
+        entry = self._registry.open(name).entry
         return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts, "published": published}
 
     def _engines(self, name: str) -> Engines:
-        graph, engines = self._shelf.open(name), self._counted.get(name)
+        graph, engines = self._registry.open(name), self._counted.get(name)
         if engines is None or engines["cypher"].graph is not graph:
             cypher = PathCounts(graph, CypherCounter(graph), graph.folder / "cypher")
             engines = self._counted[name] = {"cypher": cypher, "matrix": PathCounts(graph)}

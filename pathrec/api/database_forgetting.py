@@ -10,13 +10,13 @@ from pathrec.store.connection import Connection
 from pathrec.store.forgetting import Found
 from pathrec.store.graph import StoredGraph
 from pathrec.store.lease import leased
-from pathrec.store.shelf import Shelf
+from pathrec.store.registry import DatasetRegistry
 from pathrec.store.tombstones import Tombstones
 
 
 class Forgetting:
     _connection: Connection
-    _shelf: Shelf
+    _registry: DatasetRegistry
     _held: Callable[[str], StoredGraph | None]
 
     def forget(self, name: str, node: object, *, node_type: str | None = None) -> dict[str, Any]:
@@ -26,12 +26,12 @@ class Forgetting:
         its `edges` and `rejected` rows, the `runs` that held it, those in `training`, which will be saved without
         it, those that `failed` and may still hold it, and `notes`. Raises `NotFoundError` if nothing held it.
         """
-        from pathrec.jobs.forgetting import forget_in_runs, warn_trainings
         from pathrec.loaders import rejected
+        from pathrec.runs.forget import forget_in_runs, warn_trainings
 
         wanted = as_id(node)
-        if self._shelf.attachment(name):
-            graph: StoredGraph | None = self._shelf.open(name)
+        if self._registry.attachment(name):
+            graph: StoredGraph | None = self._registry.open(name)
             found = self._find(name, graph, wanted, node_type, None)
             if found.stored:
                 raise InputError(
@@ -51,7 +51,7 @@ class Forgetting:
                 edges = forgetting.forget(lease, found, tombstones)
         elsewhere = forget_in_runs(name, found.type, found.id, name=found.name, server=self._connection.identity())
         if graph:
-            graph = self._shelf.open(name)  # opening the new version removes the copies of the old
+            graph = self._registry.open(name)  # opening the new version removes the copies of the old
         in_runs = any(elsewhere[key] for key in ("runs", "training", "failed"))
         if not (found.stored or found.in_provenance or rows or in_runs):
             said = [f"{found.type} {found.id!r} was forgotten already, so nothing was erased.", *elsewhere["notes"]]
@@ -62,8 +62,8 @@ class Forgetting:
         self, name: str, graph: StoredGraph | None, wanted: str, node_type: str | None, tombstones: Tombstones | None
     ) -> Found:
         """The node may have left the database, or the database its data set, while runs and rejected rows have it."""
-        from pathrec.jobs.forgetting import find_in_runs
         from pathrec.loaders import rejected
+        from pathrec.runs.forget import find_in_runs
 
         types = graph.schema.node_types if graph else {}
         letters = {kind.letter: kind.name for kind in types.values()}
@@ -82,7 +82,7 @@ class Forgetting:
         if kind and rejected.is_named(name, kind, wanted, surely=bool(others) or kind not in types):
             return Found(kind, wanted)
         if graph is None:
-            hint = choices(name, self._shelf.names())
+            hint = choices(name, self._registry.names())
             raise NotFoundError(f"There is no data set {name!r}, and no run of it holds {wanted!r}. {hint}")
         raise NotFoundError(
             f"No {graph.schema.node_type(kind or '').name} has exactly the id or name {wanted!r}. "

@@ -14,7 +14,7 @@ from pathrec.graph_schema.nodes import as_id
 from pathrec.store import catalogue
 from pathrec.store.connection import Connection
 from pathrec.store.lease import leased
-from pathrec.store.shelf import Shelf
+from pathrec.store.registry import DatasetRegistry
 from pathrec.store.tombstones import Tombstones
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def check_mode(append: bool, replace: bool, again: bool) -> None:
 
 class Loading:
     _connection: Connection
-    _shelf: Shelf
+    _registry: DatasetRegistry
     dataset: Callable[[str], Dataset]
 
     def load(
@@ -71,7 +71,7 @@ class Loading:
         options: dict[str, Any] = {"name": name, "preset": preset, "frames": frames, "skip_bad_rows": skip_bad_rows}
         options |= {"rejects": rejects, "forgotten": forgotten, "finish": False}
         if append:
-            self._shelf.open(target)
+            self._registry.open(target)
             # Read under the lease, or two tries of one job could each find its file new.
             with leased(self._connection, target) as lease:
                 old = revising.leased_entry(lease)
@@ -107,7 +107,7 @@ class Loading:
 
         target = dataset_name(source, name=options.get("name"), preset=options.get("preset"))
         self._refuse_attached(target)
-        stored = Holdings(self._connection, self._shelf.open(target).entry) if options["append"] else None
+        stored = Holdings(self._connection, self._registry.open(target).entry) if options["append"] else None
         forgotten = self._tombstones(target, readmit)
         graph, report = read_graph(source, stored=stored, forgotten=forgotten, dry_run=True, **options)
         if not (stored or replace or (report.bad_rows and not options.get("skip_bad_rows"))):
@@ -141,12 +141,12 @@ class Loading:
 
     def _held(self, name: str) -> "StoredGraph | None":
         try:
-            return self._shelf.open(name)
+            return self._registry.open(name)
         except NotFoundError:
             return None
 
     def _keep(self, graph: Graph, entry: catalogue.Entry) -> None:
-        if (stored := self._shelf.open(graph.name)).entry.stamp == entry.stamp:
+        if (stored := self._registry.open(graph.name)).entry.stamp == entry.stamp:
             stored.keep(graph)
 
     def _tombstones(self, name: str, readmit: Collection[object] = ()) -> Tombstones:
@@ -154,7 +154,7 @@ class Loading:
         return Tombstones(self._connection, name, [as_id(id) for id in ids])
 
     def _refuse_attached(self, name: str) -> None:
-        if self._shelf.attachment(name):
+        if self._registry.attachment(name):
             raise InputError(
                 f"{name!r} is attached, and pathrec does not write to an attached graph. "
                 "Change it with Cypher, or use another name."

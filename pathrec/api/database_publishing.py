@@ -9,17 +9,17 @@ import pandas as pd
 from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.store.connection import Connection
 from pathrec.store.publications import publications, tagged
-from pathrec.store.shelf import Shelf
+from pathrec.store.registry import DatasetRegistry
 
 if TYPE_CHECKING:
-    from pathrec.api.run import Run
+    from pathrec.runs.run import Run
 
 MAX_TAG = 200
 
 
 class Publishing:
     _connection: Connection
-    _shelf: Shelf
+    _registry: DatasetRegistry
 
     def publish(
         self,
@@ -37,19 +37,19 @@ class Publishing:
         They replace, in one step, all that `tag` (by default the run's name) held. Returns the `tag`, `dataset`
         and `run`, and for each part its number of `edges` and the `cypher` that reads it.
         """
-        from pathrec.api.run import Run, open_run
-        from pathrec.jobs.assessing import cutoffs
-        from pathrec.jobs.publishing import publish
+        from pathrec.evaluation.metrics import cutoffs
+        from pathrec.runs.publish import publish
+        from pathrec.runs.run import Run, open_run
 
         run = run if isinstance(run, Run) else open_run(run)
         tag = run.name if tag is None else tag
         if not (0 < len(tag) <= MAX_TAG and tag.isprintable()):
             raise InputError(f"{tag[:MAX_TAG]!r} cannot be a tag. Use 1 to {MAX_TAG} printable characters.")
-        dataset = dataset or run.record["dataset"]
-        _check_consent(dataset, self._shelf.attachment(dataset) is not None, write_attached)
+        dataset = dataset or run.info.dataset
+        _check_consent(dataset, self._registry.attachment(dataset) is not None, write_attached)
         return publish(
-            self._shelf.open(dataset),
-            *run._current(),
+            self._registry.open(dataset),
+            run.current(),
             name=run.name,
             tag=tag,
             what=[what] if isinstance(what, str) else what,

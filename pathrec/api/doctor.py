@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import pandas as pd
 
-from pathrec._folders import home
+from pathrec._files import home
 from pathrec._machine import free_memory, total_memory
 from pathrec.api.server import local_server
 from pathrec.errors import PathrecError, missing_extra, missing_lightfm

@@ -2,27 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any
 
 import pandas as pd
 
+from pathrec._html import pieces_html
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.scanner import spelled_number
 
 _BOX = "border:1px solid;border-radius:1em;padding:.15em .7em"
 _LEVELS_SHOWN = 10
-
-
-def pieces_html(pieces: Sequence[str | pd.DataFrame]) -> str:
-    """A heading, then paragraphs and tables."""
-    parts = []
-    for number, piece in enumerate(pieces):
-        if isinstance(piece, str):
-            first, *rest = escape(piece).split("\n")
-            parts.append(f"<p>{'<br>'.join([first if number else f'<b>{first}</b>', *rest])}</p>")
-        else:
-            parts.append(piece.to_html(index=False, na_rep="", border=0, float_format="{:.4g}".format, max_rows=60))
-    return f"<div>{''.join(parts)}</div>"
 
 
 def dataset_html(graph: Graph) -> str:
@@ -55,11 +43,3 @@ def path_html(path: str, reading: str, types: Sequence[str], relations: Sequence
     chain = "".join(box + joint for box, joint in zip(boxes, [*joints, ""], strict=True))
     listed = "<br>".join(f"{key}: <code>{escape(text)}</code>" for key, text in facts.items())
     return f"<div><p><b><code>{escape(path)}</code></b>: {escape(reading)}</p><p>{chain}</p><p>{listed}</p></div>"
-
-
-def run_html(name: str, record: Mapping[str, Any]) -> str:
-    from pathrec.jobs.evaluating import recorded
-
-    results = recorded(dict(record))
-    heading = f"Run {name}\n{record['model']} on {record['dataset']}, split {record['split']['spec']}"
-    return pieces_html([heading, results.table() if results.metrics else "No rows were held out for a test."])

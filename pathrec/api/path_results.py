@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
+from pathrec._html import pieces_html
 from pathrec._row_files import check_destination
 from pathrec._types import Array, Sparse
 from pathrec.api import notebook
@@ -80,7 +81,7 @@ class _Tables(ABC):
         return "\n\n".join(p if isinstance(p, str) else p.to_string(index=False) for p in self._pieces())
 
     def _repr_html_(self) -> str:
-        return notebook.pieces_html(self._pieces())
+        return pieces_html(self._pieces())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

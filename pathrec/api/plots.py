@@ -10,8 +10,9 @@ import numpy as np
 from pathrec.api.dataset import Dataset
 from pathrec.api.diagrams import LINE, draw_schema, draw_walks, one_line
 from pathrec.api.path_results import Subgraph, labelled
-from pathrec.api.run import Explanation, Run
 from pathrec.errors import InputError, missing_extra
+from pathrec.runs.explain import Explanation
+from pathrec.runs.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,13 +74,13 @@ def _curves(figure: "Figure", run: Run) -> None:
     curves = run.curves.dropna(axis="columns", how="all")
     measured = [name for name in curves.select_dtypes("number") if name != "step"]
     if not measured:
-        raise InputError(f"The run {run.name!r} has no curves: {run.record['model']} is fitted in one step.")
+        raise InputError(f"The run {run.name!r} has no curves: {run.info.model} is fitted in one step.")
     columns = min(len(measured), 3)
     rows = math.ceil(len(measured) / columns)
     figure.set_size_inches(max(3.6 * columns, 5), 0.4 + 2.8 * rows)
-    names = (one_line(name, 16 * columns) for name in (run.name, run.record["model"], run.record["dataset"]))
+    names = (one_line(name, 16 * columns) for name in (run.name, run.info.model, run.info.dataset))
     figure.suptitle("{}: {} on {}".format(*names))
-    across = "parts tried for the blend" if run.record["model"] == "auto" else "step"
+    across = "parts tried for the blend" if run.info.model == "auto" else "step"
     for number, name in enumerate(measured, 1):
         axes = figure.add_subplot(rows, columns, number, title=one_line(name, 30), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -8,9 +8,9 @@ from typing import Any
 from pathrec.api.dataset import Dataset
 from pathrec.api.files import read
 from pathrec.errors import InputError, choices
-from pathrec.jobs.reproducing import running
-from pathrec.jobs.reproducing.published import PUBLISHED, published_on
-from pathrec.jobs.reproducing.results import Reproduction
+from pathrec.jobs.reproduce import reproduction
+from pathrec.jobs.reproduce.papers import PUBLISHED, published_on
+from pathrec.jobs.reproduce.reproduction import Reproduction
 from pathrec.loaders.sources import expanded
 
 __all__ = ["Reproduction", "reproduce"]
@@ -59,7 +59,7 @@ def reproduce(
         data = read(path, preset=preset)
     figures = published_on(paper, published, name or data.name)
     models, options = [only] if isinstance(only, str) else only, {"threads": threads, "device": device}
-    return running.reproduce(data._counts(), paper, figures, seeds, split, models, settings or {}, options)
+    return reproduction.reproduce(data._counts(), paper, figures, seeds, split, models, settings or {}, options)
 
 
 def _preset(folder: Path) -> str:

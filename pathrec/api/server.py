@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any
 
-from pathrec._folders import home
+from pathrec._files import home
 from pathrec.errors import InputError
 from pathrec.store.address import SettingsError, configured_address
 from pathrec.store.connection import Connection

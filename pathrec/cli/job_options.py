@@ -1,19 +1,21 @@
 """The options that describe a job, and the job that they make together with a file or an unfinished run."""
 
+import functools
+import inspect
 import json
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from pathrec.cli.run_options import given
+from pathrec.cli.shared import Command
 from pathrec.errors import InputError
-
-if TYPE_CHECKING:
-    from pathrec.jobs.job import Job
+from pathrec.job import Job, options, read_job
 
 MODELS = (
     "semrec, hoprec, lattice, auto; a baseline (mean, bias, factors, popular, itemknn, ease, rp3beta, pathscore, "
@@ -21,24 +23,38 @@ MODELS = (
 )
 JobDataset = Annotated[str | None, typer.Argument(metavar="DATASET", help="A loaded data set.")]
 JobModel = Annotated[str | None, typer.Argument(metavar="MODEL", help=MODELS)]
-NewRun = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The run's name. It replaces this data set's run of that name."),
-]
 Paths = Annotated[list[str] | None, typer.Option("--path", metavar="P", help="A meta path. Repeat for more.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the model. Repeat for more.")
 ]
-Refit = Annotated[
-    bool | None, typer.Option(help="After the test, train again on everything. On unless --split is given.")
-]
-ThreadCount = Annotated[int | None, typer.Option(metavar="N", help="The default is one for each core.")]
-JobEngine = Annotated[str | None, typer.Option(help="Where paths are counted: cypher or matrix.")]
-Device = Annotated[str | None, typer.Option(help="For torch models: auto, cpu or cuda.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A job file. The other options override it.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")]
 
 _RANGE = re.compile(r"(-?[\d.]+?(?:e-?\d+)?)\.\.(-?[\d.]+(?:e-?\d+)?)(:log)?")
+
+
+def job_flags(*names: str, of: type = Job) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these options, or for all. Those that the user gives reach its `**options`."""
+
+    def decorate(function: Command) -> Command:
+        flags = {
+            key: Annotated[kind | None, typer.Option(metavar=option.metavar, help=option.help)]
+            for key, (kind, option) in options(of).items()
+            if key in names or not names
+        }
+
+        @functools.wraps(function)
+        def with_given(**arguments: Any) -> None:
+            function(**{key: value for key, value in arguments.items() if value is not None or key not in flags})
+
+        signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        added = [inspect.Parameter(key, keyword, default=None, annotation=kind) for key, kind in flags.items()]
+        with_given.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        with_given.__annotations__ = {**function.__annotations__, **flags}
+        return with_given
+
+    return decorate
 
 
 def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
@@ -76,15 +92,13 @@ def parse_space(pairs: list[str] | None) -> dict[str, Any]:
 
 
 def gather_job(
-    config: Path | None, resume: bool, options: dict[str, Any], settings: dict[str, Any], tune: dict[str, Any] | None
-) -> "Job":
+    config: Path | None, resume: bool, flags: dict[str, Any], settings: dict[str, Any], tune: dict[str, Any] | None
+) -> Job:
     """The options that were given, on top of the job file or of the job to resume."""
-    from pathrec.jobs.job import Job, read_job
-
     values = read_job(config) if config else {}
-    if resume and "run" in options and not ("dataset" in options or config):
-        values = _job_to_resume(options["run"], tuning=tune is not None)
-    values |= options | {"settings": values.get("settings", {}) | settings}
+    if resume and "run" in flags and not ("dataset" in flags or config):
+        values = _job_to_resume(flags["run"], tuning=tune is not None)
+    values |= flags | {"settings": values.get("settings", {}) | settings}
     if tune is not None:
         before = values.get("tune") or {}
         # A new budget of either kind replaces the old one.
@@ -94,7 +108,7 @@ def gather_job(
 
 
 def _job_to_resume(run: str, tuning: bool) -> dict[str, Any]:
-    from pathrec.api.run import describe_run
+    from pathrec.runs.catalogue import describe_run
 
     state = describe_run(run)
     attempt = state.get("attempt") or state

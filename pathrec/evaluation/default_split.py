@@ -8,8 +8,8 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.evaluation.judge import Judge
-from pathrec.evaluation.split_spec import SplitSpec
+from pathrec.evaluation.evaluator import Evaluator
+from pathrec.evaluation.holdout import SplitSpec
 from pathrec.evaluation.splits import Split, split_graph
 from pathrec.graph_schema.graph import Graph
 
@@ -52,12 +52,12 @@ def _cut(times: Array) -> float:
 def _returning(split: Split) -> Iterator[bool]:
     """Whether enough users have a history: in the test rows, and in the validation rows."""
 
-    def enough(judge: Judge) -> bool:
-        returning = np.count_nonzero(judge.activity.users[judge.users])
-        return bool(returning >= min(_ENOUGH_RETURNING, max(_FEWEST_RETURNING, len(judge.users) / 2)))
+    def enough(evaluator: Evaluator) -> bool:
+        returning = np.count_nonzero(evaluator.activity.users[evaluator.users])
+        return bool(returning >= min(_ENOUGH_RETURNING, max(_FEWEST_RETURNING, len(evaluator.users) / 2)))
 
-    yield enough(split.test_judge())
-    yield enough(split.validation_judge())
+    yield enough(split.test_evaluator())
+    yield enough(split.validation_evaluator())
 
 
 def _each_users_latest(graph: Graph) -> SplitSpec:

@@ -1,13 +1,15 @@
 """Accuracy of ranked lists and of predicted ratings, with intervals and slices by activity."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pathrec._types import Array
-from pathrec.evaluation.hiding import among
+from pathrec.errors import InputError
+from pathrec.evaluation.masking import among
 from pathrec.graph_schema.edges import Edges, pair_keys
 
 DEFAULT_K = (10, 20)
@@ -15,13 +17,49 @@ _Z = 1.96  # of a 95% interval
 _BANDS = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
 
 
-@dataclass(frozen=True)
-class Measured:
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Test results. `intervals` are 95% ones; `slices` give the metrics by the user's and the item's activity."""
+
+    model: str
     metrics: dict[str, float] = field(default_factory=dict)
     intervals: dict[str, list[float]] = field(default_factory=dict)
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     slices: list[dict[str, Any]] = field(default_factory=list)
+    tested: dict[str, int] = field(default_factory=dict)  # counts of rows, users and fallbacks
     # Columns with an entry for each test user (lists) or test row (ratings): what a paired test needs.
-    details: dict[str, Array] = field(default_factory=dict)
+    details: dict[str, Array] = field(default_factory=dict, compare=False)
+    # Of the fit that was tested.
+    settings: dict[str, Any] = field(default_factory=dict, compare=False)
+    seconds: float = field(default=0.0, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+
+    def table(self) -> pd.DataFrame:
+        """A row for each metric, with its interval and a column for each baseline."""
+        rows = [
+            {
+                "metric": name,
+                self.model: value,
+                "95% interval": "{:.4f} to {:.4f}".format(*self.intervals[name]) if name in self.intervals else "",
+                **{baseline: values[name] for baseline, values in self.baselines.items()},
+            }
+            for name, value in self.metrics.items()
+        ]
+        return pd.DataFrame(rows)
+
+    def __repr__(self) -> str:
+        return self.table().to_string(index=False, float_format="{:.4f}".format) if self.metrics else "No test rows."
+
+
+def cutoffs(k: int | Sequence[int] | None) -> list[int]:
+    ks = sorted({*np.atleast_1d(DEFAULT_K if k is None else k).tolist()})
+    if not ks or not all(isinstance(value, int) and value > 0 for value in ks):
+        raise InputError(f"k must be a whole number of 1 or more, not {k!r}.")
+    if ks[-1] >= 2**31:
+        raise InputError(f"k may be at most {2**31 - 1:,}, not {ks[-1]:,}. Any k above the number of items gives all.")
+    return ks
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +106,7 @@ def find_hits(users: Array, lists: Array, test: Edges) -> Array:
 
 def measure_lists(
     users: Array, lists: Array, test: Edges, ks: Sequence[int], activity: Activity, catalogue: int
-) -> Measured:
+) -> Evaluation:
     """`users` are all those with a test row, and `lists` has a row of items for each."""
     hits, relevant = find_hits(users, lists, test), np.bincount(test.source)[users]
     each: dict[str, Array] = {}
@@ -89,14 +127,14 @@ def measure_lists(
         for band, inside in _bands("item", activity.items[test.target])
     ]
     intervals = {name: np.minimum(_interval(values, users), 1).tolist() for name, values in each.items()}
-    return Measured(metrics, intervals, slices, {"user": users, **each})
+    return Evaluation("", metrics, intervals, slices=slices, details={"user": users, **each})
 
 
 def _errors(error: Array) -> dict[str, float]:
     return {"rmse": float(np.sqrt((error**2).mean())), "mae": float(np.abs(error).mean())}
 
 
-def measure_ratings(test: Edges, predicted: Array, fallback: Array, activity: Activity) -> Measured:
+def measure_ratings(test: Edges, predicted: Array, fallback: Array, activity: Activity) -> Evaluation:
     assert test.weight is not None
     error = predicted - test.weight
     intervals = {
@@ -109,4 +147,6 @@ def measure_ratings(test: Edges, predicted: Array, fallback: Array, activity: Ac
         for band, inside in _bands(by, counts)
     ]
     details = {"user": test.source, "item": test.target, "rating": test.weight}
-    return Measured(_errors(error), intervals, slices, details | {"predicted": predicted, "fallback": fallback})
+    return Evaluation(
+        "", _errors(error), intervals, slices=slices, details=details | {"predicted": predicted, "fallback": fallback}
+    )

@@ -12,12 +12,11 @@ import pandas as pd
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
-from pathrec.evaluation import hiding, holding_out
-from pathrec.evaluation.filters import Filter
-from pathrec.evaluation.holding_out import Lots
-from pathrec.evaluation.judge import Judge, interacted
-from pathrec.evaluation.split_spec import TIMED_KINDS, SplitSpec
-from pathrec.graph_schema.edges import Edges, concatenate
+from pathrec.evaluation import holdout, masking
+from pathrec.evaluation.evaluator import Evaluator, interacted
+from pathrec.evaluation.holdout import TIMED_KINDS, SplitHash, SplitSpec
+from pathrec.evaluation.masking import Filter
+from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 
 log = logging.getLogger(__name__)
@@ -56,15 +55,15 @@ class Split:
     # The pairs that lists leave out, for the test and for validation, if there are more than the graphs hold.
     seen: tuple[Sparse, Sparse] | None = None
 
-    def test_judge(self) -> Judge:
-        return self._judge(self.seen[0] if self.seen else interacted(self.graph), self.test)
+    def test_evaluator(self) -> Evaluator:
+        return self._evaluator(self.seen[0] if self.seen else interacted(self.graph), self.test)
 
-    def validation_judge(self) -> Judge:
-        return self._judge(self.seen[1] if self.seen else interacted(self.inner), self.validation)
+    def validation_evaluator(self) -> Evaluator:
+        return self._evaluator(self.seen[1] if self.seen else interacted(self.inner), self.validation)
 
-    def _judge(self, seen: Sparse, rows: Edges) -> Judge:
+    def _evaluator(self, seen: Sparse, rows: Edges) -> Evaluator:
         main = self.graph.schema.main
-        return Judge(seen, rows, self.candidates, main.source == main.target)
+        return Evaluator(seen, rows, self.candidates, main.source == main.target)
 
     def likings(self, thresholded: bool) -> "Split":
         """For ranking: a weight of 0 or less is seen, but neither learned from nor a hit.
@@ -73,8 +72,8 @@ class Split:
         """
         main = self.graph.schema.main.name
         kinds = list(self.graph.schema.interactions)[thresholded:]
-        graph = hiding.likings(self.graph, kinds)
-        inner = graph if self.inner is self.graph else hiding.likings(self.inner, kinds)
+        graph = masking.likings(self.graph, kinds)
+        inner = graph if self.inner is self.graph else masking.likings(self.inner, kinds)
         test, validation = (rows if thresholded else rows.take(rows.liked) for rows in (self.test, self.validation))
         if not graph.edge_count(main) or (len(self.test) and not len(test)):
             raise InputError(
@@ -87,6 +86,22 @@ class Split:
         seen = None if same else (interacted(self.graph), interacted(self.inner))
         return replace(self, graph=graph, inner=inner, validation=validation, test=test, seen=seen)
 
+    def rated(self, model: str) -> "Split":
+        """For rating prediction: without the held-out pairs that have no rating to compare with."""
+        main = self.graph.schema.main
+        ratings = self.graph.edges(main.name).weight
+        if main.feedback != "rating" or ratings is None or np.isnan(ratings).all():
+            raise InputError(
+                f"{model} predicts ratings, and {main.name} holds none. Give the relation a `weight` column with "
+                'feedback = "rating" in the manifest, or use a ranking model such as hoprec or ease.'
+            )
+        test, validation = (rows.take(~np.isnan(np.asarray(rows.weight))) for rows in (self.test, self.validation))
+        if missing := len(self.test) - len(test):
+            if not len(test):
+                raise InputError("No test pair has a rating. Give the test file a rating column.")
+            log.warning("%s test pairs have no rating, and are left out.", f"{missing:,}")
+        return replace(self, test=test, validation=validation)
+
     @property
     def sizes(self) -> dict[str, int]:
         train = self.inner.edge_count(self.graph.schema.main.name)
@@ -95,8 +110,8 @@ class Split:
     @cached_property
     def fingerprint(self) -> str:
         """The same for two splits with the same training pairs and test rows, in whatever data set."""
-        lots = Lots.draw(self.user_ids, self.item_ids, 0)
-        train, test = lots.pairs(self.graph.edges(self.graph.schema.main.name)), lots.pairs(self.test)
+        hashes = SplitHash.draw(self.user_ids, self.item_ids, 0)
+        train, test = hashes.pairs(self.graph.edges(self.graph.schema.main.name)), hashes.pairs(self.test)
         values = 0 if self.test.weight is None else (test * pd.util.hash_array(self.test.weight)).sum()
         sums = [len(train), int(train.sum()), len(test), int(test.sum()), int(values)]
         return hashlib.sha256(json.dumps(sums).encode()).hexdigest()[:16]
@@ -122,7 +137,7 @@ def split_graph(
     spec = spec if test else SplitSpec("none")
     admitted = Filter.fit(graph, min_rating, None if spec.kind == "time" else core)
     user_ids, item_ids = graph.nodes(main.source).ids, graph.nodes(main.target).ids
-    lots = Lots.draw(user_ids, item_ids, seed)
+    hashes = SplitHash.draw(user_ids, item_ids, seed)
     validation = None
     if parts is not None:
         user_ids, item_ids = parts.user_ids, parts.item_ids
@@ -131,18 +146,18 @@ def split_graph(
         visible, validation, held = _given(graph, given, admitted)
     elif spec.kind == "time":
         # The filters come last here, or later rows would decide which of the earlier ones count.
-        visible, held = _hold_out(graph, spec, lots)
+        visible, held = _hold_out(graph, spec, hashes)
         if core and visible.edge_count(main.name):
             admitted = Filter.fit(visible, min_rating, core)
         visible, held = admitted.applied(visible), held.take(admitted.admits(held))
     else:
-        visible, held = _hold_out(admitted.applied(graph), spec, lots)
+        visible, held = _hold_out(admitted.applied(graph), spec, hashes)
     for part, rows in [("training", visible.edges(main.name)), ("test", held)]:
         if not len(rows) and spec.kind != "none":
             raise InputError(f"The {spec.kind} split leaves no {part} rows. {_advice(graph, spec)}")
     inner, included = visible, validation is None or not len(validation)
     if validation is None or included:
-        inner, validation = _hold_out(visible, _for_validation(visible, validation_like), lots.again())
+        inner, validation = _hold_out(visible, _for_validation(visible, validation_like), hashes.again())
         if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
             inner, validation = visible, validation.take(np.arange(0))
     if main.symmetric:
@@ -152,8 +167,7 @@ def split_graph(
 
 def both_ways(rows: Edges, size: int) -> Edges:
     """An edge without a direction belongs in the lists of both of its ends, if they are among `size` known nodes."""
-    mirrored = rows.take(np.maximum(rows.source, rows.target) < size)
-    both = concatenate([replace(mirrored, source=mirrored.target, target=mirrored.source), rows])
+    both = rows.with_mirrors(size)
     return both.take(np.unique(both.keys, return_index=True)[1])
 
 
@@ -176,41 +190,41 @@ def _for_validation(graph: Graph, spec: SplitSpec) -> SplitSpec:
     return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE)
 
 
-def _hold_out(graph: Graph, spec: SplitSpec, lots: Lots) -> tuple[Graph, Edges]:
+def _hold_out(graph: Graph, spec: SplitSpec, hashes: SplitHash) -> tuple[Graph, Edges]:
     main = graph.schema.main
     edges = graph.edges(main.name)
-    users, items = np.ones(len(lots.users), bool), np.ones(len(lots.items), bool)
+    users, items = np.ones(len(hashes.users), bool), np.ones(len(hashes.items), bool)
     match spec.kind:
         case "none":
             return graph, edges.take(np.arange(0))
         case "time":
             events = edges.unmerged()
             later = events.take(events.time >= spec.value).merged(main.repeats)
-            return hiding.before(graph, spec.value, later), later
+            return masking.before(graph, spec.value, later), later
         case "random":
-            held = holding_out.at_random(edges, lots, spec.value)
+            held = holdout.at_random(edges, hashes, spec.value)
         case "kfold":
-            held = holding_out.in_fold(edges, lots, *spec.value)
+            held = holdout.in_fold(edges, hashes, *spec.value)
         case "per-user":
-            held = holding_out.per_user(edges, lots, spec.value)
+            held = holdout.per_user(edges, hashes, spec.value)
         case "last":
-            held = holding_out.latest(edges, lots, spec.value)
+            held = holdout.latest(edges, hashes, spec.value)
         case "last-basket":
-            held = holding_out.latest_baskets(edges, spec.value)
+            held = holdout.latest_baskets(edges, spec.value)
         case _ if main.symmetric:
-            users = items = ~holding_out.cold_nodes(np.r_[edges.source, edges.target], lots.users, spec.value)
+            users = items = ~holdout.cold_nodes(np.r_[edges.source, edges.target], hashes.users, spec.value)
             held = ~(users[edges.source] & users[edges.target])
         case "cold-users":
-            users = ~holding_out.cold_nodes(edges.source, lots.users, spec.value)
+            users = ~holdout.cold_nodes(edges.source, hashes.users, spec.value)
             held = ~users[edges.source]
         case _:
-            items = ~holding_out.cold_nodes(edges.target, lots.items, spec.value)
+            items = ~holdout.cold_nodes(edges.target, hashes.items, spec.value)
             held = ~items[edges.target]
     rows = edges.take(held)
-    visible = hiding.keeping(graph, ~held, rows)
+    visible = masking.keeping(graph, ~held, rows)
     if spec.kind in TIMED_KINDS:
-        return hiding.before_each_users(visible, rows), rows
-    return hiding.among_nodes(visible, users, items) if spec.kind.startswith("cold") else visible, rows
+        return masking.before_each_users(visible, rows), rows
+    return masking.among_nodes(visible, users, items) if spec.kind.startswith("cold") else visible, rows
 
 
 def _by_column(graph: Graph, column: str) -> list[Edges]:
@@ -237,14 +251,14 @@ def _given(graph: Graph, parts: Sequence[Edges], admitted: Filter) -> tuple[Grap
     train, *named, test = parts
     graph = admitted.applied(graph)
     keys = graph.edges(main.name).keys
-    listed = hiding.among(keys, train.keys)
+    listed = masking.among(keys, train.keys)
     held = Edges(np.concatenate([p.source for p in parts[1:]]), np.concatenate([p.target for p in parts[1:]]))
-    twice = listed & hiding.among(keys, held.keys)
+    twice = listed & masking.among(keys, held.keys)
     if twice.any():
         log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")
-    visible = hiding.keeping(graph, listed & ~twice, held)
+    visible = masking.keeping(graph, listed & ~twice, held)
     validation = None
     for rows in named:
         known = (rows.source < len(admitted.users)) & (rows.target < len(admitted.items))
-        validation = rows.take(known & admitted.admits(rows, unrated=True) & ~hiding.among(rows.keys, test.keys))
+        validation = rows.take(known & admitted.admits(rows, unrated=True) & ~masking.among(rows.keys, test.keys))
     return visible, validation, test.take(admitted.admits(test, unrated=True))

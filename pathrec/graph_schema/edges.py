@@ -54,6 +54,13 @@ class Edges:
         single = replace(self, events=None).take(~np.isin(self.keys, self.events.keys))
         return concatenate([single, self.events])
 
+    def with_mirrors(self, size: int = 2**31) -> "Edges":
+        """These rows, and then the other way round those that join two of the first `size` nodes."""
+        apart = replace(self, events=None).take(
+            (self.source != self.target) & (np.maximum(self.source, self.target) < np.int64(size))
+        )
+        return concatenate([self, replace(apart, source=apart.target, target=apart.source)])
+
     def before(self, cut: float, rule: RepeatRule) -> "Edges":
         """The edges as they stood before a time: later events leave no trace in the weights."""
         events = self.unmerged()

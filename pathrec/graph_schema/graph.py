@@ -57,6 +57,14 @@ class Graph(ABC):
         shape = (self.size(kind.source), self.size(kind.target))
         return sp.csr_array((np.ones(len(source), np.int64), (source, target)), shape=shape)
 
+    def targeting(self, relation: str | None) -> "Graph":
+        """This graph with one relation to predict, in place of the manifest's interactions. None keeps those."""
+        if relation is None:
+            return self
+        view = View(self, {})
+        view.schema = replace(view.schema, interactions={self.schema.relation(relation).name: 1.0})
+        return view
+
     def showing(self, visible: Mapping[str, Edges]) -> "View":
         """This graph with only these edges of the named relations. Their weights may differ from the stored."""
         return View(self, visible)

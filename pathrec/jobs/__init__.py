@@ -1,1 +1,1 @@
-"""Training and what follows it: run folders, evaluation and recommendation."""
+"""Making a model: training, tuning and comparing."""

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.evaluation.hiding import among
+from pathrec.evaluation.masking import among
 from pathrec.evaluation.splits import Parts, Split
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
-from pathrec.jobs.tables import numbered, read_table
+from pathrec.runs.tables import numbered, read_table
 
 log = logging.getLogger(__name__)
 

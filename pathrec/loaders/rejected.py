@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pathrec import _folders
-from pathrec._atomic import replacing
+from pathrec import _files
+from pathrec._files import replacing
 from pathrec._row_files import check_destination, unguarded, write_rows
 from pathrec._types import Array
 from pathrec.errors import InputError
@@ -24,7 +24,7 @@ _CELL_END = re.compile(r'::|[,;|\t"]')
 
 
 def home_file(dataset: str) -> Path:
-    return _folders.home() / "rejected" / (re.sub(r"[^\w-]", "_", dataset) + ".csv")
+    return _files.home() / "rejected" / (re.sub(r"[^\w-]", "_", dataset) + ".csv")
 
 
 def check_replaceable(path: Path) -> None:

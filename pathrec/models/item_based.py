@@ -48,7 +48,7 @@ class ItemBased(Model):
 
     def fit(self, data: Training) -> None:
         if getattr(self.settings, self.open_setting) is None:
-            self.settings = self.settings.model_copy(update=self._choose(data, self._judge(data)))
+            self.settings = self.settings.model_copy(update=self._choose(data, self._evaluator(data)))
         self._fit(data)
 
     def _fit(self, data: Training) -> None:
@@ -60,7 +60,7 @@ class ItemBased(Model):
         name, ladder = self.open_setting, self.ladder
         return {name: ladder[climb(len(ladder), self._first_step(data), lambda step: quality(**{name: ladder[step]}))]}
 
-    def _judge(self, data: Training) -> Callable[..., float]:
+    def _evaluator(self, data: Training) -> Callable[..., float]:
         """The validation quality of some settings. Without validation rows all are equal, so no climb moves."""
         validation, steps = data.validation, count(1)
 

@@ -14,9 +14,10 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
-from pathrec.evaluation.judge import Judge
+from pathrec.evaluation.evaluator import Evaluator
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.history import Histories
 
 # Values are numeric numpy arrays, scipy CSR arrays, or anything that JSON can hold.
 State = dict[str, Any]
@@ -71,7 +72,7 @@ class Validation:
     included: bool
     # The ranking quality of a `Model.scores` function on these rows (NDCG); higher is better.
     score: Callable[[Callable[[Array], Array]], float]
-    judge: Callable[[], Judge]  # the one behind `score`
+    evaluator: Callable[[], Evaluator]  # the one behind `score`
     deadline: float = math.inf  # a reading of `time.monotonic`
 
     @property
@@ -113,6 +114,11 @@ class Training:
             matrix = matrix.maximum(self.graph.adjacency(relation).astype(np.float32) * np.float32(confidence))
         matrix.sort_indices()
         return matrix
+
+    @cached_property
+    def histories(self) -> Histories:
+        """Every user's visible events in order, with their times and repeats."""
+        return Histories.of(self.graph)
 
     @cached_property
     def ratings(self) -> Edges:

@@ -16,9 +16,9 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.binding import Binding
+from pathrec.store.cache import dataset_folder, kept_table, version_folder
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection
-from pathrec.store.copies import dataset_folder, kept_table, version_folder
 from pathrec.store.edge_reading import read_edges
 from pathrec.store.reading import Reader
 from pathrec.store.values import edge_arrays, edges_of

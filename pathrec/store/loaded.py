@@ -13,10 +13,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from pathrec._atomic import replacing
 from pathrec._deadline import checkpoint
+from pathrec._files import replacing
 from pathrec._progress import track
-from pathrec.store import catalogue, copies, switching
+from pathrec.store import cache, catalogue, switching
 from pathrec.store.binding import Binding
 from pathrec.store.catalogue import Entry, State
 from pathrec.store.checksum import Checksum
@@ -45,7 +45,7 @@ def open_loaded(connection: Connection, name: str, known: LoadedGraph | None = N
     if known and known.commit == commit:
         return known
     server = connection.identity()
-    root = copies.dataset_folder(server, name)
+    root = cache.dataset_folder(server, name)
     while not _turns[root].acquire(timeout=0.1):
         checkpoint()
     try:
@@ -116,9 +116,7 @@ def _baseline(entry: Entry, found: Inspection, noted: dict[str, Checksum | None]
         return entry.checksum or noted[entry.stamp]
     counted = entry.counting(found.graph)
     same = all(getattr(counted, part) == getattr(entry, part) for part in ("sizes", "edge_counts", "level_counts"))
-    return (
-        found.checksum if same and copies.agree(entry.name, entry.stamp, tables_of(found.graph, found.keys)) else None
-    )
+    return found.checksum if same and cache.agree(entry.name, entry.stamp, tables_of(found.graph, found.keys)) else None
 
 
 def _described(state: State, found: Inspection, baseline: Checksum | None) -> Entry:
@@ -132,7 +130,7 @@ def _described(state: State, found: Inspection, baseline: Checksum | None) -> En
     return replace(
         entry.counting(found.graph),
         next_keys={name: max(key, entry.next_keys[name]) for name, key in found.next_keys.items()},
-        stamp=copies.file_name(f"{state.entry.stamp} {found.checksum} {found.binding}"),
+        stamp=cache.file_name(f"{state.entry.stamp} {found.checksum} {found.binding}"),
         checksum=found.checksum,
         tidy=tidy,
         verified=state.others,

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathrec.api.run import Run, open_run
 from pathrec.errors import NotFoundError, choices
-from pathrec.jobs.run_places import RECORD, is_name, present, run_folder, run_names
+from pathrec.runs.run import Run, open_run
+from pathrec.runs.storage import RECORD, is_name, present, run_folder, run_names
 
 _KEPT = 8
 

@@ -6,8 +6,8 @@ import pytest
 
 import pathrec
 from pathrec.errors import InputError
-from pathrec.evaluation.split_spec import SplitSpec, parse_split
-from pathrec.jobs.preparing import make_split
+from pathrec.evaluation.holdout import SplitSpec, parse_split
+from pathrec.jobs.experiment import make_split
 from tests.graphs import as_dataset, make_graph
 
 

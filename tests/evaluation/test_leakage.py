@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pathrec
-from pathrec.jobs.preparing import make_split
+from pathrec.jobs.experiment import make_split
 from pathrec.models.registry import BUILT_IN
 from tests.models.test_contract import NEEDS, SMALL
 

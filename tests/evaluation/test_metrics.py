@@ -8,21 +8,21 @@ from hypothesis import strategies as st
 
 from pathrec.algorithms.blocks import Threads
 from pathrec.errors import TrainingError
-from pathrec.evaluation.judge import Judge
+from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.metrics import measure_ratings
-from pathrec.evaluation.ranking import NO_ITEM, top_k
+from pathrec.evaluation.top_k import NO_ITEM, top_k
 from pathrec.graph_schema.edges import Edges
 
 
-def judge_of(relevant, items=100, trained=None):
+def evaluator_of(relevant, items=100, trained=None):
     pairs = np.array([(user, item) for user, held in enumerate(relevant) for item in sorted(held)], np.int32)
     trained = sp.csr_array((len(relevant), items), dtype=bool) if trained is None else sp.csr_array(trained)
-    return Judge(trained, Edges(*pairs.T), np.ones(items, bool))
+    return Evaluator(trained, Edges(*pairs.T), np.ones(items, bool))
 
 
 def measured(relevant, lists, k):
     padded = np.array([[*shown, *[NO_ITEM] * (k - len(shown))][:k] for shown in lists], np.int32)
-    return judge_of(relevant).lists(padded, [k])
+    return evaluator_of(relevant).lists(padded, [k])
 
 
 def test_worked_values():
@@ -73,8 +73,8 @@ def test_top_k_equals_a_stable_sort(seed, width, k):
 
 @pytest.mark.parametrize("item", [0, 500, 999])
 def test_equal_scores_do_no_better_than_chance(item):
-    judge = judge_of([{item}] * 4000, items=1000)
-    result = judge.ranking(lambda users: np.ones((len(users), 1000)), [10], Threads(2))
+    evaluator = evaluator_of([{item}] * 4000, items=1000)
+    result = evaluator.ranking(lambda users: np.ones((len(users), 1000)), [10], Threads(2))
     assert 0.005 < result.metrics["recall@10"] < 0.015
 
 
@@ -83,24 +83,26 @@ def test_one_nan_is_an_error(bad):
     block = -np.arange(1000.0)[None]
     block[0, 700] = bad
     with pytest.raises(TrainingError, match="NaN"):
-        judge_of([{1}], items=1000).ranking(lambda users: block, [10], Threads(1))
+        evaluator_of([{1}], items=1000).ranking(lambda users: block, [10], Threads(1))
 
 
 def test_training_items_are_not_ranked_and_slices_follow_activity():
     trained = np.zeros((2, 10), bool)
     trained[0, :5] = True
-    result = judge_of([{5}, {0, 9}], 10, trained).ranking(lambda u: -np.tile(np.arange(10.0), (2, 1)), [1], Threads(1))
+    result = evaluator_of([{5}, {0, 9}], 10, trained).ranking(
+        lambda u: -np.tile(np.arange(10.0), (2, 1)), [1], Threads(1)
+    )
     assert result.details["recall@1"].tolist() == [1, 0.5]
     slices = [(row["by"], row["interactions"], row["count"], row["recall@1"]) for row in result.slices]
     assert slices == [("user", "0", 1, 0.5), ("user", "5-19", 1, 1), ("item", "0", 2, 0.5), ("item", "1-4", 1, 1)]
 
 
 def test_intervals_cover_the_truth_although_a_users_errors_go_together():
-    random, judge = np.random.default_rng(0), judge_of([range(10)] * 200)
-    rows, covered = Edges(judge.rows.source, judge.rows.target, np.zeros(2000)), 0
+    random, evaluator = np.random.default_rng(0), evaluator_of([range(10)] * 200)
+    rows, covered = Edges(evaluator.rows.source, evaluator.rows.target, np.zeros(2000)), 0
     for _ in range(300):
         errors = np.repeat(random.normal(size=200), 10)
-        result = measure_ratings(rows, errors, np.zeros(2000, bool), judge.activity)
+        result = measure_ratings(rows, errors, np.zeros(2000, bool), evaluator.activity)
         covered += result.intervals["rmse"][0] < 1 < result.intervals["rmse"][1]
     assert result.metrics == pytest.approx({"rmse": np.sqrt(np.mean(errors**2)), "mae": np.abs(errors).mean()})
     assert 0.9 < covered / 300 < 0.99

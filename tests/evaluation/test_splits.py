@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pathrec.errors import InputError
-from pathrec.jobs.preparing import make_split
+from pathrec.jobs.experiment import make_split
 from tests.graphs import as_dataset, make_graph
 
 KINDS = ["random:0.2", "per-user:0.2", "last:2", "time:800", "kfold:2/5", "cold-items:0.2", "cold-users:0.2"]

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from pathrec import _folders
+from pathrec import _files
 from pathrec.errors import InputError
 from pathrec.loaders.features import FeatureSource, encoders, read_feature
 
@@ -17,7 +17,7 @@ TEXTS = ["A wizard goes to a school of magic.", "Quarterly tax forms.", " ", "Yo
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(_folders, "downloads", lambda: tmp_path / "cache")
+    monkeypatch.setattr(_files, "downloads", lambda: tmp_path / "cache")
 
     def read(cells=TEXTS, **source):
         ids = np.array(list("abçd"), object)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pathrec.api.comparing import compare
 from pathrec.errors import InputError
-from pathrec.evaluation.paired import holm, paired_test
+from pathrec.evaluation.significance import holm, paired_test
+from pathrec.jobs.compare import compare
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import AlongPaths, Stepper
 

@@ -11,14 +11,14 @@ import scipy.sparse as sp
 from pandas.testing import assert_frame_equal
 
 import pathrec
-from pathrec.api.run import describe_run
 from pathrec.errors import NotFoundError
-from pathrec.jobs.forgetting import find_in_runs, forget_in_runs
-from pathrec.jobs.formats import copied, read_state, write_state
 from pathrec.models.auto.residuals import Residuals
 from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN
 from pathrec.models.training import Training
+from pathrec.runs.catalogue import describe_run
+from pathrec.runs.forget import find_in_runs, forget_in_runs
+from pathrec.runs.storage import copied, read_state, write_state
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import Stepper, die, interrupt
 from tests.jobs.test_released_runs import RUNS
@@ -304,7 +304,7 @@ def test_a_forget_killed_at_any_step_leaves_a_whole_run_and_can_be_repeated(home
 def test_runs_that_lost_the_same_test_rows_still_compare_and_no_others():
     data = network()
     first, second = (data.train(model) for model in ("bias", "mean"))
-    forget(user(int(first._contents.test["rows"][0][0])))
+    forget(user(int(first.current().test["rows"][0][0])))
     assert np.isfinite(pathrec.compare(first, second.name).table["p"][1])
     with pytest.raises(pathrec.InputError, match="different splits"):
         pathrec.compare(first, data.train("mean"))
@@ -318,8 +318,8 @@ def test_an_id_that_only_the_test_file_had_leaves_too(home, tmp_path):
         table.drop(columns="part").to_csv(tmp_path / f"{part}.csv", index=False)
     run = data.train("bias", run="r", split=f"files:{tmp_path}/train.csv,{tmp_path}/test.csv")
     forget("stranger-a")
-    assert not files_holding(home, "stranger-a") and run._contents.strangers["users"] == ["stranger-b"]
-    assert run._contents.test["rows"][0].max() == run._contents.test["details"]["user"].max() == USERS
+    assert not files_holding(home, "stranger-a") and run.current().unknown_ids["users"] == ["stranger-b"]
+    assert run.current().test["rows"][0].max() == run.current().test["details"]["user"].max() == USERS
 
 
 def test_the_shell_forgets_the_lines_that_name_them(home):

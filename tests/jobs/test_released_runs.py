@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.jobs.job import read_job
+from pathrec.job import read_job
 from tests.graphs import as_dataset, make_graph
 
 RUNS = sorted(file.parent for file in Path(__file__).parents[1].glob("fixtures/runs-*/*/run.json"))

@@ -5,7 +5,7 @@ from scipy.stats import ttest_rel
 
 import pathrec
 from pathrec import InputError
-from pathrec.jobs.reproducing.published import published_on
+from pathrec.jobs.reproduce.papers import published_on
 from tests.graphs import as_dataset, make_graph
 
 QUICK = {"dimensions": 32, "walks": 20_000}
@@ -26,7 +26,7 @@ def test_the_gain_and_its_test_are_against_the_best_baseline(rows):
     best = liked.train("rp3beta", core=5)
     row = found.table.set_index(["model", "metric"]).loc["hoprec K=2", "map@10"]
     assert row["gain"] == pytest.approx(ours.metrics["map@10"] / best.metrics["map@10"] - 1)
-    each = [run._contents.test["details"]["map@10"] for run in (ours, best)]
+    each = [run.current().test["details"]["map@10"] for run in (ours, best)]
     assert row["p"] == pytest.approx(ttest_rel(*each).pvalue, rel=1e-4)
     assert row["best_baseline"] == "rp3beta" and np.isnan(row["published"])
     assert "--published citeulike|" in repr(found) and "You set dimensions=32" in repr(found)

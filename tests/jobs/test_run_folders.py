@@ -10,8 +10,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pathrec
-from pathrec.api.run import describe_run, list_runs, remove_runs
 from pathrec.errors import InputError, NotFoundError
+from pathrec.runs.catalogue import describe_run, list_runs, remove_runs
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import Stepper, die, interrupt
 
@@ -63,7 +63,7 @@ def test_a_newer_or_damaged_run_says_so(tiny):
 def test_a_save_killed_at_any_step_leaves_the_old_run_or_the_new(movies, tiny, rows):
     def answer():
         run = pathrec.open_run("r")
-        return len(run._contents.users), run.predict([("a", "x")])["score"][0].round(6), run.record["job"]["seed"]
+        return len(run.current().users), run.predict([("a", "x")])["score"][0].round(6), run.record["job"]["seed"]
 
     def killed_at(step):
         steps = itertools.count()
@@ -141,7 +141,7 @@ def test_readers_never_meet_half_a_replacement(movies, tiny):
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 4])
         while not writing.done():
-            run = pathrec.open_run("r")._contents
+            run = pathrec.open_run("r").current()
             assert len(run.users) == len(run.model["fallback"]["personal"]) == users[run.record["data"]["version"]]
     writing.result()
 

@@ -8,8 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pathrec
-from pathrec.api.run import list_runs
 from pathrec.errors import ServerError
+from pathrec.runs.catalogue import list_runs
 from tests.jobs.own_models import AlongPaths
 
 MANIFEST = {
@@ -64,10 +64,10 @@ def test_a_job_does_not_mix_two_versions(load):
 def test_fits_on_workers_need_no_database(load):
     import pickle
 
-    from pathrec.jobs.fitting import Bench, job_split
+    from pathrec.jobs.experiment import Experiment, job_split
 
     counts, model, job = load()._job(AlongPaths(paths=["U(>=4)MUM"]), None, {})
-    bench = Bench(counts, job, type(model), job_split(counts.graph, job, "ranking"))
+    bench = Experiment(counts, job, type(model), job_split(counts.graph, job, "ranking"))
     travelled = pickle.loads(pickle.dumps(bench._portable))
     there, here = (place.fit_and_test({}, place.split) for place in (travelled, bench))
     assert there.evaluation == here.evaluation

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec import InputError, _folders
+from pathrec import InputError, _files
 from tests.loaders.reading import edges, nodes, saved
 
 SMALL = {
@@ -181,7 +181,7 @@ def published(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         monkeypatch.setenv("PATHREC_MOVIELENS_URL", f"http://127.0.0.1:{server.server_port}/small.zip")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(_folders, "downloads", lambda: tmp_path / "cache")
+        monkeypatch.setattr(_files, "downloads", lambda: tmp_path / "cache")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield Path("small.zip")
         server.shutdown()

@@ -11,12 +11,12 @@ from pathrec.algorithms.biases import BiasProblem
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, TrainingError
-from pathrec.jobs.formats import read_state, write_state
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 from pathrec.models.auto import Auto, candidates, trials
 from pathrec.models.auto.path_ease import PathEase
 from pathrec.models.auto.residuals import CONTRAST, PRODUCT, Residuals
 from pathrec.models.training import Checkpoints, Options
+from pathrec.runs.storage import read_state, write_state
 from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
 
@@ -37,7 +37,7 @@ def library(rated=False):
         "READ": ("Reader", "Book", [(u, b, stars[u, b])[: 2 + rated] for u, b in np.argwhere(read)]),
         "ABOUT": ("Book", "Topic", list(enumerate(topic))),
         "BY": ("Book", "Writer", list(enumerate(writer))),
-        "ON": ("Book", "Shelf", list(enumerate(shelf))),
+        "ON": ("Book", "DatasetRegistry", list(enumerate(shelf))),
         "IN": ("Reader", "Club", list(enumerate(club))),
     }
     properties = {

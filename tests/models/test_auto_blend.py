@@ -12,8 +12,8 @@ import pathrec
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
-from pathrec.evaluation.judge import Judge, interacted
-from pathrec.jobs.preparing import prepare
+from pathrec.evaluation.evaluator import Evaluator, interacted
+from pathrec.jobs.experiment import prepare
 from pathrec.models.auto import Auto, trials
 from pathrec.models.auto.bands import Bands
 from pathrec.models.auto.blend import Activity, Blend
@@ -153,11 +153,13 @@ def shop(seed, customers=700, products=400):
 def test_wholesalers_are_served_about_as_well_as_by_the_best_member(seed, spec):
     (data, split), model = prepared(shop(seed), spec), Auto(members=["rp3beta", "ease"])
     model.fit(data)
-    judge, seen = Judge(interacted(split.graph), split.test, split.candidates), data.interactions
-    largest = np.diff(seen.indptr)[judge.users] > 50
-    auto, *members = (judge.ndcgs(one.scores, Threads(1))[largest].mean() for one in [model, *model._members.values()])
+    evaluator, seen = Evaluator(interacted(split.graph), split.test, split.candidates), data.interactions
+    largest = np.diff(seen.indptr)[evaluator.users] > 50
+    auto, *members = (
+        evaluator.ndcgs(one.scores, Threads(1))[largest].mean() for one in [model, *model._members.values()]
+    )
     assert auto > 0.9 * max(members)
-    users = judge.users[largest]
+    users = evaluator.users[largest]
     lists = np.argsort(np.where(seen[users].toarray(), np.inf, -model.scores(users)))[:, :10]
     assert np.mean(seen.sum(axis=0)[lists] <= 2) < 0.1
 
@@ -275,7 +277,7 @@ def test_side_relations_that_say_nothing_do_no_harm(task):
     relations = {
         "RATED": ("User", "Item", rows),
         "IN": ("User", "Club", []),
-        "ON": ("Item", "Shelf", [(item, "only") for item in range(20)]),
+        "ON": ("Item", "DatasetRegistry", [(item, "only") for item in range(20)]),
         "KNOWS": ("User", "User", [(1, 2, 1, 999)]),  # after the cut
     }
     data = as_dataset(make_graph(relations, nodes={"Item": ["unknown"]}))

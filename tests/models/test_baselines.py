@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 from pathrec.models.ease import Ease
 from pathrec.models.item_based import climb
 from pathrec.models.item_neighbours import ItemKnn, Rp3Beta

@@ -4,12 +4,12 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.jobs.formats import read_state, write_state
 from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.factors import Factors, sampler
 from pathrec.models.factors._kernels import draw_effects, draw_vectors
 from pathrec.models.factors.averaging import shortened
 from pathrec.models.training import Checkpoints, Options, Training
+from pathrec.runs.storage import read_state, write_state
 from tests.graphs import make_graph
 
 

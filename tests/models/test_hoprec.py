@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from pathrec import HopRec, InputError, TrainingError, _progress
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 from pathrec.models.hoprec import routes
 from pathrec.models.hoprec.choosing import completed, schema_paths
 from pathrec.models.hoprec.routes import Walker

@@ -11,10 +11,10 @@ import scipy.sparse as sp
 import pathrec
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, TrainingError
-from pathrec.jobs.formats import read_state, write_state
-from pathrec.jobs.preparing import prepare
+from pathrec.jobs.experiment import prepare
 from pathrec.models.lattice import Lattice, LightGcn, alone
 from pathrec.models.training import Checkpoints, Options, Training
+from pathrec.runs.storage import read_state, write_state
 from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
 

@@ -37,7 +37,7 @@ def calls_of(monkeypatch, name, interrupted=None):
 
 @pytest.mark.parametrize("settings", [{}, {"preset": "published", "variant": "unified"}])
 def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkeypatch, settings):
-    monkeypatch.setattr("pathrec.jobs.attempt.SavedProgress.offer.__defaults__", (True,))  # every offer is saved
+    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.offer.__defaults__", (True,))  # every offer is saved
     model = pathrec.SemRec(paths=["U(i)MDM(j)U|i=j", "UUU", "U(i)MGM(j)U|i=j"], **settings)
     whole = movies.train(model, refit=False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -53,7 +53,7 @@ def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkey
 
 
 def test_a_checkpoint_from_a_newer_version_is_refused(movies, monkeypatch):
-    monkeypatch.setattr("pathrec.jobs.attempt.SavedProgress.latest", lambda progress: {"format": 2})
+    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.latest", lambda progress: {"format": 2})
     with pytest.raises(pathrec.InputError, match="Upgrade pathrec"):
         movies.train("semrec")
 

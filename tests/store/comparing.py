@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 import pathrec
-from pathrec._folders import home
+from pathrec._files import home
 from pathrec.graph_schema.schema import Feature
 from tests.graphs import make_graph
 

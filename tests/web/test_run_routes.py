@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pathrec.api.run import remove_runs
+from pathrec.runs.catalogue import remove_runs
 from tests.web.names import ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
 

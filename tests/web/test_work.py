@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 
 from pathrec._deadline import checkpoint
-from pathrec.jobs.scorer import Scorer
+from pathrec.runs.scorer import Scorer
 from pathrec.web.workers import Workers
 from tests.graphs import as_dataset, make_graph
 from tests.web.serving import NoDatabase, answer, client_of, listening

@@ -1,17 +1,18 @@
 """`pathrec compare`, `ablate` and `cross-validate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pathrec.cli import job_options as opt
 from pathrec.cli import output
-from pathrec.cli.run_options import Core, MinRating, Scheduler, Seed, Trust, check_out, given, opened
+from pathrec.cli.run_options import Scheduler, Trust, check_out, opened
 from pathrec.cli.shared import DatasetName, Out, RunName, command, connect, group
+from pathrec.job import option_names
 
 if TYPE_CHECKING:
-    from pathrec.api.comparing import Comparison
+    from pathrec.jobs.compare import Comparison
 
 app = group()
 Metric = Annotated[str | None, typer.Option(help="Such as mae or recall@20. The default is rmse or ndcg@10.")]
@@ -31,7 +32,7 @@ def compare(
     out: Out = None,
 ) -> None:
     """Put runs of one split side by side, with intervals, a paired test, cold and warm slices, and cost."""
-    from pathrec.api.comparing import compare
+    from pathrec.jobs.compare import compare
 
     _show(compare(runs, metric=metric), out)
 
@@ -44,31 +45,26 @@ def ablate(
     check_out(out)
     whole = opened(run, trust)
     with connect() as db:
-        _show(db.dataset(whole.record["dataset"]).ablate(whole, metric=metric, scheduler=scheduler), out)
+        _show(db.dataset(whole.info.dataset).ablate(whole, metric=metric, scheduler=scheduler), out)
 
 
 @command(app, "cross-validate")
+@opt.job_flags(*option_names("rows", "compute", without=["split"]))
 def cross_validate(
     dataset: DatasetName,
     model: Annotated[str, typer.Argument(metavar="MODEL", help=opt.MODELS)],
     folds: Annotated[int, typer.Option(metavar="N", help="How many parts the interactions are dealt into.")] = 5,
     path: opt.Paths = None,
     setting: opt.Settings = None,
-    min_rating: MinRating = None,
-    core: Core = None,
-    seed: Seed = None,
-    threads: opt.ThreadCount = None,
-    engine: opt.JobEngine = None,
-    device: opt.Device = None,
     scheduler: Scheduler = None,
     out: Out = None,
+    **options: Any,
 ) -> None:
     """Train and test a model on each fold in turn."""
     from pathrec.models.registry import make_model
 
     check_out(out)
     made = make_model(model, opt.parse_settings(setting, path))
-    options = given(min_rating=min_rating, core=core, seed=seed, threads=threads, engine=engine, device=device)
     with connect() as db:
         rows = db.dataset(dataset).cross_validate(made, folds=folds, scheduler=scheduler, **options)
     if out is not None:

@@ -30,7 +30,6 @@ def demo(
     """Load a small synthetic film network, query it, train on it, and explain a recommendation."""
     from tempfile import TemporaryDirectory
 
-    from pathrec.jobs.evaluating import recorded
     from pathrec.loaders.build import read_graph
     from pathrec.loaders.demo import demo_files
 
@@ -50,12 +49,12 @@ def demo(
     sizes = ", ".join(f"{count:,} {kind}" for kind, count in (report.nodes | report.relations).items())
     output.show(
         {"dataset": name, "synthetic": True, "run": run, "similar": similar, "metrics": trained.metrics}
-        | {"baselines": trained.record["baselines"], "recommendations": lists, "explanation": vars(explanation)},
+        | {"baselines": trained.info.baselines, "recommendations": lists, "explanation": vars(explanation)},
         f"Loaded the data set {name} into Neo4j. It is synthetic: no film, person or rating in it is real.\n{sizes}",
         step("1. Which films have the same fans as film 1?", "similar", name, _SAME_FANS, _MOVIE, "-k", "5"),
         similar,
         step("2. Learn which paths predict each user's ratings.", "train", name, "semrec", "--run", run),
-        *results(recorded(trained.record)),
+        *results(trained.evaluate()),
         step(f"3. What should user {_USER} watch?", "recommend", run, _USER, "-k", "5"),
         lists,
         step("4. Why?", "explain", run, _USER, best),
@@ -67,7 +66,7 @@ def demo(
 
 def _spare_users_work(db: "Database", version: str, name: str, run: str) -> None:
     """The demo replaces only what an earlier demo made."""
-    from pathrec.api.run import describe_run, list_runs
+    from pathrec.runs.catalogue import describe_run, list_runs
 
     stored = db.datasets()
     if name in set(stored["name"]) - set(stored["name"][stored["version"] == version]):

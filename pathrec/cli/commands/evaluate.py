@@ -1,25 +1,24 @@
 """`pathrec split` and `pathrec evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.run_options import Core, MinRating, Seed, Split, Trust, given, opened, show_evaluation
+from pathrec.cli.job_options import job_flags
+from pathrec.cli.run_options import Trust, opened, show_evaluation
 from pathrec.cli.shared import DatasetName, command, connect, group
 from pathrec.errors import InputError
+from pathrec.job import option_names
 
 app = group()
 
 
 @command(app, "split")
+@job_flags(*option_names("rows"))
 def write_split(
     dataset: DatasetName,
-    split: Split = None,
-    min_rating: MinRating = None,
-    core: Core = None,
-    seed: Seed = None,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -27,12 +26,13 @@ def write_split(
             help="A .csv or .parquet file with a `part` column, or a folder for train.csv, valid.csv and test.csv.",
         ),
     ] = None,
+    **splitting: Any,
 ) -> None:
     """Write the rows of a split, for other tools."""
     from pathrec._row_files import write_rows
 
     with connect() as db:
-        rows = db.dataset(dataset).split(**given(split=split, min_rating=min_rating, core=core, seed=seed))
+        rows = db.dataset(dataset).split(**splitting)
     if out is None or (out.suffix and not out.is_dir()):
         output.show_rows(rows, out)
         return
@@ -61,6 +61,7 @@ def _spare_other_files(files: list[Path]) -> None:
 
 
 @command(app)
+@job_flags(*option_names("rows"))
 def evaluate(
     name: Annotated[
         str, typer.Argument(metavar="RUN|DATASET", help="A run; with --lists or --predictions, a data set.")
@@ -75,14 +76,10 @@ def evaluate(
     predictions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Another tool's ratings: user, item and prediction.")
     ] = None,
-    split: Split = None,
-    min_rating: MinRating = None,
-    core: Core = None,
-    seed: Seed = None,
     trust: Trust = None,
+    **splitting: Any,
 ) -> None:
     """Score a run, or the lists or predictions that another tool made."""
-    splitting = given(split=split, min_rating=min_rating, core=core, seed=seed)
     if lists is None and predictions is None:
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")

@@ -1,7 +1,7 @@
 """`pathrec reproduce`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ app = group()
 
 
 @command(app)
+@opt.job_flags("threads", "device")
 def reproduce(
     paper: Annotated[str, typer.Argument(metavar="PAPER", help="semrec, hoprec or lattice.")],
     data: Annotated[Path, typer.Argument(metavar="DIR|MANIFEST", help="The unpacked data, or a manifest.")],
@@ -26,16 +27,15 @@ def reproduce(
     only: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Only this model. Repeat for more.")] = None,
     path: opt.Paths = None,
     setting: opt.Settings = None,
-    threads: opt.ThreadCount = None,
-    device: opt.Device = None,
     out: Out = None,
+    **options: Any,
 ) -> None:
     """Run a paper's protocol, and print its figures beside ours."""
     from pathrec._row_files import write_rows
     from pathrec.api.reproducing import reproduce
 
     check_out(out)
-    options = given(published=published, preset=preset, split=split, only=only, threads=threads, device=device)
+    options |= given(published=published, preset=preset, split=split, only=only)
     found = reproduce(paper, data, seeds=seeds, settings=opt.parse_settings(setting, path), **options)
     output.show(vars(found), found.readable(), "", found.notes())
     if out is not None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from pathrec.cli import output
-from pathrec.cli.run_options import choices_made, results, split_made
+from pathrec.cli.run_options import report
 from pathrec.cli.shared import Out, command, group
 from pathrec.errors import InputError
 
@@ -23,7 +23,7 @@ def runs(
     out: Out = None,
 ) -> None:
     """List the runs, show one, or remove some."""
-    from pathrec.api.run import describe_run, list_runs, remove_runs
+    from pathrec.runs.catalogue import describe_run, list_runs, remove_runs
 
     names = names or []
     if action == "list" and not names:
@@ -41,7 +41,7 @@ def runs(
 
 
 def _readable(record: dict[str, Any]) -> list[Any]:
-    from pathrec.jobs.evaluating import recorded
+    from pathrec.runs.record import RunRecord
 
     job, done = record["job"], record["status"] == "done"
     facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
@@ -55,7 +55,7 @@ def _readable(record: dict[str, Any]) -> list[Any]:
     if (attempt := record["attempt"] if done else record) and attempt["status"] == "dead":
         facts["resume"] = f"pathrec {'tune' if attempt['job']['tune'] else 'train'} --run {record['run']} --resume"
     lines = [f"{key:<11}{value}" for key, value in facts.items()]
-    return [*lines, "", split_made(record), *choices_made(record), *results(recorded(record))] if done else lines
+    return [*lines, "", *report(RunRecord.from_json(record))] if done else lines
 
 
 def _settings(settings: dict[str, Any]) -> list[str]:

@@ -18,7 +18,7 @@ _UNKNOWN = "What to do about ids that the model knows nothing of."
 
 def _items(entries: list[str] | None) -> list[str] | None:
     """Each entry is a file of items, or else one item."""
-    from pathrec.jobs.tables import read_ids
+    from pathrec.runs.tables import read_ids
 
     if not entries:
         return None

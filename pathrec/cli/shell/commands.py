@@ -15,7 +15,7 @@ from pathrec.errors import InputError
 
 if TYPE_CHECKING:
     from pathrec.api.dataset import Dataset
-    from pathrec.api.run import Run
+    from pathrec.runs.run import Run
 
 
 def shell_app(name: str, data: "Dataset", runs: Runs) -> typer.Typer:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pathrec.errors import InputError
 
 if TYPE_CHECKING:
-    from pathrec.api.run import Run
+    from pathrec.runs.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class Runs:
 
     def names(self) -> list[str]:
         """The data set's finished runs, newest first."""
-        from pathrec.api.run import list_runs
+        from pathrec.runs.catalogue import list_runs
 
         runs = list_runs()
         ours = runs[(runs["dataset"] == self._dataset) & (runs["status"] == "done")]
@@ -32,14 +32,14 @@ class Runs:
 
     def open(self, name: str | None = None) -> "Run":
         """The named run, else the chosen one, else the newest. A run that was trained again is read again."""
-        from pathrec.api.run import open_run
-        from pathrec.jobs.run_folder import read_record
+        from pathrec.runs.files import read_record
+        from pathrec.runs.run import open_run
 
         name = name or self.chosen or next(iter(self.names()), None)
         if name is None:
             raise InputError(f"{self._dataset} has no run yet. Train one, as with: pathrec train {self._dataset} auto")
         run = self._opened.get(name)
-        if run is None or read_record(run.folder)["id"] != run.record["id"]:
+        if run is None or read_record(run.folder).id != run.info.id:
             run = self._opened[name] = open_run(name, trust=self._trust)
-            log.info("Opened the run %s (%s).", run.name, run.record["model"])
+            log.info("Opened the run %s (%s).", run.name, run.info.model)
         return run

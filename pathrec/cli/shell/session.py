@@ -7,7 +7,7 @@ from typing import Any
 
 import typer.main
 
-from pathrec._folders import shell_history
+from pathrec._files import shell_history
 from pathrec.api.database import Database
 from pathrec.cli import output
 from pathrec.cli.commands.similar import held_open

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec._row_files import check_destination
 from pathrec.errors import InputError
 from pathrec.loaders.build import read_graph

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pathrec import _folders
+from pathrec import _files
 from pathrec._types import Array
 
 FORMAT = 1
@@ -17,7 +17,7 @@ class VectorCache:
     """One file for each encoder. A damaged file or a full disk only costs time."""
 
     def __init__(self, encoder: str) -> None:
-        self._file = _folders.downloads() / "encoded" / f"{FORMAT}-{encoder}.sqlite"
+        self._file = _files.downloads() / "encoded" / f"{FORMAT}-{encoder}.sqlite"
 
     def __enter__(self) -> Self:
         try:

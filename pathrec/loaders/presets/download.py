@@ -12,8 +12,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from pathrec._atomic import replacing
 from pathrec._downloads import download_folder, failure_cause
+from pathrec._files import replacing
 from pathrec._progress import track
 from pathrec.errors import PathrecError
 from pathrec.loaders.text import read_text

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads, row_blocks
-from pathrec.evaluation.judge import VALIDATION_K
-from pathrec.evaluation.ranking import ScoreFunction, spread
+from pathrec.evaluation.evaluator import VALIDATION_K
+from pathrec.evaluation.top_k import ScoreFunction, spread
 from pathrec.graph_schema.edges import Edges
 from pathrec.models.auto.blend import Activity, standardised
 from pathrec.models.auto.members import unreached
@@ -164,14 +164,14 @@ def ndcgs(validation: Validation, members: Sequence[Model], scores: ScoreFunctio
         block[unreached(members, users, counts[users])] = popularity
         return block
 
-    return validation.judge().ndcgs(served, Threads(data.options.threads))
+    return validation.evaluator().ndcgs(served, Threads(data.options.threads))
 
 
 def ranking_examples(validation: Validation, users: Array, members: Sequence[Model], trust: Array) -> Examples:
     """`trust` weighs the members in the rough blend."""
-    data, judge = validation.training, validation.judge()
+    data, evaluator = validation.training, validation.evaluator()
     users, (user_counts, item_counts), size = users[shuffled(data, len(users))], counts_of(data), data.shape[1]
-    pairs = judge.relevant
+    pairs = evaluator.relevant
     held = sp.csr_array((np.ones(len(pairs), bool), (pairs.source, pairs.target)), shape=data.shape)
     chances = np.minimum(1, _WHOLE / np.arange(1, size + 1)) ** _THINNING
     ladder = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
@@ -181,7 +181,7 @@ def ranking_examples(validation: Validation, users: Array, members: Sequence[Mod
     def listed(_: None, block: Array) -> Lists:
         scores = [standardised(member.scores(block))[0] for member in members]
         rough = sum(np.float32(share) * np.arcsinh(one) for share, one in zip(trust, scores, strict=True)) + lots
-        closed, wanted = judge.left_out[block].toarray() | ~judge.candidates, held[block].toarray()
+        closed, wanted = evaluator.left_out[block].toarray() | ~evaluator.candidates, held[block].toarray()
         order = np.argsort(np.where(closed, np.inf, -rough), axis=1)
         open_ = np.arange(size) < size - closed.sum(axis=1, keepdims=True)
         rows, ranks = np.nonzero((ladder & open_) | np.take_along_axis(wanted, order, axis=1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pathrec._progress import track
 from pathrec._types import Array
-from pathrec.evaluation.judge import VALIDATION_K
+from pathrec.evaluation.evaluator import VALIDATION_K
 from pathrec.models.auto.bands import Bands, clearly_better
 from pathrec.models.auto.blend import KNEES, Blend
 from pathrec.models.auto.budget import Budget
@@ -74,7 +74,7 @@ class Search:
         return [*rows, _row("all together", True, self._blended, None, self._budget.spent, measure)]
 
     def _size(self, validation: Validation) -> int:
-        return len(validation.rows if self._rating else validation.judge().users)
+        return len(validation.rows if self._rating else validation.evaluator().users)
 
     def _rank(self, trial: Trial) -> float:
         return np.inf if trial.alone is None else trial.alone if self._rating else -trial.alone
@@ -110,7 +110,7 @@ class Search:
         if self._mean is not None:
             return rating_examples(data, validation.rows, [np.asarray(t.predictions) for t in trials], self._mean)
         # After a cut in time many users are new. The blend does not make their lists, so they must not shape it.
-        users = validation.judge().users
+        users = validation.evaluator().users
         users = users[~unreached(models, users, counts_of(data)[0][users])]
         if len(users) < _FEWEST:
             return None
@@ -129,7 +129,7 @@ class Search:
         """The few very active users hardly count in the loss, so each band is checked for itself."""
         counts = counts_of(validation.training)[0]
         bands, weights = Bands.among(counts), list(blend.weights)
-        band_of = bands.of(counts[validation.rows.source if self._rating else validation.judge().users])
+        band_of = bands.of(counts[validation.rows.source if self._rating else validation.evaluator().users])
         alone, each = list(bands.alone), np.array([trial.results for trial in trials])
         for band in range(len(alone)):
             inside = band_of == band

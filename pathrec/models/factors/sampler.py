@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads
-from pathrec.evaluation.ranking import spread
+from pathrec.evaluation.top_k import spread
 from pathrec.models.factors._kernels import draw_effects, draw_leanings, draw_vectors
 from pathrec.models.training import Options
 

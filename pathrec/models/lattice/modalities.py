@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from pathrec._folders import home
+from pathrec._files import home
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import kept_on_disk

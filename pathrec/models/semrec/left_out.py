@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import LeftOut
 from pathrec.algorithms.intensity import POWERS, Panel, Raters
-from pathrec.evaluation.hiding import among, keeping
+from pathrec.evaluation.masking import among, keeping
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.semrec.entry import Entry, sees_ratings
 from pathrec.models.semrec.voices import Heard, OwnRatings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.evaluation.hiding import among
+from pathrec.evaluation.masking import among
 from pathrec.models.semrec.chorus import Chorus
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.weights import PersonalProblem, Smoothing, unified_weights

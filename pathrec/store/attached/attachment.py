@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec.errors import InputError
 from pathrec.graph_schema.schema import Schema
 from pathrec.store.binding import Binding

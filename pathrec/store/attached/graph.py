@@ -8,15 +8,15 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.attached.attachment import Attachment
 from pathrec.store.attached.snapshot import Snapshot, read_merged, read_snapshot
+from pathrec.store.cache import FORMAT, dataset_folder, file_name
 from pathrec.store.catalogue import Entry
 from pathrec.store.commits import Commit
 from pathrec.store.connection import Connection
-from pathrec.store.copies import FORMAT, dataset_folder, file_name
 from pathrec.store.graph import READINGS, ChangedError, StoredGraph
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec._machine import total_memory
 from pathrec.errors import ServerError
 from pathrec.store.address import SettingsError

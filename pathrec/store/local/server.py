@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from pathrec._atomic import replacing
+from pathrec._files import replacing
 from pathrec._progress import track
 from pathrec.errors import ServerError, explained
 from pathrec.store.address import Address, PasswordError

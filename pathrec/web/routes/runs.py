@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec.api.run import describe_run, list_runs
 from pathrec.graph_schema import lookup
+from pathrec.runs.catalogue import describe_run, list_runs
 from pathrec.web.open_runs import finished_run
 from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, fields, rows
 from pathrec.web.service import Serving, asks_run
@@ -75,8 +75,8 @@ def run_nodes(
     service: Serving, run: str, kind: Literal["user", "item"], q: SearchText = "", k: TopK = 10
 ) -> list[Found]:
     """Search a run's users or items."""
-    contents = service.runs.get(run)._contents
-    nodes, k = contents.users if kind == "user" else contents.items, service.checked_k(k)
+    opened = service.runs.get(run).current()
+    nodes, k = opened.users if kind == "user" else opened.items, service.checked_k(k)
     found = lookup.search(nodes, q) if q.strip() else range(len(nodes))
     shown = (found or lookup.near_misses(nodes, q))[:k]
     return [Found(id=nodes.ids[row], name=nodes.names[row], near=not found) for row in shown]

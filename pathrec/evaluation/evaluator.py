@@ -1,0 +1,109 @@
+"""Scoring any ranking function on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._progress import track
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import BlockMap
+from pathrec.errors import InputError
+from pathrec.evaluation import metrics
+from pathrec.evaluation.masking import among
+from pathrec.evaluation.top_k import Ranker, ScoreFunction, rank_block, spread
+from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.graph import Graph
+
+VALIDATION_K = 20
+# Validation is asked many times, and more users than this would not change a choice.
+VALIDATION_USERS = 10_000
+
+
+def interacted(graph: Graph) -> Sparse:
+    """Users by items: true for each pair that any kind of interaction joins."""
+    first, *others = (graph.adjacency(name).astype(bool) for name in graph.schema.interactions)
+    return sum(others, first)
+
+
+def padded(matrix: Sparse, shape: tuple[int, int]) -> Sparse:
+    """With empty rows and columns for ids that the graph lacks."""
+    indptr = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
+    return sp.csr_array((matrix.data, matrix.indices, indptr), shape=shape)
+
+
+def with_itself(left_out: Sparse, size: int) -> Sparse:
+    """Where users and items are one type of `size` nodes, none is a candidate for its own list."""
+    return left_out + padded(sp.eye_array(size, dtype=bool, format="csr"), left_out.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluator:
+    trained: Sparse  # the training interactions
+    rows: Edges
+    candidates: Array  # a mask of the items to rank
+    one_type: bool = False  # whether users and items are the same nodes
+
+    @cached_property
+    def _trained(self) -> Sparse:
+        users, items = self.trained.shape
+        shape = self.rows.source.max(initial=users - 1) + 1, self.rows.target.max(initial=items - 1) + 1
+        return padded(self.trained, shape)
+
+    @cached_property
+    def left_out(self) -> Sparse:
+        return with_itself(self._trained, len(self.candidates)) if self.one_type else self._trained
+
+    @cached_property
+    def activity(self) -> metrics.Activity:
+        trained = self._trained
+        return metrics.Activity(np.diff(trained.indptr), np.bincount(trained.indices, minlength=trained.shape[1]))
+
+    @cached_property
+    def relevant(self) -> Edges:
+        """A pair that came up again after a time split is not ranked, so no list can be asked to hold it."""
+        return self.rows.take(~among(self.rows.keys, pair_keys(*self.left_out.tocoo().coords)))
+
+    @cached_property
+    def users(self) -> Array:
+        return np.flatnonzero(np.bincount(self.relevant.source))
+
+    def _rank(self, scores: ScoreFunction, k: int, runner: BlockMap) -> Array:
+        ranker = Ranker(scores, self.left_out, self.candidates, k, shuffle_ties=True)
+        lists = []
+        with track("Ranking", len(self.users)) as advance:
+            for items, _ in spread(runner, rank_block, ranker, ranker.blocks(self.users)):
+                lists.append(items)
+                advance(len(items))
+        return np.concatenate(lists)
+
+    def check(self) -> None:
+        if not len(self.users):
+            raise InputError("Every test pair is also a training pair, so nothing is left to test. Use other rows.")
+
+    def ranking(self, scores: ScoreFunction, ks: Sequence[int], runner: BlockMap) -> metrics.Evaluation:
+        self.check()
+        return self.lists(self._rank(scores, max(ks), runner), ks)
+
+    def lists(self, lists: Array, ks: Sequence[int]) -> metrics.Evaluation:
+        """`lists` has a row for each of `users`."""
+        catalogue = int(self.candidates.sum())
+        return metrics.measure_lists(self.users, lists, self.relevant, ks, self.activity, catalogue)
+
+    def sampled(self, seed: int) -> "Evaluator":
+        if len(self.users) <= VALIDATION_USERS:
+            return self
+        chosen = np.random.default_rng(seed).choice(self.users, VALIDATION_USERS, replace=False)
+        return replace(self, rows=self.rows.take(np.isin(self.rows.source, chosen)))
+
+    def ndcg(self, scores: ScoreFunction, runner: BlockMap) -> float:
+        """The one number that validation needs."""
+        return float(self.ndcgs(scores, runner).mean()) if len(self.users) else 0.0
+
+    def ndcgs(self, scores: ScoreFunction, runner: BlockMap) -> Array:
+        """For each of `users`."""
+        hits = metrics.find_hits(self.users, self._rank(scores, VALIDATION_K, runner), self.relevant)
+        relevant = np.bincount(self.relevant.source)[self.users]
+        return metrics.list_metrics(hits, relevant, VALIDATION_K)[f"ndcg@{VALIDATION_K}"]

@@ -1,0 +1,187 @@
+"""A model with answers for the users and items that it knows nothing of."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._deadline import checkpoint
+from pathrec._types import Array, Sparse
+from pathrec.evaluation.top_k import not_finite
+from pathrec.models.base import Evidence, Model, Part, Table
+from pathrec.models.training import State, Training
+
+# As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
+_DAMPING = 5
+_USERS_AT_ONCE = 256
+
+
+class Answers(NamedTuple):
+    score: Array
+    fallback: Array
+    rating: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Rows past the last user or item stand for unknown ids."""
+
+    model: Model
+    personal: Array  # whether the model has anything to go on, for each user
+    # The fallback score is their sum: popularity for rankings; a mean and two biases for ratings.
+    base: float
+    user_part: Array
+    item_part: Array
+    scale: list[float] | None
+    # Once nodes are forgotten, the model has more rows than the run: these mask those that the run still has.
+    user_rows: Array | None = None
+    item_rows: Array | None = None
+
+    @classmethod
+    def around(cls, model: Model, data: Training) -> "Scorer":
+        users, items = data.shape
+        if model.task == "ranking":
+            personal = np.diff(data.interactions.indptr) > 0
+            idle = np.flatnonzero(~personal)
+            # A model that reaches users through other relations says so itself.
+            if len(idle) and model.predict(idle[:1], np.zeros(1, int)).fallback is not None:
+                personal[idle] = ~np.asarray(model.predict(idle, np.zeros_like(idle)).fallback, bool)
+            return cls(model, personal, 0.0, np.zeros(users), data.interactions.sum(axis=0), None)
+        rated = data.ratings
+        assert rated.weight is not None
+        mean, counts = float(rated.weight.mean()), np.bincount(rated.source, minlength=users)
+        # The mean baseline must stay the mean on every test row.
+        rest = (rated.weight - mean) * (model.name != "mean")
+        by_item = np.bincount(rated.target, rest, items) / (np.bincount(rated.target, minlength=items) + _DAMPING)
+        by_user = np.bincount(rated.source, rest - by_item[rated.target], users) / (counts + _DAMPING)
+        return cls(model, counts > 0, mean, by_user, by_item, [float(rated.weight.min()), float(rated.weight.max())])
+
+    def state(self) -> State:
+        unused = {"model", *(key for key in ("user_rows", "item_rows") if getattr(self, key) is None)}
+        fallback = {key: value for key, value in vars(self).items() if key not in unused}
+        settings = self.model.settings.model_dump(mode="json")
+        return {"settings": settings, "model": self.model.state(), "fallback": fallback}
+
+    @classmethod
+    def restored(cls, kind: type[Model], state: State) -> "Scorer":
+        model = kind(**state["settings"])
+        model.restore(state["model"])
+        return cls(model, **state["fallback"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker gets what a run would hold, and nothing that training left on the model.
+        return Scorer.restored, (type(self.model), self.state())
+
+    def knows(self, users: Array) -> Array:
+        return _at(self.personal, users)
+
+    def _asks_model(self, users: Array) -> Array:
+        # A rating model has its own estimate for a user without ratings.
+        return users < len(self.personal) if self.scale and self.personal.any() else self.knows(users)
+
+    def _clipped(self, score: Array) -> Array:
+        return np.clip(score, self.scale[0], self.scale[1]) if self.scale else score
+
+    @property
+    def for_anyone(self) -> Array:
+        """The items' scores for an unknown user."""
+        return self._clipped(self.base + self.item_part)
+
+    def _model_scores(self, users: Array) -> Array:
+        return self._kept_items(self.model.scores(_in_model(self.user_rows, users)))
+
+    def _kept_items(self, block: Array) -> Array:
+        return block if self.item_rows is None else block.compress(self.item_rows, axis=1)
+
+    def scores(self, users: Array) -> Array:
+        asked = self._asks_model(users)
+        if asked.all():
+            return self._model_scores(users)
+        fallback = self.for_anyone
+        if not asked.any():
+            return np.tile(fallback, (len(users), 1))
+        known = self._model_scores(users[asked])
+        block = np.empty((len(users), len(fallback)), np.result_type(known, fallback))
+        block[asked], block[~asked] = known, fallback
+        return block
+
+    def predict(self, users: Array, items: Array) -> Answers:
+        score = self._clipped(self.base + _at(self.user_part, users) + _at(self.item_part, items))
+        fallback, rating = np.ones(len(users), bool), score.copy()
+        asked = self._asks_model(users) & (items < len(self.item_part))
+        if asked.any():
+            given = self.model.predict(_in_model(self.user_rows, users[asked]), _in_model(self.item_rows, items[asked]))
+            score[asked] = given.score
+            rating[asked] = given.score if given.rating is None else given.rating
+            fallback[asked] = ~self.personal[users[asked]] if given.fallback is None else given.fallback
+        if not (np.isfinite(score).all() and np.isfinite(rating).all()):
+            raise not_finite()
+        return Answers(score, fallback, self._clipped(rating) if self.scale else None)
+
+    def predict_many(self, users: Array, items: Array) -> Answers:
+        """`predict`, a block of users at a time, so that it can be cancelled."""
+        order = np.argsort(users, kind="stable")
+        starts = np.flatnonzero(np.diff(users[order], prepend=-1))[_USERS_AT_ONCE::_USERS_AT_ONCE]
+        parts: list[Answers] = []
+        for block in np.split(order, starts):
+            if parts:
+                checkpoint()
+            parts.append(self.predict(users[block], items[block]))
+        back = np.argsort(order)
+        columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
+        return Answers(*columns)
+
+    def predict_for(self, history: Sparse) -> Answers:
+        """A row of all items for each new user. One with an empty history is a fallback."""
+        personal = (np.diff(history.indptr) > 0) & self.personal.any()  # every user may have been forgotten
+        score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
+        rating = score.copy() if self.scale else None
+        if personal.any():
+            if self.item_rows is not None:
+                entries = history.data, _in_model(self.item_rows, history.indices), history.indptr
+                history = sp.csr_array(entries, shape=(len(personal), len(self.item_rows)))
+            given = self.model.predict_for(history[personal])
+            score[personal] = self._kept_items(given.score)
+            if rating is not None:
+                rating[personal] = self._kept_items(
+                    self._clipped(given.score if given.rating is None else given.rating)
+                )
+        return Answers(score, np.broadcast_to(~personal[:, None], score.shape), rating)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        if not self._asks_model(np.array([user]))[0]:
+            return [Part("popularity", float(self.item_part[item]))]
+        parts = self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
+        return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]
+
+    def _in_run(self, piece: Evidence) -> Evidence:
+        kept = self.user_rows if piece.kind == "user" else self.item_rows
+        if kept is None or piece.row is None:
+            return piece
+        if kept[piece.row]:
+            return piece._replace(row=int(kept[: piece.row].sum()))
+        return Evidence("rest", None, contribution=piece.contribution)
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        closeness = self._kept_items(self.model.related(_in_model(self.item_rows, items), by))
+        if not self.model.collaborative or self.scale:
+            return closeness
+        warm = self.item_part > 0
+        return np.where(warm[items, None] & warm, closeness, -np.inf)
+
+    def tables(self) -> dict[str, Table]:
+        masks = {"user": self.user_rows, "item": self.item_rows}
+        return {
+            name: table if (kept := masks.get(table.per)) is None else table._replace(values=table.values[kept])
+            for name, table in self.model.tables().items()
+        }
+
+
+def _in_model(kept: Array | None, rows: Any) -> Any:
+    return rows if kept is None else np.flatnonzero(kept)[rows]
+
+
+def _at(values: Array, rows: Array) -> Array:
+    """Zero past the last row."""
+    return values.take(rows, mode="clip") * (rows < len(values)) if len(values) else np.zeros(len(rows), values.dtype)
