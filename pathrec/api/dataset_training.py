@@ -152,8 +152,8 @@ class Trainable(DatasetBase):
         counts = self._counts(job.engine)
         target = counts.graph.targeting(job.target).schema.main
         model = model.suited(target.feedback == "rating" and job.min_rating is None)
-        named = {"dataset": counts.graph.name, "model": model_name(type(model)), "settings": given_settings(model)}
-        return counts, model, replace(job, **named)
+        name, settings = model_name(type(model)), given_settings(model)
+        return counts, model, replace(job, dataset=counts.graph.name, model=name, settings=settings)
 
     def _split(self, job: Job) -> "tuple[PathCounts, Split]":
         from pathrec.jobs.experiment import make_split

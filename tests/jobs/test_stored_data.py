@@ -64,9 +64,10 @@ def test_a_job_does_not_mix_two_versions(load):
 def test_fits_on_workers_need_no_database(load):
     import pickle
 
+    from pathrec.job import Job
     from pathrec.jobs.experiment import Experiment, job_split
 
-    counts, model, job = load()._job(AlongPaths(paths=["U(>=4)MUM"]), None, {})
+    counts, model, job = load()._prepared(Job("", ""), AlongPaths(paths=["U(>=4)MUM"]))
     bench = Experiment(counts, job, type(model), job_split(counts.graph, job, "ranking"))
     travelled = pickle.loads(pickle.dumps(bench._portable))
     there, here = (place.fit_and_test({}, place.split) for place in (travelled, bench))

@@ -4,10 +4,10 @@ import pytest
 
 import pathrec
 from pathrec import InputError
-from pathrec.jobs.tables import read_ids
 from pathrec.loaders.columns import read_columns
 from pathrec.loaders.sources import read_table
 from pathrec.loaders.table import Layout
+from pathrec.runs.tables import read_ids
 from tests.loaders.reading import edges, read, saved
 
 ROWS = {

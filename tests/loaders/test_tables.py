@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import pathrec
 from pathrec import InputError, PathrecError
 from pathrec._row_files import write_batches, write_rows
-from pathrec.jobs.tables import read_ids
 from pathrec.loaders.columns import parse_numbers, read_columns
+from pathrec.runs.tables import read_ids
 from tests.loaders.reading import edges, manifest, read, saved
 
 

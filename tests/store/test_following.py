@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.jobs.opening import data_state
-from pathrec.store import catalogue, copies, loaded, switching
+from pathrec.store import cache, catalogue, loaded, switching
 from pathrec.store.commits import Commit, commit_of
 from pathrec.store.connection import Connection
 from tests.graphs import as_dataset, make_graph
@@ -249,12 +248,12 @@ def test_readers_write_nothing_after_a_writer_was_killed(db, monkeypatch, most):
 def test_staleness_is_by_database_however_it_is_reached(db, home, monkeypatch, neo4j_address):
     run = db._write(small()).train("popular", split="none")
     released = {**run.record, "data": {"version": run.record["data"]["version"], "stored": True}}
-    (home / "copies" / db._shelf._address / copies.file_name("test")).mkdir(parents=True)
+    (home / "copies" / db._registry._address / cache.file_name("test")).mkdir(parents=True)
     with pathrec.connect(neo4j_address.uri.replace("bolt", "neo4j")) as other:
         with monkeypatch.context() as patch:
             patch.setattr(other._connection, "identity", lambda: "f" * 32)
-            other._shelf.open("test")
-            other._shelf.remove("test")
+            other._registry.open("test")
+            other._registry.remove("test")
         assert (data_state(run.record), data_state(released)) == ("current", "current")
         other.drop("test")
     assert data_state(run.record) == "dropped"
