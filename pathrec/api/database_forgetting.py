@@ -69,12 +69,12 @@ class Forgetting:
         letters = {kind.letter: kind.name for kind in types.values()}
         kind = node_type if node_type in types else letters.get(node_type or "", node_type)
         kind = kind or (graph.schema.main.source if graph else None)
-        if graph and kind in types and (found := forgetting.find(graph, kind, wanted, "id")):
+        if graph and kind and kind in types and (found := forgetting.find(graph, kind, wanted, "id")):
             return found
         # Before names: a second try must not hit someone whose name is the erased id.
         if kind and tombstones and tombstones.marks(kind, [wanted])[0]:
             return Found(kind, wanted)
-        if graph and kind in types and (found := forgetting.find(graph, kind, wanted, "name")):
+        if graph and kind and kind in types and (found := forgetting.find(graph, kind, wanted, "name")):
             return found
         if in_runs := find_in_runs(name, wanted, kind, server=self._connection.identity()):
             return Found(*in_runs)

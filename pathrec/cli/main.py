@@ -17,7 +17,7 @@ _SECTIONS = {
     "Start": "demo db doctor",
     "Data": "init load attach datasets schema dump forget drop",
     "Explore": "paths similar why export shell serve",
-    "Train and judge": "train tune runs compare ablate cross-validate split evaluate reproduce",
+    "Train and evaluate": "train tune runs compare ablate cross-validate split evaluate reproduce",
     "Use a run": "recommend predict related explain weights publish published unpublish",
 }
 

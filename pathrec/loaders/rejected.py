@@ -60,15 +60,15 @@ def with_nodes(rows: pd.DataFrame, ends: pd.DataFrame, ids: pd.DataFrame) -> pd.
 
 def of_forgotten(rows: pd.DataFrame, forgotten: Forgotten) -> Array:
     """Which rows name a forgotten node. Where the id could not be read, any word or cell of the row may be it."""
-    places, ids = defaultdict(list), defaultdict(list)
+    places, ids = defaultdict[str, list[int]](list), defaultdict[str, list[str]](list)
     for at, (text, nodes) in enumerate(zip(rows["row"], rows[NODES], strict=True)):
         for node_type, id in json.loads(nodes):
             possible = [id] if id else [*_WORD.findall(text), *map(str.strip, _CELL_END.split(text))]
             places[node_type] += [at] * len(possible)
             ids[node_type] += possible
     found = np.zeros(len(rows), bool)
-    for node_type, at in places.items():
-        found[np.array(at)[forgotten.marks(node_type, ids[node_type])]] = True
+    for node_type, found in places.items():
+        found[np.array(found)[forgotten.marks(node_type, ids[node_type])]] = True
     return found
 
 

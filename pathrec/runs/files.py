@@ -99,7 +99,8 @@ class DamagedRun(InputError):
 
 
 def _damaged(folder: Path, error: Exception) -> DamagedRun:
-    return DamagedRun(f"The run in {folder} is damaged ({type(error).__name__}: {error}). Train it again.")
+    cause = str(error).partition("\n")[0]
+    return DamagedRun(f"The run in {folder} is damaged ({type(error).__name__}: {cause}). Train it again.")
 
 
 def read_record(folder: Path) -> RunRecord:

@@ -134,7 +134,7 @@ class Comparison:
 
     def _rows(self, node_type: str) -> Array:
         """The new row of each stored node."""
-        ids = self.new.nodes(node_type).ids if node_type in self.new.schema.node_types else []
+        ids = self.new.nodes(node_type).ids if node_type in self.new.schema.node_types else np.empty(0, object)
         return pd.Index(ids, dtype=object).get_indexer(pd.Index(self.old.nodes(node_type).ids, dtype=object))
 
 

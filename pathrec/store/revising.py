@@ -155,7 +155,7 @@ def _number_nodes(run: Run, stored: StoredGraph, node_type: str) -> int:
     """Mend the keys and ids of a type's nodes. Returns how many needed it."""
     nodes = stored.binding.nodes[node_type]
     values = [f"n.{KEY}", "n.id IS :: STRING", "elementId(n)"]
-    next_key, taken, changes = stored.entry.next_keys[node_type], set(), []
+    next_key, taken, changes = stored.entry.next_keys[node_type], set(), list[list[object]]()
     for id, key, is_text, element_id in Reader(run, stored.binding).node_rows(node_type, values):
         if not is_key(key) or key in taken:
             changes.append([element_id, {KEY: next_key + len(changes), nodes.id: id}])

@@ -54,7 +54,7 @@ def test_a_newer_or_damaged_run_says_so(tiny):
     (folder / "model.npz").write_bytes((folder / "model.npz").read_bytes()[:200])
     with pytest.raises(InputError, match="damaged"):
         pathrec.open_run("r")
-    (folder / "run.json").write_text(json.dumps({"format": 2}))
+    (folder / "run.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(InputError, match="Upgrade pathrec"):
         pathrec.open_run("r")
     assert list_runs()["status"].tolist() == ["unreadable"]
@@ -142,7 +142,7 @@ def test_readers_never_meet_half_a_replacement(movies, tiny):
         writing = pool.submit(lambda: [data.train("mean", run="r", split="none") for data in [movies, tiny] * 4])
         while not writing.done():
             run = pathrec.open_run("r").current()
-            assert len(run.users) == len(run.model["fallback"]["personal"]) == users[run.record["data"]["version"]]
+            assert len(run.users) == len(run.state["fallback"]["personal"]) == users[run.record["data"]["version"]]
     writing.result()
 
 

@@ -71,4 +71,4 @@ def test_fits_on_workers_need_no_database(load):
     bench = Experiment(counts, job, type(model), job_split(counts.graph, job, "ranking"))
     travelled = pickle.loads(pickle.dumps(bench._portable))
     there, here = (place.fit_and_test({}, place.split) for place in (travelled, bench))
-    assert there.evaluation == here.evaluation
+    assert there == here and there.metrics

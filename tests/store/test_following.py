@@ -176,13 +176,13 @@ def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_st
     db._connection.write("CREATE (:User {id: 'ann'})-[:RATED]->(:Movie)")
     assert dataset._graph is graph
     assert pathrec.connect().dataset("test").version == graph.version
-    assert (readings.count("test"), data_state(run.record)) == (1, "current")
+    assert (readings.count("test"), run.info.data_state) == (1, "current")
 
     swap = f"MATCH (a:{MOVIE} {{id: 'NA'}}), (b:{MOVIE} {{id: '1e3'}}) WITH *, a[$key] AS held "
     swap += "SET a.`_feature:plot` = b[$key], b.`_feature:plot` = held"
     for state in ("changed", "current"):
         db._connection.write(swap, key="_feature:plot")
-        assert (dataset.version == graph.version, data_state(run.record)) == (state == "current", state)
+        assert (dataset.version == graph.version, run.info.data_state) == (state == "current", state)
 
 
 def test_an_edit_during_an_append_is_noticed(db, monkeypatch):
@@ -247,19 +247,19 @@ def test_readers_write_nothing_after_a_writer_was_killed(db, monkeypatch, most):
 
 def test_staleness_is_by_database_however_it_is_reached(db, home, monkeypatch, neo4j_address):
     run = db._write(small()).train("popular", split="none")
-    released = {**run.record, "data": {"version": run.record["data"]["version"], "stored": True}}
+    released = replace(run.info, data=replace(run.info.data, server=None))
     (home / "copies" / db._registry._address / cache.file_name("test")).mkdir(parents=True)
     with pathrec.connect(neo4j_address.uri.replace("bolt", "neo4j")) as other:
         with monkeypatch.context() as patch:
             patch.setattr(other._connection, "identity", lambda: "f" * 32)
             other._registry.open("test")
             other._registry.remove("test")
-        assert (data_state(run.record), data_state(released)) == ("current", "current")
+        assert (run.info.data_state, released.data_state) == ("current", "current")
         other.drop("test")
-    assert data_state(run.record) == "dropped"
+    assert run.info.data_state == "dropped"
     with pytest.raises(pathrec.NotFoundError):
         db.dataset("test")
-    assert data_state(released) == "dropped"
+    assert released.data_state == "dropped"
 
 
 def test_a_bookmark_gives_the_number_of_a_commit(db):

@@ -78,7 +78,7 @@ def _fetch(repository: str, coordinates: str, sha256: str, folder: Path, ended: 
         except OSError as error:
             # Never the error's own text, which may hold the mirror's password.
             problem = failure_cause(error) or f"the request failed ({type(error).__name__})"
-            if isinstance(error, requests.HTTPError):
+            if isinstance(error, requests.HTTPError) and error.response is not None:
                 pause = _pause(error.response)
         else:
             if hashlib.sha256(response.content).hexdigest() == sha256:
