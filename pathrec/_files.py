@@ -9,6 +9,8 @@ from pathlib import Path
 
 import platformdirs
 
+from pathrec.errors import InputError
+
 _FOLDERS = ("attached", "copies", "neighbours", "neo4j", "rejected", "runs", "versions")
 _SHELL_HISTORY = "shell_history"
 _ENTRIES = {*_FOLDERS, _SHELL_HISTORY, "downloads"}  # the last holds only what is public
@@ -17,7 +19,11 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 def home() -> Path:
     """State: the local database, the runs and the kept counts."""
-    folder = Path(os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")).expanduser().resolve()
+    named = os.environ.get("PATHREC_HOME") or platformdirs.user_data_dir("pathrec")
+    try:
+        folder = Path(named).expanduser().resolve()
+    except RuntimeError as error:
+        raise InputError(f"PATHREC_HOME cannot be {named!r}: {error} Give the folder's whole path.") from None
     # Whoever writes there reports a folder that cannot be used.
     with suppress(OSError):
         if not folder.exists() or folder.stat().st_mode & _OTHERS:

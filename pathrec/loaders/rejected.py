@@ -67,8 +67,8 @@ def of_forgotten(rows: pd.DataFrame, forgotten: Forgotten) -> Array:
             places[node_type] += [at] * len(possible)
             ids[node_type] += possible
     found = np.zeros(len(rows), bool)
-    for node_type, found in places.items():
-        found[np.array(found)[forgotten.marks(node_type, ids[node_type])]] = True
+    for node_type, own in places.items():
+        found[np.array(own)[forgotten.marks(node_type, ids[node_type])]] = True
     return found
 
 
