@@ -35,15 +35,11 @@ def serve(
     trust: Trust = None,
 ) -> None:
     """Serve the explorer page and the JSON API."""
-    from pathrec._malloc import share_one_heap
+    from pathrec.web.app import create_app
+    from pathrec.web.listening import address_of, listen, server_for
     from pathrec.web.options import Options
 
     options = Options(host, token, allow_host or (), time_limit, max_k, trust or ())
-    share_one_heap()  # before any library starts a thread
-
-    from pathrec.web.app import create_app
-    from pathrec.web.listening import address_of, listen, server_for
-
     with listen(host, port) as listener, connect() as database, suppress(KeyboardInterrupt):
         server, url = server_for(create_app(database, options), listener), address_of(listener)
         output.show(
