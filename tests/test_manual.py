@@ -1,55 +1,121 @@
-"""The manual's examples: blocks fenced as `sh run` or `python run`, page by page, as after `pathrec demo`."""
+"""The manual's examples: blocks fenced as `sh run` or `python run`, page by page, as after `pathrec demo`.
 
+A block fenced as `text output` shows part of what the example just before it prints. Its lines must come in that order,
+though others may come between. Spacing is free, `...` is any text, and `~0.31` is a number within a tenth of 0.31.
+`pytest tests/test_manual.py -k PAGE -rP` shows all that a page's examples print.
+"""
+
+import math
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+import pathrec
+from pathrec.store.connection import Connection
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(sh|python) run\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(r"^```(sh|python) run\n(.*?)^```$(?:\n+```text output\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
 # A here-document with its body, or else a line with its continuations.
 COMMAND = re.compile(r"[^\n]*<<\s*'?(\w+)'?[^\n]*\n.*?\n\1$|(?:\\\n|[^\n])+", re.MULTILINE | re.DOTALL)
+NUMBER = r"[-+]?\d+(?:\.\d+)?"
+
+
+def matches(shown, line):
+    pieces = re.split(rf"( ?\.\.\. ?|~{NUMBER})", " ".join(shown.split()))
+    wildcards = [rf"(?<![\d.-])({NUMBER})(?!\.?\d)" if piece[0] == "~" else ".*?" for piece in pieces[1::2]]
+    pattern = "".join(re.escape(text) + wild for text, wild in zip(pieces[::2], [*wildcards, ""], strict=True))
+    found = re.fullmatch(pattern, " ".join(line.split()))
+    near = [float(piece[1:]) for piece in pieces[1::2] if piece[0] == "~"]
+    return bool(found) and all(
+        math.isclose(float(real), wanted, rel_tol=0.1) for real, wanted in zip(found.groups(), near, strict=True)
+    )
+
+
+def first_missing(shown, printed):
+    lines = iter(printed.splitlines())
+    wanted = [one for one in shown.splitlines() if one.strip(". ")]
+    return next((one for one in wanted if not any(matches(one, line) for line in lines)), None)
+
+
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [
+        ("id score\n...\n7   ~0.5", None),
+        ("... ~0.3\n7 ...", None),
+        ("7 ~0.6", "7 ~0.6"),
+        ("7 0.5", "7 0.5"),
+        ("... ~2", "... ~2"),
+        ("7 ...\n12 ...", "12 ..."),
+    ],
+)
+def test_shown_output_is_compared(shown, missing):
+    assert first_missing(shown, "id  score\n12  0.31\n 7  0.52\n") == missing
 
 
 @pytest.fixture(scope="module")
-def kept(tmp_path_factory):
+def kept(tmp_path_factory, neo4j_address):
+    with closing(Connection(lambda: neo4j_address)) as connection:
+        connection.write("MATCH (n) DETACH DELETE n")
     return tmp_path_factory.mktemp("demo")
 
 
 @pytest.fixture
-def after_demo(db, cli, home, kept):
-    """The demo runs once. Later pages get its data loaded again, and a copy of its run."""
-    if (kept / "runs").exists():
-        db.load(kept / "movies.toml")
-        shutil.copytree(kept / "runs", home / "runs")
+def after_demo(kept, neo4j_address, cli, home, monkeypatch):
+    """The demo runs once. The pages share its data set, and each gets a copy of its home folder."""
+    monkeypatch.setenv("NEO4J_URI", neo4j_address.uri)
+    monkeypatch.setenv("NEO4J_USERNAME", neo4j_address.username)
+    monkeypatch.setenv("NEO4J_PASSWORD", neo4j_address.password)
+    if (kept / "home").exists():
+        shutil.copytree(kept / "home", home, dirs_exist_ok=True)
     else:
         assert cli("demo", "--files", kept).status == 0
-        shutil.copytree(home / "runs", kept / "runs")
+        shutil.copytree(home, kept / "home")
+    with pathrec.connect() as db:
+        version = db.dataset("movies").version
+        yield
+        for name in set(db.datasets()["name"]) - {"movies"}:
+            db.drop(name)
+        assert db.dataset("movies").version == version, "An example must leave the demo's data as it is"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
-def test_examples_run(page, after_demo, cli, tmp_path, monkeypatch):
+def shell(code, cli):
+    for found in COMMAND.finditer(code):
+        command = found[0]
+        words = shlex.split(command.replace("\\\n", " "), comments=True) if command.startswith("pathrec ") else []
+        if words and not {"|", ">", "&&"} & set(words):
+            finished = cli(*words[1:])
+            assert finished.status == 0, f"{command}\n{finished.err}"
+            yield finished.out
+        else:
+            yield subprocess.check_output(["bash", "-euo", "pipefail", "-c", command], text=True)
+
+
+@pytest.mark.parametrize("page", [one for one in PAGES if EXAMPLE.search(one.read_text())], ids=lambda page: page.stem)
+def test_examples_print_what_is_shown(page, after_demo, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    names = {"__name__": "manual"}
-    for language, code in BLOCK.findall(page.read_text()):
+    names, transcript, missing = {"__name__": "manual"}, [], []
+    examples = EXAMPLE.findall(page.read_text())
+    for language, code, shown in examples:
         if language == "python":
+            capsys.readouterr()
             exec(compile(code, str(page), "exec"), names)
-            continue
-        for found in COMMAND.finditer(code):
-            command = found[0]
-            words = shlex.split(command.replace("\\\n", " "), comments=True) if command.startswith("pathrec ") else []
-            if words and not {"|", ">", "&&"} & set(words):
-                finished = cli(*words[1:])
-                assert finished.status == 0, f"{command}\n{finished.err}"
-            else:
-                subprocess.run(["bash", "-euo", "pipefail", "-c", command], check=True)
+            printed = capsys.readouterr().out
+        else:
+            printed = "".join(shell(code, cli))
+        transcript.append(f"{code}---\n{printed}")
+        missing.append(first_missing(shown, printed))
+    print(*transcript, sep="\n")
+    assert not any(missing), missing
+    assert sum(bool(shown) for *_, shown in examples) == page.read_text().count("```text output"), "A stray output"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
