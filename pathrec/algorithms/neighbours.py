@@ -1,18 +1,47 @@
 """Each row's nearest rows by cosine, found in blocks: no rows-by-rows matrix is ever dense."""
 
+import hashlib
+import logging
 from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
+from pathrec._files import home
+from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.count_cache import kept_on_disk
+
+log = logging.getLogger(__name__)
 
 ExactSearch = Callable[[Array, int], tuple[Array, Array]]  # from unit rows and k, each one's neighbours and cosines
 
+CACHE_FORMAT = 2
 _SAMPLE = 500
 _POOLS = ThreadpoolController()
+
+
+def feature_neighbours(
+    name: str, feature: Array | Sparse, k: int, blocks: BlockMap, exact_up_to: int, search: ExactSearch | None = None
+) -> Sparse:
+    """`nearest` for a feature, cached on disk by its content. A sparse feature is a ready graph."""
+    if sp.issparse(feature):
+        return feature
+    digest = hashlib.sha256(np.ascontiguousarray(feature).data)
+    digest.update(repr((CACHE_FORMAT, feature.shape, k, "device" if search else exact_up_to)).encode())
+
+    def find() -> Sparse:
+        with track(f"Finding neighbours by {name}"):
+            graph, recall = nearest(feature, k, blocks, exact_up_to, search)
+        if recall is not None:
+            log.info(
+                "The neighbours by %s are approximate: %.1f%% of a sample's true ones were found.", name, 100 * recall
+            )
+        return graph
+
+    return kept_on_disk(home() / "neighbours" / f"{digest.hexdigest()[:32]}.npz", find)
 
 
 def nearest(

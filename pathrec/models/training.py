@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,6 +21,7 @@ from pathrec.graph_schema.history import Histories
 
 # Values are numeric numpy arrays, scipy CSR arrays, or anything that JSON can hold.
 State = dict[str, Any]
+_Value = TypeVar("_Value")
 
 
 class Checkpoints:
@@ -55,6 +56,8 @@ class Options:
     # Takes a point of the learning curve: {"step": 3, "loss": 0.4, "validation": 0.1}, where "validation" is
     # `Validation.score`. It may raise to end a hopeless trial.
     record: Callable[[dict[str, float]], None] = lambda point: None
+    # Asked after each point of the curve. Once true, `fit` ends as soon as it can, with the best model that it has.
+    should_stop: Callable[[], bool] = lambda: False
     # A reading of `time.monotonic`. A model that is of use at any point of its training ends there.
     deadline: float = math.inf
     refit_follows: bool = False  # a model with a time budget keeps some of it for that
@@ -125,3 +128,18 @@ class Training:
         """The edges of the evaluated relation that have a value."""
         edges = self.graph.edges(self.graph.schema.main.name)
         return edges.take(np.zeros(len(edges), bool) if edges.weight is None else ~np.isnan(edges.weight))
+
+
+def hill_climb(grid: Sequence[_Value], start: int, quality: Callable[[_Value], float | None]) -> _Value:
+    """The value at which quality stops rising, from `grid[start]` on, trying as few as it can.
+
+    `quality` gives None for a value that it does not measure, as when time is up. That one loses to any other.
+    """
+    measured, at = cache(lambda place: quality(grid[place])), start
+    for direction in (1, -1):
+        while 0 <= at + direction < len(grid):
+            here, there = measured(at), measured(at + direction)
+            if there is None or not (here is None or there > here):
+                break
+            at += direction
+    return grid[at]

@@ -77,7 +77,7 @@ class Factors(Embeddings):
         with track("Sampling factors", settings.sweeps) as advance, suppress(OutOfTime):
             advance(average.sweeps)
             while (done := average.sweeps) < settings.sweeps:
-                if done and time.monotonic() > data.options.deadline:
+                if done and (data.options.should_stop() or time.monotonic() > data.options.deadline):
                     break
                 average.add_round(min(_ROUND, settings.sweeps - done, done + 1))
                 data.options.record({"step": average.sweeps, "loss": average.loss * spread**2})

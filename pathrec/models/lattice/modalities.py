@@ -1,17 +1,13 @@
 """The views of which items are alike: one neighbour graph for each feature and each meta path."""
 
-import hashlib
 import logging
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from pathrec._files import home
-from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.count_cache import kept_on_disk
-from pathrec.algorithms.neighbours import ExactSearch, nearest, normalised
+from pathrec.algorithms.neighbours import ExactSearch, feature_neighbours, normalised
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.listing import list_paths
 from pathrec.graph_schema.path import MetaPath
@@ -20,7 +16,6 @@ from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
 
-CACHE_FORMAT = 2
 _MOST_CHOSEN_PATHS = 8
 _OVERLAP_SAMPLE = 20_000
 
@@ -77,22 +72,10 @@ def gather(settings: LatticeSettings, data: Training, own_search: ExactSearch | 
 
 def _of_feature(name: str, settings: LatticeSettings, data: Training, own_search: ExactSearch | None) -> Modality:
     feature = data.graph.feature(data.item_type, name)
-    if sp.issparse(feature):
-        return Modality(name, feature)
-    digest = hashlib.sha256(np.ascontiguousarray(feature).data)
-    how = "device" if own_search else settings.exact_up_to
-    digest.update(repr((CACHE_FORMAT, feature.shape, settings.neighbours, how)).encode())
-
-    def search() -> Sparse:
-        with track(f"Finding neighbours by {name}"):
-            graph, recall = nearest(feature, settings.neighbours, data.options.blocks, settings.exact_up_to, own_search)
-        if recall is not None:
-            log.info(
-                "The neighbours by %s are approximate: %.1f%% of a sample's true ones were found.", name, 100 * recall
-            )
-        return graph
-
-    return Modality(name, kept_on_disk(home() / "neighbours" / f"{digest.hexdigest()[:32]}.npz", search), feature)
+    graph = feature_neighbours(
+        name, feature, settings.neighbours, data.options.blocks, settings.exact_up_to, own_search
+    )
+    return Modality(name, graph, None if sp.issparse(feature) else feature)
 
 
 def _along(path: MetaPath, k: int, data: Training) -> Sparse:
