@@ -9,8 +9,8 @@ import pathrec
 from pathrec import testing
 from pathrec.cli.main import app
 from pathrec.models.registry import BUILT_IN, model_class
-from pathrec.web.app import create_app
-from pathrec.web.options import Options
+from pathrec.web.app import Options, create_app
+
 
 PINNED = Path(__file__).parent / "fixtures" / "interface.txt"
 
