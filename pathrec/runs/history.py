@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 History: TypeAlias = TableSource | Mapping[object, float] | Iterable[object]
 NEW_USER = "new"
+_SHOWN_WITH_ITEMS = ("name", "time")  # as `own_items` gives them
 
 
 def read_history(run: "Run", history: History, strict: bool) -> tuple[Array, Sparse, Sparse]:
@@ -61,7 +62,8 @@ def _table(history: History) -> pd.DataFrame:
         if header is None and "user" in table:
             raise InputError(f"{file} has no header, so its columns cannot be told apart. Add: user,item,rating")
         # Under other names, several users would pass for one, and low ratings for likings.
-        if len(header or ()) > table.shape[1] and (absent := [key for key in ("user", "rating") if key not in table]):
+        others = [name for name in header or () if name.lower() not in _SHOWN_WITH_ITEMS]
+        if len(others) > table.shape[1] and (absent := [key for key in ("user", "rating") if key not in table]):
             missing, found = " or ".join(map(repr, absent)), ", ".join(header)
             log.warning("%s has no column %s among %s. If one of these is it, rename it.", file, missing, found)
         return table
