@@ -11,7 +11,6 @@ from pathrec.cli.main import app
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.web.app import Options, create_app
 
-
 PINNED = Path(__file__).parent / "fixtures" / "interface.txt"
 
 

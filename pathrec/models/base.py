@@ -4,7 +4,7 @@ A model sees row numbers only. The run around it owns ids, seen items, filters a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
@@ -181,3 +181,21 @@ class Model(ABC):
     def __repr__(self) -> str:
         given = self.settings.model_dump(exclude_defaults=True)
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in given.items())})"
+
+
+_LISTED = 5
+
+
+def leading(
+    order: Array, shares: Array, piece: Callable[[int], Evidence], whole: float | None = None
+) -> list[Evidence]:
+    """The pieces at the first places of `order`, each with its share, and then the rest.
+
+    Give the part's `whole` contribution if the shares may not add up to it.
+    """
+    listed, others = order[:_LISTED], order[_LISTED:]
+    evidence = [piece(at)._replace(contribution=float(shares[at])) for at in listed.tolist()]
+    if evidence and (len(others) or whole is not None):
+        rest = shares[others].sum() if whole is None else whole - shares[listed].sum()
+        evidence.append(Evidence("rest", None, contribution=float(rest)))
+    return evidence

@@ -14,10 +14,9 @@ from pathrec.graph_schema.listing import path_along
 from pathrec.graph_schema.path import MetaPath, Step
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
-from pathrec.models.attributes import by_feature, by_value, scaled
-from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings
+from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings, leading
 from pathrec.models.erasure import Erasure
-from pathrec.models.evidence import leading
+from pathrec.models.graph_features import by_feature, by_value, scaled
 from pathrec.models.training import State, Training
 
 MAX_PATHS = 32

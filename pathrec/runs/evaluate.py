@@ -15,7 +15,7 @@ from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import both_ways
 from pathrec.graph_schema.edges import Edges
-from pathrec.models.popular import Popular
+from pathrec.models.baselines.popular import Popular
 from pathrec.models.registry import model_class
 from pathrec.models.training import Training
 from pathrec.runs.scorer import Scorer

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import pathrec
 from pathrec.errors import NotFoundError
-from pathrec.models.auto.residuals import Residuals
+from pathrec.models.auto.members import Residuals
 from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN
 from pathrec.models.training import Training

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import pathrec
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.item_neighbours import Rp3Beta
+from pathrec.models.baselines.item_based import Rp3Beta
 from pathrec.runs.catalogue import list_runs
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.own_models import Diverges, Stepper

@@ -12,9 +12,8 @@ from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, TrainingError
 from pathrec.jobs.experiment import prepare
-from pathrec.models.auto import Auto, candidates, trials
-from pathrec.models.auto.path_ease import PathEase
-from pathrec.models.auto.residuals import CONTRAST, PRODUCT, Residuals
+from pathrec.models.auto import Auto, candidates, search
+from pathrec.models.auto.members import CONTRAST, PRODUCT, PathEase, Residuals
 from pathrec.models.training import Checkpoints, Options
 from pathrec.runs.storage import read_state, write_state
 from pathrec.testing import check_model
@@ -147,8 +146,6 @@ def test_corrections_share_the_biases_of_the_rows_that_they_see(monkeypatch):
 
 
 def test_a_blend_that_loses_gives_way_to_its_best_member(monkeypatch):
-    from pathrec.models.auto import search
-
     def reversed_weights(*arguments):
         fit = learn(*arguments)
         return fit._replace(weights=[-weights for weights in fit.weights])
@@ -167,7 +164,7 @@ def test_the_budget_decides_how_much_is_tried(monkeypatch, minutes, complete):
     monkeypatch.setattr(time, "monotonic", lambda: float(next(clock)))  # each look at the clock takes a second
     model.fit(data)
     assert all(row["alone"] is not None for row in model.summary()) == complete
-    assert any(row["note"] == trials.NO_TIME for row in model.summary()) != complete
+    assert any(row["note"] == search.NO_TIME for row in model.summary()) != complete
     assert np.ptp(model.scores(np.array([5]))) > 0
 
 
@@ -176,7 +173,7 @@ def test_a_costly_path_is_not_started(monkeypatch):
     model = Auto(members=WALKS)
     model.fit(training(library()))
     parts = parts_of(model)
-    assert parts["RCRB"]["note"] == trials.NO_TIME and parts["RBTB"]["alone"]
+    assert parts["RCRB"]["note"] == search.NO_TIME and parts["RBTB"]["alone"]
 
 
 def test_members_without_their_library_are_left_out(monkeypatch):
@@ -211,11 +208,11 @@ def test_an_interrupted_search_goes_on_with_the_next_member(monkeypatch, tmp_pat
         def latest(self):
             return read_state(tmp_path / "saved.npz")
 
-    whole, resumed, tried, attempt = Auto(members=WALKS), Auto(members=WALKS), [], trials._try
+    whole, resumed, tried, attempt = Auto(members=WALKS), Auto(members=WALKS), [], search._try
     whole.fit(training(library()))
     with pytest.raises(KeyboardInterrupt):
         Auto(members=WALKS).fit(training(library(), checkpoints=Interrupting()))
-    monkeypatch.setattr(trials, "_try", lambda *given: tried.append(given[1].candidate.name) or attempt(*given))
+    monkeypatch.setattr(search, "_try", lambda *given: tried.append(given[1].candidate.name) or attempt(*given))
     resumed.fit(training(library(), checkpoints=Saved()))
     assert tried == ["RBSB", "RCRB", "Book.isbn", "Reader.height"]
     assert_array_equal(resumed.scores(np.arange(9)), whole.scores(np.arange(9)))

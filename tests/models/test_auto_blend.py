@@ -14,15 +14,14 @@ from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator, interacted
 from pathrec.jobs.experiment import prepare
-from pathrec.models.auto import Auto, trials
+from pathrec.models.auto import Auto, search
 from pathrec.models.auto.bands import Bands
 from pathrec.models.auto.blend import Activity, Blend
-from pathrec.models.auto.budget import Budget, train_within
 from pathrec.models.auto.examples import FOLDS, Examples, Lists, Ratings
-from pathrec.models.auto.path_ease import PathEase
-from pathrec.models.auto.residuals import PRODUCT, Residuals
+from pathrec.models.auto.members import PRODUCT, PathEase, Residuals
+from pathrec.models.auto.search import Budget, train_within
 from pathrec.models.auto.weighing import fit_weights
-from pathrec.models.item_neighbours import Rp3Beta
+from pathrec.models.baselines.item_based import Rp3Beta
 from pathrec.models.training import Options
 from tests.graphs import as_dataset, make_graph
 from tests.models.test_auto import WALKS, library, parts_of, training
@@ -227,7 +226,7 @@ def test_a_refit_learns_every_row_with_what_was_chosen(monkeypatch, rated):
     def once(model, data):
         fit(model, data)
         fits.append(model)
-        monkeypatch.setattr(trials, "_try", None)
+        monkeypatch.setattr(search, "_try", None)
 
     monkeypatch.setattr(Auto, "fit", once)
     run = as_dataset(graph).train("auto", settings=settings)
@@ -243,14 +242,14 @@ def test_a_refit_learns_every_row_with_what_was_chosen(monkeypatch, rated):
 
 @pytest.mark.parametrize("minutes", [2, 4, 8])
 def test_one_budget_covers_the_search_and_the_refit(monkeypatch, minutes):
-    clock, fit = [0.0], trials.train_within
+    clock, fit = [0.0], search.train_within
 
     def slow(*given):
         clock[0] += 20
         return fit(*given)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(trials, "train_within", slow)
+    monkeypatch.setattr(search, "train_within", slow)
     run = as_dataset(library()).train("auto", settings={"members": WALKS, "minutes": minutes})
     assert clock[0] <= 60 * minutes
     assert (len(run.model._members) > 1) == (minutes > 2)

@@ -5,10 +5,8 @@ import pytest
 
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.experiment import prepare
-from pathrec.models.ease import Ease
-from pathrec.models.item_based import climb
-from pathrec.models.item_neighbours import ItemKnn, Rp3Beta
-from pathrec.models.popular import Popular
+from pathrec.models.baselines.item_based import Ease, ItemKnn, Rp3Beta, climb
+from pathrec.models.baselines.popular import Popular
 from pathrec.models.training import Training
 from tests.graphs import make_graph
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pathrec.models.base import Part
-from pathrec.models.item_neighbours import ItemKnn
-from pathrec.models.popular import Popular
+from pathrec.models.baselines.item_based import ItemKnn
+from pathrec.models.baselines.popular import Popular
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.testing import check_model
 

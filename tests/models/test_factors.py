@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.models.auto.budget import Budget, train_within
+from pathrec.models.auto.search import Budget, train_within
 from pathrec.models.factors import Factors, sampler
 from pathrec.models.factors._kernels import draw_effects, draw_vectors
 from pathrec.models.factors.averaging import shortened

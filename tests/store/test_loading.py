@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.models.popular import Popular
+from pathrec.models.baselines.popular import Popular
 from pathrec.store import catalogue, loading, sweeping, switching, writing
 from pathrec.store.graph import ChangedError
 from tests.graphs import make_graph

@@ -143,7 +143,7 @@ def test_a_run_is_a_name_and_never_a_folder(client, run, tmp_path, monkeypatch):
 
 
 def test_outside_code_is_imported_only_if_the_server_was_started_with_it(client, films, tmp_path, monkeypatch):
-    code = "from pathrec.models.popular import Popular\nclass Mine(Popular): pass"
+    code = "from pathrec.models.baselines.popular import Popular\nclass Mine(Popular): pass"
     (tmp_path / "served_model.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     name = "served_model:Mine"

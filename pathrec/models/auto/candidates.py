@@ -7,11 +7,10 @@ import numpy as np
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
-from pathrec.models.attributes import described, step_name
-from pathrec.models.auto.members import RankingKind, RatingKind, member_class
-from pathrec.models.auto.residuals import CONTRAST, PRODUCT
+from pathrec.models.auto.members import CONTRAST, PRODUCT, RankingKind, RatingKind, member_class
 from pathrec.models.auto.settings import AutoSettings
 from pathrec.models.base import Model
+from pathrec.models.graph_features import described, step_name
 from pathrec.models.path_score import given_paths, schema_paths, schema_properties
 from pathrec.models.semrec import paths as semrec_paths
 from pathrec.models.training import Training

@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pathrec.models.base import Evidence, Part
-from pathrec.models.evidence import leading
+from pathrec.models.base import Evidence, Part, leading
 
 
 def as_one_part(name: str, contribution: float, factor: float, parts: Sequence[Part]) -> Part:

@@ -1,17 +1,191 @@
-"""The kinds of model that can be members, and how a member is stored."""
+"""The kinds of model that can be members, the two that only `auto` uses, and how a member is stored."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import scipy.sparse as sp
 
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.biases import Biases, BiasProblem
+from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError
-from pathrec.models.auto.path_ease import PathEase
-from pathrec.models.auto.residuals import Residuals
-from pathrec.models.base import Model
+from pathrec.graph_schema.graph import Graph
+from pathrec.models.base import Evidence, Model, Part, Prediction, Settings, leading
+from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
+from pathrec.models.erasure import Erasure
+from pathrec.models.graph_features import Attribute, described, scaled, unit_rows
+from pathrec.models.rating_baselines import deviations
 from pathrec.models.registry import model_class
-from pathrec.models.training import State
+from pathrec.models.training import State, Training
+
+
+class PathEaseSettings(EaseSettings):
+    # For each kind of attribute: what an item's attributes weigh, in multiples of a usual item's users.
+    priors: dict[str, float] = {}  # noqa: RUF012
+    interactions: bool = True
+
+
+class PathEase(Ease):
+    """The penalty is in multiples of a usual item's weight. A popular item's is higher, and a busy user counts less."""
+
+    settings: PathEaseSettings
+    ladder = (0.15, 0.5, 1.5, 4.0, 12.0, 40.0)  # type: ignore[assignment]
+
+    def _first_step(self, data: Training) -> int:
+        return self.ladder.index(1.5)
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        return 8 * min(data.shape[1], self.settings.max_items) ** 2, ""
+
+    def fit(self, data: Training) -> None:
+        known = described(data, data.item_type)
+        self._attributes = {name: _telling(known[name]) for name in self.settings.priors}
+        # Without Ease's warning about the items left out: the blend's other members cover them.
+        ItemBased.fit(self, data)
+
+    def _learn(self, data: Training, value: float) -> None:
+        seen, settings = data.interactions, self.settings
+        degrees = seen.sum(axis=0)
+        self.items = np.sort(np.argsort(-degrees, kind="stable")[: settings.max_items])
+        usual = degrees[self.items].mean()
+        rows = [np.sqrt(usual * settings.priors[name]) * m[self.items].T for name, m in self._attributes.items()]
+        if settings.interactions:
+            users = scaled(seen, seen.sum(axis=1).clip(1e-6) ** -0.25)[:, self.items]
+            users *= np.sqrt(degrees[self.items].sum() / users.power(2).sum())
+            rows += [users, sp.diags_array(np.sqrt(users.power(2).sum(axis=0)))]
+        weight = usual * (settings.interactions + sum(settings.priors.values()))
+        self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
+
+
+def _telling(kind: Attribute) -> Sparse:
+    """Rows of length 1, in which rare attributes weigh more. An item that is linked to another also has itself."""
+    attributes = kind.matrix()
+    if kind.links:
+        attributes = attributes.maximum(sp.diags_array(attributes.max(axis=1).toarray(), format="csr"))
+    holders = np.bincount(attributes.indices, minlength=attributes.shape[1])
+    return unit_rows(scaled(attributes, columns=(holders > 1) * np.log((1 + attributes.shape[0]) / holders.clip(1))))
+
+
+# A kind user cannot rate a good item much higher than a poor one: the scale ends.
+PRODUCT = "user bias times item bias"
+# Some users tell good items from poor ones more sharply than others.
+CONTRAST = "user's contrast"
+_CONTRAST_PENALTY = 3.0
+_FITTED = WeakKeyDictionary[Graph, tuple[Biases, float]]()
+
+
+class ResidualsSettings(Settings):
+    # One of the above, or a kind of link: among users, whose residuals then count; or among items.
+    source: str
+
+
+class Residuals(Model):
+    """The mean rating, plus the product of a sparse row of the user's and one of the item's."""
+
+    name = "residuals"
+    task = "rating"
+    settings: ResidualsSettings
+
+    def fit(self, data: Training) -> None:
+        source, rated = self.settings.source, data.ratings
+        self._biases, self._penalty = _shared_biases(data)
+        self._spread = float(np.std(np.asarray(rated.weight))) or 1.0
+        self._ratings = sp.csr_array((rated.weight, (rated.source, rated.target)), shape=data.shape)
+        of_users = described(data, data.user_type)
+        self._among_users = source in of_users and of_users[source].links
+        if self._among_users:
+            self._users = _balanced(of_users[source].matrix())
+            self._items = deviations(self._biases, self._ratings, self._biases.users).T.tocsr()
+            return
+        if source in (PRODUCT, CONTRAST):
+            self._items = sp.csr_array(self._biases.items[:, None] / self._spread)
+        else:
+            self._items = _balanced(described(data, data.item_type)[source].matrix())
+        self._users = self._rows(self._ratings, self._biases.users)
+        # The blend weighs no member negatively, and the product's sign depends on where in the scale the ratings lie.
+        if source == PRODUCT:
+            left = deviations(self._biases, self._ratings, self._biases.users)
+            self._items *= np.copysign(1, self._biases.users @ left @ self._biases.items)
+
+    def _rows(self, ratings: Sparse, user_biases: Array) -> Sparse:
+        if self.settings.source == PRODUCT:
+            return sp.csr_array(user_biases[:, None])
+        left = deviations(self._biases, ratings, user_biases)
+        if self.settings.source != CONTRAST:
+            return left
+        rated = sp.csr_array((np.ones(left.nnz), left.indices, left.indptr), shape=left.shape)
+        worth = self._biases.items / self._spread
+        return sp.csr_array((left @ worth / (rated @ worth**2 + _CONTRAST_PENALTY))[:, None])
+
+    def _scores(self, rows: Sparse) -> Array:
+        return self._biases.mean + (self._items @ rows.T).T.toarray()
+
+    def scores(self, users: Array) -> Array:
+        return self._scores(self._users[users])
+
+    def scores_for(self, history: Sparse) -> Array:
+        if self._among_users:
+            return np.full(history.shape, self._biases.mean)
+        return self._scores(self._rows(history, self._biases.for_new_users(history, self._penalty)))
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score = np.full(len(users), self._biases.mean)
+        for block in row_blocks(len(users), 2**14, most=2**14):
+            score[block] += self._users[users[block]].multiply(self._items[items[block]]).sum(axis=1)
+        return Prediction(score)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        shares = sp.csr_array(self._users[[user]].multiply(self._items[[item]]))
+
+        def piece(at: int) -> Evidence:
+            row = int(shares.indices[at])
+            rating = float(self._ratings[(row, item) if self._among_users else (user, row)])
+            return Evidence("user" if self._among_users else "item", row, None, rating)
+
+        order = np.argsort(-np.abs(shares.data), kind="stable")
+        evidence = [] if self.settings.source in (PRODUCT, CONTRAST) else leading(order, shares.data, piece)
+        mean, part = Part("mean", self._biases.mean), Part(self.settings.source, float(shares.sum()), evidence)
+        return [mean, part] if shares.nnz else [mean]
+
+    def state(self) -> State:
+        return {
+            "biases": vars(self._biases),
+            "constants": [self._penalty, self._spread, self._among_users],
+            "matrices": [self._ratings, self._users, self._items],
+        }
+
+    def restore(self, state: State) -> None:
+        self._biases = Biases(**state["biases"])
+        self._penalty, self._spread, self._among_users = state["constants"]
+        self._ratings, self._users, self._items = state["matrices"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        ratings, users, items = state["matrices"]
+        # The columns are users, items, or a single one of neither.
+        across = node.user if state["constants"][2] else node.item if users.shape[1] == ratings.shape[1] else None
+        node.erase_biases(state["biases"])
+        node.erase(ratings, node.user, node.item)
+        node.erase(users, node.user, across)
+        node.erase(items, node.item, across)
+
+
+def _shared_biases(data: Training) -> tuple[Biases, float]:
+    """The biases and the users' penalty. They are the same for every source, and take longer than the rest."""
+    if data.graph not in _FITTED:
+        problem = BiasProblem(data.ratings, data.shape)
+        penalties = problem.best_penalties(None, None)
+        _FITTED[data.graph] = problem.fit(penalties), penalties.user
+    return _FITTED[data.graph]
+
+
+def _balanced(links: Sparse) -> Sparse:
+    """Without loops, and with each link divided by the roots of its ends' degrees."""
+    links = sp.csr_array(links - sp.diags_array(links.diagonal()))
+    return scaled(links, *(links.sum(axis=axis).clip(1e-12) ** -0.5 for axis in (1, 0)))
+
 
 RatingKind = Literal["bias", "residuals", "factors", "semrec"]
 RankingKind = Literal["rp3beta", "pathscore", "ease", "als", "lattice", "hoprec"]

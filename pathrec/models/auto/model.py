@@ -37,8 +37,7 @@ class Auto(Model):
     def fit(self, data: Training) -> None:
         # Imported here: a saved model answers without them.
         from pathrec.models.auto.examples import counts_of
-        from pathrec.models.auto.search import Search, carried_over
-        from pathrec.models.auto.trials import trained
+        from pathrec.models.auto.search import Search, carried_over, trained
 
         if chosen := data.options.chosen:
             self._members, self._summary = {}, chosen["summary"]

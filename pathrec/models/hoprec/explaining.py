@@ -10,8 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.models.base import Evidence, Part
-from pathrec.models.evidence import leading
+from pathrec.models.base import Evidence, Part, leading
 from pathrec.models.hoprec.routes import Route
 from pathrec.models.item_space import ItemSpace
 

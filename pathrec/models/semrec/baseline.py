@@ -9,7 +9,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem, LeftOut, Penalties
 from pathrec.algorithms.intensity import Raters
 from pathrec.graph_schema.path import Step
-from pathrec.models.attributes import along, unit_rows
+from pathrec.models.graph_features import along, unit_rows
 from pathrec.models.rating_baselines import deviations
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.training import Training

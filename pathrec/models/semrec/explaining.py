@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pathrec.models.base import Evidence, Part
-from pathrec.models.evidence import leading
+from pathrec.models.base import Evidence, Part, leading
 from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.voices import SimilarUsers, Voice
 

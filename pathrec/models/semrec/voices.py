@@ -11,7 +11,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.intensity import POWERS, Panel, overlaps
 from pathrec.algorithms.similarity import Similarity
-from pathrec.models.attributes import unit_rows
+from pathrec.models.graph_features import unit_rows
 from pathrec.models.semrec.baseline import Baseline
 from pathrec.models.semrec.entry import Entry
 

@@ -1,0 +1,306 @@
+"""ItemKNN, RP3beta and EASE, which score an item by its weights from the items of a user's history."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from typing import Annotated, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from scipy.linalg import lapack
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import row_blocks
+from pathrec.errors import TrainingError
+from pathrec.models.base import Evidence, Model, Part, Range, Settings, leading
+from pathrec.models.erasure import Erasure
+from pathrec.models.graph_features import scaled
+from pathrec.models.training import State, Training
+
+
+def climb(steps: int, start: int, quality: Callable[[int], float]) -> int:
+    """The step of a ladder at which quality stops rising, trying as few as it can."""
+    quality, best = cache(quality), start
+    for direction in (1, -1):
+        while 0 <= best + direction < steps and quality(best) < quality(best + direction):
+            best += direction
+    return best
+
+
+class ItemBased(Model):
+    """`scores` is `history @ weights`. One setting may be left open, to be chosen on validation rows."""
+
+    open_setting: ClassVar[str]
+    ladder: ClassVar[Sequence[float]]
+    history: Sparse
+    weights: Sparse
+
+    @abstractmethod
+    def _learn(self, data: Training, value: float) -> None:
+        """Set `weights`, given this value of the open setting."""
+
+    def _first_step(self, data: Training) -> int:
+        return len(self.ladder) // 2
+
+    def _prepared(self, history: Sparse) -> Sparse:
+        return history.astype(np.float32)
+
+    def _times_weights(self, history: Sparse) -> Array:
+        return (history @ self.weights).toarray()
+
+    def fit(self, data: Training) -> None:
+        if getattr(self.settings, self.open_setting) is None:
+            self.settings = self.settings.model_copy(update=self._choose(data, self._evaluator(data)))
+        self._fit(data)
+
+    def _fit(self, data: Training) -> None:
+        self.history, self.weights = self._prepared(data.interactions), None
+        self._learn(data, getattr(self.settings, self.open_setting))
+
+    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
+        """Values for what was left open. `quality` takes settings by name."""
+        name, ladder = self.open_setting, self.ladder
+        return {name: ladder[climb(len(ladder), self._first_step(data), lambda step: quality(**{name: ladder[step]}))]}
+
+    def _evaluator(self, data: Training) -> Callable[..., float]:
+        """The validation quality of some settings. Without validation rows all are equal, so no climb moves."""
+        validation, steps = data.validation, count(1)
+
+        @cache
+        def quality(**values: float) -> float:
+            if validation is None:
+                return 0.0
+            if (step := next(steps)) > 1 and validation.late:
+                return -np.inf  # not measured, so never chosen
+            self.settings = self.settings.model_copy(update=values)
+            self._fit(validation.training)
+            score = validation.score(self.scores)
+            data.options.record({"step": step, **values, "validation": score})
+            return score
+
+        return quality
+
+    def scores(self, users: Array) -> Array:
+        return self._times_weights(self.history[users])
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._times_weights(self._prepared(history))
+
+    def _rows(self, items: Array) -> Array:
+        return self._times_weights(sp.eye_array(self.history.shape[1], format="csr", dtype=np.float32)[items])
+
+    def _column(self, items: Array, item: int) -> Array:
+        return self.weights[items][:, [item]].toarray().ravel()
+
+    def related(self, items: Array, by: str | None = None) -> Array:
+        rows = self._rows(items)
+        return np.where(rows > 0, rows, -np.inf)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        row = self.history[[user]]
+        ties = self._column(row.indices, item).astype(float)
+        shares = row.data * ties
+        order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
+        evidence = leading(order, shares, lambda at: Evidence("item", int(row.indices[at]), float(ties[at])))
+        return [Part("history", float(shares.sum()), evidence)]
+
+    def state(self) -> State:
+        return {"history": self.history, "weights": self.weights}
+
+    def restore(self, state: State) -> None:
+        self.history, self.weights = state["history"], state["weights"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["history"], node.user, node.item)
+        node.erase(state["weights"], node.item, node.item)
+
+
+_ALPHAS = (1.0, 0.75, 0.5, 0.25)
+_USUAL_BETA = 0.3  # while alpha is chosen
+
+
+@dataclass(frozen=True, eq=False)
+class _Ties:
+    """The tie from item i to item j is `(left @ right)[i, j] / (of_rows[i] * of_columns[j] + shrink)`."""
+
+    left: Sparse
+    right: Sparse
+    of_rows: Array
+    of_columns: Array
+    shrink: float
+    kept: int
+    keep_self: bool
+
+    def strongest(self, data: Training) -> Sparse:
+        items = self.left.shape[0]
+        blocks = row_blocks(items, min(8 * items, 2**18))
+        return sp.vstack(list(data.options.blocks.map(_strongest_block, self, blocks)), format="csr")
+
+
+def _strongest_block(ties: _Ties, rows: slice) -> Sparse:
+    block = ties.left[rows] @ ties.right
+    owners = np.repeat(np.arange(rows.start, rows.stop), np.diff(block.indptr))
+    block.data /= ties.of_rows[owners] * ties.of_columns[block.indices] + ties.shrink
+    if not ties.keep_self:
+        block.data[owners == block.indices] = 0
+    for row in np.flatnonzero(np.diff(block.indptr) > ties.kept):
+        values = block.data[block.indptr[row] : block.indptr[row + 1]]
+        values[np.argpartition(values, -ties.kept)[: -ties.kept]] = 0
+    block.eliminate_zeros()
+    return block.sorted_indices()
+
+
+class _Neighbours(Settings):
+    neighbours: Annotated[int, Field(ge=1, description="How many ties each item keeps.")] = 200
+
+
+class _Pruned(ItemBased):
+    settings: _Neighbours
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        items = data.shape[1]
+        return 16 * items * min(self.settings.neighbours, items), "Lower the setting neighbours."
+
+
+class ItemKnnSettings(_Neighbours):
+    shrink: Annotated[float, Field(ge=0)] | None = None
+
+
+class ItemKnn(_Pruned):
+    """The cosine between two items' users, with `shrink` added to its denominator to distrust rare items."""
+
+    name = "itemknn"
+    settings: ItemKnnSettings
+    search_space = {"neighbours": Range(10, 1000, log=True), "shrink": Range(0.1, 500.0, log=True)}  # noqa: RUF012
+    open_setting, ladder = "shrink", (0.0, 3.0, 10.0, 30.0, 100.0, 300.0)
+
+    def _learn(self, data: Training, value: float) -> None:
+        seen = data.interactions
+        norms = np.sqrt(seen.power(2).sum(axis=0))
+        self.weights = _Ties(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False).strongest(data)
+
+
+class Rp3BetaSettings(_Neighbours):
+    beta: Annotated[float, Field(ge=0, le=2)] | None = None
+    alpha: Annotated[float, Field(gt=0, le=2)] | None = Field(None, description="Default: chosen if beta is, else 1")
+
+
+class Rp3Beta(_Pruned):
+    """The probability of a three-step walk from the user to the item, divided by the item's degree ** beta.
+
+    The last two steps divide by their nodes' degrees ** alpha. Below 1, a walk through rare nodes decides less.
+    """
+
+    name = "rp3beta"
+    settings: Rp3BetaSettings
+    search_space = {  # noqa: RUF012
+        "neighbours": Range(10, 1000, log=True),
+        "beta": Range(0.0, 1.0),
+        "alpha": Range(0.25, 1.25),
+    }
+    open_setting, ladder = "beta", (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
+
+    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
+        alpha = self.settings.alpha
+        if alpha is None:
+            alpha = _ALPHAS[climb(len(_ALPHAS), 0, lambda step: quality(alpha=_ALPHAS[step], beta=_USUAL_BETA))]
+        return {"alpha": alpha, **super()._choose(data, partial(quality, alpha=alpha))}
+
+    def _prepared(self, history: Sparse) -> Sparse:
+        steps = history.astype(np.float32)
+        steps.data /= np.repeat(steps.sum(axis=1), np.diff(steps.indptr))
+        return steps
+
+    def _learn(self, data: Training, value: float) -> None:
+        seen, alpha = data.interactions, self.settings.alpha or 1.0
+        degrees, onward = seen.sum(axis=0), scaled(self.history, seen.sum(axis=1).clip(1e-12) ** (1 - alpha))
+        ties = _Ties(seen.T.tocsr(), onward, degrees**alpha, degrees**value, 0, self.settings.neighbours, True)
+        self.weights = ties.strongest(data)
+
+
+log = logging.getLogger(__name__)
+
+
+class EaseSettings(Settings):
+    penalty: Annotated[float, Field(gt=0)] | None = None
+    # The weights are dense: 4 bytes for each pair of items, 1.6 GB at this default.
+    max_items: Annotated[int, Field(ge=2)] = 20_000
+
+
+class Ease(ItemBased):
+    name = "ease"
+    settings: EaseSettings
+    search_space = {"penalty": Range(1.0, 10_000.0, log=True)}  # noqa: RUF012
+    open_setting, ladder = "penalty", (1.0, 3.0, 8.0, 20.0, 50.0, 150.0, 400.0, 1000.0, 3000.0, 10_000.0, 30_000.0)
+
+    def _first_step(self, data: Training) -> int:
+        # The penalty competes with the diagonal of X'X, which holds the items' degrees.
+        degree = data.interactions.sum() / self._active(data)
+        return int(np.abs(np.log(np.array(self.ladder) / (3 * degree))).argmin())
+
+    @staticmethod
+    def _active(data: Training) -> int:
+        return int(np.count_nonzero(data.interactions.sum(axis=0)))
+
+    def memory(self, data: Training) -> tuple[int, str]:
+        return 4 * min(self._active(data), self.settings.max_items) ** 2, "Lower the setting max_items."
+
+    def fit(self, data: Training) -> None:
+        if (active := self._active(data)) > self.settings.max_items:
+            counts = f"{self.settings.max_items:,} most popular of {active:,} items"
+            log.warning("EASE uses the %s; the others score 0. The setting max_items changes that.", counts)
+        super().fit(data)
+
+    def _learn(self, data: Training, value: float) -> None:
+        size = min(self._active(data), self.settings.max_items)
+        self.items = np.sort(np.argsort(-data.interactions.sum(axis=0), kind="stable")[:size])
+        self._solve(data.interactions[:, self.items], value)
+
+    def _solve(self, seen: Sparse, value: float) -> None:
+        size = seen.shape[1]
+        by_item, blocks = seen.T.tocsr(), row_blocks(size, 4 * size)
+        matrix = np.empty((size, size), np.float32)
+        for block in blocks:
+            (by_item[block] @ seen).toarray(out=matrix[block])
+        matrix[np.diag_indices(size)] += value
+        # LAPACK works in place on the transpose, and fills what is here the lower triangle of the inverse.
+        if lapack.spotrf(matrix.T, overwrite_a=True)[1] or lapack.spotri(matrix.T, overwrite_c=True)[1]:
+            raise TrainingError(f"EASE cannot be solved with the penalty {value:g}. Raise it.")
+        diagonal = matrix.diagonal().copy()
+        for block in blocks:
+            matrix[block, block.stop :] = matrix[block.stop :, block].T
+            matrix[block, block] += np.tril(matrix[block, block], -1).T
+        matrix /= -diagonal
+        np.fill_diagonal(matrix, 0)
+        self.weights = matrix
+
+    def _times_weights(self, history: Sparse) -> Array:
+        if len(self.items) == history.shape[1]:
+            return history @ self.weights
+        scores = np.zeros(history.shape, np.float32)
+        scores[:, self.items] = history[:, self.items] @ self.weights
+        return scores
+
+    def _column(self, items: Array, item: int) -> Array:
+        column = np.zeros(self.history.shape[1], np.float32)
+        column[self.items] = self.weights[:, self.items == item].sum(axis=1)
+        return column[items]
+
+    def state(self) -> State:
+        return {**super().state(), "items": self.items}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.items = state["items"]
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        node.erase(state["history"], node.user, node.item)
+        if node.type == node.item:
+            own = state["items"] == node.row
+            state["weights"][own] = state["weights"][:, own] = 0
