@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
@@ -98,3 +99,11 @@ def listed(nodes: Nodes, rows: Sequence[int]) -> str:
 def _with_id(nodes: Nodes, text: str) -> list[int]:
     row = int(np.searchsorted(nodes.ids, np.array(text, object)))
     return [row] if row < len(nodes) and nodes.ids[row] == text else []
+
+
+def matches(nodes: Nodes, wanted: object, k: int) -> pd.DataFrame:
+    """Up to k rows of id and name that `search` finds, or all for no text; else near misses, marked `near`."""
+    text = as_id(wanted)
+    found = search(nodes, text) if text.strip() else list(range(len(nodes))[:k])
+    rows = (found or near_misses(nodes, text))[:k]
+    return pd.DataFrame({"id": nodes.ids[rows], "name": nodes.names[rows]}, dtype="str").assign(near=not found)

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from pathrec.job import Job
 from pathrec.jobs import resources
 from pathrec.jobs.experiment import Experiment, job_options, training_data
 from pathrec.jobs.search_space import Trial, extremes, plain_space, propose, pruning
+from pathrec.models.base import Model
+from pathrec.models.training import Training
 from pathrec.runs.checkpoint import Checkpointer, read_attempt
 from pathrec.runs.files import read_record
 from pathrec.runs.record import Tuning
@@ -35,48 +38,55 @@ class _Order(NamedTuple):
     seconds: float  # left of the budget
 
 
-class _Ended(Exception):
-    """Carries the state of a trial that is stopped early."""
+class _Interrupted(Exception):
+    """Ends a user's own model that goes on recording without asking `should_stop`."""
 
 
 def _try(experiment: Experiment, order: _Order) -> Trial:
     """Fit without the validation rows, and score on them. A higher `quality` is better."""
     assert experiment.split is not None
     started, pruner, curve = time.perf_counter(), pruning(order.earlier), list[float]()
+    trial: Trial = {"trial": order.number, "state": "complete", "quality": None, "settings": order.settings}
+
+    def stopped() -> bool:
+        return trial["state"] != "complete"
 
     def record(point: dict[str, float]) -> None:
+        if stopped():
+            raise _Interrupted
         if time.perf_counter() - started > order.seconds:
-            raise _Ended("late")
-        if "validation" in point:
+            trial["state"] = "late"
+        elif "validation" in point:
             pruner.report(point["validation"], len(curve))
             curve.append(float(point["validation"]))
             if pruner.should_prune():
-                raise _Ended("pruned")
+                trial["state"] = "pruned"
 
     split = replace(experiment.split, graph=experiment.split.inner, included=False)
-    data = training_data(experiment.counts, split, job_options(experiment.job, record=record))
-    assert data.validation is not None
-    trial: Trial = {"trial": order.number, "state": "complete", "quality": None, "settings": order.settings}
+    data = training_data(experiment.counts, split, job_options(experiment.job, record=record, should_stop=stopped))
     try:
         model = experiment.model(order.settings)
         resources.check_memory(model, experiment.job.model, data)
-        model.fit(data)
-        scorer, rows = Scorer.around(model, data), split.validation
-        if model.task == "ranking":
-            trial["quality"] = data.validation.score(scorer.scores)
-        else:
-            errors = np.asarray(scorer.predict(rows.source, rows.target).rating) - rows.weight
-            trial["quality"] = -float(np.sqrt(np.mean(errors**2)))
+        with suppress(_Interrupted):
+            model.fit(data)
+        trial["quality"] = max(curve, default=None) if stopped() else _quality(model, data)
         if not order.number:
             trial["settings"] = model.settings.model_dump(mode="json")
-    except _Ended as ended:
-        trial |= {"state": str(ended), "quality": max(curve, default=None)}
     except (InputError, TrainingError) as error:
         # In the first trial nothing is ours, so the mistake is the job's own, such as a wrong path.
         if not order.number and isinstance(error, InputError):
             raise
         trial |= {"state": "failed", "error": str(error)}
     return trial | {"curve": curve, "seconds": time.perf_counter() - started}
+
+
+def _quality(model: Model, data: Training) -> float:
+    assert data.validation is not None
+    scorer, rows = Scorer.around(model, data), data.validation.rows
+    if model.task == "ranking":
+        return data.validation.score(scorer.scores)
+    errors = np.asarray(scorer.predict(rows.source, rows.target).rating) - rows.weight
+    return -float(np.sqrt(np.mean(errors**2)))
 
 
 class Search:

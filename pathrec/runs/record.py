@@ -14,8 +14,10 @@ import pydantic
 from pathrec._versions import DROPPED, noted_version
 from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation
+from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.schema import Schema
 from pathrec.job import Job
+from pathrec.models.registry import BUILT_IN
 
 # Format 1 kept one merged event for each pair, where 2 keeps histories.
 FORMAT = 2
@@ -92,6 +94,12 @@ class RunRecord:
     @cached_property
     def graph_schema(self) -> Schema:
         return Schema.from_json(self.schema)
+
+    @property
+    def paths(self) -> list[str]:
+        """The meta paths of a built-in model, in their short form."""
+        paths = self.settings.get("paths") if self.model in BUILT_IN else None
+        return [parse_path(path, self.graph_schema).short for path in paths or ()]
 
     @property
     def evaluation(self) -> Evaluation:

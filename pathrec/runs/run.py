@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from pathrec.algorithms.blocks import Threads, running
 from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation, cutoffs
 from pathrec.graph_schema.history import Histories
+from pathrec.graph_schema.lookup import matches
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.base import Model
 from pathrec.models.registry import model_class, model_name
@@ -132,6 +133,11 @@ class Run:
     def trials(self) -> pd.DataFrame:
         """A row for each trial of a tuned run: its state, its score on the validation rows, and its settings."""
         return self.info.trials()
+
+    def find(self, kind: Literal["user", "item"], text: object = "", k: int = 10) -> pd.DataFrame:
+        """As `Dataset.find`, among the run's users or items."""
+        run = self.current()
+        return matches({"user": run.users, "item": run.items}[kind], text, cutoffs([k])[0])
 
     def history(self, user: object) -> pd.DataFrame:
         """The user's own items, held-out ones included, with their ratings and times; the highest first."""
