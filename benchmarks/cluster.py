@@ -20,9 +20,7 @@ import pathrec
 from pathrec.algorithms.blocks import running
 from pathrec.algorithms.neighbours import nearest
 from pathrec.jobs.experiment import prepare
-from pathrec.models.semrec.baseline import fit_baseline
-from pathrec.models.semrec.entry import entry_of
-from pathrec.models.semrec.left_out import similar_users_sums
+from pathrec.models.semrec.features import fit_baseline, half_path_of, user_based_sums
 from pathrec.models.semrec.settings import SemRecSettings
 
 WORKERS = 2
@@ -32,13 +30,13 @@ def semrec_features(name: str, data_dir: Path):
     """Each training rating's intensity, and each user's neighbours, along the paper's five paths."""
     with tempfile.TemporaryDirectory() as folder:
         data, _ = prepare(pathrec.read(manifest(name, data_dir, Path(folder)))._counts(), fixed_split(name, data_dir))
-    baseline, left_out, _ = fit_baseline(data, SemRecSettings())
+    baseline, loo, _ = fit_baseline(data, SemRecSettings())
     paths = [data.counts.path(text) for text in PAPER_PATHS[name]]
 
     def work(blocks):
         placed = replace(data, options=replace(data.options, blocks=blocks))
-        given = baseline.raters, left_out.item_shifts, 5, 50
-        return [similar_users_sums(placed, path, entry_of(data, path.chain), *given)[0] for path in paths]
+        given = baseline.by_item, loo.item_shifts, 5, 50
+        return [user_based_sums(placed, path, half_path_of(data, path.chain), *given)[0] for path in paths]
 
     return f"SemRec's features, {name}: {len(data.ratings):,} ratings, {data.shape[0]:,} users", work
 

@@ -7,7 +7,7 @@ from pathrec._types import Array
 
 
 @compiled(fastmath=True, error_model="numpy")
-def add_up(
+def weighted_sums(
     products: Array,
     spans: Array,
     items: Array,
@@ -16,30 +16,31 @@ def add_up(
     shifts: Array,
     starts: Array,
     raters: Array,
-    streams: Array,
-    lost: Array,
+    per_rating: Array,
+    downdates: Array,
 ) -> Array:
     """For each pair and each power p of 1, 2, 4 and 8: the sums of S^p times value, and of S^p, over the item's raters.
 
-    Pairs spans[r] to spans[r + 1] belong to the user of row r. `streams` holds each rating's value, give and
-    rater's own count; `lost[key]` is what each rater's count with the user loses when the pair's rating is removed.
+    Pairs spans[r] to spans[r + 1] belong to the user of row r. `per_rating` holds each rating's value, its
+    rater's sensitivity and M[v,v]. `downdates[key]` is what M[u,v] loses when the pair's rating is left out.
     """
     sums = np.empty((len(items), 2, 4))
     for row in range(len(products)):
-        between = products[row]
+        counts = products[row]
         for pair in range(spans[row], spans[row + 1]):
             first, last = starts[items[pair]], starts[items[pair] + 1]
-            who, without = raters[first:last], lost[keys[pair], first:last]
-            values, gives, theirs = streams[0, first:last], streams[1, first:last], streams[2, first:last]
+            neighbours, downdate = raters[first:last], downdates[keys[pair], first:last]
+            values, sensitivity = per_rating[0, first:last], per_rating[1, first:last]
+            rater_counts = per_rating[2, first:last]
             own, shift = own_counts[pair], shifts[pair]
             a1 = a2 = a4 = a8 = b1 = b2 = b4 = b8 = 0.0
-            for at in range(len(who)):
-                count, both = between[who[at]] - without[at], own + theirs[at]
-                s1 = 2 * count / both if (count > 0) & (both > 0) else 0.0
+            for at in range(len(neighbours)):
+                count, divisor = counts[neighbours[at]] - downdate[at], own + rater_counts[at]
+                s1 = 2 * count / divisor if (count > 0) & (divisor > 0) else 0.0
                 s2 = s1 * s1
                 s4 = s2 * s2
                 s8 = s4 * s4
-                value = values[at] + shift * gives[at]
+                value = values[at] + shift * sensitivity[at]
                 a1, a2, a4, a8 = a1 + s1 * value, a2 + s2 * value, a4 + s4 * value, a8 + s8 * value
                 b1, b2, b4, b8 = b1 + s1, b2 + s2, b4 + s4, b8 + s8
             sums[pair, 0, 0], sums[pair, 0, 1], sums[pair, 0, 2], sums[pair, 0, 3] = a1, a2, a4, a8
@@ -80,7 +81,7 @@ def overlaps(
 @compiled(error_model="numpy")
 def to_pathsim(products: Array, row_counts: Array, own_counts: Array) -> None:
     for row in range(len(products)):
-        between, own = products[row], row_counts[row]
-        for other in range(len(between)):
-            both = own + own_counts[other]
-            between[other] = 2 * between[other] / both if both > 0 else 0.0
+        counts, own = products[row], row_counts[row]
+        for other in range(len(counts)):
+            divisor = own + own_counts[other]
+            counts[other] = 2 * counts[other] / divisor if divisor > 0 else 0.0

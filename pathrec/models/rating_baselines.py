@@ -16,8 +16,12 @@ from pathrec.models.training import State, Training
 def deviations(biases: Biases, ratings: Sparse, user_biases: Array) -> Sparse:
     """Rows of ratings, each less its bias estimate."""
     estimates = biases.mean + np.repeat(user_biases, np.diff(ratings.indptr))
-    left = ratings.data - estimates - biases.items[ratings.indices]
-    return sp.csr_array((left, ratings.indices, ratings.indptr), ratings.shape)
+    centred = ratings.data - estimates - biases.items[ratings.indices]
+    return sp.csr_array((centred, ratings.indices, ratings.indptr), ratings.shape)
+
+
+def bias_parts(biases: Biases, user: int, item: int) -> list[Part]:
+    return [Part("mean", biases.mean), Part("user bias", biases.users[user]), Part("item bias", biases.items[item])]
 
 
 class Mean(Model):
@@ -81,8 +85,7 @@ class Bias(Model):
         return Prediction(score, None, score.clip(*self._scale))
 
     def explain(self, user: int, item: int) -> list[Part]:
-        biases = self._biases
-        return [Part("mean", biases.mean), Part("user bias", biases.users[user]), Part("item bias", biases.items[item])]
+        return bias_parts(self._biases, user, item)
 
     def state(self) -> State:
         return {"biases": vars(self._biases), "scale": self._scale}

@@ -47,9 +47,9 @@ def test_leaving_a_rating_out_is_close_to_fitting_without_it():
     for row in rows:
         users, items = ridge(edges.take(np.arange(len(edges)) != row), attributes, biases.mean)
         refitted.append(biases.mean + users[edges.source[row]] + items[edges.target[row]])
-    estimated = problem.left_out(biases, PENALTIES).estimates[rows]
-    knowing = biases.of(edges.source[rows], edges.target[rows])
-    assert np.abs(estimated - refitted).mean() < 0.1 * np.abs(knowing - refitted).mean()
+    estimated = problem.leave_one_out(biases, PENALTIES).estimates[rows]
+    in_sample = biases.of(edges.source[rows], edges.target[rows])
+    assert np.abs(estimated - refitted).mean() < 0.1 * np.abs(in_sample - refitted).mean()
 
 
 def test_penalties_follow_the_data_unless_given():

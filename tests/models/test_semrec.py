@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.models.semrec import chorus
+from pathrec.models.semrec import features
 from tests.graphs import as_dataset, make_graph
 
 
@@ -22,8 +22,8 @@ def test_defaults_find_the_planted_tastes_and_their_settings_repeat_them(movies)
 
 
 def calls_of(monkeypatch, name, interrupted=None):
-    """A list that grows with each call of one of the chorus's costly functions."""
-    calls, function = [], getattr(chorus, name)
+    """A list that grows with each call of a function that computes a feature."""
+    calls, function = [], getattr(features, name)
 
     def counted(*given):
         calls.append(given[1])
@@ -31,7 +31,7 @@ def calls_of(monkeypatch, name, interrupted=None):
             raise KeyboardInterrupt
         return function(*given)
 
-    monkeypatch.setattr(chorus, name, counted)
+    monkeypatch.setattr(features, name, counted)
     return calls
 
 
@@ -41,33 +41,34 @@ def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkey
     model = pathrec.SemRec(paths=["U(i)MDM(j)U|i=j", "UUU", "U(i)MGM(j)U|i=j"], **settings)
     whole = movies.train(model, refit=False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        calls_of(patch, "similar_users_sums", interrupted=3)
+        calls_of(patch, "user_based_sums", interrupted=3)
         movies.train(model, run="cut", refit=False)
-    paths, own = calls_of(monkeypatch, "similar_users_sums"), calls_of(monkeypatch, "own_ratings_heard")
+    paths, own = calls_of(monkeypatch, "user_based_sums"), calls_of(monkeypatch, "item_based_sums")
     resumed = movies.train(model, run="cut", refit=False, resume=True)
     assert [path.long for path in paths] == whole.model.settings.paths[2:]
-    assert [voice.name for voice in own] == ([] if settings else ["own ratings by MGM"])
+    assert [predictor.name for predictor in own] == ([] if settings else ["own ratings by MGM"])
     for key in "settings", "summary", "metrics":
         assert resumed.record[key] == whole.record[key]
     np.testing.assert_array_equal(resumed.model.scores(np.arange(20)), whole.model.scores(np.arange(20)))
 
 
 def test_a_checkpoint_from_a_newer_version_is_refused(movies, monkeypatch):
-    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.latest", lambda progress: {"format": 2})
+    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.latest", lambda checkpointer: {"format": 2})
     with pytest.raises(pathrec.InputError, match="Upgrade pathrec"):
         movies.train("semrec")
 
 
 def test_a_subclass_scores_histories_in_its_own_way(movies):
     class Contrary(pathrec.SemRec):
-        def scores_for(self, history):
-            return -super().scores_for(history)
+        def predict_for(self, history):
+            prediction = super().predict_for(history)
+            return prediction._replace(score=-prediction.score)
 
     listed = movies.train(Contrary(paths=["UMGMU"], variant="unified")).recommend(history={"1": 5})
     assert (listed["score"] < 0).all() and (listed["rating"] >= 1).all()
 
 
-def test_a_cut_of_neighbours_is_reported(movies):
+def test_truncated_neighbourhoods_are_reported(movies):
     run = movies.train(pathrec.SemRec(paths=["UMGMU"], neighbours=3, penalty=1, smoothing=1, own_ratings=False))
     [row] = run.record["summary"]
     assert row["users held to 3 neighbours"] == 600

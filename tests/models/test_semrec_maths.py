@@ -6,9 +6,8 @@ import scipy.sparse as sp
 
 from pathrec import SemRec
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.models.semrec.baseline import fit_baseline
-from pathrec.models.semrec.chorus import Chorus
-from pathrec.models.semrec.weights import PersonalProblem, Smoothing, unified_weights
+from pathrec.models.semrec.features import PathFeatures, fit_baseline
+from pathrec.models.semrec.solver import Laplacian, PersonalProblem, unified_weights
 from pathrec.models.training import Training
 from tests.graphs import make_graph
 
@@ -62,13 +61,13 @@ class Network:
 
 def features_of(data, path, **settings):
     settings = SemRec(preset="published", **settings).settings
-    baseline, left_out, _ = fit_baseline(data, settings)
-    chorus = Chorus(data, settings, baseline, left_out)
-    chorus.add(data.counts.path(path))
-    return chorus.features[0], left_out.estimates
+    baseline, loo, _ = fit_baseline(data, settings)
+    features = PathFeatures(data, settings, baseline, loo)
+    features.add(data.counts.path(path))
+    return features.matrix()[0], loo.estimates
 
 
-def everything(model):
+def all_predictions(model):
     users, items = np.indices((USERS, MOVIES)).reshape(2, -1)
     return model.predict(users, items).rating.reshape(USERS, MOVIES)
 
@@ -82,7 +81,7 @@ def test_published_predictions_weigh_the_rating_intensities(seed, variant):
     by_path = np.array([network.intensity_prediction(path, network.ratings) for path in PATHS])
     weights = model.tables()["weights"].values
     expected = np.einsum("ul,lui->ui", weights, np.where(np.isnan(by_path), fallback, by_path))
-    assert everything(model) == pytest.approx(expected.clip(1, 5))
+    assert all_predictions(model) == pytest.approx(expected.clip(1, 5))
     assert weights[-1] == pytest.approx(model.tables()["unified_weights"].values)
 
 
@@ -98,8 +97,10 @@ def test_centred_predictions_add_damped_deviations(seed):
     by_users = [one @ deviations / (one @ known + 0.3) for one in by_users]
     unit = network.genres / np.maximum(np.linalg.norm(network.genres, axis=1, keepdims=True), 1)
     cosines = unit @ unit.T * (1 - np.eye(MOVIES))
-    voices = np.array([by_users[0], deviations @ cosines / (known @ cosines + 0.7), by_users[1]])
-    assert everything(model) == pytest.approx((estimate + np.einsum("lu,lui->ui", model._personal, voices)).clip(1, 5))
+    predictions = np.array([by_users[0], deviations @ cosines / (known @ cosines + 0.7), by_users[1]])
+    assert all_predictions(model) == pytest.approx(
+        (estimate + np.einsum("lu,lui->ui", model._personal, predictions)).clip(1, 5)
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -150,13 +151,13 @@ def test_unified_weights_are_optimal(seed):
 @pytest.mark.parametrize("penalty, smoothing, centre", [(0.01, 0, 0), (0.01, 1000, 0), (1, 3, 0.4)])
 def test_personal_weights_are_optimal(seed, penalty, smoothing, centre):
     random, features, targets, users = least_squares(seed)
-    near = random.random((3, USERS, USERS)) * (random.random((3, USERS, USERS)) < 0.25) * (1 - np.eye(USERS))
-    totals = near.sum(axis=2)
+    neighbours = random.random((3, USERS, USERS)) * (random.random((3, USERS, USERS)) < 0.25) * (1 - np.eye(USERS))
+    totals = neighbours.sum(axis=2)
 
     def objective(weights):
-        means = np.where(totals > 0, np.einsum("luv,lv->lu", near, weights) / np.maximum(totals, 1e-30), centre)
+        means = np.where(totals > 0, np.einsum("luv,lv->lu", neighbours, weights) / np.maximum(totals, 1e-30), centre)
         errors = targets - (weights[:, users] * features).sum(axis=0)
         return errors @ errors + penalty * np.sum((weights - centre) ** 2) + smoothing * np.sum((weights - means) ** 2)
 
-    problem = PersonalProblem(features, targets, users, USERS, Smoothing([sp.csr_array(one) for one in near]))
+    problem = PersonalProblem(features, targets, users, USERS, Laplacian([sp.csr_array(one) for one in neighbours]))
     assert_optimal(objective, problem.solve(np.ones((3, USERS)), np.full(3, centre), penalty, smoothing, 1e-9))

@@ -1,4 +1,4 @@
-"""The SemRec model: a bias estimate, the voices of its paths, and their weights."""
+"""The SemRec model: a bias estimate, plus a weighted sum of neighbourhood predictors along meta paths."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -10,33 +10,45 @@ from threadpoolctl import threadpool_limits
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.models.base import Model, Part, Prediction, Range, Table
 from pathrec.models.erasure import Erasure
-from pathrec.models.semrec import saving
-from pathrec.models.semrec.baseline import fit_baseline
-from pathrec.models.semrec.chorus import Chorus
-from pathrec.models.semrec.explaining import baseline_parts, voice_part
-from pathrec.models.semrec.paths import counted_ahead, default_paths, given_paths
+from pathrec.models.rating_baselines import bias_parts
+from pathrec.models.semrec.features import PathFeatures, fit_baseline
+from pathrec.models.semrec.paths import default_paths, given_paths, prefetch_counts
+from pathrec.models.semrec.predictors import (
+    Baseline,
+    PathPredictor,
+    UserBasedPredictor,
+    UserBatch,
+    WeightedSums,
+    forget_in_predictor,
+    restore_predictor,
+)
 from pathrec.models.semrec.settings import SemRecSettings
-from pathrec.models.semrec.voices import Asking, Heard, SimilarUsers, Voice
-from pathrec.models.semrec.weighing import learn_weights
+from pathrec.models.semrec.weights import learn_weights
 from pathrec.models.training import State, Training
 
 CHECKPOINT_FORMAT = 1
 _FEW_PAIRS = 1000  # these take less time than finding the BLAS libraries does
 
 
-class _Verdict(NamedTuple):
-    value: Array
-    rating: Array  # the value, within the scale
-    doubt: Array
-    silent: Array
+class _Estimate(NamedTuple):
+    unclipped: Array
+    rating: Array  # within the scale
+    margin: Array  # `caution` standard errors
+    fallback: Array  # no predictor with a weight has a neighbour
+
+    @property
+    def score(self) -> Array:
+        """A lower confidence bound on the rating, by which items are ranked."""
+        return self.rating - self.margin
 
 
-def _checkpoint(penalties: dict[str, float], chorus: Chorus) -> State:
+def _checkpoint(penalties: dict[str, float], features: PathFeatures) -> State:
     """Without the biases and the path counts, which are quick to get again and would make it much larger."""
-    return {"format": CHECKPOINT_FORMAT, "penalties": penalties, "paths": chorus.finished}
+    return {"format": CHECKPOINT_FORMAT, "penalties": penalties, "paths": features.checkpoint}
 
 
 class SemRec(Model):
@@ -62,22 +74,22 @@ class SemRec(Model):
         with (
             threadpool_limits(1, "blas"),
             track("SemRec", len(paths) + 2) as advance,
-            counted_ahead(data, paths) as counted,
+            prefetch_counts(data, paths) as counted,
         ):
-            self._baseline, left_out, penalties = fit_baseline(data, settings.model_copy(update=saved["penalties"]))
+            self._baseline, loo, penalties = fit_baseline(data, settings.model_copy(update=saved["penalties"]))
             chosen = {f"{name}_penalty": value for name, value in penalties._asdict().items()}
-            chorus = Chorus(data, settings, self._baseline, left_out, saved["paths"])
+            features = PathFeatures(data, settings, self._baseline, loo, saved["paths"])
             for number, path in enumerate(counted, 1):
                 advance(1)
-                chorus.add(path)
+                features.add(path)
                 if number > len(saved["paths"]):
-                    checkpoints.offer(partial(_checkpoint, chosen, chorus))
+                    checkpoints.offer(partial(_checkpoint, chosen, features))
             advance(1)
-            self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, chorus)
-        self._voices: list[Voice] = chorus.voices
-        chosen |= chorus.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
+            self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, features)
+        self._predictors: list[PathPredictor] = features.predictors
+        chosen |= features.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
         self.settings = SemRecSettings(**settings.model_dump() | chosen)
-        self._summary = chorus.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
+        self._summary = features.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
 
     def summary(self) -> list[dict[str, Any]]:
         return self._summary
@@ -92,35 +104,36 @@ class SemRec(Model):
     def _weights(self, users: Array) -> Array:
         return np.tile(self._unified[:, None], len(users)) if self._personal is None else self._personal[:, users]
 
-    def _verdict(self, estimates: Array, weights: Iterable[Array], heard: Iterable[Heard]) -> _Verdict:
-        baseline = self._baseline
-        value, silence = (estimates.copy(), 0.0) if baseline.centred else (np.zeros_like(estimates), estimates)
-        support, silent = np.zeros_like(estimates), np.ones(estimates.shape, bool)
-        shares = (self._unified + 1e-9) * [isinstance(voice, SimilarUsers) for voice in self._voices]
-        for voice, share, weight, one in zip(self._voices, shares / shares.sum(), weights, heard, strict=True):
-            value += weight * one.opinion(voice.damping, silence)
-            support += share * one.support
-            silent &= (one.strength == 0) | (weight == 0)
-        doubt = self.settings.caution * baseline.spread / np.sqrt(1 + support)
-        return _Verdict(value, value.clip(*baseline.scale), doubt, silent)
+    def _combine(self, bias_estimates: Array, weights: Iterable[Array], sums: Iterable[WeightedSums]) -> _Estimate:
+        """`weights` and `sums` have an entry for each predictor."""
+        baseline, shape = self._baseline, bias_estimates.shape
+        value, prior = (bias_estimates.copy(), 0.0) if baseline.centred else (np.zeros(shape), bias_estimates)
+        sample_size, fallback = np.zeros(shape), np.ones(shape, bool)
+        shares = (self._unified + 1e-9) * [isinstance(one, UserBasedPredictor) for one in self._predictors]
+        for predictor, share, weight, one in zip(self._predictors, shares / shares.sum(), weights, sums, strict=True):
+            value += weight * one.shrunk_mean(predictor.damping, prior)
+            sample_size += share * one.effective_neighbours
+            fallback &= (one.denominator == 0) | (weight == 0)
+        standard_error = baseline.std / np.sqrt(1 + sample_size)
+        return _Estimate(value, value.clip(*baseline.scale), self.settings.caution * standard_error, fallback)
 
-    def _on_pairs(self, users: Array, items: Array) -> _Verdict:
-        heard = (voice.on_pairs(users, items, self._blocks) for voice in self._voices)
-        return self._verdict(self._baseline.biases.of(users, items), self._weights(users), heard)
+    def _on_pairs(self, users: Array, items: Array) -> _Estimate:
+        sums = (predictor.on_pairs(users, items, self._blocks) for predictor in self._predictors)
+        return self._combine(self._baseline.biases.of(users, items), self._weights(users), sums)
 
     def predict(self, users: Array, items: Array) -> Prediction:
         order = np.argsort(users, kind="stable")
         with threadpool_limits(1, "blas") if len(users) > _FEW_PAIRS else nullcontext():
-            verdict, back = self._on_pairs(users[order], items[order]), np.argsort(order)
-        return Prediction((verdict.rating - verdict.doubt)[back], verdict.silent[back], verdict.rating[back])
+            estimate, inverse = self._on_pairs(users[order], items[order]), np.argsort(order)
+        return Prediction(estimate.score[inverse], estimate.fallback[inverse], estimate.rating[inverse])
 
-    def _on_all_items(self, ratings: Sparse, biases: Array, selves: Array | None, weights: Array) -> Prediction:
-        scores, predicted, known = np.empty(ratings.shape), np.empty(ratings.shape), self._baseline.biases
+    def _on_all_items(self, ratings: Sparse, user_biases: Array, users: Array | None, weights: Array) -> Prediction:
+        scores, predicted, biases = np.empty(ratings.shape), np.empty(ratings.shape), self._baseline.biases
         for rows in row_blocks(len(scores), 64 * max(self._baseline.ratings.shape), most=32):
-            asking = Asking(ratings[rows], biases[rows], None if selves is None else selves[rows])
-            heard = (voice.on_all_items(asking) for voice in self._voices)
-            verdict = self._verdict(known.mean + biases[rows, None] + known.items, weights[:, rows, None], heard)
-            scores[rows], predicted[rows] = verdict.rating - verdict.doubt, verdict.rating
+            batch = UserBatch(ratings[rows], user_biases[rows], None if users is None else users[rows])
+            sums = (predictor.on_all_items(batch) for predictor in self._predictors)
+            estimate = self._combine(biases.mean + batch.biases[:, None] + biases.items, weights[:, rows, None], sums)
+            scores[rows], predicted[rows] = estimate.score, estimate.rating
         return Prediction(scores, rating=predicted)
 
     def scores(self, users: Array) -> Array:
@@ -128,46 +141,59 @@ class SemRec(Model):
         return self._on_all_items(ratings, biases, users, self._weights(users)).score
 
     def scores_for(self, history: Sparse) -> Array:
-        return self._for_new_users(history).score
+        return self.predict_for(history).score
 
     def predict_for(self, history: Sparse) -> Prediction:
-        found = self._for_new_users(history)
-        # A subclass's own scores still decide its lists.
-        return found if type(self).scores_for is SemRec.scores_for else found._replace(score=self.scores_for(history))
-
-    def _for_new_users(self, history: Sparse) -> Prediction:
+        """Fold-in: new users get biases and similarities from their ratings, and the unified weights."""
         assert self.settings.user_penalty is not None
         biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
         return self._on_all_items(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
 
     def explain(self, user: int, item: int) -> list[Part]:
         users, baseline = np.array([user]), self._baseline
-        value, rating, doubt, _ = (float(one[0]) for one in self._on_pairs(users, np.array([item])))
+        unclipped, rating, margin, _ = (float(one[0]) for one in self._on_pairs(users, np.array([item])))
         weights = self._weights(users)[:, 0]
-        spoken = [voice_part(voice, weight, user, item) for voice, weight in zip(self._voices, weights, strict=True)]
-        parts = baseline_parts(baseline, user, item, value - sum(part.contribution for part in spoken))
-        parts += sorted((part for part in spoken if part.evidence), key=lambda part: -abs(part.contribution))
-        closing = [Part("limit of the scale", rating - value), Part("caution, for ranking only", -doubt)]
-        return parts + [part for part in closing if part.contribution]
+        by_path = [one.explain(user, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]
+        if baseline.centred:
+            parts = bias_parts(baseline.biases, user, item)
+        else:
+            from_prior = unclipped - sum(part.contribution for part in by_path)
+            parts = [Part("bias estimate, for silent paths", from_prior)] if abs(from_prior) > 1e-12 else []
+        parts += sorted((part for part in by_path if part.evidence), key=lambda part: -abs(part.contribution))
+        adjustments = [Part("limit of the scale", rating - unclipped), Part("caution, for ranking only", -margin)]
+        return parts + [part for part in adjustments if part.contribution]
 
     def tables(self) -> dict[str, Table]:
-        names, users = [voice.name for voice in self._voices], np.arange(self._baseline.ratings.shape[0])
+        names, users = [one.name for one in self._predictors], np.arange(self._baseline.ratings.shape[0])
         return {
             "weights": Table("user", names, self._weights(users).T),
             "unified_weights": Table("model", names, self._unified),
         }
 
     def state(self) -> State:
-        weights = {"unified": self._unified, "personal": self._personal}
-        return saving.stored(self._baseline, self._voices) | weights | {"summary": self._summary}
+        return {
+            "ratings": self._baseline.ratings,
+            "biases": vars(self._baseline.biases),
+            "centred": self._baseline.centred,
+            "user_gives": self._baseline.user_sensitivity,
+            "voices": [predictor.state() for predictor in self._predictors],
+            "unified": self._unified,
+            "personal": self._personal,
+            "summary": self._summary,
+        }
 
     def restore(self, state: State) -> None:
-        self._baseline, self._voices = saving.restored(state)
+        self._baseline = Baseline(state["ratings"], Biases(**state["biases"]), state["centred"], state["user_gives"])
+        self._predictors = [restore_predictor(one, self._baseline) for one in state["voices"]]
         self._unified, self._personal = state["unified"], state["personal"]
         self._summary = state["summary"]
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
-        saving.forget(state, node)
+        node.erase(state["ratings"], node.user, node.item)
+        node.erase(state["user_gives"], node.user)
+        node.erase_biases(state["biases"])
+        for predictor in state["voices"]:
+            forget_in_predictor(predictor, node)
         if state["personal"] is not None:
             node.erase(state["personal"], None, node.user)

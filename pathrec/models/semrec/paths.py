@@ -15,9 +15,9 @@ from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
 
-_MOST_PATHS = 8
+_MAX_DEFAULT_PATHS = 8
 # A default path whose half has more instances than this takes minutes to count.
-_MOST_INSTANCES = 30_000_000
+_MAX_INSTANCES = 30_000_000
 
 
 def given_paths(data: Training, texts: list[str]) -> list[MetaPath]:
@@ -54,7 +54,7 @@ def default_paths(data: Training) -> list[MetaPath]:
         if not all(data.graph.edge_count(step.relation) for step in steps):
             continue
         path = path_along(schema, types, steps, steps[0].relation == main.name and len(main.levels) > 1)
-        if len(kept) == _MOST_PATHS or _half_instances(data, path) > _MOST_INSTANCES:
+        if len(kept) == _MAX_DEFAULT_PATHS or _half_instances(data, path) > _MAX_INSTANCES:
             log.warning("SemRec leaves out %s to save time. Name your own paths to use it.", path)
         else:
             kept.append(path)
@@ -62,8 +62,8 @@ def default_paths(data: Training) -> list[MetaPath]:
 
 
 @contextmanager
-def counted_ahead(data: Training, paths: list[MetaPath]) -> Iterator[Iterator[MetaPath]]:
-    """Each path once its counts are kept. The database counts the later ones while the earlier ones are in use."""
+def prefetch_counts(data: Training, paths: list[MetaPath]) -> Iterator[Iterator[MetaPath]]:
+    """Each path once its counts are cached. The database counts the later ones while the earlier ones are in use."""
 
     def count(path: MetaPath) -> MetaPath:
         data.counts.similarity(path)

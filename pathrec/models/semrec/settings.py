@@ -31,9 +31,9 @@ class SemRecSettings(Settings):
     )
     penalty: float | None = Field(None, gt=0, description="On the size of the weights. Default: chosen on validation")
     smoothing: float | None = Field(
-        None, ge=0, description="Pulls weights towards those of similar users. Default: chosen on validation"
+        None, ge=0, description="On differences from similar users' weights. Default: chosen on validation"
     )
-    neighbours: int = Field(50, ge=1, le=1000, description="The similar users whose weights pull on a user's own")
+    neighbours: int = Field(50, ge=1, le=1000, description="The most similar users over whom weights are smoothed")
     shrink: bool = Field(True, description="Shrink personal weights towards the unified ones, not towards zero")
     centred: bool = Field(True, description="Average deviations from the bias estimate, not ratings")
     sharpening: Power | dict[str, Power] | None = Field(
@@ -42,9 +42,9 @@ class SemRecSettings(Settings):
     damping: Damping | dict[str, Damping] | None = Field(
         None, description="Added to the sum of similarities, for all paths or by path. Default: chosen, or 0"
     )
-    own_ratings: bool = Field(True, description="If centred, also ask the user's own ratings of similar items")
+    own_ratings: bool = Field(True, description="If centred, also use the user's own ratings of similar items")
     own_damping: Damping | dict[str, Damping] | None = Field(None, description="As damping, for own ratings")
-    priors: bool = Field(True, description="Pull an item's bias towards that of items with the same attributes")
+    priors: bool = Field(True, description="Shrink an item's bias towards that of items with the same attributes")
     user_penalty: float | None = Field(None, gt=0, description="On the users' biases. Default: chosen")
     item_penalty: float | None = Field(None, gt=0, description="On the items' biases. Default: chosen")
     attribute_penalty: float | None = Field(None, gt=0, description="On the attributes' effects. Default: chosen")

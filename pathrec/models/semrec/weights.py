@@ -1,125 +1,94 @@
-"""SemRec's path weights: non-negative least squares, for everyone together or for each user."""
+"""The path weights of each variant, and the search for the penalties that were left open."""
 
-import logging
-from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
-from pathrec._types import Array, Sparse
+from pathrec._types import Array
+from pathrec.algorithms.biases import two_digits
+from pathrec.evaluation.masking import among
+from pathrec.models.semrec.features import PathFeatures
+from pathrec.models.semrec.settings import SemRecSettings
+from pathrec.models.semrec.solver import Laplacian, PersonalProblem, unified_weights
+from pathrec.models.training import Training, hill_climb
 
-log = logging.getLogger(__name__)
-
-_MAX_ROUNDS = 100
-_STEPS_A_ROUND = 400
-_MAX_HALVINGS = 40
-
-
-def unified_weights(features: Array, targets: Array, penalty: float) -> Array:
-    """`features` has a row for each path and a column for each rating."""
-    return weights_from_gram(features @ features.T, features @ targets, penalty)
-
-
-def weights_from_gram(gram: Array, moments: Array, penalty: float) -> Array:
-    values, vectors = np.linalg.eigh(gram + penalty * np.eye(len(gram)))
-    roots = np.sqrt(np.maximum(values, 1e-12 * values.max(initial=0) + 1e-100))
-    return nnls(roots[:, None] * vectors.T, vectors.T @ moments / roots)[0]
+# Penalties are searched in half decades of the targets' variance, so that the rating scale does not matter.
+_GRID = [10 ** (step / 2) for step in range(-4, 7)]
+_FIRST_PENALTY, _FIRST_SMOOTHING = 6, 5  # the places in the grid where each search starts
+_SEARCH_TOLERANCE = 3e-3
+_UNIFIED_PENALTY = 0.01
 
 
-class Smoothing:
-    """The differences between each user's weights and the mean of the user's neighbours', path by path."""
-
-    def __init__(self, neighbours: Sequence[Sparse]) -> None:
-        self._near = neighbours
-        totals = np.array([near.sum(axis=1) for near in neighbours])
-        self.alone = totals == 0
-        self._shares = 1 / np.where(self.alone, 1, totals)
-        pulls = [shares**2 @ near.power(2) for shares, near in zip(self._shares, neighbours, strict=True)]
-        self.diagonal = 1 + np.array(pulls)
-
-    def differences(self, weights: Array) -> Array:
-        return weights - self._shares * np.array([near @ row for near, row in zip(self._near, weights, strict=True)])
-
-    def transposed(self, differences: Array) -> Array:
-        scaled = self._shares * differences
-        return differences - np.array([row @ near for near, row in zip(self._near, scaled, strict=True)])
+class Weights(NamedTuple):
+    unified: Array
+    personal: Array | None  # a row for each predictor and a column for each user
+    penalty: float | None = None
+    smoothing: float | None = None
 
 
-class PersonalProblem:
-    """Minimises, over W >= 0 with a row for each path and a column for each user:
+def learn_weights(data: Training, settings: SemRecSettings, path_features: PathFeatures) -> Weights:
+    features, targets, users = path_features.matrix(), path_features.targets, data.ratings.source
+    if settings.variant == "single":
+        best = np.argmin([np.mean((targets - feature) ** 2) for feature in features])
+        return Weights(np.eye(len(features))[best], None, settings.penalty, settings.smoothing)
+    if settings.variant == "unified":
+        penalty = settings.penalty or _UNIFIED_PENALTY
+        return Weights(unified_weights(features, targets, penalty), None, penalty, settings.smoothing)
 
-    1/2 |targets - predictions|^2 + penalty/2 |W - centre|^2 + smoothing/2 |W - N W|^2,
-
-    where a user without neighbours along a path has `centre` in place of their mean. As published, `centre` is zero.
-    """
-
-    def __init__(self, features: Array, targets: Array, users: Array, count: int, near: Smoothing | None) -> None:
-        self._gram = np.empty((len(features), len(features), count))
-        for one, other in zip(*np.triu_indices(len(features)), strict=True):
-            products = np.bincount(users, features[one] * features[other], count)
-            self._gram[one, other] = self._gram[other, one] = products
-        self._moments = np.array([np.bincount(users, feature * targets, count) for feature in features])
-        self._near = near
-
-    def solve(self, start: Array, centre: Array, penalty: float, smoothing: float, tolerance: float) -> Array:
-        """Stops when the projected gradient's norm is `tolerance` times that of the gradient at zero."""
-        near = self._near if smoothing else None
-        pull, diagonal = self._moments + penalty * centre[:, None], np.full(start.shape, penalty, float)
-        if near is not None:
-            pull = pull + smoothing * near.transposed(near.alone * centre[:, None])
-            diagonal += smoothing * near.diagonal
-
-        def curvature(weights: Array) -> Array:
-            product = np.einsum("lmu,mu->lu", self._gram, weights) + penalty * weights
-            if near is not None:
-                product += smoothing * near.transposed(near.differences(weights))
-            return product
-
-        blocks = self._gram.transpose(2, 0, 1) + diagonal.T[:, :, None] * np.eye(len(start))
-        return _minimise(curvature, pull, blocks, start, tolerance * float(np.linalg.norm(pull)))
+    neighbours = [graph for graph in path_features.neighbours if graph is not None]
+    laplacian = Laplacian(neighbours) if neighbours else None
+    smoothing = 0.0 if laplacian is None else settings.smoothing
+    if settings.penalty is None or smoothing is None:
+        search = _PenaltySearch(data, settings, features, targets, laplacian)
+        (penalty, smoothing), start = search.best(settings.penalty, smoothing), search.warm_start
+    else:
+        penalty, start = settings.penalty, None
+    # The unified weights are the centre of the personal ones, so a penalty chosen for those must not shrink them.
+    unified = unified_weights(features, targets, _UNIFIED_PENALTY if settings.shrink else penalty)
+    start = np.tile(unified[:, None], data.shape[0]) if start is None else start
+    problem = PersonalProblem(features, targets, users, data.shape[0], laplacian)
+    personal = problem.solve(start, unified * settings.shrink, penalty, smoothing, settings.tolerance)
+    cold_start = np.bincount(users, minlength=data.shape[0]) == 0
+    personal[:, cold_start] = unified[:, None]
+    return Weights(unified, personal, penalty, smoothing if settings.variant == "regularised" else settings.smoothing)
 
 
-def _minimise(curvature: Callable[[Array], Array], pull: Array, blocks: Array, start: Array, goal: float) -> Array:
-    """Projected Newton steps on 1/2 w'Hw - pull'w, by conjugate gradients with each user's own block of H inverted."""
-    weights, gradient = start, curvature(start) - pull
-    for _ in range(_MAX_ROUNDS):
-        free = (weights > 0) | (gradient < 0)
-        left = float(np.linalg.norm(gradient * free))
-        if left <= goal:
-            return weights
-        both = free.T[:, :, None] & free.T[:, None, :]
-        inverse = np.linalg.inv(np.where(both, blocks, np.eye(len(free)))).transpose(1, 2, 0).copy()
-        step = _newton_step(curvature, inverse, free, -gradient * free, max(goal / 2, left / 30))
-        weights, gradient = _descend(curvature, pull, weights, gradient, step)
-    log.warning("The path weights stopped short of their tolerance. Raise the setting penalty, or tolerance.")
-    return weights
+class _PenaltySearch:
+    """Chooses `penalty` and `smoothing` by the validation error of personal weights learned on the other rows."""
+
+    def __init__(
+        self, data: Training, settings: SemRecSettings, features: Array, targets: Array, laplacian: Laplacian | None
+    ) -> None:
+        users, held_out = data.ratings.source, _validation_rows(data)
+        training = features[:, ~held_out], targets[~held_out]
+        self._unified = unified_weights(*training, _UNIFIED_PENALTY)
+        self._centre = self._unified * settings.shrink
+        self._problem = PersonalProblem(*training, users[~held_out], data.shape[0], laplacian)
+        self._validation = features[:, held_out], targets[held_out], users[held_out]
+        self._cold_start = np.bincount(users[~held_out], minlength=data.shape[0])[users[held_out]] == 0
+        variance = float(targets.var()) or 1.0
+        self._grid = [two_digits(variance * multiple) for multiple in _GRID]
+        self.warm_start = np.tile(self._unified[:, None], data.shape[0])
+
+    def best(self, penalty: float | None, smoothing: float | None) -> tuple[float, float]:
+        if penalty is None:
+            penalty = hill_climb(self._grid, _FIRST_PENALTY, lambda value: -self._error(value, smoothing or 0.0))
+            if smoothing is None:
+                # The smoothing term, chosen next, takes over most of the regularisation.
+                penalty = two_digits(penalty / 10)
+        if smoothing is None:
+            smoothing = hill_climb(self._grid, _FIRST_SMOOTHING, lambda value: -self._error(penalty, value))
+        return penalty, smoothing
+
+    def _error(self, penalty: float, smoothing: float) -> float:
+        features, targets, users = self._validation
+        self.warm_start = self._problem.solve(self.warm_start, self._centre, penalty, smoothing, _SEARCH_TOLERANCE)
+        weights = np.where(self._cold_start, self._unified[:, None], self.warm_start[:, users])
+        return float(np.sum((targets - (weights * features).sum(axis=0)) ** 2))
 
 
-def _newton_step(
-    curvature: Callable[[Array], Array], inverse: Array, free: Array, residual: Array, goal: float
-) -> Array:
-    step, direction, before = np.zeros_like(residual), np.zeros_like(residual), 1.0
-    for _ in range(_STEPS_A_ROUND):
-        scaled = np.einsum("lmu,mu->lu", inverse, residual)
-        now = np.vdot(residual, scaled)
-        direction = scaled + now / before * direction
-        bent = curvature(direction) * free
-        length = now / np.vdot(direction, bent)
-        step += length * direction
-        residual, before = residual - length * bent, now
-        if np.linalg.norm(residual) <= goal:
-            break
-    return step
-
-
-def _descend(
-    curvature: Callable[[Array], Array], pull: Array, weights: Array, gradient: Array, step: Array
-) -> tuple[Array, Array]:
-    """The longest halving of the step that still lowers the objective once negative weights are cut to zero."""
-    for halvings in range(_MAX_HALVINGS):
-        moved = np.maximum(weights + step / 2**halvings, 0)
-        moved_gradient = curvature(moved) - pull
-        # On a quadratic, the mean of the gradients at both ends gives the exact change.
-        if np.vdot(moved - weights, gradient + moved_gradient) < 0:
-            return moved, moved_gradient
-    return weights, gradient
+def _validation_rows(data: Training) -> Array:
+    """The features are leave-one-out, so any training rows can serve where the split's own are not among them."""
+    if data.validation is not None and data.validation.included:
+        return among(data.ratings.keys, data.validation.rows.keys)
+    return np.random.default_rng(data.options.seed).random(len(data.ratings)) < 0.1
