@@ -92,7 +92,7 @@ def test_each_user_follows_the_path_that_predicts_that_user():
 @pytest.mark.parametrize(
     "paths, message",
     [
-        (["MGM"], "must start and end at User"),
+        (["MGM"], "needs paths from User to User"),
         (["U(i)M(j)U|i<j"], "read the same in both directions"),
         (["UMU", "User-Movie-User"], "given twice"),
         (["UU"], "UUU"),

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from pathrec.algorithms.hops import hop_matrix
-from pathrec.errors import InputError
 from pathrec.graph_schema.listing import list_paths, path_along
 from pathrec.graph_schema.path import MetaPath, Step
+from pathrec.models.paths import checked_paths
 from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
@@ -21,18 +21,8 @@ _MAX_INSTANCES = 30_000_000
 
 
 def given_paths(data: Training, texts: list[str]) -> list[MetaPath]:
-    paths = [data.counts.path(text) for text in texts]
-    for at, path in enumerate(paths):
-        if (path.chain.source, path.chain.target) != (data.user_type, data.user_type):
-            raise InputError(
-                f"SemRec compares users, so a path must start and end at {data.user_type}, and {path} does not. "
-                f"`pathrec paths {data.graph.name} --from {data.user_type} --to {data.user_type}` lists those that do."
-            )
-        if not path.chain.symmetric:
-            raise InputError(f"SemRec needs paths that read the same in both directions, and {path} does not.")
-        if path in paths[:at]:
-            raise InputError(f"The path {path} is given twice. Remove one.")
-    return paths
+    user = data.user_type
+    return checked_paths(data, texts, "SemRec", user, user, symmetric=True, if_repeated="Remove one.")
 
 
 def default_paths(data: Training) -> list[MetaPath]:
