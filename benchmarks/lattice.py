@@ -90,9 +90,8 @@ def epoch(given):
     import torch
 
     from benchmarks.lattice_dense import DenseLattice
-    from pathrec.models.lattice.devices import borrowing_torch
     from pathrec.models.lattice.settings import LatticeSettings
-    from pathrec.models.lattice.trainer import Trainer
+    from pathrec.models.lattice.trainer import LatticeTrainer, borrowing_torch
     from pathrec.models.training import Options
 
     torch.set_num_threads(given.threads)
@@ -102,7 +101,7 @@ def epoch(given):
 
     def trainer(**settings):
         chosen = LatticeSettings(features=["image", "audio"], **settings)
-        return Trainer(data, settings=chosen, backbone="lightgcn", options=options)
+        return LatticeTrainer(data, settings=chosen, backbone="lightgcn", options=options)
 
     def sparse_epochs(trainer):
         with borrowing_torch(given.threads, trainer.device):

@@ -119,7 +119,7 @@ overload(operator.add)(lambda a, b: (lambda a, b: _add(a, b)) if isinstance(b, _
 
 
 @njit(inline="always")
-def _doubt(lead: np.float32) -> np.float32:
+def _sigmoid_of_minus(lead: np.float32) -> np.float32:
     """sigmoid(-lead) to within 1e-5, from a Padé form of exp(lead / 8). A call would spill every register."""
     x = min(max(lead, np.float32(-16)), np.float32(16))
     even, odd = np.float32(768) + x * x, np.float32(48) * x
@@ -128,7 +128,7 @@ def _doubt(lead: np.float32) -> np.float32:
 
 
 @compiled(error_model="numpy", fastmath={"contract"})
-def descend(
+def sgd(
     users: Array,
     items: Array,
     walkers: Array,
@@ -186,7 +186,7 @@ def descend(
                 if score - rival > gate:
                     continue
                 moved |= 1 << (negative & 63)
-                push, row = step * _doubt(score - rival), _load(items, negative)
+                push, row = step * _sigmoid_of_minus(score - rival), _load(items, negative)
                 pull = pull + -push * row
                 _store(items, negative, keep * row + -push * user)
                 u_positive, u_own, active = u_positive + push * p_own, u_own + push * p_user, active + one

@@ -1,7 +1,8 @@
-"""What a model is handed to learn from."""
+"""What a model is handed to learn from, the training loop, and the search for one setting."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -10,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
+from pathrec._progress import Advance
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.errors import InputError
+from pathrec.errors import check_format
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
@@ -34,8 +36,8 @@ class Checkpoints:
     def latest_up_to(self, newest: int) -> State | None:
         """`latest`, for a model that numbers its states under "format" and reads up to this one."""
         state = self.latest()
-        if state and state["format"] > newest:
-            raise InputError("The checkpoint was saved by a newer version. Upgrade pathrec, or leave out --resume.")
+        if state:
+            check_format(state["format"], newest, "The checkpoint that --resume found")
         return state
 
     def offer(self, state: Callable[[], State], now: bool = False) -> None:
@@ -54,7 +56,7 @@ class Options:
     blocks: BlockMap = field(default_factory=Threads)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     # Takes a point of the learning curve: {"step": 3, "loss": 0.4, "validation": 0.1}, where "validation" is
-    # `Validation.score`. It may raise to end a hopeless trial.
+    # `Validation.score`.
     record: Callable[[dict[str, float]], None] = lambda point: None
     # Asked after each point of the curve. Once true, `fit` ends as soon as it can, with the best model that it has.
     should_stop: Callable[[], bool] = lambda: False
@@ -128,6 +130,68 @@ class Training:
         """The edges of the evaluated relation that have a value."""
         edges = self.graph.edges(self.graph.schema.main.name)
         return edges.take(np.zeros(len(edges), bool) if edges.weight is None else ~np.isnan(edges.weight))
+
+
+@dataclass(eq=False)
+class EarlyStopping:
+    """Keeps the model that scored best on the validation rows, and says when to give up on a better one."""
+
+    validation: Validation
+    patience: int | None  # checks in a row without a gain; None never gives up
+    every: int = 1  # steps between checks
+    least_gain: float = 1.0  # as a ratio to the best score
+    best: State | None = None
+    score: float = -math.inf
+    misses: int = 0
+
+    def check(self, snapshot: State) -> float:
+        score = self.validation.score(lambda users: snapshot["users"][users] @ snapshot["items"].T)
+        self.misses = 0 if score > self.score * self.least_gain else self.misses + 1
+        if self.best is None or score > self.score:
+            self.best, self.score = snapshot, score
+        return score
+
+    @property
+    def over(self) -> bool:
+        if self.patience is None or self.best is None:
+            return False
+        return self.misses >= self.patience or self.validation.late
+
+
+class Trainer(ABC):
+    """The training loop of every model that learns in steps, be they walks, epochs or sweeps."""
+
+    options: Options
+    done = 0  # steps
+    stopping: EarlyStopping | None = None
+
+    @abstractmethod
+    def train(self, until: int, advance: Advance) -> float:
+        """Make the steps from `done` to `until`, and give the loss."""
+
+    @abstractmethod
+    def checkpoint(self) -> State:
+        """All that is needed to go on from here."""
+
+    def snapshot(self) -> State:
+        """For `stopping`: a copy of the model, with the `users` and `items` whose products are its scores."""
+        raise NotImplementedError
+
+    def run(self, points: Sequence[int], advance: Advance) -> None:
+        """Train to each point of the learning curve in turn, unless early stopping or `should_stop` ends it."""
+        options, stopping = self.options, self.stopping
+        advance(self.done)
+        for step in points:
+            if step <= self.done:
+                continue
+            point = {"step": step, "loss": self.train(step, advance)}
+            self.done, last = step, step == points[-1]
+            if stopping and (last or step % stopping.every == 0):
+                point["validation"] = stopping.check(self.snapshot())
+            options.record(point)
+            if last or (stopping and stopping.over) or options.should_stop():
+                return
+            options.checkpoints.offer(self.checkpoint)
 
 
 def hill_climb(grid: Sequence[_Value], start: int, quality: Callable[[_Value], float | None]) -> _Value:

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pathrec.algorithms._ranking_kernel import descend, rows
+from pathrec.algorithms._ranking_kernel import rows, sgd
 
 
-def plain_descend(users, items, walkers, positives, negatives, confidences, rate, margin, user_decay, item_decay):
+def plain_sgd(users, items, walkers, positives, negatives, confidences, rate, margin, user_decay, item_decay):
     """The method as it is stated, one pair at a time."""
     for walk, user in enumerate(walkers):
         for positive, drawn, confidence in zip(positives[walk], negatives[walk], confidences, strict=True):
@@ -37,8 +37,8 @@ def test_the_kernel_makes_the_steps_of_its_plain_twin(seed, item_count, count, s
         np.array([1, 1 / 2, 1 / 3], np.float32),
     )
     before, expected = users.copy(), (users.astype(float), items.astype(float))
-    plain_descend(*expected, *drawn, 0.05, 1.0, 0.025, item_decay)
-    descend(rows(users), rows(items), *drawn, 0.05, 1.0, 0.025, item_decay)
+    plain_sgd(*expected, *drawn, 0.05, 1.0, 0.025, item_decay)
+    sgd(rows(users), rows(items), *drawn, 0.05, 1.0, 0.025, item_decay)
     assert np.abs(users - before).max() > 0.01
     np.testing.assert_allclose(users, expected[0], atol=1e-4)
     np.testing.assert_allclose(items, expected[1], atol=1e-4)

@@ -4,10 +4,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.models.auto.search import Budget, train_within
-from pathrec.models.factors import Factors, sampler
-from pathrec.models.factors._kernels import draw_effects, draw_vectors
-from pathrec.models.factors.averaging import shortened
+from pathrec.models.factors import Factors, gibbs
+from pathrec.models.factors._kernels import draw_prior_effects, draw_vectors
+from pathrec.models.factors.gibbs import truncated_product
 from pathrec.models.training import Checkpoints, Options, Training
 from pathrec.runs.storage import read_state, write_state
 from tests.graphs import make_graph
@@ -42,7 +41,7 @@ def test_without_noise_the_effects_settle_on_ridge_regression():
     holders, vectors = sp.csr_array(attributes.T, dtype=np.float32), rng.normal(size=(30, 2))
     own, firm, prior, effects, noise = floats(vectors, [1, 4], [2, 3], np.zeros((5, 2)), np.zeros((5, 2)))
     for _ in range(100):
-        draw_effects(holders.indptr, holders.indices, holders.data, own, firm, prior, effects, noise)
+        draw_prior_effects(holders.indptr, holders.indices, holders.data, own, firm, prior, effects, noise)
     for d in range(2):
         gram = attributes.T @ attributes + prior[d] / firm[d] * np.eye(5)
         assert_allclose(effects[:, d], np.linalg.solve(gram, attributes.T @ vectors[:, d]), atol=1e-4)
@@ -53,7 +52,7 @@ def test_shortened_vectors_give_the_truncated_product():
     rng = np.random.default_rng(0)
     users, items = floats(rng.normal(size=(20, 6)), rng.normal(size=(15, 6)))
     left, sizes, right = np.linalg.svd(users @ items.T)
-    short_users, short_items = shortened(users, items, 3)
+    short_users, short_items = truncated_product(users, items, 3)
     assert_allclose(short_users @ short_items.T, left[:, :3] * sizes[:3] @ right[:3], atol=1e-3)
 
 
@@ -85,14 +84,12 @@ def test_attributes_predict_films_that_nobody_rated():
 
 
 def test_threads_do_not_change_the_model(monkeypatch):
-    monkeypatch.setattr(sampler, "_BLOCK_RATINGS", 500)
+    monkeypatch.setattr(gibbs, "_BLOCK_RATINGS", 500)
     assert_array_equal(*(fitted(films(threads)[0]).scores(np.arange(80)) for threads in (1, 2)))
 
 
-@pytest.mark.parametrize("needed", [False, True])
-def test_a_spent_budget_ends_sampling_and_the_settings_say_when(needed):
-    model = Factors()
-    assert train_within(model, films()[0], Budget(0), needed)
+def test_stopping_ends_sampling_and_the_settings_say_when():
+    model = fitted(films(should_stop=lambda: True)[0])
     assert model.settings.sweeps == 1 and np.isfinite(model.scores(np.arange(80))).all()
 
 

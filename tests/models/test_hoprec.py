@@ -12,9 +12,8 @@ import scipy.sparse as sp
 from pathrec import HopRec, InputError, TrainingError, _progress
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.experiment import prepare
-from pathrec.models.hoprec import routes
-from pathrec.models.hoprec.choosing import completed, schema_paths
-from pathrec.models.hoprec.routes import Walker
+from pathrec.models.hoprec.walks import Walker, with_defaults
+from pathrec.models.paths import schema_paths
 from pathrec.models.training import Checkpoints, Options, Training
 from tests.graphs import as_dataset, make_graph
 
@@ -68,8 +67,8 @@ def test_walks_follow_edges_and_stay_in_their_component():
 
 @pytest.mark.parametrize("pooled", [True, False])
 def test_pooled_negatives_are_few_in_a_batch_and_uniform_over_batches(monkeypatch, pooled):
-    monkeypatch.setattr(routes, "_CACHE_BYTES", 0)
-    monkeypatch.setattr(routes, "_POOL", 5)
+    monkeypatch.setattr("pathrec.models.hoprec.walks._CACHE_BYTES", 0)
+    monkeypatch.setattr("pathrec.models.hoprec.walks._POOL", 5)
     data = training(make_graph({"LIKED": ("User", "Movie", [(0, item) for item in range(20)])}))
     walker, rng = Walker(data, {}, HopRec(pool_negatives=pooled).settings), np.random.default_rng(0)
     batches = [walker.draw(10, rng)[2].ravel() for _ in range(2000)]
@@ -146,7 +145,7 @@ def test_a_new_history_gets_the_items_of_its_group(run):
 
 def test_paths_come_from_the_schema_and_are_kept_if_they_help(caplog):
     graph = tastes()
-    assert [path.short for path in schema_paths(graph.schema)] == ["UMGM", "UMLM", "UUM"]
+    assert [path.short for path in schema_paths(graph.schema, shortest=True)] == ["UMGM", "UMLM", "UUM"]
     data, _ = prepare(PathCounts(graph), options=Options(threads=1))
     with caplog.at_level("INFO"):
         chosen = fitted(data).settings
@@ -160,7 +159,7 @@ def test_a_strong_path_replaces_the_second_order_unless_orders_are_given():
     data = training(tastes())
 
     def orders(confidence, **given):
-        return completed(data, HopRec(**given).settings, {data.counts.path("UMGM"): confidence}).orders
+        return with_defaults(data, HopRec(**given).settings, {data.counts.path("UMGM"): confidence}).orders
 
     assert (orders(0.7), orders(0.3), orders(0.7, orders=2), orders(0.7, preset="published")) == (1, 2, 2, 3)
 
@@ -195,6 +194,36 @@ def test_training_goes_on_while_validation_improves():
         lengths.append(fitted(replace(data, validation=validation), walks=None, paths=[]).settings.walks)
         assert not list(left)
     assert lengths[1] > 2 * lengths[0]
+
+
+def marked(marks, stop_after=None, **more):
+    """Data whose validation gives these marks in turn. `seen` collects the scores that were marked."""
+    seen, options = [], Options(threads=1, should_stop=lambda: len(seen) == stop_after)
+    data, _ = prepare(PathCounts(tastes()), "none", options=options)
+
+    def score(scores):
+        seen.append(scores(np.arange(5)))
+        return marks[len(seen) - 1]
+
+    return replace(data, validation=replace(data.validation, included=False, score=score, **more)), seen
+
+
+@pytest.mark.parametrize(
+    ("marks", "best", "walks"),
+    [([0.1, 0.2], 1, 32_000), ([0.2, 0.1], 0, 20_000), ([0.1, 0.1, 0.3, 0.2], 2, 36_571)],
+    ids=["while validation improves", "after it fell", "while the step falls"],
+)
+def test_a_stopped_fit_keeps_the_best_that_it_measured(marks, best, walks):
+    data, seen = marked(marks, stop_after=len(marks))
+    model = fitted(data, walks=None, paths=[])
+    assert len(seen) == len(marks) and model.settings.walks == walks
+    walked = np.diff(data.interactions.indptr)[:5] > 0
+    np.testing.assert_array_equal(model.scores(np.arange(5))[walked], seen[best][walked])
+
+
+def test_past_the_deadline_the_search_for_a_length_ends_and_the_step_still_falls():
+    data, _ = marked(np.arange(1, 20), deadline=0)
+    assert fitted(data, walks=None, paths=[], steady=0.5).settings.walks == 2 * 20_000
 
 
 class Kept(Checkpoints):
@@ -247,7 +276,7 @@ def test_the_published_settings_give_way_to_named_ones():
         ({"learning_rate": float("nan")}, "learning_rate"),
         ({"preset": "paper"}, "published"),
         ({"paths": ["UMGM"], "path_confidences": [1, 1]}, "one for each path"),
-        ({"paths": ["UMU"]}, "from User to Movie.*Try UMGM"),
+        ({"paths": ["UMU"]}, "from User to Movie, such as UMGM"),
         ({"paths": ["UMGM", "User-Movie-Genre-Movie"]}, "twice"),
     ],
 )

@@ -12,8 +12,8 @@ import pathrec
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, TrainingError
 from pathrec.jobs.experiment import prepare
-from pathrec.models.lattice import Lattice, LightGcn, alone
-from pathrec.models.training import Checkpoints, Options, Training
+from pathrec.models.lattice import Lattice, LightGcn
+from pathrec.models.training import Checkpoints, Options, Training, Validation
 from pathrec.runs.storage import read_state, write_state
 from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
@@ -220,6 +220,34 @@ def test_validation_chooses_the_epochs(included):
     np.testing.assert_array_equal(model.scores(EVERYONE), given.scores(EVERYONE))
 
 
+@pytest.mark.parametrize("late", ["should_stop", "deadline"])
+def test_a_late_fit_keeps_the_best_that_it_measured(monkeypatch, late):
+    seen, points = [], []
+
+    def score(scores):
+        seen.append(scores(EVERYONE))
+        return [0.1, 0.5, 0.4][len(seen) - 1]
+
+    options = Options(threads=1, record=points.append, should_stop=lambda: late == "should_stop" and len(points) == 7)
+    data, _ = prepare(PathCounts(planted()), "none", options=options)
+    # Only a fit that is told to stop does not train again with the validation rows.
+    validation = replace(data.validation, included=late == "should_stop", score=score)
+    monkeypatch.setattr(Validation, "late", property(lambda _: late == "deadline" and len(points) == 7))
+    model = Lattice(dimensions=8, check_every=2, patience=9)
+    model.fit(replace(data, validation=validation))
+    assert len(points) == 7 and model.settings.epochs == 4
+    np.testing.assert_array_equal(model.scores(EVERYONE), seen[1])
+
+
+def test_a_fit_that_is_stopped_before_any_check_keeps_its_last_epoch():
+    data, _ = prepare(PathCounts(planted()), "none", options=Options(threads=1, should_stop=lambda: True))
+    model, given = LightGcn(), LightGcn(epochs=1)
+    model.fit(data)
+    given.fit(data.validation.training)
+    assert model.settings.epochs == 1
+    np.testing.assert_array_equal(model.scores(EVERYONE), given.scores(EVERYONE))
+
+
 class Gated(torch.nn.Module):
     def __init__(self, dimensions, layers):
         super().__init__()
@@ -308,7 +336,7 @@ def test_divergence_is_an_error():
 
 
 def test_without_torch_training_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(alone, "find_spec", lambda name: None)
+    monkeypatch.setattr("pathrec.models.lattice.model.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '.\[torch\]'"):
         fitted(planted())
 

@@ -12,11 +12,12 @@ from benchmarks.lattice_dense import DenseLattice  # noqa: E402
 from pathrec.algorithms.blocks import Threads  # noqa: E402
 from pathrec.algorithms.neighbours import nearest  # noqa: E402
 from pathrec.algorithms.path_counts import PathCounts  # noqa: E402
-from pathrec.models.lattice import devices, direct, interactions, vectors  # noqa: E402
-from pathrec.models.lattice.adam import Adam  # noqa: E402
+from pathrec.models.lattice import direct  # noqa: E402
+from pathrec.models.lattice.item_graph import _search  # noqa: E402
+from pathrec.models.lattice.sampling import Batches, edge_dropout  # noqa: E402
 from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings  # noqa: E402
 from pathrec.models.lattice.sparse import SparseMatrix, unit  # noqa: E402
-from pathrec.models.lattice.trainer import Trainer  # noqa: E402
+from pathrec.models.lattice.trainer import Adam, LatticeTrainer  # noqa: E402
 from pathrec.models.training import Options, Training  # noqa: E402
 from tests.graphs import make_graph  # noqa: E402
 
@@ -36,7 +37,7 @@ def small_trainer(seed, device="cpu", backbone="lightgcn", **settings):
     )
     data = Training(PathCounts(graph), Options(seed, 1, device))
     settings = LatticeSettings(features=["a", "b"], dimensions=6, projection=6, neighbours=4, **settings)
-    trainer = Trainer(data, settings=settings, backbone=backbone, options=data.options)
+    trainer = LatticeTrainer(data, settings=settings, backbone=backbone, options=data.options)
     with torch.no_grad():
         trainer.network.item_graph.shifts.normal_()
     trainer.network.item_graph.rebuild()
@@ -61,7 +62,8 @@ def test_published_values_and_gradients_equal_the_dense_version(seed, item_layer
     graph = dense.item_graph()
     close(torch.tensor(item_graph.matrix.to_scipy().toarray()), graph)
     users, items = dense.vectors(graph)
-    close(torch.tensor(vectors.scores(network.export(trainer.graph), np.arange(USERS))), users @ items.T)
+    exported = network.export(trainer.graph)
+    close(torch.tensor(exported["users"] @ exported["items"].T), users @ items.T)
     loss = network.loss(trainer.graph, batch, ITEMS)
     expected = dense.loss(graph, batch.users, batch.liked.indices, batch.negatives, l2=0.01)
     close(loss, expected)
@@ -103,7 +105,7 @@ def test_the_direct_loss_and_gradient_equal_those_of_autograd(backbone, settings
     trainer, _, batch = small_trainer(5, backbone=backbone, preset="published", **settings)
     network = trainer.network
     batch.liked.data[::2] = 0.3
-    network.item_graph.settle()
+    network.item_graph.detach()
     assert direct.suits(network, backbone)
     expected = network.loss(trainer.graph, batch, ITEMS)
     assert direct.backward(network, backbone, trainer.graph, batch) == pytest.approx(expected.item(), rel=1e-5)
@@ -113,10 +115,10 @@ def test_the_direct_loss_and_gradient_equal_those_of_autograd(backbone, settings
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("count", "k"), [(50, 4), (3, 5), (1, 2)])
 def test_a_device_finds_the_same_neighbours(monkeypatch, device, count, k):
-    monkeypatch.setattr(devices, "_BLOCK_FLOATS", 300)
+    monkeypatch.setattr("pathrec.models.lattice.item_graph._BLOCK_FLOATS", 300)
     rows = np.random.default_rng(0).normal(size=(count, 4)).astype(np.float32)
     rows[0] = 0
-    search = partial(devices._search, torch.device(device))
+    search = partial(_search, torch.device(device))
     found, expected = (nearest(rows, k, Threads(1), search=each)[0].toarray() for each in (search, None))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -166,7 +168,7 @@ def test_bpr_negatives_are_uniform_over_the_unseen_items(sampling, cold_negative
     rows = np.array([[1, 0, 1, 0, 0, 1], [0, 1, 0, 0, 0, 0], [1, 1, 1, 0, 1, 1], [0] * 6], np.float32)
     settings = BackboneSettings(loss="bpr", sampling=sampling, cold_negatives=cold_negatives)
     seen, counts = np.tile(rows, (2000, 1)), np.zeros((4, 6))
-    for batch in interactions.Batches(sp.csr_array(seen), settings).epoch(np.random.default_rng(0)):
+    for batch in Batches(sp.csr_array(seen), settings).epoch(np.random.default_rng(0)):
         assert seen[batch.users, batch.liked.indices].all()
         np.add.at(counts, (batch.users % 4, batch.negatives), 1)
     allowed = (rows == 0) & (rows.any(axis=0) | cold_negatives) & rows.any(axis=1, keepdims=True)
@@ -177,6 +179,6 @@ def test_bpr_negatives_are_uniform_over_the_unseen_items(sampling, cold_negative
 
 def test_dropout_by_degree_spares_the_edges_of_quiet_nodes():
     seen = sp.csr_array(sp.block_diag([np.ones((30, 30)), sp.eye_array(900)], dtype=np.float32))
-    kept = [interactions.thinned(seen, 0.5, by_degree, np.random.default_rng(0)) for by_degree in (False, True)]
+    kept = [edge_dropout(seen, 0.5, by_degree, np.random.default_rng(0)) for by_degree in (False, True)]
     assert [each.nnz for each in kept] == [900, 900]
     assert 400 < kept[0][30:].nnz < 500 and kept[1][30:].nnz > 800

@@ -1,4 +1,4 @@
-"""The compiled draws of the Gibbs sampler. Chance comes in as arrays, so threads do not change the result."""
+"""The compiled draws of the Gibbs sampler. Noise comes in as arrays, so threads do not change the result."""
 
 import numpy as np
 
@@ -70,8 +70,8 @@ def draw_vectors(
 
 
 @compiled(fastmath=True)
-def draw_effects(
-    starts: Array, nodes: Array, values: Array, own: Array, firm: Array, prior: Array, effects: Array, noise: Array
+def draw_prior_effects(
+    starts: Array, nodes: Array, values: Array, own: Array, own_prior: Array, prior: Array, effects: Array, noise: Array
 ) -> tuple[Array, Array]:
     """Each attribute's effect on its nodes' vectors, in turn. `own` is what the effects leave of the vectors.
 
@@ -88,9 +88,9 @@ def draw_effects(
             for d in range(width):
                 change[d] += value * row[d]
         for d in range(width):
-            precision = firm[d] * length + prior[d]
-            mean = firm[d] * (change[d] + length * effect[d]) / precision
-            determined[d] += firm[d] * length / precision
+            precision = own_prior[d] * length + prior[d]
+            mean = own_prior[d] * (change[d] + length * effect[d]) / precision
+            determined[d] += own_prior[d] * length / precision
             squares[d] += mean * mean
             change[d] = mean + noise[attribute, d] / np.sqrt(precision) - effect[d]
             effect[d] += change[d]
@@ -102,30 +102,33 @@ def draw_effects(
 
 
 @compiled(fastmath=True)
-def draw_leanings(
+def draw_attribute_effects(
     starts: Array,
     ratings: Array,
     values: Array,
     residuals: Array,
     trust: Array,
     prior: float,
-    leanings: Array,
+    effects: Array,
     means: Array,
     noise: Array,
 ) -> tuple[float, float]:
-    """Each leaning's effect on the ratings that it touches, in turn. Returns the same sums as `draw_effects`."""
+    """Each user's liking for an attribute, from the ratings that it touches.
+
+    Returns the same sums as `draw_prior_effects`.
+    """
     determined = squares = 0.0
-    for leaning in range(len(leanings)):
+    for effect in range(len(effects)):
         length = total = 0.0
-        for at in range(starts[leaning], starts[leaning + 1]):
+        for at in range(starts[effect], starts[effect + 1]):
             weight = trust[ratings[at]] * values[at]
             length += weight * values[at]
             total += weight * residuals[ratings[at]]
-        mean = means[leaning] = (total + length * leanings[leaning]) / (length + prior)
+        mean = means[effect] = (total + length * effects[effect]) / (length + prior)
         determined += length / (length + prior)
         squares += mean * mean
-        change = mean + noise[leaning] / np.sqrt(length + prior) - leanings[leaning]
-        leanings[leaning] += change
-        for at in range(starts[leaning], starts[leaning + 1]):
+        change = mean + noise[effect] / np.sqrt(length + prior) - effects[effect]
+        effects[effect] += change
+        for at in range(starts[effect], starts[effect + 1]):
             residuals[ratings[at]] -= values[at] * change
     return determined, squares

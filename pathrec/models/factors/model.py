@@ -1,8 +1,6 @@
 """The factor model: what it learns from, and its answers."""
 
-import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,20 +8,20 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.spelling import steps_from
+from pathrec.models import graph_features
 from pathrec.models.base import Evidence, Part, Prediction, Settings
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.erasure import Erasure
-from pathrec.models.factors.priors import described, described_type, implied
-from pathrec.models.training import OutOfTime, State, Training
+from pathrec.models.training import State, Training
 
-CHECKPOINT_FORMAT = 1
-_ROUND = 10  # sweeps
 _KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
-_MOST_LEANINGS = 8  # attributes of one kind for each rating, on average
+_MOST_ATTRIBUTES = 8  # attributes of one kind for each rating, on average
 _LISTED = 3
+_BANDS_PER_E = 1.5
 
 
 class FactorsSettings(Settings):
@@ -32,7 +30,7 @@ class FactorsSettings(Settings):
     attributes: bool = Field(True, description="Learn from other relations, properties and features too")
 
 
-class _Leaning(NamedTuple):
+class _Likings(NamedTuple):
     """Users' likings for the attributes of one kind."""
 
     name: str
@@ -40,8 +38,8 @@ class _Leaning(NamedTuple):
     items: Sparse
 
 
-def _having(attributes: Iterable[Sparse], items: int) -> Array:
-    return sum((np.diff(matrix.indptr) for matrix in attributes), np.zeros(items)) > 0
+def _having(matrices: Iterable[Sparse], items: int) -> Array:
+    return sum((np.diff(matrix.indptr) for matrix in matrices), np.zeros(items)) > 0
 
 
 class Factors(Embeddings):
@@ -54,40 +52,27 @@ class Factors(Embeddings):
 
     def fit(self, data: Training) -> None:
         # Imported here: numba is slow to load, and a saved model answers without it.
-        from pathrec.models.factors.averaging import Average
-        from pathrec.models.factors.resuming import progress, resume
-        from pathrec.models.factors.sampler import Leanings, Sampler, Side
+        from pathrec.models.factors.gibbs import AttributeEffects, FactorsTrainer, Gibbs, PosteriorMean, Side
 
         settings, rated, values = self.settings, data.ratings, np.asarray(data.ratings.weight)
         self._mean, spread = float(values.mean()), float(values.std()) or 1.0
         self._scale = [float(values.min()), float(values.max())]
         self._ratings = sp.csr_array((values.astype(np.float32), (rated.source, rated.target)), shape=data.shape)
         types = data.user_type, data.item_type
-        of_users, of_items = (described(data, kind) if settings.attributes else {} for kind in types)
+        of_users, of_items = (_described(data, kind) if settings.attributes else {} for kind in types)
         width = settings.dimensions + 1
-        users = Side(rated.source, rated.target, data.shape[0], width, [*of_users.values(), *implied(data, types[0])])
-        items = Side(rated.target, rated.source, data.shape[1], width, [*of_items.values(), *implied(data, types[1])])
-        liked = {k: m for k, m in of_items.items() if np.diff(m.indptr) @ items.counts <= _MOST_LEANINGS * len(rated)}
-        leanings = [Leanings(users, items, matrix) for matrix in liked.values()]
-        sampler = Sampler(users, items, leanings, (values - self._mean) / spread, data.options)
-        average, checkpoints = Average(sampler, _KEPT * settings.dimensions), data.options.checkpoints
-        if saved := checkpoints.latest_up_to(CHECKPOINT_FORMAT):
-            resume(average, saved["parts"])
-        # However early time runs out, the mean of the samples so far is a model.
-        with track("Sampling factors", settings.sweeps) as advance, suppress(OutOfTime):
-            advance(average.sweeps)
-            while (done := average.sweeps) < settings.sweeps:
-                if done and (data.options.should_stop() or time.monotonic() > data.options.deadline):
-                    break
-                average.add_round(min(_ROUND, settings.sweeps - done, done + 1))
-                data.options.record({"step": average.sweeps, "loss": average.loss * spread**2})
-                checkpoints.offer(lambda: {"format": CHECKPOINT_FORMAT, "parts": progress(average)})
-                advance(average.sweeps - done)
+        users = Side(rated.source, rated.target, data.shape[0], width, [*of_users.values(), *_implied(data, types[0])])
+        items = Side(rated.target, rated.source, data.shape[1], width, [*of_items.values(), *_implied(data, types[1])])
+        liked = {k: m for k, m in of_items.items() if np.diff(m.indptr) @ items.counts <= _MOST_ATTRIBUTES * len(rated)}
+        effects = [AttributeEffects(users, items, matrix) for matrix in liked.values()]
+        sampler = Gibbs(users, items, effects, (values - self._mean) / spread, data.options)
+        average = PosteriorMean(sampler, _KEPT * settings.dimensions)
+        FactorsTrainer(average, spread**2, data.options).sample(settings.sweeps)
         self.settings, self._noise = settings.model_copy(update={"sweeps": average.sweeps}), average.loss * spread**2
         self._user_biases, self._item_biases = spread * average.user_biases, spread * average.item_biases
-        self._leanings = [
-            _Leaning(name, kind.matrix(spread * means), matrix)
-            for (name, matrix), kind, means in zip(liked.items(), leanings, average.leanings, strict=True)
+        self._likings = [
+            _Likings(name, kind.matrix(spread * means), matrix)
+            for (name, matrix), kind, means in zip(liked.items(), effects, average.leanings, strict=True)
         ]
         self._described = _having(of_items.values(), data.shape[1])
         self._keep(spread * average.users, average.items)
@@ -103,15 +88,15 @@ class Factors(Embeddings):
 
     def scores(self, users: Array) -> Array:
         scores = super().scores(users) + (self._mean + self._user_biases[users, None]) + self._item_biases
-        for leaning in self._leanings:
-            scores += (leaning.items @ leaning.users[users].T).T.toarray()
+        for kind in self._likings:
+            scores += (kind.items @ kind.users[users].T).T.toarray()
         return scores
 
     def predict(self, users: Array, items: Array) -> Prediction:
         score = super().predict(users, items).score + self._mean + self._user_biases[users] + self._item_biases[items]
-        for leaning in self._leanings:
+        for kind in self._likings:
             for block in row_blocks(len(users), 2048, most=2**14):
-                score[block] += leaning.users[users[block]].multiply(leaning.items[items[block]]).sum(axis=1)
+                score[block] += kind.users[users[block]].multiply(kind.items[items[block]]).sum(axis=1)
         return Prediction(score, None, score.clip(*self._scale))
 
     def scores_for(self, history: Sparse) -> Array:
@@ -146,9 +131,9 @@ class Factors(Embeddings):
             Part("item bias", float(self._item_biases[item])),
             Part("taste", float(self._users[user] @ self._items[item]), alike),
         ]
-        for name, likings, attributes in self._leanings:
-            if liking := float(likings[[user]].multiply(attributes[[item]]).sum()):
-                shared = (attributes[row.indices] @ attributes[[item]].T).toarray().ravel()
+        for name, likings, held in self._likings:
+            if liking := float(likings[[user]].multiply(held[[item]]).sum()):
+                shared = (held[row.indices] @ held[[item]].T).toarray().ravel()
                 parts.append(Part(f"liking by {name}", liking, nearest(shared)))
         return parts
 
@@ -159,7 +144,7 @@ class Factors(Embeddings):
             "noise": self._noise,
             "ratings": self._ratings,
             "biases": [self._user_biases, self._item_biases],
-            "leanings": self._leanings,
+            "leanings": self._likings,
             "described": self._described,
         }
 
@@ -167,9 +152,9 @@ class Factors(Embeddings):
         super().restore(state)
         self._mean, self._scale, self._noise = state["mean"], state["scale"], state["noise"]
         self._ratings, (self._user_biases, self._item_biases) = state["ratings"], state["biases"]
-        self._leanings = [_Leaning(*leaning) for leaning in state["leanings"]]
-        # Runs of release 0.1 tell only of the attributes that users lean to.
-        self._described = state.get("described", _having((one.items for one in self._leanings), len(self._items)))
+        self._likings = [_Likings(*kind) for kind in state["leanings"]]
+        # Runs of release 0.1 tell only of the attributes that users have likings for.
+        self._described = state.get("described", _having((one.items for one in self._likings), len(self._items)))
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
@@ -178,6 +163,29 @@ class Factors(Embeddings):
         node.erase(state["biases"][0], node.user)
         node.erase(state["biases"][1], node.item)
         for name, users, items in state["leanings"]:
-            attributes = described_type(node.schema, node.item, name)
-            node.erase(users, node.user, attributes)
-            node.erase(items, node.item, attributes)
+            columns = _described_type(node.schema, node.item, name)
+            node.erase(users, node.user, columns)
+            node.erase(items, node.item, columns)
+
+
+def _described(data: Training, node_type: str) -> dict[str, Sparse]:
+    found = {name: kind.matrix() for name, kind in graph_features.described(data, node_type).items()}
+    return {name: graph_features.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
+
+
+def _described_type(schema: Schema, node_type: str, name: str) -> str | None:
+    """The type of the nodes that are the columns of `_described`'s matrix of this name, if they are nodes."""
+    types = {graph_features.step_name(node_type, step, other): other for step, other in steps_from(schema, node_type)}
+    return node_type if name.startswith("feature ") else types.get(name)
+
+
+def _implied(data: Training, node_type: str) -> list[Sparse]:
+    """What a node chose, or who chose it, whatever the ratings; and how many edges it has in each relation."""
+    graph, found = data.graph, []
+    for step, _ in steps_from(graph.schema, node_type):
+        edges = graph_features.along(graph, step)
+        if step.relation in graph.schema.interactions:
+            found.append(graph_features.unit_rows(edges))
+        bands = np.round(_BANDS_PER_E * np.log1p(np.diff(edges.indptr))).astype(int)
+        found.append(graph_features.marks(bands, bands.max(initial=0) + 1))
+    return found

@@ -1,7 +1,7 @@
-"""The HOP-Rec model."""
+"""The HOP-Rec model, and its explanations."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,15 +9,13 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError
-from pathrec.models.base import Part, Prediction, Range, Table
-from pathrec.models.embeddings import Embeddings
+from pathrec.models.base import Evidence, Part, Prediction, Range, Table, leading
+from pathrec.models.embeddings import Embeddings, ItemSpace
 from pathrec.models.erasure import Erasure
-from pathrec.models.hoprec.choosing import choose_paths, completed
-from pathrec.models.hoprec.explaining import route_parts
-from pathrec.models.hoprec.routes import Route, Walker, order_routes
-from pathrec.models.hoprec.schedule import Schedule
 from pathrec.models.hoprec.settings import HopRecSettings
-from pathrec.models.item_space import ItemSpace
+from pathrec.models.hoprec.trainer import HopRecTrainer
+from pathrec.models.hoprec.walks import Walker, choose_paths, order_routes, with_defaults
+from pathrec.models.paths import Route
 from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
@@ -45,24 +43,25 @@ class HopRec(Embeddings):
         if not data.interactions.nnz:
             raise InputError("hoprec has no interactions to learn from. Lower --min-rating or --core.")
         chosen = choose_paths(data, self.settings)
-        settings = completed(data, self.settings, chosen)
+        settings = with_defaults(data, self.settings, chosen)
         walker = Walker(data, chosen, settings)
         for route in walker.paths:
             if not route.steps[0].nnz:
                 log.warning("No walk along %s reaches an item, so it adds nothing. Loosen its conditions.", route.name)
-        schedule = Schedule(data, settings)
-        if schedule.plan.walks is None:
+        trainer = HopRecTrainer(data, settings)
+        if trainer.walks is None:
             assert data.validation is not None
-            schedule.find_length(
+            trainer.find_length(
                 Walker(data.validation.training, chosen, settings) if data.validation.included else walker
             )
-        self.settings = settings.model_copy(update={"walks": schedule.finish(walker)})
+        trained = trainer.finish(walker)
+        self.settings = settings.model_copy(update={"walks": trained["walks"]})
 
-        users = schedule.descent.users
+        users = trained["users"]
         self._walked = walker.starts > 0
         users[~self._walked] = users[self._walked].mean(axis=0)  # rather than their random start
         self._interactions, self._paths = data.interactions, walker.paths
-        self._keep(users, schedule.descent.items)
+        self._keep(users, trained["items"])
 
     @cached_property
     def _orders(self) -> list[Route]:
@@ -81,7 +80,7 @@ class HopRec(Embeddings):
 
     def explain(self, user: int, item: int) -> list[Part]:
         sizes = {"user": len(self._users), "item": len(self._items)}
-        return route_parts(self._space, self._users[user], user, item, self._orders + self._paths, sizes)
+        return _route_parts(self._space, self._users[user], user, item, self._orders + self._paths, sizes)
 
     def scores_for(self, history: Sparse) -> Array:
         return self._space.new_users(history, self._usual_length) @ self._items.T
@@ -123,3 +122,32 @@ class HopRec(Embeddings):
         node.erase(state["interactions"], node.user, node.item)
         for route in state["paths"]:
             node.erase_steps(route["steps"], node.types_along(route["name"]))
+
+
+def _route_parts(
+    space: ItemSpace, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]
+) -> list[Part]:
+    """The user's mean score, a part for each route, and what these leave of the score.
+
+    Training pulls a user towards the items where the walks end. The least-squares image of those ends in the item
+    space therefore resembles the user's vector, and is a sum over routes and over the history.
+    """
+    ends = np.sum([route.confidence * route.reach(np.array([user])) for route in routes], axis=0)
+    pulled = space.image(ends)[0]
+    # The one fitted number: the scale at which the image's scores of all items best match the user's own.
+    fit, norm = vector @ space.gram @ pulled, pulled @ space.gram @ pulled
+    scale = max(fit, 0) / norm if norm > 0 else 0.0
+    closeness = space.centred @ (space.inverse @ space.centred[item])
+    parts = [_part(route, user, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes]
+    rest = float(vector @ space.centred[item]) - sum(part.contribution for part in parts)
+    return [Part("baseline", float(vector @ space.mean)), *parts, Part("unexplained", rest)]
+
+
+def _part(route: Route, user: int, item: int, worth: Array, size: int) -> Part:
+    """`worth` is what a walk that ends at each item adds to the score."""
+    values = np.column_stack([worth, np.arange(len(worth)) == item]).astype(np.float32)
+    shares, chances = route.shares(user, values, size)
+    passed = np.flatnonzero(shares)
+    order = passed[np.argsort(-shares[passed], kind="stable")]
+    evidence = leading(order, shares, lambda row: Evidence(route.via_kind, row, float(chances[row]) or None))
+    return Part(route.name, float(shares.sum()), evidence)

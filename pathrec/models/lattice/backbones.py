@@ -1,14 +1,40 @@
 """The collaborative filters that LATTICE builds on, and the interface for a user's own."""
 
+import math
+
+import torch
 from torch import Generator, Tensor, nn
 
 from pathrec.errors import InputError, choices
-from pathrec.models.lattice.layers import Dropout, Linear
 from pathrec.models.lattice.settings import GIVEN_BACKBONES
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 from pathrec.models.registry import import_named
 
 BUILT_IN = ("mf", "ngcf", "lightgcn")
+
+
+class Linear(nn.Module):
+    """As `nn.Linear`, but from the fit's own generator: torch's layers draw from the one that all threads share."""
+
+    def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(inputs)
+        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound, generator=generator))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound, generator=generator))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return nn.functional.linear(rows, self.weight, self.bias)
+
+
+class Dropout(nn.Module):
+    def __init__(self, share: float, generator: torch.Generator) -> None:
+        super().__init__()
+        self._kept, self._generator = 1 - share, generator
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not self.training:
+            return rows
+        return rows * torch.empty_like(rows).bernoulli_(self._kept, generator=self._generator).div_(self._kept)
 
 
 class _Backbone(nn.Module):
@@ -52,11 +78,11 @@ class _LightGcn(_Backbone):
 class _Ngcf(_Backbone):
     """As in LATTICE's code, the layers are averaged rather than joined, so that the item graph's vector fits."""
 
-    def __init__(self, dimensions: int, layers: int, initialising: Generator, dropping: Generator) -> None:
+    def __init__(self, dimensions: int, layers: int, init_rng: Generator, dropout_rng: Generator) -> None:
         super().__init__(dimensions, layers)
-        self.sums = nn.ModuleList(Linear(dimensions, dimensions, initialising) for _ in range(layers))
-        self.products = nn.ModuleList(Linear(dimensions, dimensions, initialising) for _ in range(layers))
-        self.dropout = Dropout(0.1, dropping)
+        self.sums = nn.ModuleList(Linear(dimensions, dimensions, init_rng) for _ in range(layers))
+        self.products = nn.ModuleList(Linear(dimensions, dimensions, init_rng) for _ in range(layers))
+        self.dropout = Dropout(0.1, dropout_rng)
 
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
         layer, total = embeddings, embeddings.index_select(0, rows)
@@ -68,9 +94,9 @@ class _Ngcf(_Backbone):
         return total / (self.layers + 1)
 
 
-def make_backbone(name: str, dimensions: int, layers: int, initialising: Generator, dropping: Generator) -> nn.Module:
+def make_backbone(name: str, dimensions: int, layers: int, init_rng: Generator, dropout_rng: Generator) -> nn.Module:
     if name == "ngcf":
-        return _Ngcf(dimensions, layers, initialising, dropping)
+        return _Ngcf(dimensions, layers, init_rng, dropout_rng)
     if name not in BUILT_IN and ":" not in name:
         raise InputError(f"There is no backbone {name!r}. {choices(name, BUILT_IN)} Or name your own as module:Class.")
     kind = {"mf": _Mf, "lightgcn": _LightGcn}.get(name) or GIVEN_BACKBONES.get(name) or import_named(name)

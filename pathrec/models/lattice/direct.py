@@ -1,18 +1,24 @@
 """Gradients without autograd, for the published kind of model on the CPU.
 
-Once the item graph has settled, such a model is linear up to its last two operations. Autograd would fill and
+Once the item graph has been detached, such a model is linear up to its last two operations. Autograd would fill and
 add a whole table for each use of the embeddings, and scipy is slow to slice and transpose both graphs for every batch.
 """
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 
-from pathrec.models.lattice import _kernels as kernels
+from pathrec._compiled import compiled
+from pathrec._types import Array
 from pathrec.models.lattice.backbones import summed_layers
-from pathrec.models.lattice.interactions import Batch
 from pathrec.models.lattice.network import Network, UserItemGraph
+from pathrec.models.lattice.sampling import Batch
 from pathrec.models.lattice.sparse import csr_product
+
+Csr = tuple[Array, Array, Array]  # the starts of the rows, the columns and the values
+
+_compiled = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
 def suits(network: Network, backbone: str) -> bool:
@@ -27,7 +33,7 @@ def suits(network: Network, backbone: str) -> bool:
 
 @torch.no_grad()
 def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch) -> float:
-    """As `Network.loss` and then `backward`, for a network that this `suits` and whose item graph has settled."""
+    """As `Network.loss` and then `backward`, for a network that this `suits` and whose item graph has been detached."""
     embeddings, popularity, item_graph = network.embeddings.detach(), network.popularity.numpy(), network.item_graph
     first, layers = len(embeddings) - len(popularity), 0 if backbone == "mf" else network.settings.layers
     adjacency, better, worse = graph.adjacency, batch.liked.indices, batch.negatives
@@ -37,31 +43,116 @@ def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch
 
     vectors = embeddings.numpy().take(nodes, axis=0)
     if layers:
-        forth, back = kernels.some_rows(adjacency.arrays, nodes, len(embeddings))
+        forth, back = _row_slice(adjacency.arrays, nodes, len(embeddings))
         vectors += _times(forth, summed_layers(adjacency, embeddings, layers - 1)).numpy()
         vectors /= layers + 1
     if item_graph is not None:
-        to_items, from_items = kernels.some_rows(item_graph.matrix.arrays, items, len(popularity))
+        to_items, from_items = _row_slice(item_graph.matrix.arrays, items, len(popularity))
         alike = _times(to_items, item_graph.spread(embeddings[first:]))
-        kernels.add_units(vectors[among_items], alike.numpy())
+        _add_units(vectors[among_items], alike.numpy())
 
     weights, margins = batch.liked.data / batch.liked.data.sum(), popularity[worse] - popularity[better]
-    loss, gradients = kernels.bpr(vectors, triples, weights, margins, network.settings.l2)
+    loss, gradients = _bpr(vectors, triples, weights, margins, network.settings.l2)
 
     if item_graph is not None:
-        kernels.units_backward(gradients[among_items], alike.numpy())
+        _units_backward(gradients[among_items], alike.numpy())
     if layers:
         gradients /= layers + 1
         total = summed_layers(adjacency.T, _times(back, torch.from_numpy(gradients)), layers - 1)
     else:
         total = torch.zeros_like(embeddings)
-    kernels.add_rows(total.numpy(), nodes, gradients)
+    _add_rows(total.numpy(), nodes, gradients)
     if item_graph is not None:
         total[first:].add_(item_graph.spread(_times(from_items, alike), backwards=True))
     network.embeddings.grad = total
     return loss
 
 
-def _times(matrix: kernels.Csr, dense: Tensor) -> Tensor:
+def _times(matrix: Csr, dense: Tensor) -> Tensor:
     starts, columns, values = map(torch.from_numpy, matrix)
     return csr_product(starts, columns, values, dense)
+
+
+@_compiled
+def _row_slice(graph: Csr, nodes: Array, width: int) -> tuple[Csr, Csr]:
+    """`graph[nodes]` and its transpose."""
+    starts, columns, values = graph
+    own_starts, back_starts = np.zeros(len(nodes) + 1, np.int32), np.zeros(width + 2, np.int32)
+    for at, node in enumerate(nodes):
+        own_starts[at + 1] = own_starts[at] + starts[node + 1] - starts[node]
+    own_columns, own_values = np.empty(own_starts[-1], np.int32), np.empty(own_starts[-1], np.float32)
+    for at, node in enumerate(nodes):
+        for offset in range(own_starts[at + 1] - own_starts[at]):
+            place, entry = np.uintp(own_starts[at] + offset), np.uintp(starts[node] + offset)
+            own_columns[place], own_values[place] = columns[entry], values[entry]
+            back_starts[np.uintp(columns[entry] + 2)] += 1
+    for column in range(width):
+        back_starts[column + 2] += back_starts[column + 1]
+    # Each column's start stands one place late, and filling the column moves it to the next one's.
+    back_columns, back_values = np.empty_like(own_columns), np.empty_like(own_values)
+    for at in range(len(nodes)):
+        for own in range(own_starts[at], own_starts[at + 1]):
+            late = np.uintp(own_columns[np.uintp(own)] + 1)
+            place = np.uintp(back_starts[late])
+            back_columns[place], back_values[place] = at, own_values[np.uintp(own)]
+            back_starts[late] += 1
+    return (own_starts, own_columns, own_values), (back_starts[:-1], back_columns, back_values)
+
+
+@_compiled
+def _add_rows(table: Array, nodes: Array, vectors: Array) -> None:
+    for at, node in enumerate(nodes):
+        row, vector = table[node], vectors[at]
+        for d in range(len(row)):
+            row[d] += vector[d]
+
+
+@_compiled
+def _bpr(vectors: Array, triples: Array, weights: Array, margins: Array, l2: float) -> tuple[float, Array]:
+    """The loss and its gradient. The rows of `triples` place the users, the better and the worse items in `vectors`."""
+    loss, decay, gradients = 0.0, np.float32(l2 / len(weights)), np.zeros_like(vectors)
+    for at in range(len(weights)):
+        user, better, worse = vectors[triples[0, at]], vectors[triples[1, at]], vectors[triples[2, at]]
+        margin, square = np.float32(margins[at]), np.float32(0)
+        for d in range(len(user)):
+            margin += user[d] * (worse[d] - better[d])
+            square += user[d] * user[d] + better[d] * better[d] + worse[d] * worse[d]
+        loss += weights[at] * (max(margin, 0) + np.log1p(np.exp(-abs(margin)))) + decay / 2 * square
+        push = np.float32(weights[at] / (1 + np.exp(-margin)))
+        of_user, of_better, of_worse = gradients[triples[0, at]], gradients[triples[1, at]], gradients[triples[2, at]]
+        for d in range(len(user)):
+            of_user[d] += decay * user[d] + push * (worse[d] - better[d])
+        for d in range(len(user)):
+            of_better[d] += decay * better[d] - push * user[d]
+        for d in range(len(user)):
+            of_worse[d] += decay * worse[d] + push * user[d]
+    return loss, gradients
+
+
+@njit(inline="always")
+def _inverse_length(row: Array) -> np.float32:
+    square = np.float32(0)
+    for d in range(len(row)):
+        square += row[d] * row[d]
+    return np.float32(0) if square < 1e-24 else np.float32(1) / np.sqrt(square)
+
+
+@_compiled
+def _add_units(vectors: Array, alike: Array) -> None:
+    for at in range(len(alike)):
+        vector, row = vectors[at], alike[at]
+        inverse = _inverse_length(row)
+        for d in range(len(row)):
+            vector[d] += inverse * row[d]
+
+
+@_compiled
+def _units_backward(gradients: Array, alike: Array) -> None:
+    """Replace `alike` by its gradient, given that of the sums from `_add_units`."""
+    for at in range(len(alike)):
+        gradient, row = gradients[at], alike[at]
+        inverse, along = _inverse_length(row), np.float32(0)
+        for d in range(len(row)):
+            along += gradient[d] * row[d]
+        for d in range(len(row)):
+            row[d] = inverse * (gradient[d] - (inverse * along) * (inverse * row[d]))

@@ -1,5 +1,7 @@
 """LATTICE's item graph: the modalities' fixed and learned neighbours, mixed by learned weights."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -7,16 +9,17 @@ from torch import Tensor, nn
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
-from pathrec.algorithms.neighbours import nearest
-from pathrec.models.lattice.devices import search_on
-from pathrec.models.lattice.layers import Linear
+from pathrec.algorithms.neighbours import ExactSearch, nearest
+from pathrec.models.lattice.backbones import Linear
 from pathrec.models.lattice.modalities import Modality
 from pathrec.models.lattice.settings import LatticeSettings
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 
+_BLOCK_FLOATS = 2**26
+
 
 class ItemGraph(nn.Module):
-    """`rebuild` makes the graph with gradients for one batch, and `settle` keeps its values for the others."""
+    """`rebuild` makes the graph with gradients for one batch, and `detach` keeps its values for the others."""
 
     matrix: SparseMatrix
     start: Tensor
@@ -66,7 +69,7 @@ class ItemGraph(nn.Module):
         self.matrix = union.holding(values.new_zeros(len(union.values)).index_add(0, places, values), self._symmetric)
         self._terms = [(number, graph.holding(graph.values.detach())) for number, graph in terms]
 
-    def settle(self) -> None:
+    def detach(self) -> None:
         self.matrix = SparseMatrix(self.matrix.to_scipy(), self._device, symmetric=self._symmetric)
 
     def spread(self, items: Tensor, backwards: bool = False) -> Tensor:
@@ -96,3 +99,15 @@ class ItemGraph(nn.Module):
     def by_modality(self) -> list[Sparse]:
         """Weighted graphs that add up to `matrix`."""
         return [sum(g.to_scipy() for owner, g in self._terms if owner == number) for number in range(len(self._fixed))]
+
+
+def search_on(device: torch.device) -> ExactSearch | None:
+    """None on the CPU, where the search has blocks, workers and an index of its own."""
+    return None if device.type == "cpu" else partial(_search, device)
+
+
+def _search(device: torch.device, units: Array, k: int) -> tuple[Array, Array]:
+    rows = torch.from_numpy(units).to(device)
+    found = [(some @ rows.T).topk(k) for some in rows.split(max(1, _BLOCK_FLOATS // max(len(rows), 1)))]
+    cosines, numbers = (torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True))
+    return numbers, cosines

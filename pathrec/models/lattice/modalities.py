@@ -12,6 +12,7 @@ from pathrec.errors import InputError, choices
 from pathrec.graph_schema.listing import list_paths
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.lattice.settings import LatticeSettings
+from pathrec.models.paths import checked_paths
 from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
@@ -33,15 +34,10 @@ def resolved(settings: LatticeSettings, data: Training) -> LatticeSettings:
     for name in features:
         if name not in known:
             raise InputError(f"{data.item_type} has no feature {name!r}. {choices(name, known)}")
-    paths = list(dict.fromkeys(data.counts.path(text) for text in settings.paths or []))
-    for path in paths:
-        if not path.chain.source == path.chain.target == data.item_type:
-            example = _sensible_paths(data)[0]
-            raise InputError(
-                f"LATTICE needs paths from {data.item_type} to {data.item_type}, such as {example}: not {path}."
-            )
+    item, usual = data.item_type, _sensible_paths(data)
+    paths = checked_paths(data, settings.paths or [], "LATTICE", item, item, example=next(iter(usual), None))
     if not features and not paths:
-        paths = _sensible_paths(data)
+        paths = usual
         log.info("With no item features, the modalities are these paths: %s.", ", ".join(map(str, paths)))
     return settings.model_copy(update={"features": features, "paths": [path.long for path in paths]})
 

@@ -10,8 +10,8 @@ from torch.nn.functional import softplus
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError
-from pathrec.models.lattice.interactions import GROUP, Batch, adjacency, balanced
 from pathrec.models.lattice.item_graph import ItemGraph
+from pathrec.models.lattice.sampling import GROUP, Batch, adjacency, sym_normalise
 from pathrec.models.lattice.settings import BackboneSettings
 from pathrec.models.lattice.sparse import SparseMatrix, inverse_lengths, unit
 from pathrec.models.training import State
@@ -24,7 +24,7 @@ class UserItemGraph:
 
     @cached_property
     def histories(self) -> SparseMatrix:
-        return SparseMatrix(balanced(self._seen), self._device)
+        return SparseMatrix(sym_normalise(self._seen), self._device)
 
 
 class Network(nn.Module):

@@ -5,7 +5,9 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from pathrec.models.base import Settings
+from pathrec.models.base import Listed, Settings
+
+FORMAT = 1  # of a saved model, and of a checkpoint
 
 # The paper's values, with the authors' code where the paper is silent. Every extension is off.
 _PUBLISHED = {
@@ -70,8 +72,8 @@ class BackboneSettings(Settings):
 
 class LatticeSettings(BackboneSettings):
     backbone: str = "lightgcn"
-    features: list[str] | None = None
-    paths: list[str] | None = None
+    features: Listed[str] | None = None
+    paths: Listed[str] | None = None
     neighbours: int = Field(10, ge=2, le=1000)
     exact_up_to: int = Field(30_000, ge=0)
     item_layers: int = Field(2, ge=1, le=8)
@@ -92,8 +94,3 @@ class LatticeSettings(BackboneSettings):
         name = f"{backbone.__module__}:{backbone.__qualname__}"
         GIVEN_BACKBONES[name] = backbone
         return name
-
-    @pydantic.field_validator("features", "paths", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names

@@ -1,29 +1,38 @@
-"""The training loop: epochs, early stopping and checkpoints."""
+"""Training LATTICE and its backbones with torch, and exporting them as plain arrays."""
 
 import logging
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
+from scipy.sparse.linalg import LinearOperator, cg
+from torch import nn
+from torch.optim.adam import adam
 
-from pathrec._progress import track
+from pathrec._gpu import automatic_device, device_problem
+from pathrec._progress import Advance, track
+from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.lattice import direct, modalities, vectors
-from pathrec.models.lattice.adam import Adam
+from pathrec.models.lattice import direct, modalities
 from pathrec.models.lattice.backbones import BUILT_IN, make_backbone
-from pathrec.models.lattice.devices import borrowing_torch, choose_device, search_on
-from pathrec.models.lattice.interactions import Batches, thinned
-from pathrec.models.lattice.item_graph import ItemGraph
+from pathrec.models.lattice.item_graph import ItemGraph, search_on
 from pathrec.models.lattice.network import Network, UserItemGraph
-from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings
-from pathrec.models.training import Options, State, Training, Validation
+from pathrec.models.lattice.sampling import Batches, edge_dropout, sym_normalise
+from pathrec.models.lattice.settings import FORMAT, BackboneSettings, LatticeSettings
+from pathrec.models.training import EarlyStopping, Options, State, Trainer, Training, Validation
 
 log = logging.getLogger(__name__)
 
 _EPOCHS_WITHOUT_VALIDATION = 30
+_FOLD_IN_RIDGE = 0.01
+_FOLD_IN_ITERATIONS = 20
+_GLOBAL_STATE = threading.RLock()
 
 
 def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
@@ -33,32 +42,36 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
         raise InputError("There are no interactions to learn from.")
     device = choose_device(options.device)
     with borrowing_torch(options.threads, device, global_generator=backbone not in BUILT_IN):
-        start = partial(Trainer, settings=settings, backbone=backbone, options=replace(options, device=str(device)))
-        saved, epochs = options.checkpoints.latest(), settings.epochs
+        start = partial(
+            LatticeTrainer, settings=settings, backbone=backbone, options=replace(options, device=str(device))
+        )
+        saved, epochs = options.checkpoints.latest_up_to(FORMAT), settings.epochs
         if saved is not None and not saved["choosing"]:
             epochs = saved["last"]
         elif epochs is None and validation is not None:
-            best = start(validation.training).run(settings.max_epochs, validation, saved)
-            if not validation.included:
+            best = start(validation.training).fit(settings.max_epochs, validation, saved)
+            if not validation.included or options.should_stop():
                 return best
             log.info("Validation was best after %d epochs. Training for as many with its rows too.", best["epochs"])
             saved, epochs = None, best["epochs"]
             del best
-        return start(data).run(epochs or min(settings.max_epochs, _EPOCHS_WITHOUT_VALIDATION), None, saved)
+        return start(data).fit(epochs or min(settings.max_epochs, _EPOCHS_WITHOUT_VALIDATION), None, saved)
 
 
-class Trainer:
+class LatticeTrainer(Trainer):
+    """A step is an epoch."""
+
+    _last: int
+
     def __init__(self, data: Training, *, settings: BackboneSettings, backbone: str, options: Options) -> None:
         self.settings, self.options, self.seen = settings, options, data.interactions
         self.device = choose_device(options.device)
         # A user's backbone knows only torch's global generator.
-        initialising = torch.Generator() if backbone in BUILT_IN else torch.default_generator
-        dropping = torch.Generator(self.device)
-        self._seeders = (
-            [initialising.manual_seed, dropping.manual_seed] if backbone in BUILT_IN else [torch.manual_seed]
-        )
+        init_rng = torch.Generator() if backbone in BUILT_IN else torch.default_generator
+        dropout_rng = torch.Generator(self.device)
+        self._seeders = [init_rng.manual_seed, dropout_rng.manual_seed] if backbone in BUILT_IN else [torch.manual_seed]
         self._seeded(0)
-        filtering = make_backbone(backbone, settings.dimensions, settings.layers, initialising, dropping)
+        module = make_backbone(backbone, settings.dimensions, settings.layers, init_rng, dropout_rng)
         self.names, item_graph = [], None
         if isinstance(settings, LatticeSettings):
             found = modalities.gather(settings, data, search_on(self.device))
@@ -66,15 +79,15 @@ class Trainer:
             if settings.start_weights == "overlap" and len(found) > 1:
                 start = modalities.overlaps(found, self.seen) ** 2 + 1e-5
             self.names = [modality.name for modality in found]
-            item_graph = ItemGraph(found, start, settings, self.device, Threads(options.threads), initialising)
-        self.network = Network(self.seen, settings, filtering, item_graph, initialising).to(self.device)
+            item_graph = ItemGraph(found, start, settings, self.device, Threads(options.threads), init_rng)
+        self.network = Network(self.seen, settings, module, item_graph, init_rng).to(self.device)
         self.adam = Adam(self.network, settings.learning_rate, settings.averaging)
         self.graph = UserItemGraph(self.seen, settings.normalisation, self.device)
         self.batches = Batches(self.seen, settings)
         self._backbone, self._direct = backbone, direct.suits(self.network, backbone)
 
     def _seeded(self, epoch: int) -> np.random.Generator:
-        """Each epoch has its own stream of chance, so a resumed run needs none saved."""
+        """Each epoch has its own random stream, so a resumed run needs none saved."""
         generator = np.random.default_rng([self.options.seed % 2**64, epoch])
         seed = int(generator.integers(2**63))
         for seeder in self._seeders:
@@ -86,7 +99,7 @@ class Trainer:
         settings, graph, item_graph = self.settings, self.graph, self.network.item_graph
         generator = self._seeded(number)
         if settings.edge_dropout:
-            kept = thinned(self.seen, settings.edge_dropout, settings.dropout_by_degree, generator)
+            kept = edge_dropout(self.seen, settings.edge_dropout, settings.dropout_by_degree, generator)
             graph = UserItemGraph(kept, settings.normalisation, self.device)
         if item_graph is not None:
             item_graph.rebuild()
@@ -103,51 +116,156 @@ class Trainer:
                 total += loss.detach()
             self.adam.step()
             if item_graph is not None and steps == 1:
-                item_graph.settle()
+                item_graph.detach()
         self.adam.average(number)
         mean = float(total) / max(steps, 1)
         if not math.isfinite(mean):
             raise TrainingError(f"The loss became {mean} in epoch {number}. Lower the setting learning_rate.")
         return mean
 
-    def export(self, epochs: int) -> State:
+    def train(self, until: int, advance: Advance) -> float:
+        loss = self.epoch(until)
+        advance(1)
+        return loss
+
+    def snapshot(self) -> State:
         with self.adam.averaged():
-            state = self.network.export(self.graph) | {"names": self.names, "epochs": epochs}
+            state = self.network.export(self.graph) | {"names": self.names, "epochs": self.done}
         if isinstance(self.settings, LatticeSettings):
             state["borrows"] = np.zeros(self.seen.shape[1], bool)
             if self.settings.cold_items == "neighbours":
-                vectors.borrow_for_cold(state, self.seen.sum(axis=0) > 0, self.settings.temperature is not None)
+                _cold_start(state, self.seen.sum(axis=0) > 0, self.settings.temperature is not None)
         return state
 
-    def _checkpoint(self, progress: State) -> State:
-        return progress | {"format": vectors.FORMAT, "adam": self.adam.state()}
+    def checkpoint(self) -> State:
+        stopping = self.stopping
+        best, score = (stopping.best, stopping.score) if stopping and stopping.best else (None, None)
+        progress = {"choosing": stopping is not None, "last": self._last, "done": self.done}
+        return progress | {"best": best, "score": score, "format": FORMAT, "adam": self.adam.state()}
 
-    def run(self, last: int, validation: Validation | None, saved: State | None) -> State:
-        """Train up to epoch `last`. With validation rows, stop when they say so and give the best state."""
-        settings = self.settings
-        progress: State = {"choosing": validation is not None, "last": last, "done": 0, "best": None, "score": None}
+    def fit(self, last: int, validation: Validation | None, saved: State | None) -> State:
+        """Train up to epoch `last`. With validation rows, stop early and give the best model."""
+        settings, self._last = self.settings, last
+        self.stopping = stopping = validation and EarlyStopping(validation, settings.patience, settings.check_every)
         if saved is not None:
-            vectors.check_format(saved)
             self.adam.restore(saved["adam"])
-            progress = {key: saved[key] for key in progress}
-        done, best, score = (progress[key] for key in ("done", "best", "score"))
+            self.done = saved["done"]
+            if stopping and saved["best"]:
+                stopping.best, stopping.score = saved["best"], saved["score"]
+                stopping.misses = (self.done - saved["best"]["epochs"]) // settings.check_every
         with track("Training", last) as advance:
-            advance(done)
-            for number in range(done + 1, last + 1):
-                point = {"step": number, "loss": self.epoch(number)}
-                if validation is None:
-                    best = self.export(number) if number == last else None
-                elif number % settings.check_every == 0 or number == last:
-                    state = self.export(number)
-                    point["validation"] = validation.score(partial(vectors.scores, state))
-                    if best is None or point["validation"] > score:
-                        best, score = state, point["validation"]
-                self.options.record(point)
-                advance(1)
-                if number == last or (best and number - best["epochs"] >= settings.patience * settings.check_every):
-                    break
-                if best and validation and validation.late:
-                    break
-                progress |= {"done": number, "best": best, "score": score}
-                self.options.checkpoints.offer(partial(self._checkpoint, progress))
-        return best
+            self.run(range(1, last + 1), advance)
+        return stopping.best if stopping and stopping.best else self.snapshot()
+
+
+class Adam:
+    """Calls torch's fused kernel itself: making any `torch.optim.Optimizer` imports the compiler, for seconds."""
+
+    def __init__(self, network: nn.Module, learning_rate: float, averaging: float) -> None:
+        self._network, self._rate, self._averaging = network, learning_rate, averaging
+        self._parameters = list(network.parameters())
+        self._means = [torch.zeros_like(p) for p in self._parameters]
+        self._squares = [torch.zeros_like(p) for p in self._parameters]
+        self._steps = [p.new_zeros(()) for p in self._parameters]
+        self._averages = [p.detach().clone() for p in self._parameters if averaging]
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Move the parameters that have a gradient, and clear it."""
+        for parameter, mean, square, step in zip(
+            self._parameters, self._means, self._squares, self._steps, strict=True
+        ):
+            if parameter.grad is not None:
+                adam(
+                    [parameter], [parameter.grad], [mean], [square], [], [step], lr=self._rate, fused=True,
+                    beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
+                )  # fmt: skip
+                parameter.grad = None
+
+    @torch.no_grad()
+    def average(self, epoch: int) -> None:
+        """Take in the parameters at the end of an epoch, counted from 1."""
+        for average, parameter in zip(self._averages, self._parameters, strict=False):
+            average.lerp_(parameter, (1 - self._averaging) / (1 - self._averaging**epoch))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """The network holds the averages for a while."""
+        kept = [parameter.data for parameter in self._parameters]
+        for parameter, average in zip(self._parameters, self._averages, strict=False):
+            parameter.data = average
+        yield
+        for parameter, data in zip(self._parameters, kept, strict=True):
+            parameter.data = data
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        held = [*self._network.state_dict().values(), *self._means, *self._squares, *self._steps, *self._averages]
+        return {str(number): tensor for number, tensor in enumerate(held)}
+
+    def state(self) -> State:
+        """The network's values as well as the optimiser's."""
+        return {name: tensor.cpu().numpy().flatten() for name, tensor in self._tensors().items()}
+
+    def restore(self, state: State) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state[name]).reshape(tensor.shape))
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device(automatic_device())
+    # Apple's MPS, for one, has no `sampled_addmm`.
+    known = name.partition(":")[0] in ("cpu", "cuda")
+    if problem := device_problem(name) if known else "only the CPU and CUDA have the sparse products that it takes":
+        raise InputError(f"Cannot train on the device {name!r}: {problem}. Use auto, cpu, cuda or cuda:N.")
+    return torch.device(name)
+
+
+@contextmanager
+def borrowing_torch(threads: int, device: torch.device, global_generator: bool = False) -> Iterator[None]:
+    """The caller gets torch's settings and random state back. Fits that need what threads share take turns."""
+    on_gpu = device.type == "cuda"
+    with ExitStack() as stack:
+        if on_gpu or global_generator:
+            stack.enter_context(_GLOBAL_STATE)
+        if global_generator:
+            stack.enter_context(torch.random.fork_rng(devices=[device] if on_gpu else []))
+        # A GPU otherwise adds in whichever order its threads arrive, and one seed would give many models.
+        if on_gpu and not torch.are_deterministic_algorithms_enabled():
+            torch.use_deterministic_algorithms(True, warn_only=True)
+            stack.callback(torch.use_deterministic_algorithms, False)
+        stack.callback(torch.set_num_threads, torch.get_num_threads())  # each thread has its own count
+        torch.set_num_threads(threads)
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise TrainingError(
+                "The GPU ran out of memory. Lower the setting dimensions, or use --device cpu."
+            ) from None
+
+
+def _cold_start(state: State, warm: Array, unit: bool) -> None:
+    """Give each item without interactions the weighted mean vector and popularity of its neighbours that have some."""
+    graph: Sparse = sum(state[f"graph_{number}"] for number in range(len(state["names"])))
+    totals = graph @ warm.astype(np.float32)
+    cold = np.flatnonzero(~warm & (totals > 0))
+    shares = graph[cold].multiply(warm).multiply(1 / totals[cold, None]).tocsr()
+    means = shares @ state["items"]
+    # A mean of unit vectors is short, and would lose to every other item.
+    lengths = np.linalg.norm(means[:, :-1], axis=1).clip(1e-12) if unit else np.ones(len(cold))
+    means[:, :-1] /= lengths[:, None]
+    state["items"][cold], state["reach"][cold], state["borrows"][cold] = means, 1 / (totals[cold] * lengths), True
+
+
+def fold_in_vectors(seen: Sparse, users: Array) -> Array:
+    """Item vectors whose normalised sums over the histories come closest to the users' own vectors.
+
+    This is ridge regression. It serves any backbone, and a new user then needs no torch.
+    """
+    edges, shape = sym_normalise(seen), (seen.shape[1], users.shape[1])
+
+    def product(flat: Array) -> Array:
+        return (edges.T @ (edges @ flat.reshape(shape))).ravel() + _FOLD_IN_RIDGE * flat
+
+    system = LinearOperator((math.prod(shape),) * 2, product, dtype=users.dtype)
+    return cg(system, (edges.T @ users).ravel(), rtol=0, atol=1e-10, maxiter=_FOLD_IN_ITERATIONS)[0].reshape(shape)

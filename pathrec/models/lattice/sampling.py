@@ -1,4 +1,4 @@
-"""The user-item edges as training uses them: normalised, thinned by dropout, and cut into batches."""
+"""The user-item edges as training uses them: normalised, with edge dropout, and in batches with their negatives."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
+from pathrec.models.graph_features import scaled
 from pathrec.models.lattice.settings import BackboneSettings
 
 _STEPS_AN_EPOCH = 5
@@ -15,35 +16,30 @@ _MOST_PAIRS = 2**17
 GROUP = 512
 
 
-def balanced(seen: Sparse, item_degrees: Array | None = None) -> Sparse:
+def sym_normalise(seen: Sparse, item_degrees: Array | None = None) -> Sparse:
     """Each edge divided by the roots of the degrees of its two ends."""
     of_items = seen.sum(axis=0) if item_degrees is None else item_degrees
-    return _scaled(seen, _power(seen.sum(axis=1), -0.5), _power(of_items, -0.5))
+    return scaled(seen, _power(seen.sum(axis=1), -0.5), _power(of_items, -0.5))
 
 
 def adjacency(seen: Sparse, normalisation: str) -> Sparse:
     """The normalised graph on all users and then all items."""
-    edges = balanced(seen) if normalisation == "symmetric" else seen
+    edges = sym_normalise(seen) if normalisation == "symmetric" else seen
     graph = sp.block_array([[None, edges], [edges.T, None]], format="csr")
     if normalisation == "symmetric":
         return graph
     graph = graph + sp.eye_array(graph.shape[0], dtype=np.float32)
-    return _scaled(graph, 1 / graph.sum(axis=1), np.ones(graph.shape[0]))
+    return scaled(graph, 1 / graph.sum(axis=1))
 
 
 def _power(degrees: Array, exponent: float) -> Array:
     return np.where(degrees > 0, degrees, np.inf) ** exponent
 
 
-def _scaled(matrix: Sparse, rows: Array, columns: Array) -> Sparse:
-    values = matrix.data * np.repeat(rows, np.diff(matrix.indptr)) * columns[matrix.indices]
-    return sp.csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def thinned(seen: Sparse, share: float, by_degree: bool, generator: np.random.Generator) -> Sparse:
+def edge_dropout(seen: Sparse, share: float, by_degree: bool, generator: np.random.Generator) -> Sparse:
     """The edges without a random share. By degree, those of busy users and popular items go first."""
     # The first to arrive, at these rates, are a weighted sample without replacement.
-    arrival = generator.exponential(size=seen.nnz) / (balanced(seen).data if by_degree else 1)
+    arrival = generator.exponential(size=seen.nnz) / (sym_normalise(seen).data if by_degree else 1)
     kept = seen.copy()
     kept.data[arrival > np.quantile(arrival, 1 - share)] = 0
     kept.eliminate_zeros()
@@ -78,7 +74,7 @@ class Batches:
         for part in np.array_split(users, min(-(-self._seen.nnz // self._size), len(users))):
             liked = self._seen[part]
             if self._settings.sampling == "users":
-                liked = _scaled(liked, 1 / self._degrees[part], np.ones(liked.shape[1]))
+                liked = scaled(liked, 1 / self._degrees[part])
             draws = [generator.choice(self.candidates, count, replace=False) for _ in range(0, len(part), GROUP)]
             yield Batch(part, liked, np.array(draws))
 
