@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.errors import InputError
 from pathrec.evaluation.holdout import SplitSpec
 from pathrec.evaluation.splits import Parts, split_graph
 from pathrec.graph_schema.edges import Edges, concatenate
@@ -19,12 +19,12 @@ from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Feature, NodeType, Relation, Schema
 from pathrec.jobs.experiment import training_data
-from pathrec.models.base import Model
+from pathrec.models.base import CAPABILITIES, FoldsIn, Model, RelatesItems, require
 from pathrec.models.training import Options, Training
 from pathrec.runs.scorer import Scorer
 from pathrec.runs.storage import read_state, write_state
 
-__all__ = ["check_model"]
+__all__ = ["FoldsIn", "RelatesItems", "check_model"]
 
 # User n and item n belong to the group n % _GROUPS. The last user and the last two items have no interactions,
 # and the last item has no genre or text either.
@@ -32,11 +32,12 @@ _USERS, _ITEMS, _GROUPS = 121, 62, 3
 _EVERYONE = np.arange(_USERS)
 
 
-def check_model(model: Model, *, personal: bool = True) -> None:
+def check_model(model: Model, *, personal: bool = True, capabilities: Collection[type] | None = None) -> None:
     """Train copies of `model` on a small generated network, and raise AssertionError at the first broken promise.
 
     The network has the node types User (U), Item (I) and Genre (G), ratings from 1 to 5, and an item feature
-    "text". Give `personal=False` for a model that is not meant to learn who likes what.
+    "text". Give `personal=False` for a model that is not meant to learn who likes what. Name its
+    `capabilities`, among `RelatesItems` and `FoldsIn`, to check that it has exactly those.
     """
     data = _training(model.task, held_out_seed=1)
     scorer = _fitted(model, data)
@@ -46,10 +47,13 @@ def check_model(model: Model, *, personal: bool = True) -> None:
     if personal:
         _check_pattern(scores[:-1], _EVERYONE[:-1], data.interactions[:-1].toarray() > 0, "scores")
     _check_agreement(scorer, scores)
-    _check_strangers(scorer)
-    _check_optional(scorer, data, personal)
+    _check_unknown_ids(scorer)
+    _check_tables(scorer.model)
+    if capabilities is None:
+        capabilities = [one for one in CAPABILITIES if not scorer.model.lacks(one)]
+    _check_capabilities(scorer, capabilities, data, personal)
     assert_array_equal(scorer.scores(_EVERYONE), scores, "asking questions must not change the model")
-    _check_saving(scorer, scores)
+    _check_capabilities(_check_saving(scorer, scores), capabilities, data, personal)
     again = _fitted(model, _training(model.task, held_out_seed=2))
     problem = "the same seed on one thread must give the same model, whatever the held-out edges are"
     assert_array_equal(again.scores(_EVERYONE), scores, problem)
@@ -83,7 +87,7 @@ def _check_agreement(scorer: Scorer, scores: Array) -> None:
         _close(block, scores, "scores must return a fresh array, also to several threads at once")
 
 
-def _check_strangers(scorer: Scorer) -> None:
+def _check_unknown_ids(scorer: Scorer) -> None:
     answers = scorer.predict(np.array([_USERS, 0, _USERS - 1]), np.array([0, _ITEMS, 0]))
     assert answers.fallback.all(), "an unknown id, and a user without any edge, must be marked as a fallback"
     if scorer.model.task == "rating":
@@ -91,40 +95,52 @@ def _check_strangers(scorer: Scorer) -> None:
         assert rating is not None and ((rating >= 1) & (rating <= 5)).all(), "ratings must be within the scale"
 
 
-def _check_optional(scorer: Scorer, data: Training, personal: bool) -> None:
-    """A model may refuse these questions. If it answers, the answers must fit."""
-    model = scorer.model
+def _check_tables(model: Model) -> None:
     for name, (per, columns, values) in model.tables().items():
         rows = {"user": _USERS, "item": _ITEMS, "model": 1}[per]
         assert np.size(values) == rows * len(columns), f"the table {name} must have a row for each {per}"
-    try:
-        for view in [None, *model.related_by()]:
-            related = scorer.related(np.array([0, _ITEMS - 1]), view)
-            assert related.shape == (2, _ITEMS) and (related < np.inf).all(), "related must be a number for each item"
-            unrelated = (related[1] == -np.inf).all() and related[0, -1] == -np.inf
-            assert unrelated, "related must give -inf from and to an item without any data"
-    except InputError:
-        pass
+
+
+def _check_capabilities(scorer: Scorer, expected: Collection[type], data: Training, personal: bool) -> None:
+    for capability in CAPABILITIES:
+        reason = scorer.model.lacks(capability)
+        if capability in expected:
+            assert not reason, f"the model must have the capability {capability.__name__}, also once restored. {reason}"
+        else:
+            assert reason, f"the model has the capability {capability.__name__}, which was not named"
+    if RelatesItems in expected:
+        _check_related(scorer)
+    if FoldsIn in expected:
+        _check_fold_in(scorer.model, data, personal)
+
+
+def _check_related(scorer: Scorer) -> None:
+    for view in [None, *scorer.model.related_by()]:
+        related = scorer.related(np.array([0, _ITEMS - 1]), view)
+        assert related.shape == (2, _ITEMS) and (related < np.inf).all(), "related must be a number for each item"
+        unrelated = (related[1] == -np.inf).all() and related[0, -1] == -np.inf
+        assert unrelated, "related must give -inf from and to an item without any data"
+
+
+def _check_fold_in(model: Model, data: Training, personal: bool) -> None:
     users, rated = np.arange(30), data.ratings
     history = data.interactions
     if model.task == "rating":
         history = sp.csr_array((rated.weight, (rated.source, rated.target)), shape=data.shape)
-    try:
-        scores = model.scores_for(history[users])
-    except InputError:
-        return
+    scores = require(model, FoldsIn).scores_for(history[users])
     assert scores.shape == (len(users), _ITEMS) and np.isfinite(scores).all(), "scores_for must score every item"
     if personal:
         _check_pattern(scores, users, history[users].toarray() > 0, "scores_for")
 
 
-def _check_saving(scorer: Scorer, scores: Array) -> None:
+def _check_saving(scorer: Scorer, scores: Array) -> Scorer:
     with tempfile.TemporaryDirectory() as folder:
         write_state(Path(folder, "model.npz"), scorer.state())
         restored = Scorer.restored(type(scorer.model), read_state(Path(folder, "model.npz")))
     problem = "a model made from its settings and its state must give the same"
     _close(restored.scores(_EVERYONE), scores, f"{problem} scores")
     _check_agreement(restored, scores)
+    return restored
 
 
 def _fitted(model: Model, data: Training) -> Scorer:

@@ -4,10 +4,10 @@ A model sees row numbers only. The run around it owns ids, seen items, filters a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import get_annotations
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 import pydantic
@@ -17,10 +17,12 @@ from pathrec.errors import InputError, choices
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
-_Entry = TypeVar("_Entry")
+_Value = TypeVar("_Value")
+_Capability = TypeVar("_Capability")
+_LISTED = 5  # pieces of evidence for each part
 # A setting that is a list, where one value may stand for a list of one.
 Listed = Annotated[
-    list[_Entry], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
+    list[_Value], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
 ]
 
 
@@ -71,8 +73,30 @@ class Range:
     log: bool = False
 
 
+@runtime_checkable
+class RelatesItems(Protocol):
+    def related(self, items: Array, by: str | None = None) -> Array:
+        """How close every item is to each of these; -inf for none. `by` picks one of `Model.related_by()`."""
+
+
+@runtime_checkable
+class FoldsIn(Protocol):
+    def scores_for(self, history: Sparse) -> Array:
+        """Fold-in: `scores` for new users, from a row of ratings or confidences for each. The model does not change."""
+
+
+# What a model can do beyond scoring its own users, and what to say of one that cannot.
+CAPABILITIES: Mapping[type, str] = {
+    RelatesItems: "The model {} has no related items. Try itemknn or hoprec.",
+    FoldsIn: "The model {} cannot score a new user's history.",
+}
+
+
 class Model(ABC):
-    """Subclasses name their `settings` class by annotation, and implement the four abstract methods."""
+    """Subclasses name their `settings` class by annotation, and implement the four abstract methods.
+
+    A subclass gains one of the `CAPABILITIES` by having that protocol's method.
+    """
 
     name: ClassVar[str] = ""
     task: Literal["rating", "ranking"] = "ranking"
@@ -142,21 +166,19 @@ class Model(ABC):
         """Parts that add up to the pair's score."""
         return [Part("model", float(self.predict(np.array([user]), np.array([item])).score[0]))]
 
-    def related(self, items: Array, by: str | None = None) -> Array:
-        """How close every item is to each of these; -inf for none. `by` picks one of `related_by()`."""
-        raise InputError(f"The model {self.name or type(self).__name__} has no related items. Try itemknn or hoprec.")
+    def lacks(self, capability: type) -> str | None:
+        """Why this model does not have the capability, or None. Extend it if that depends on what `fit` chose."""
+        if isinstance(self, capability):
+            return None
+        return CAPABILITIES[capability].format(self.name or type(self).__name__)
 
     def related_by(self) -> list[str]:
         """The model's separate views of closeness, such as its modalities."""
         return []
 
-    def scores_for(self, history: Sparse) -> Array:
-        """`scores` for new users, given a row of ratings or confidences for each. The model does not change."""
-        raise InputError(f"The model {self.name or type(self).__name__} cannot score a new user's history.")
-
     def predict_for(self, history: Sparse) -> Prediction:
         """`scores_for` as a prediction of whole rows. A rating model whose scores are not ratings adds those."""
-        return Prediction(self.scores_for(history))
+        return Prediction(require(self, FoldsIn).scores_for(history))
 
     def tables(self) -> dict[str, Table]:
         """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""
@@ -183,7 +205,27 @@ class Model(ABC):
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in given.items())})"
 
 
-_LISTED = 5
+def require(model: Model, capability: Callable[..., _Capability]) -> _Capability:
+    """The model as one with this capability. Its absence is the user's error."""
+    if reason := model.lacks(cast(type, capability)):
+        raise InputError(reason)
+    return cast(_Capability, model)
+
+
+def unreached(models: Iterable[Model], users: Array, counts: Array) -> Array:
+    """Which users none of these ranking models has anything to go on for. `counts` are of their interactions."""
+    # A user without interactions may be reached along other relations.
+    found = counts == 0
+    for model in models:
+        cold = np.flatnonzero(found)
+        if len(cold) and (fallback := model.predict(users[cold], np.zeros_like(cold)).fallback) is not None:
+            found[cold] = fallback
+    return found
+
+
+def largest_first(shares: Array) -> Array:
+    """The places of the shares that are not zero, by their absolute size."""
+    return np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
 
 
 def leading(

@@ -1,4 +1,4 @@
-"""What the graph knows of its users or items, each kind of it as a matrix of nodes by attributes."""
+"""Side information on users or items, each kind of it as a sparse matrix of nodes by attributes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +10,8 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
-from pathrec.algorithms.count_cache import MemoryCache, sparse_bytes
-from pathrec.algorithms.neighbours import nearest
-from pathrec.graph_schema.graph import Graph, View
+from pathrec.algorithms.neighbours import feature_neighbours
+from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Step
 from pathrec.graph_schema.spelling import spelled_step, steps_from
 from pathrec.models.training import Training
@@ -20,7 +19,6 @@ from pathrec.models.training import Training
 _BANDS = 16
 _NEIGHBOURS = 20
 _EXACT_UP_TO = 30_000
-_SEARCHED = MemoryCache()
 
 
 class Attribute(NamedTuple):
@@ -66,15 +64,8 @@ def marks(codes: Array, width: int) -> Sparse:
 
 def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Sparse:
     """Each node's nearest nodes in one modality."""
-
-    def search() -> Sparse:
-        feature = graph.feature(node_type, name)
-        found = feature if sp.issparse(feature) else nearest(feature, _NEIGHBOURS, blocks, _EXACT_UP_TO)[0]
-        return sp.csr_array(found, dtype=np.float32)
-
-    # Several members ask, and no split hides a feature.
-    version = (graph.base if isinstance(graph, View) else graph).version
-    return _SEARCHED.get((version, node_type, name), search, sparse_bytes)
+    found = feature_neighbours(name, graph.feature(node_type, name), _NEIGHBOURS, blocks, _EXACT_UP_TO)
+    return sp.csr_array(found, dtype=np.float32)
 
 
 def scaled(

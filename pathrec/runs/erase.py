@@ -95,8 +95,8 @@ def _erase_scorer(state: State, kind: type[Model], schema: Schema, users: Array,
             erasures[node_type] = Erasure(schema, node_type, row, len(held))
     for erasure in erasures.values():
         kind.forget(state["model"], erasure)
-    bereft = (np.diff(trained.indptr) > 0) & (np.diff(trained[:, items].indptr) == 0)
-    fallback["personal"] = (fallback["personal"] & ~bereft)[users]
+    emptied = (np.diff(trained.indptr) > 0) & (np.diff(trained[:, items].indptr) == 0)
+    fallback["personal"] = (fallback["personal"] & ~emptied)[users]
     fallback["user_part"], fallback["item_part"] = fallback["user_part"][users], fallback["item_part"][items]
 
 

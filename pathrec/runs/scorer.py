@@ -1,4 +1,4 @@
-"""A model with answers for the users and items that it knows nothing of."""
+"""A model with a fallback for cold start: the users and items that it knows nothing of."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.evaluation.top_k import not_finite
-from pathrec.models.base import Evidence, Model, Part, Table
+from pathrec.models.base import Evidence, Model, Part, RelatesItems, Table, require, unreached
 from pathrec.models.training import State, Training
 
 # As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
@@ -42,11 +42,7 @@ class Scorer:
     def around(cls, model: Model, data: Training) -> "Scorer":
         users, items = data.shape
         if model.task == "ranking":
-            personal = np.diff(data.interactions.indptr) > 0
-            idle = np.flatnonzero(~personal)
-            # A model that reaches users through other relations says so itself.
-            if len(idle) and model.predict(idle[:1], np.zeros(1, int)).fallback is not None:
-                personal[idle] = ~np.asarray(model.predict(idle, np.zeros_like(idle)).fallback, bool)
+            personal = ~unreached([model], np.arange(users), np.diff(data.interactions.indptr))
             return cls(model, personal, 0.0, np.zeros(users), data.interactions.sum(axis=0), None)
         rated = data.ratings
         assert rated.weight is not None
@@ -164,7 +160,8 @@ class Scorer:
         return Evidence("rest", None, contribution=piece.contribution)
 
     def related(self, items: Array, by: str | None = None) -> Array:
-        closeness = self._kept_items(self.model.related(_in_model(self.item_rows, items), by))
+        model = require(self.model, RelatesItems)
+        closeness = self._kept_items(model.related(_in_model(self.item_rows, items), by))
         if not self.model.collaborative or self.scale:
             return closeness
         warm = self.item_part > 0

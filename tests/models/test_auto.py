@@ -16,7 +16,6 @@ from pathrec.models.auto import Auto, candidates, search
 from pathrec.models.auto.members import CONTRAST, PRODUCT, PathEase, Residuals
 from pathrec.models.training import Checkpoints, Options
 from pathrec.runs.storage import read_state, write_state
-from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
 
 WALKS = ["rp3beta", "pathscore"]
@@ -36,7 +35,7 @@ def library(rated=False):
         "READ": ("Reader", "Book", [(u, b, stars[u, b])[: 2 + rated] for u, b in np.argwhere(read)]),
         "ABOUT": ("Book", "Topic", list(enumerate(topic))),
         "BY": ("Book", "Writer", list(enumerate(writer))),
-        "ON": ("Book", "DatasetRegistry", list(enumerate(shelf))),
+        "ON": ("Book", "Shelf", list(enumerate(shelf))),
         "IN": ("Reader", "Club", list(enumerate(club))),
     }
     properties = {
@@ -59,10 +58,6 @@ def books():
     return as_dataset(library())
 
 
-def test_the_contract_holds_for_ratings():
-    check_model(Auto(task="rating"))
-
-
 def test_useful_paths_are_kept_and_beat_each_one_alone(books):
     run = books.train("auto", settings={"members": "pathscore"})
     parts = parts_of(run.model)
@@ -73,7 +68,7 @@ def test_useful_paths_are_kept_and_beat_each_one_alone(books):
         assert run.metrics["ndcg@10"] > 1.1 * books.train("pathscore", settings={"paths": path}).metrics["ndcg@10"]
 
 
-def test_a_saved_blend_explains_and_takes_histories(books):
+def test_a_saved_ensemble_explains_and_takes_histories(books):
     settings = {"members": WALKS, "paths": ["RBTB", "RBWB"]}
     run = pathrec.open_run(books.train("auto", settings=settings, split="none").name)
     kept = [row["part"] for row in run.record["summary"][:-1] if row["kept"]]
@@ -145,7 +140,7 @@ def test_corrections_share_the_biases_of_the_rows_that_they_see(monkeypatch):
         assert len(fits) == expected
 
 
-def test_a_blend_that_loses_gives_way_to_its_best_member(monkeypatch):
+def test_an_ensemble_that_loses_gives_way_to_its_best_member(monkeypatch):
     def reversed_weights(*arguments):
         fit = learn(*arguments)
         return fit._replace(weights=[-weights for weights in fit.weights])
@@ -155,7 +150,7 @@ def test_a_blend_that_loses_gives_way_to_its_best_member(monkeypatch):
     model.fit(training(library()))
     best, *others, whole = model.summary()
     assert whole["alone"] == best["alone"] and not any(row["kept"] for row in others)
-    assert "the blend was no better than its best member" in {row["note"] for row in others}
+    assert "the ensemble was no better than its best member" in {row["note"] for row in others}
 
 
 @pytest.mark.parametrize(("minutes", "complete"), [(1e-9, False), (1, False), (1000, True)])
@@ -212,7 +207,7 @@ def test_an_interrupted_search_goes_on_with_the_next_member(monkeypatch, tmp_pat
     whole.fit(training(library()))
     with pytest.raises(KeyboardInterrupt):
         Auto(members=WALKS).fit(training(library(), checkpoints=Interrupting()))
-    monkeypatch.setattr(search, "_try", lambda *given: tried.append(given[1].candidate.name) or attempt(*given))
+    monkeypatch.setattr(search, "_try", lambda *given: tried.append(given[1].name) or attempt(*given))
     resumed.fit(training(library(), checkpoints=Saved()))
     assert tried == ["RBSB", "RCRB", "Book.isbn", "Reader.height"]
     assert_array_equal(resumed.scores(np.arange(9)), whole.scores(np.arange(9)))

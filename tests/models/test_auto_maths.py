@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pathrec.models.auto.blend import Blend, design
-from pathrec.models.auto.examples import FOLDS, Examples, Lists, Ratings
-from pathrec.models.auto.weighing import fit_weights
+from pathrec.models.auto.ensemble import Ensemble, design
+from pathrec.models.auto.stacking import FOLDS, Examples, Lists, Ratings, fit_weights
 
 LENGTH = 30
 
@@ -70,11 +69,11 @@ def test_rating_weights_and_their_cross_validation_are_those_of_ridge_regression
     assert_allclose(fit.results[:50], (ridge(range(1, FOLDS)) @ rows[0] - batches[0].targets) ** 2, atol=1e-4)
 
 
-def test_the_blend_scores_with_the_terms_that_were_learned():
+def test_the_ensemble_scores_with_the_terms_that_were_learned():
     rng = np.random.default_rng(0)
     batch, weights = lists(rng, 5), [rng.normal(size=(curves, 3)) for curves in (1, 4, 4)]
     _, users, items = Examples.of([batch])
-    blend, counts = Blend(weights, users, items, None), (batch.user_counts, batch.item_counts)
+    ensemble, counts = Ensemble(weights, users, items, None), (batch.user_counts, batch.item_counts)
     rows = design(list(batch.values), [1, 4, 4], users.of(counts[0]), items.of(counts[1]))
-    terms = [blend.term(number, values, *counts) for number, values in enumerate(batch.values)]
+    terms = [ensemble.term(number, values, *counts) for number, values in enumerate(batch.values)]
     assert_allclose(sum(terms), np.concatenate(weights).ravel() @ rows, atol=1e-4)

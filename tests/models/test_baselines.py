@@ -5,7 +5,7 @@ import pytest
 
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.experiment import prepare
-from pathrec.models.baselines.item_based import Ease, ItemKnn, Rp3Beta, climb
+from pathrec.models.baselines.item_based import Ease, ItemKnn, Rp3Beta
 from pathrec.models.baselines.popular import Popular
 from pathrec.models.training import Training
 from tests.graphs import make_graph
@@ -96,11 +96,6 @@ def test_an_open_setting_is_the_one_that_validates_best(data):
         trial.fit(training.validation.training)
         return training.validation.score(trial.scores)
 
-    at = Rp3Beta.ladder.index(model.settings.beta)
-    assert quality(model.settings.beta) == max(map(quality, Rp3Beta.ladder[max(at - 1, 0) : at + 2]))
+    at = Rp3Beta.grid.index(model.settings.beta)
+    assert quality(model.settings.beta) == max(map(quality, Rp3Beta.grid[max(at - 1, 0) : at + 2]))
     assert model.history.nnz == data.interactions.nnz
-
-
-@pytest.mark.parametrize("peak", range(7))
-def test_climbing_finds_a_single_peak(peak):
-    assert climb(7, 3, lambda step: -abs(step - peak)) == peak

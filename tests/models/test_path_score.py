@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
-from pathrec.models.path_score import PathScore, schema_paths
+from pathrec.models.path_score import PathScore
+from pathrec.models.paths import schema_paths
 from pathrec.models.training import Training
 from tests.graphs import make_graph
 

@@ -1,4 +1,4 @@
-"""`auto`: several models and meta paths, chosen and blended on validation rows."""
+"""`auto`: an ensemble of models and meta paths, chosen and stacked on validation rows."""
 
 from pathrec.models.auto.model import Auto
 

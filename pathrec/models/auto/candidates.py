@@ -1,19 +1,31 @@
-"""The members that suit the data, in the order in which they are tried: the cheapest first."""
+"""The candidates that suit the data and the settings, in the order in which they are tried: the cheapest first."""
 
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
+from pydantic import Field
 
+from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.auto.members import CONTRAST, PRODUCT, RankingKind, RatingKind, member_class
-from pathrec.models.auto.settings import AutoSettings
-from pathrec.models.base import Model
+from pathrec.models.base import Listed, Model, Settings
 from pathrec.models.graph_features import described, step_name
-from pathrec.models.path_score import given_paths, schema_paths, schema_properties
-from pathrec.models.semrec import paths as semrec_paths
+from pathrec.models.path_score import MAX_PATHS, scoring_paths
+from pathrec.models.paths import checked_paths, schema_paths, schema_properties
 from pathrec.models.training import Training
+
+
+class AutoSettings(Settings):
+    task: Literal["rating", "ranking"] | None = Field(None, description="Default: rating, if there are ratings")
+    minutes: float = Field(15.0, gt=0, description="The time budget for training")
+    members: Listed[Literal[RatingKind, RankingKind]] | None = Field(
+        None, min_length=1, description="Default: all that suit"
+    )
+    paths: Listed[str] | None = Field(None, max_length=MAX_PATHS, description="Those to try. Default: the schema's")
+
 
 # Rough speeds of one thread. They only decide what is not worth starting.
 _EDGE_STEPS_A_SECOND = 1e9
@@ -27,15 +39,25 @@ _MOST_PATHS = 24
 _LIBRARIES = {"als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
 
 
-class Candidate(NamedTuple):
+@dataclass(eq=False)
+class Candidate:
+    """A model that may become a member, and what the search finds out about it."""
+
     name: str
     kind: str
     settings: dict[str, Any]
-    seconds: float = 0.0  # a guess at the least time that it needs
-    obstacle: str | None = None
+    least_seconds: float = 0.0  # a guess at the least time that it needs
+    note: str | None = None  # why it is left out, or how it serves. One that has a note from the start is never tried
     attribute: str | None = None  # the kind of item attribute whose worth it measures
 
-    def model(self, **more: Any) -> Model:
+    model: Model | None = None  # once it is trained
+    seconds: float = 0.0
+    predictions: Array | None = None  # of the validation ratings
+    results: Array | None = None  # each validation rating's squared error, or each validation user's NDCG
+    alone: float | None = None  # its validation RMSE or NDCG
+    added: float | None = None  # how much it improved that of the ensemble
+
+    def untrained(self, **more: Any) -> Model:
         return member_class(self.kind)(**self.settings, **more)
 
 
@@ -45,8 +67,8 @@ def candidates(data: Training, task: str, settings: AutoSettings) -> list[Candid
         raise InputError(f"The member {unsuited[0]} does not suit {task}s. Choose from: {', '.join(suited)}.")
     found = _for_ratings(data, settings.paths) if task == "rating" else _for_rankings(data, settings)
     found = [one for one in found if kinds is None or one.kind in kinds]
-    if all(one.obstacle for one in found):
-        reasons = "".join(f" {one.name} {one.obstacle}." for one in found)
+    if all(one.note for one in found):
+        reasons = "".join(f" {one.name} {one.note}." for one in found)
         raise InputError(f"None of the members can be trained on this data.{reasons} Leave out the setting members.")
     return found
 
@@ -58,14 +80,14 @@ def _learner(data: Training, kind: str, **settings: Any) -> Candidate:
 
 
 def _for_ratings(data: Training, texts: list[str] | None) -> list[Candidate]:
-    sources = [PRODUCT, CONTRAST]
+    users, sources = data.user_type, [PRODUCT, CONTRAST]
     if texts is None:
         ends = (described(data, end) for end in (data.user_type, data.item_type))
         sources += [name for kinds in ends for name, kind in kinds.items() if kind.links][:_MOST_PATHS]
-    small = [_learner(data, "residuals", source=source)._replace(name=source) for source in dict.fromkeys(sources)]
+    small = [replace(_learner(data, "residuals", source=source), name=source) for source in dict.fromkeys(sources)]
     found = [Candidate("bias", "bias", {}), *small, _learner(data, "factors")]
     # A wrong path is refused before anything is trained.
-    if texts is None or semrec_paths.given_paths(data, texts):
+    if texts is None or checked_paths(data, texts, "SemRec", users, users, symmetric=True, if_repeated="Remove one."):
         found.append(_learner(data, "semrec", paths=texts, caution=0))
     return found
 
@@ -73,7 +95,7 @@ def _for_ratings(data: Training, texts: list[str] | None) -> list[Candidate]:
 def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
     schema, texts = data.graph.schema, settings.paths
     # The last of the schema's paths is RP3beta's.
-    paths = schema_paths(schema)[:-1] if texts is None else given_paths(data, texts)
+    paths = schema_paths(schema)[:-1] if texts is None else scoring_paths(data, texts, "auto")
     features, found = schema.node_types[data.item_type].features, [Candidate("rp3beta", "rp3beta", {})]
     for number, path in enumerate(paths):
         obstacle = f"is past the first {_MOST_PATHS} paths" if texts is None and number >= _MOST_PATHS else None

@@ -1,6 +1,5 @@
 """The kinds of model that can be members, the two that only `auto` uses, and how a member is stored."""
 
-from collections.abc import Iterable
 from typing import Literal, get_args
 from weakref import WeakKeyDictionary
 
@@ -28,21 +27,24 @@ class PathEaseSettings(EaseSettings):
 
 
 class PathEase(Ease):
-    """The penalty is in multiples of a usual item's weight. A popular item's is higher, and a busy user counts less."""
+    """EASE with a prior: items that share attributes are taken to predict each other, as if they shared users.
+
+    The penalty is in multiples of a usual item's weight. A popular item's is higher, and a busy user counts less.
+    """
 
     settings: PathEaseSettings
-    ladder = (0.15, 0.5, 1.5, 4.0, 12.0, 40.0)  # type: ignore[assignment]
+    grid = (0.15, 0.5, 1.5, 4.0, 12.0, 40.0)  # type: ignore[assignment]
 
-    def _first_step(self, data: Training) -> int:
-        return self.ladder.index(1.5)
+    def _grid_start(self, data: Training) -> int:
+        return self.grid.index(1.5)
 
     def memory(self, data: Training) -> tuple[int, str]:
         return 8 * min(data.shape[1], self.settings.max_items) ** 2, ""
 
     def fit(self, data: Training) -> None:
         known = described(data, data.item_type)
-        self._attributes = {name: _telling(known[name]) for name in self.settings.priors}
-        # Without Ease's warning about the items left out: the blend's other members cover them.
+        self._attributes = {name: _tf_idf(known[name]) for name in self.settings.priors}
+        # Without Ease's warning about the items left out: the ensemble's other members cover them.
         ItemBased.fit(self, data)
 
     def _learn(self, data: Training, value: float) -> None:
@@ -59,7 +61,7 @@ class PathEase(Ease):
         self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
 
 
-def _telling(kind: Attribute) -> Sparse:
+def _tf_idf(kind: Attribute) -> Sparse:
     """Rows of length 1, in which rare attributes weigh more. An item that is linked to another also has itself."""
     attributes = kind.matrix()
     if kind.links:
@@ -82,7 +84,10 @@ class ResidualsSettings(Settings):
 
 
 class Residuals(Model):
-    """The mean rating, plus the product of a sparse row of the user's and one of the item's."""
+    """A small correction to a rating, from what the biases leave of the known ones. Stacking finds its size.
+
+    The score is the mean rating, plus the product of a sparse row of the user's and one of the item's.
+    """
 
     name = "residuals"
     task = "rating"
@@ -96,15 +101,15 @@ class Residuals(Model):
         of_users = described(data, data.user_type)
         self._among_users = source in of_users and of_users[source].links
         if self._among_users:
-            self._users = _balanced(of_users[source].matrix())
+            self._users = _sym_normalised(of_users[source].matrix())
             self._items = deviations(self._biases, self._ratings, self._biases.users).T.tocsr()
             return
         if source in (PRODUCT, CONTRAST):
             self._items = sp.csr_array(self._biases.items[:, None] / self._spread)
         else:
-            self._items = _balanced(described(data, data.item_type)[source].matrix())
+            self._items = _sym_normalised(described(data, data.item_type)[source].matrix())
         self._users = self._rows(self._ratings, self._biases.users)
-        # The blend weighs no member negatively, and the product's sign depends on where in the scale the ratings lie.
+        # No member's weight may be negative, and the product's sign depends on where in the scale the ratings lie.
         if source == PRODUCT:
             left = deviations(self._biases, self._ratings, self._biases.users)
             self._items *= np.copysign(1, self._biases.users @ left @ self._biases.items)
@@ -116,8 +121,8 @@ class Residuals(Model):
         if self.settings.source != CONTRAST:
             return left
         rated = sp.csr_array((np.ones(left.nnz), left.indices, left.indptr), shape=left.shape)
-        worth = self._biases.items / self._spread
-        return sp.csr_array((left @ worth / (rated @ worth**2 + _CONTRAST_PENALTY))[:, None])
+        qualities = self._biases.items / self._spread
+        return sp.csr_array((left @ qualities / (rated @ qualities**2 + _CONTRAST_PENALTY))[:, None])
 
     def _scores(self, rows: Sparse) -> Array:
         return self._biases.mean + (self._items @ rows.T).T.toarray()
@@ -181,7 +186,7 @@ def _shared_biases(data: Training) -> tuple[Biases, float]:
     return _FITTED[data.graph]
 
 
-def _balanced(links: Sparse) -> Sparse:
+def _sym_normalised(links: Sparse) -> Sparse:
     """Without loops, and with each link divided by the roots of its ends' degrees."""
     links = sp.csr_array(links - sp.diags_array(links.diagonal()))
     return scaled(links, *(links.sum(axis=axis).clip(1e-12) ** -0.5 for axis in (1, 0)))
@@ -197,17 +202,6 @@ def member_class(kind: str) -> type[Model]:
     if kind not in get_args(RatingKind) + get_args(RankingKind):
         raise InputError(f"auto has no member {kind!r}. If the run is from a newer version, upgrade pathrec.")
     return _OWN.get(kind) or model_class(kind)
-
-
-def unreached(members: Iterable[Model], users: Array, counts: Array) -> Array:
-    """Which users no ranking member has anything to go on for. `counts` are their numbers of interactions."""
-    # A user without interactions may be reached along other relations.
-    found = counts == 0
-    for member in members:
-        idle = np.flatnonzero(found)
-        if len(idle) and (said := member.predict(users[idle], np.zeros_like(idle)).fallback) is not None:
-            found[idle] = said
-    return found
 
 
 def stored(member: Model) -> State:

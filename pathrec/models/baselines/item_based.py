@@ -16,26 +16,19 @@ from scipy.linalg import lapack
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import TrainingError
-from pathrec.models.base import Evidence, Model, Part, Range, Settings, leading
+from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Settings, largest_first, leading
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import scaled
-from pathrec.models.training import State, Training
+from pathrec.models.training import State, Training, hill_climb
 
-
-def climb(steps: int, start: int, quality: Callable[[int], float]) -> int:
-    """The step of a ladder at which quality stops rising, trying as few as it can."""
-    quality, best = cache(quality), start
-    for direction in (1, -1):
-        while 0 <= best + direction < steps and quality(best) < quality(best + direction):
-            best += direction
-    return best
+_Quality = Callable[..., float | None]  # of the settings that it is given by name; None if not measured
 
 
 class ItemBased(Model):
     """`scores` is `history @ weights`. One setting may be left open, to be chosen on validation rows."""
 
     open_setting: ClassVar[str]
-    ladder: ClassVar[Sequence[float]]
+    grid: ClassVar[Sequence[float]]
     history: Sparse
     weights: Sparse
 
@@ -43,8 +36,8 @@ class ItemBased(Model):
     def _learn(self, data: Training, value: float) -> None:
         """Set `weights`, given this value of the open setting."""
 
-    def _first_step(self, data: Training) -> int:
-        return len(self.ladder) // 2
+    def _grid_start(self, data: Training) -> int:
+        return len(self.grid) // 2
 
     def _prepared(self, history: Sparse) -> Sparse:
         return history.astype(np.float32)
@@ -61,21 +54,21 @@ class ItemBased(Model):
         self.history, self.weights = self._prepared(data.interactions), None
         self._learn(data, getattr(self.settings, self.open_setting))
 
-    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
-        """Values for what was left open. `quality` takes settings by name."""
-        name, ladder = self.open_setting, self.ladder
-        return {name: ladder[climb(len(ladder), self._first_step(data), lambda step: quality(**{name: ladder[step]}))]}
+    def _choose(self, data: Training, quality: _Quality) -> dict[str, float]:
+        """Values for what was left open."""
+        name = self.open_setting
+        return {name: hill_climb(self.grid, self._grid_start(data), lambda value: quality(**{name: value}))}
 
-    def _evaluator(self, data: Training) -> Callable[..., float]:
-        """The validation quality of some settings. Without validation rows all are equal, so no climb moves."""
+    def _evaluator(self, data: Training) -> _Quality:
+        """The validation quality of some settings. Without validation rows all are equal, and the start is kept."""
         validation, steps = data.validation, count(1)
 
         @cache
-        def quality(**values: float) -> float:
+        def quality(**values: float) -> float | None:
             if validation is None:
                 return 0.0
-            if (step := next(steps)) > 1 and validation.late:
-                return -np.inf  # not measured, so never chosen
+            if (step := next(steps)) > 1 and (data.options.should_stop() or validation.late):
+                return None
             self.settings = self.settings.model_copy(update=values)
             self._fit(validation.training)
             score = validation.score(self.scores)
@@ -86,6 +79,11 @@ class ItemBased(Model):
 
     def scores(self, users: Array) -> Array:
         return self._times_weights(self.history[users])
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score, warm = np.zeros(len(users)), np.diff(self.history.indptr)[users] > 0
+        score[warm] = super().predict(users[warm], items[warm]).score
+        return Prediction(score)
 
     def scores_for(self, history: Sparse) -> Array:
         return self._times_weights(self._prepared(history))
@@ -102,10 +100,11 @@ class ItemBased(Model):
 
     def explain(self, user: int, item: int) -> list[Part]:
         row = self.history[[user]]
-        ties = self._column(row.indices, item).astype(float)
-        shares = row.data * ties
-        order = np.argsort(-np.abs(shares), kind="stable")[: np.count_nonzero(shares)]
-        evidence = leading(order, shares, lambda at: Evidence("item", int(row.indices[at]), float(ties[at])))
+        weights = self._column(row.indices, item).astype(float)
+        shares = row.data * weights
+        evidence = leading(
+            largest_first(shares), shares, lambda at: Evidence("item", int(row.indices[at]), float(weights[at]))
+        )
         return [Part("history", float(shares.sum()), evidence)]
 
     def state(self) -> State:
@@ -125,38 +124,38 @@ _USUAL_BETA = 0.3  # while alpha is chosen
 
 
 @dataclass(frozen=True, eq=False)
-class _Ties:
-    """The tie from item i to item j is `(left @ right)[i, j] / (of_rows[i] * of_columns[j] + shrink)`."""
+class _ItemSimilarity:
+    """That of item i to item j is `(left @ right)[i, j] / (of_rows[i] * of_columns[j] + shrink)`."""
 
     left: Sparse
     right: Sparse
     of_rows: Array
     of_columns: Array
     shrink: float
-    kept: int
+    k: int
     keep_self: bool
 
-    def strongest(self, data: Training) -> Sparse:
+    def top_k(self, data: Training) -> Sparse:
         items = self.left.shape[0]
         blocks = row_blocks(items, min(8 * items, 2**18))
-        return sp.vstack(list(data.options.blocks.map(_strongest_block, self, blocks)), format="csr")
+        return sp.vstack(list(data.options.blocks.map(_top_k_block, self, blocks)), format="csr")
 
 
-def _strongest_block(ties: _Ties, rows: slice) -> Sparse:
-    block = ties.left[rows] @ ties.right
+def _top_k_block(similarity: _ItemSimilarity, rows: slice) -> Sparse:
+    block = similarity.left[rows] @ similarity.right
     owners = np.repeat(np.arange(rows.start, rows.stop), np.diff(block.indptr))
-    block.data /= ties.of_rows[owners] * ties.of_columns[block.indices] + ties.shrink
-    if not ties.keep_self:
+    block.data /= similarity.of_rows[owners] * similarity.of_columns[block.indices] + similarity.shrink
+    if not similarity.keep_self:
         block.data[owners == block.indices] = 0
-    for row in np.flatnonzero(np.diff(block.indptr) > ties.kept):
+    for row in np.flatnonzero(np.diff(block.indptr) > similarity.k):
         values = block.data[block.indptr[row] : block.indptr[row + 1]]
-        values[np.argpartition(values, -ties.kept)[: -ties.kept]] = 0
+        values[np.argpartition(values, -similarity.k)[: -similarity.k]] = 0
     block.eliminate_zeros()
     return block.sorted_indices()
 
 
 class _Neighbours(Settings):
-    neighbours: Annotated[int, Field(ge=1, description="How many ties each item keeps.")] = 200
+    neighbours: Annotated[int, Field(ge=1, description="How many neighbours each item keeps.")] = 200
 
 
 class _Pruned(ItemBased):
@@ -177,12 +176,13 @@ class ItemKnn(_Pruned):
     name = "itemknn"
     settings: ItemKnnSettings
     search_space = {"neighbours": Range(10, 1000, log=True), "shrink": Range(0.1, 500.0, log=True)}  # noqa: RUF012
-    open_setting, ladder = "shrink", (0.0, 3.0, 10.0, 30.0, 100.0, 300.0)
+    open_setting, grid = "shrink", (0.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 
     def _learn(self, data: Training, value: float) -> None:
         seen = data.interactions
         norms = np.sqrt(seen.power(2).sum(axis=0))
-        self.weights = _Ties(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False).strongest(data)
+        cosines = _ItemSimilarity(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False)
+        self.weights = cosines.top_k(data)
 
 
 class Rp3BetaSettings(_Neighbours):
@@ -203,12 +203,12 @@ class Rp3Beta(_Pruned):
         "beta": Range(0.0, 1.0),
         "alpha": Range(0.25, 1.25),
     }
-    open_setting, ladder = "beta", (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
+    open_setting, grid = "beta", (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
 
-    def _choose(self, data: Training, quality: Callable[..., float]) -> dict[str, float]:
+    def _choose(self, data: Training, quality: _Quality) -> dict[str, float]:
         alpha = self.settings.alpha
         if alpha is None:
-            alpha = _ALPHAS[climb(len(_ALPHAS), 0, lambda step: quality(alpha=_ALPHAS[step], beta=_USUAL_BETA))]
+            alpha = hill_climb(_ALPHAS, 0, lambda value: quality(alpha=value, beta=_USUAL_BETA))
         return {"alpha": alpha, **super()._choose(data, partial(quality, alpha=alpha))}
 
     def _prepared(self, history: Sparse) -> Sparse:
@@ -219,8 +219,10 @@ class Rp3Beta(_Pruned):
     def _learn(self, data: Training, value: float) -> None:
         seen, alpha = data.interactions, self.settings.alpha or 1.0
         degrees, onward = seen.sum(axis=0), scaled(self.history, seen.sum(axis=1).clip(1e-12) ** (1 - alpha))
-        ties = _Ties(seen.T.tocsr(), onward, degrees**alpha, degrees**value, 0, self.settings.neighbours, True)
-        self.weights = ties.strongest(data)
+        walks = _ItemSimilarity(
+            seen.T.tocsr(), onward, degrees**alpha, degrees**value, 0, self.settings.neighbours, True
+        )
+        self.weights = walks.top_k(data)
 
 
 log = logging.getLogger(__name__)
@@ -233,15 +235,17 @@ class EaseSettings(Settings):
 
 
 class Ease(ItemBased):
+    """A ridge regression of each item on all the others, in closed form (Steck, WWW 2019)."""
+
     name = "ease"
     settings: EaseSettings
     search_space = {"penalty": Range(1.0, 10_000.0, log=True)}  # noqa: RUF012
-    open_setting, ladder = "penalty", (1.0, 3.0, 8.0, 20.0, 50.0, 150.0, 400.0, 1000.0, 3000.0, 10_000.0, 30_000.0)
+    open_setting, grid = "penalty", (1.0, 3.0, 8.0, 20.0, 50.0, 150.0, 400.0, 1000.0, 3000.0, 10_000.0, 30_000.0)
 
-    def _first_step(self, data: Training) -> int:
+    def _grid_start(self, data: Training) -> int:
         # The penalty competes with the diagonal of X'X, which holds the items' degrees.
         degree = data.interactions.sum() / self._active(data)
-        return int(np.abs(np.log(np.array(self.ladder) / (3 * degree))).argmin())
+        return int(np.abs(np.log(np.array(self.grid) / (3 * degree))).argmin())
 
     @staticmethod
     def _active(data: Training) -> int:

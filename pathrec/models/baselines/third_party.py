@@ -51,7 +51,7 @@ class KosSettings(WarpSettings):
     n: int = Field(10, ge=1, le=1000, description="... of n of the user's items")
 
 
-class _Borrowed(Embeddings):
+class _ThirdParty(Embeddings):
     settings: _Settings
     collaborative = True
     _library: ClassVar[str]
@@ -77,7 +77,7 @@ class _Borrowed(Embeddings):
         return 16 * sum(data.shape) * self.settings.dimensions + 40 * data.interactions.nnz, "Lower dimensions."
 
 
-class _Implicit(_Borrowed):
+class _Implicit(_ThirdParty):
     settings: AlsSettings | BprSettings
 
     @abstractmethod
@@ -140,7 +140,7 @@ class Als(_Implicit):
         return users @ items.T
 
 
-class _Pairwise(_Borrowed):
+class _Pairwise(_ThirdParty):
     """Learns from sampled pairs of items, so no formula gives a user's vector."""
 
     _biased = True

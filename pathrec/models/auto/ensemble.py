@@ -1,4 +1,4 @@
-"""The blend: a base term plus one term for each member.
+"""The ensemble: a base term plus one term for each member.
 
 A member's term is a rising curve of its own score. The curve's weights are linear in the user's and the item's activity
 between two limits, and flat outside them. So a curve that rises at the limits rises for every user and item.
@@ -11,8 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.models.auto.bands import Bands
 from pathrec.models.training import State
+
+# Among users with interactions. Those without are a band of their own.
+_QUANTILES = (0.25, 0.5, 0.75, 0.95, 0.99)
+_FEWEST = 3
+# More than the one that admits a member, since every member is compared in every band.
+_STANDARD_ERRORS = 2
+
+
+class Bands(NamedTuple):
+    """Users by their activity. Where a member clearly beats the ensemble in a band, it serves that band alone."""
+
+    edges: Sequence[float] = ()  # the greatest number of interactions in each band but the last
+    alone: Sequence[int] = (0,)  # for each band, the number of the member that serves it; 0 for the ensemble
+
+    @classmethod
+    def among(cls, counts: Array, alone: Sequence[int] | None = None) -> "Bands":
+        """`counts` has every user's number of interactions."""
+        edges = [0.0, *np.quantile(counts[counts > 0], _QUANTILES).tolist()]
+        return cls(edges, alone or [0] * (len(edges) + 1))
+
+    def of(self, counts: Array) -> Array:
+        return np.searchsorted(self.edges, counts)
+
+    def serving(self, counts: Array) -> Array:
+        return np.take(self.alone, self.of(counts))
+
+
+def clearly_better(gains: Array) -> int | None:
+    """The member that gains most over the ensemble, among those whose row of gains is beyond noise."""
+    size = gains.shape[1]
+    if size < _FEWEST:
+        return None
+    means = gains.mean(axis=1)
+    clear = means > _STANDARD_ERRORS * gains.std(axis=1, ddof=1) / np.sqrt(size) + 1e-9
+    return int(np.argmax(means * clear)) if clear.any() else None
+
 
 # For rankings, a curve is the score itself plus copies that level off at these many standard deviations.
 KNEES = (1.0, 4.0, 16.0)
@@ -84,7 +119,7 @@ def popularity_slopes(users: Activity, items: Activity) -> Array:
     return np.array(list(product([1], users.ends, [least, most + items.most])))
 
 
-class Blend(NamedTuple):
+class Ensemble(NamedTuple):
     weights: Sequence[Array]  # the base term's, then each member's
     users: Activity
     items: Activity
@@ -92,7 +127,7 @@ class Blend(NamedTuple):
     bands: Bands = Bands()
 
     @classmethod
-    def of_one(cls, mean: float | None) -> "Blend":
+    def of_one(cls, mean: float | None) -> "Ensemble":
         return cls([np.zeros((1, 3)), np.eye(1, 3)], Activity(), Activity(), mean)
 
     def term(self, number: int, values: Array, user_counts: Array, item_counts: Array) -> Array:
@@ -129,6 +164,6 @@ class Blend(NamedTuple):
         return self.mean is None and bool((np.diff(self.base(users, counts)) < -1e-5).any())
 
     @classmethod
-    def restored(cls, state: State) -> "Blend":
+    def restored(cls, state: State) -> "Ensemble":
         activities = Activity(*state["users"]), Activity(*state["items"])
         return cls(state["weights"], *activities, state["mean"], Bands(*state.get("bands", ())))

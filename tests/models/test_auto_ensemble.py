@@ -1,4 +1,4 @@
-"""What the blend promises: no term falls, no band of users is served worse, and a refit keeps what was chosen."""
+"""What the ensemble promises: no term falls, no band of users is served worse, and a refit keeps what was chosen."""
 
 import itertools
 import time
@@ -15,12 +15,11 @@ from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator, interacted
 from pathrec.jobs.experiment import prepare
 from pathrec.models.auto import Auto, search
-from pathrec.models.auto.bands import Bands
-from pathrec.models.auto.blend import Activity, Blend
-from pathrec.models.auto.examples import FOLDS, Examples, Lists, Ratings
+from pathrec.models.auto.ensemble import Activity, Bands, Ensemble
 from pathrec.models.auto.members import PRODUCT, PathEase, Residuals
 from pathrec.models.auto.search import Budget, train_within
-from pathrec.models.auto.weighing import fit_weights
+from pathrec.models.auto.stacking import FOLDS, Examples, Lists, Ratings, fit_weights
+from pathrec.models.base import FoldsIn, RelatesItems
 from pathrec.models.baselines.item_based import Rp3Beta
 from pathrec.models.training import Options
 from tests.graphs import as_dataset, make_graph
@@ -54,25 +53,25 @@ def contrary_examples(rng, rating):
 def learned(examples, rating):
     zero = np.zeros((1 if rating else 4, 3))
     fit = fit_weights(examples, [0, 1, 2], [np.zeros((1, 3)), zero, zero], zero)
-    return Blend(fit.weights, examples.users, examples.items, 3.0 if rating else None)
+    return Ensemble(fit.weights, examples.users, examples.items, 3.0 if rating else None)
 
 
 @pytest.mark.parametrize("rating", [False, True])
 @pytest.mark.parametrize("seed", range(8))
 def test_no_term_falls_for_any_user_or_item(seed, rating):
-    blend = learned(contrary_examples(np.random.default_rng(seed), rating), rating)
+    ensemble = learned(contrary_examples(np.random.default_rng(seed), rating), rating)
     values = np.sinh(np.linspace(-7, 7, 101))
     for number in 1, 2:
-        assert (np.diff(blend.term(number, values, COUNTS[:, None, None], COUNTS[:, None])) >= 0).all()
+        assert (np.diff(ensemble.term(number, values, COUNTS[:, None, None], COUNTS[:, None])) >= 0).all()
     if not rating:
-        assert (np.diff(blend.base(COUNTS[:, None], np.unique(COUNTS))) >= -1e-6).all()
-    assert not blend.falls(COUNTS, COUNTS)
+        assert (np.diff(ensemble.base(COUNTS[:, None], np.unique(COUNTS))) >= -1e-6).all()
+    assert not ensemble.falls(COUNTS, COUNTS)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_weights_are_the_best_of_those_that_are_nowhere_negative(seed):
     examples = contrary_examples(np.random.default_rng(seed), rating=True)
-    blend, spreads = learned(examples, rating=True), np.array([[0.02, 0.005, 0.005], *[[0.5, 0.05, 0.05]] * 2])
+    ensemble, spreads = learned(examples, rating=True), np.array([[0.02, 0.005, 0.005], *[[0.5, 0.05, 0.05]] * 2])
 
     def weight(row, users, items):
         return (
@@ -94,7 +93,7 @@ def test_the_weights_are_the_best_of_those_that_are_nowhere_negative(seed):
 
     slow = minimize(loss, np.zeros(9), constraints={"type": "ineq", "fun": least}, tol=1e-12)
     assert least(slow.x).min() < 1e-6
-    assert_allclose(np.vstack(blend.weights), slow.x.reshape(3, 3) * spreads, atol=2e-3)
+    assert_allclose(np.vstack(ensemble.weights), slow.x.reshape(3, 3) * spreads, atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -109,9 +108,9 @@ def test_the_weights_are_the_best_of_those_that_are_nowhere_negative(seed):
         ([0, 0, 0], [[-0.1, 0, 0], [1, 0, 0]], True),
     ],
 )
-def test_a_stored_blend_has_a_defect_only_if_a_term_falls(popularity, member, falls):
-    blend = Blend([np.array([popularity]), np.array(member)], Activity(2, 0, 9), Activity(2, 0, 4), None)
-    assert blend.falls(np.arange(1, 20), np.arange(200) % 50) == falls
+def test_a_stored_ensemble_has_a_defect_only_if_a_term_falls(popularity, member, falls):
+    ensemble = Ensemble([np.array([popularity]), np.array(member)], Activity(2, 0, 9), Activity(2, 0, 4), None)
+    assert ensemble.falls(np.arange(1, 20), np.arange(200) % 50) == falls
 
 
 def test_a_run_with_a_falling_term_asks_to_be_trained_again(monkeypatch, caplog):
@@ -119,10 +118,15 @@ def test_a_run_with_a_falling_term_asks_to_be_trained_again(monkeypatch, caplog)
     pathrec.open_run(books.train("auto", settings=settings, split="none").name)
     assert "training again" not in caplog.text
     state = Auto.state
-    blend = {"weights": [np.array([[0.1, -1, 0]]), np.eye(1, 3)], "users": [2, 0, 5], "items": [2, 0, 5], "mean": None}
+    ensemble = {
+        "weights": [np.array([[0.1, -1, 0]]), np.eye(1, 3)],
+        "users": [2, 0, 5],
+        "items": [2, 0, 5],
+        "mean": None,
+    }
 
     def as_released(model):
-        return state(model) | {"format": 1, "blend": blend, "members": state(model)["members"][:1]}
+        return state(model) | {"format": 1, "blend": ensemble, "members": state(model)["members"][:1]}
 
     monkeypatch.setattr(Auto, "state", as_released)
     pathrec.open_run(books.train("auto", settings=settings, split="none", run="old").name)
@@ -190,11 +194,14 @@ def test_a_history_is_never_left_to_a_member_that_cannot_score_it():
     model.fit(data)
     history = data.interactions[[5]]
     blended, by_club = model.scores_for(history), list(model._members).index("RCRB") + 1
-    model._blend = model._blend._replace(bands=Bands((), [by_club]))
+    model._ensemble = model._ensemble._replace(bands=Bands((), [by_club]))
     assert_array_equal(model.scores_for(history), blended)
-    model._members, model._blend = {"RCRB": model._members["RCRB"]}, Blend.of_one(None)
+    model._members, model._ensemble = {"RCRB": model._members["RCRB"]}, Ensemble.of_one(None)
+    assert model.lacks(FoldsIn) and model.lacks(RelatesItems)
     with pytest.raises(InputError, match="cannot score a history"):
         model.scores_for(history)
+    with pytest.raises(InputError, match="The model auto has no related items"):
+        model.related(np.array([0]))
 
 
 def test_users_whom_no_member_reaches_do_not_decide_which_is_best():
@@ -232,7 +239,7 @@ def test_a_refit_learns_every_row_with_what_was_chosen(monkeypatch, rated):
     run = as_dataset(graph).train("auto", settings=settings)
     tested, final = fits
     assert final.chosen()["members"] == tested.chosen()["members"] and run.record["summary"] == tested.summary()
-    assert_array_equal(np.vstack(final._blend.weights), np.vstack(tested._blend.weights))
+    assert_array_equal(np.vstack(final._ensemble.weights), np.vstack(tested._ensemble.weights))
     users, everything = np.arange(20), prepared(graph, "none")[0]
     for member in final._members.values():
         again = type(member)(**member.settings.model_dump())
@@ -276,7 +283,7 @@ def test_side_relations_that_say_nothing_do_no_harm(task):
     relations = {
         "RATED": ("User", "Item", rows),
         "IN": ("User", "Club", []),
-        "ON": ("Item", "DatasetRegistry", [(item, "only") for item in range(20)]),
+        "ON": ("Item", "Shelf", [(item, "only") for item in range(20)]),
         "KNOWS": ("User", "User", [(1, 2, 1, 999)]),  # after the cut
     }
     data = as_dataset(make_graph(relations, nodes={"Item": ["unknown"]}))
