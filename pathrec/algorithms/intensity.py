@@ -136,6 +136,7 @@ def overlaps(half: Sparse, tail: Sparse, users: Array, items: Array) -> Array:
     """For each block of `half`, each pair's user's row times its item's row of `tail`; and last, a row of zeros."""
     width = tail.shape[1]
     left, right = ((matrix.indptr, matrix.indices, matrix.data) for matrix in (half, tail))
+    users, items = np.asarray(users, np.intp), np.asarray(items, np.intp)  # each mix of types would be compiled anew
     return kernel.overlaps(left, right, users, items, half.shape[1] // max(width, 1) or 1, width)
 
 

@@ -14,10 +14,10 @@ def movies(tmp_path_factory):
 
 
 def test_defaults_find_the_planted_tastes_and_their_settings_repeat_them(movies):
-    run = movies.train("semrec")
+    run = movies.train("semrec", refit=False)
     assert run.metrics["rmse"] < 0.85 * run.record["baselines"]["bias"]["rmse"]
     assert len(run.model.settings.paths) == 5
-    again = movies.train("semrec", settings=run.record["settings"])
+    again = movies.train("semrec", settings=run.record["settings"], refit=False)
     assert again.metrics == pytest.approx(run.metrics, abs=1e-4)
 
 
@@ -64,13 +64,13 @@ def test_a_subclass_scores_histories_in_its_own_way(movies):
             prediction = super().predict_for(history)
             return prediction._replace(score=-prediction.score)
 
-    listed = movies.train(Contrary(paths=["UMGMU"], variant="unified")).recommend(history={"1": 5})
+    listed = movies.train(Contrary(paths=["UMGMU"], variant="unified"), refit=False).recommend(history={"1": 5})
     assert (listed["score"] < 0).all() and (listed["rating"] >= 1).all()
 
 
 def test_truncated_neighbourhoods_are_reported(movies):
-    run = movies.train(pathrec.SemRec(paths=["UMGMU"], neighbours=3, penalty=1, smoothing=1, own_ratings=False))
-    [row] = run.record["summary"]
+    model = pathrec.SemRec(paths=["UMGMU"], neighbours=3, penalty=1, smoothing=1, own_ratings=False)
+    [row] = movies.train(model, refit=False).record["summary"]
     assert row["users held to 3 neighbours"] == 600
 
 
