@@ -60,13 +60,39 @@ def neo4j_address(tmp_path_factory):
             server.stop()
 
 
-@pytest.fixture
-def db(neo4j_address, home, monkeypatch):
-    """An empty database, which `cli` and child processes use too."""
-    monkeypatch.setenv("NEO4J_URI", neo4j_address.uri)
-    monkeypatch.setenv("NEO4J_USERNAME", neo4j_address.username)
-    monkeypatch.setenv("NEO4J_PASSWORD", neo4j_address.password)
+@pytest.fixture(scope="session")
+def neo4j_connection(neo4j_address):
     with closing(Connection(lambda: neo4j_address)) as connection:
-        connection.write("MATCH (n) DETACH DELETE n")
-    with pathrec.connect() as database:
+        yield connection
+
+
+def _emptied(connection, patch):
+    patch.setenv("NEO4J_URI", connection.address.uri)
+    patch.setenv("NEO4J_USERNAME", connection.address.username)
+    patch.setenv("NEO4J_PASSWORD", connection.address.password)
+    # Indexes stay: making or dropping one has the server plan every query again.
+    connection.write("MATCH (n) DETACH DELETE n")
+    return pathrec.connect()
+
+
+@pytest.fixture
+def db(neo4j_connection, home, monkeypatch):
+    """An empty database, which `cli` and child processes use too."""
+    with _emptied(neo4j_connection, monkeypatch) as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def module_home(tmp_path_factory):
+    """One PATHREC_HOME for a module. To give it to the tests too, define a `home` fixture there that returns it."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATHREC_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def module_db(neo4j_connection, module_home):
+    """As `db`, but emptied once for a module. A test that takes `db` empties it again, and so must come last."""
+    with pytest.MonkeyPatch.context() as patch, _emptied(neo4j_connection, patch) as database:
         yield database
