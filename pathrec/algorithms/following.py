@@ -82,7 +82,7 @@ def estimator(counts: PathCounts) -> Callable[[Chain], Estimate]:
     def start(node_type: str) -> Array:
         marks = np.zeros(graph.size(node_type), np.uint64)
         sample = np.linspace(0, len(marks) - 1, min(_SAMPLE, len(marks))).round().astype(np.intp)
-        marks[sample] = np.uint64(1) << np.arange(len(sample), dtype=np.uint64)
+        marks[graph.nodes(node_type).id_order[sample]] = np.uint64(1) << np.arange(len(sample), dtype=np.uint64)
         return marks
 
     follow = _follower(start, lambda step, marks: _gathered(counts.count(step.reversed()), marks))

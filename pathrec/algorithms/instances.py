@@ -55,7 +55,8 @@ def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: 
         found = []
         for level in (step.levels or ()) if at in half.tied else [None]:
             edges = counts.count(hop(half, at, level))[rows].tocoo()
-            kept = useful[at + 1][edges.col]
+            kept = np.flatnonzero(useful[at + 1][edges.col])
+            kept = kept[np.argsort(counts.graph.nodes(half.stops[at + 1].type).id_rank[edges.col[kept]], kind="stable")]
             columns = {here: rows[edges.row[kept]], there: edges.col[kept]}
             found.append(pd.DataFrame(columns if level is None else {**columns, f"level{at}": level}))
         walks = _joined(walks, pd.concat(found))
@@ -93,5 +94,7 @@ def edge_values(graph: Graph, step: Step, leaving: Array, reached: Array) -> Arr
     edges = graph.edges(step.relation)
     if edges.weight is None:
         return np.full(len(leaving), np.nan)
-    ends = {1: (leaving, reached), -1: (reached, leaving), 0: tuple(np.sort([leaving, reached], 0))}[step.direction]
+    ends = (reached, leaving) if step.direction < 0 else (leaving, reached)
+    if step.direction == 0:
+        ends = graph.nodes(graph.schema.relations[step.relation].source).oriented(*ends)
     return edges.weight[np.searchsorted(edges.keys, pair_keys(ends[0], ends[1]))]

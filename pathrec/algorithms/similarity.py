@@ -15,6 +15,7 @@ from pathrec.algorithms.count_cache import sparse_bytes
 from pathrec.algorithms.frontier import row_totals, spans
 from pathrec.algorithms.path_costs import MAX_COUNTS, sampled_totals
 from pathrec.errors import InputError
+from pathrec.graph_schema.nodes import Nodes
 
 if TYPE_CHECKING:
     from pathrec.algorithms._block_product import BlockProduct
@@ -44,6 +45,16 @@ class Similarity:
     @property
     def bytes(self) -> int:
         return sum(sparse_bytes(factor) for factor in (self.left, self.middle, self.right) if factor is not None)
+
+    def in_id_order(self, sources: Nodes, targets: Nodes) -> "Similarity":
+        """With rows and columns in the order of their ids, so that ties among neighbours go by id."""
+        if sources.in_id_order and targets.in_id_order:
+            return self
+        rows, columns = sources.id_order, targets.id_order
+        norms = [
+            norm[order] for norm, order in ((self.left_norm, rows), (self.right_norm, columns)) if norm is not None
+        ]
+        return Similarity(self.measure, self.left[rows], self.middle, self.right[columns], *norms)
 
     def across(self, left: Sparse) -> Sparse:
         """Rows of the left factor, carried over the cut into the right factor's columns."""
@@ -169,9 +180,9 @@ def _strongest(shared: tuple[Similarity, int | None, bool], rows: Array) -> Spar
     return strongest(block, k)
 
 
-def best(scores: Array, k: int) -> Array:
-    """The places of the k highest positive scores, best first. Ties, rounding aside, go in row order."""
+def best(scores: Array, k: int, nodes: Nodes | None = None) -> Array:
+    """The rows of the k highest positive scores, best first. Ties, rounding aside, go by id."""
     places = np.flatnonzero(scores > 0)
     if len(places) > k:
         places = places[scores[places] >= np.partition(scores[places], -k)[-k] - 1e-12]
-    return places[np.argsort(-scores[places].round(12), kind="stable")[:k]]
+    return places[np.lexsort((nodes.id_rank[places] if nodes else places, -scores[places].round(12)))[:k]]

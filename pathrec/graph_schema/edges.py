@@ -11,7 +11,7 @@ from pathrec.graph_schema.schema import PROVENANCE, RepeatRule
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """In a graph, each pair occurs once, in order of (source, target); symmetric ones have source <= target."""
+    """In a graph, each pair occurs once, in order of (source, target). A symmetric one is as `Nodes.oriented` says."""
 
     source: Array  # int32
     target: Array  # int32
@@ -46,6 +46,13 @@ class Edges:
         if self.events is None:
             return taken
         return replace(taken, events=self.events.take(np.isin(self.events.keys, taken.keys)))
+
+    def renumbered(self, sources: Array, targets: Array) -> "Edges":
+        """With the new row of each source and target, and in the order of those. A pair's events keep theirs."""
+        source, target = sources[self.source].astype(np.int32), targets[self.target].astype(np.int32)
+        rows = replace(self, source=source, target=target, events=None)
+        rows = rows.take(np.argsort(rows.keys, kind="stable"))
+        return rows if self.events is None else replace(rows, events=self.events.renumbered(sources, targets))
 
     def unmerged(self) -> "Edges":
         """One row for each event: the reverse of `merged`, where the relation keeps them."""

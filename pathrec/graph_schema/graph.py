@@ -25,7 +25,16 @@ class Graph(ABC):
     @property
     @abstractmethod
     def version(self) -> str:
-        """Hexadecimal text that changes whenever the content does. Caches are keyed by it."""
+        """Hexadecimal text that changes whenever the content does."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The version, together with the order of rows. Whatever holds row numbers is valid for one fingerprint."""
+        if self.in_id_order() is self:
+            return self.version
+        digest = hashlib.sha256(self.version.encode())
+        _absorb(digest, *(self.nodes(name).id_order for name in self.schema.node_types))
+        return digest.hexdigest()[:32]
 
     @abstractmethod
     def nodes(self, node_type: str) -> Nodes: ...
@@ -57,6 +66,16 @@ class Graph(ABC):
         shape = (self.size(kind.source), self.size(kind.target))
         return sp.csr_array((np.ones(len(source), np.int64), (source, target)), shape=shape)
 
+    def in_id_order(self) -> "Graph":
+        """This graph with the rows that a first load of all its data would give."""
+        tables = {name: self.nodes(name) for name in self.schema.node_types}
+        return self.reordered({name: nodes.id_order for name, nodes in tables.items() if not nodes.in_id_order})
+
+    def reordered(self, orders: Mapping[str, Array]) -> "Graph":
+        """This graph with the rows of some node types in another order."""
+        moved = {name: order for name, order in orders.items() if (np.diff(order) < 0).any()}
+        return _Reordered(self, moved) if moved else self
+
     def targeting(self, relation: str | None) -> "Graph":
         """This graph with one relation to predict, in place of the manifest's interactions. None keeps those."""
         if relation is None:
@@ -81,19 +100,19 @@ class MemoryGraph(Graph):
 
     @cached_property
     def version(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.schema.to_json()).encode())
+        digest, graph = hashlib.sha256(json.dumps(self.schema.to_json()).encode()), self.in_id_order()
         for name, node_type in self.schema.node_types.items():
-            nodes = self.nodes(name)
+            nodes = graph.nodes(name)
             _absorb(digest, nodes.ids, nodes.names)
-            for _, column in self.properties(name).items():
+            for _, column in graph.properties(name).items():
                 _absorb(digest, column.to_numpy(object, na_value=None))
-            for feature in (self.feature(name, modality) for modality in node_type.features):
+            for feature in (graph.feature(name, modality) for modality in node_type.features):
                 if isinstance(feature, np.ndarray):
                     _absorb(digest, feature)
                 else:
                     _absorb(digest, feature.indptr, feature.indices, feature.data)
         for relation in self.schema.relations:
-            _absorb_edges(digest, self.edges(relation))
+            _absorb_edges(digest, graph.edges(relation))
         return digest.hexdigest()[:32]
 
     def nodes(self, node_type: str) -> Nodes:
@@ -138,6 +157,39 @@ class View(Graph):
 
     def feature(self, node_type: str, name: str) -> Array | Sparse:
         return self.base.feature(node_type, name)
+
+
+class _Reordered(Graph):
+    def __init__(self, base: Graph, orders: Mapping[str, Array]) -> None:
+        self.name, self.schema, self.server = base.name, base.schema, base.server
+        self._base = base
+        self._orders = {name: orders.get(name, np.arange(base.size(name))) for name in base.schema.node_types}
+        self._nodes: dict[str, Nodes] = {}
+        self._edges: dict[str, Edges] = {}
+
+    @property
+    def version(self) -> str:
+        return self._base.version
+
+    def nodes(self, node_type: str) -> Nodes:
+        if node_type not in self._nodes:
+            nodes, order = self._base.nodes(node_type), self._orders[node_type]
+            self._nodes[node_type] = Nodes(node_type, nodes.ids[order], nodes.names[order])
+        return self._nodes[node_type]
+
+    def properties(self, node_type: str) -> pd.DataFrame:
+        return self._base.properties(node_type).iloc[self._orders[node_type]].reset_index(drop=True)
+
+    def edges(self, relation: str) -> Edges:
+        if relation not in self._edges:
+            kind = self.schema.relations[relation]
+            rows = (np.argsort(self._orders[end]) for end in (kind.source, kind.target))
+            self._edges[relation] = self._base.edges(relation).renumbered(*rows)
+        return self._edges[relation]
+
+    def feature(self, node_type: str, name: str) -> Array | Sparse:
+        feature, order = self._base.feature(node_type, name), self._orders[node_type]
+        return feature[order] if isinstance(feature, np.ndarray) else feature[order][:, order].sorted_indices()
 
 
 def _absorb(digest: "hashlib._Hash", *arrays: Array | None) -> None:

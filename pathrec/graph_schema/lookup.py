@@ -1,10 +1,10 @@
 """Finding a node from what a person types."""
 
+import bisect
 import difflib
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError, NotFoundError
@@ -26,7 +26,7 @@ def find_node(nodes: Nodes, wanted: object) -> int:
     if found:
         raise _ambiguous(nodes, text, found)
     near = search(nodes, text) or near_misses(nodes, text)
-    hint = f"Did you mean:{listed(nodes, near)}" if near else f"Some that exist:{listed(nodes, range(len(nodes))[:3])}"
+    hint = f"{'Did you mean' if near else 'Some that exist'}:{listed(nodes, near or nodes.id_order[:3].tolist())}"
     raise NotFoundError(f"No {nodes.type} has the id or name {text!r:.200}. {hint}")
 
 
@@ -75,7 +75,7 @@ def search(nodes: Nodes, text: str) -> list[int]:
     rows = [row for row, name in enumerate(names) if words[0] in name]
     for word in dict.fromkeys(words[1:]):
         rows = [row for row in rows if word in names[row]]
-    rows.sort(key=lambda row: (not names[row].startswith(start), len(names[row])))
+    rows.sort(key=lambda row: (not names[row].startswith(start), len(names[row]), nodes.ids[row]))
     return list(dict.fromkeys(_with_id(nodes, text) + rows))
 
 
@@ -97,13 +97,14 @@ def listed(nodes: Nodes, rows: Sequence[int]) -> str:
 
 
 def _with_id(nodes: Nodes, text: str) -> list[int]:
-    row = int(np.searchsorted(nodes.ids, np.array(text, object)))
-    return [row] if row < len(nodes) and nodes.ids[row] == text else []
+    # A binary search, since hashing every id would not pay for one question.
+    place = bisect.bisect_left(nodes.id_order, text, key=nodes.ids.__getitem__)
+    return [row for row in nodes.id_order[place : place + 1].tolist() if nodes.ids[row] == text]
 
 
 def matches(nodes: Nodes, wanted: object, k: int) -> pd.DataFrame:
     """Up to k rows of id and name that `search` finds, or all for no text; else near misses, marked `near`."""
     text = as_id(wanted)
-    found = search(nodes, text) if text.strip() else list(range(len(nodes))[:k])
+    found = search(nodes, text) if text.strip() else nodes.id_order[:k].tolist()
     rows = (found or near_misses(nodes, text))[:k]
     return pd.DataFrame({"id": nodes.ids[rows], "name": nodes.names[rows]}, dtype="str").assign(near=not found)

@@ -14,10 +14,13 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """Rows follow the ids in code-point order, so the same data has the same rows however it was loaded."""
+    """A node keeps its row when others are added, so the order of rows depends on how the data was loaded.
+
+    What people see must not: ties and listings follow `id_order`.
+    """
 
     type: str
-    ids: Array  # of str, sorted
+    ids: Array  # of str
     names: Array  # of str; a node without a name has its id here
 
     def __len__(self) -> int:
@@ -28,6 +31,20 @@ class Nodes:
         return pd.Index(self.ids, dtype=object)
 
     @cached_property
+    def in_id_order(self) -> bool:
+        return bool((self.ids[:-1] <= self.ids[1:]).all())
+
+    @cached_property
+    def id_order(self) -> Array:
+        """The rows, with their ids in code-point order."""
+        return np.arange(len(self)) if self.in_id_order else np.argsort(self.ids, kind="stable")
+
+    @cached_property
+    def id_rank(self) -> Array:
+        """Each row's place in `id_order`."""
+        return np.argsort(self.id_order, kind="stable")
+
+    @cached_property
     def folded_names(self) -> list[str]:
         return [name.casefold() for name in self.names]
 
@@ -35,13 +52,18 @@ class Nodes:
     def by_name(self) -> dict[str, list[int]]:
         """The rows of each folded name."""
         rows: dict[str, list[int]] = {}
-        for row, name in enumerate(self.folded_names):
-            rows.setdefault(name, []).append(row)
+        for row in self.id_order.tolist():
+            rows.setdefault(self.folded_names[row], []).append(row)
         return rows
 
     def rows(self, ids: Iterable[object]) -> Array:
         """The row of each id, or UNKNOWN. The integer 42 asks for the id "42"."""
         return self._index.get_indexer(pd.Index([as_id(value) for value in ids], dtype=object))
+
+    def oriented(self, one: Array, other: Array) -> tuple[Array, Array]:
+        """Pairs of rows as a symmetric relation holds them: from the smaller id to the larger."""
+        turn = self.id_rank[one] > self.id_rank[other]
+        return np.where(turn, other, one), np.where(turn, one, other)
 
 
 def as_id(value: object) -> str:
