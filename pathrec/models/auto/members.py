@@ -13,9 +13,9 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Evidence, Model, Part, Prediction, Settings, leading
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
+from pathrec.models.baselines.ratings import deviations
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import Attribute, described, scaled, unit_rows
-from pathrec.models.rating_baselines import deviations
 from pathrec.models.registry import model_class
 from pathrec.models.training import State, Training
 

@@ -13,8 +13,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.models.baselines.ratings import bias_parts
 from pathrec.models.erasure import Erasure
-from pathrec.models.rating_baselines import bias_parts
 from pathrec.models.semrec.features import PathFeatures, fit_baseline
 from pathrec.models.semrec.paths import default_paths, given_paths, prefetch_counts
 from pathrec.models.semrec.predictors import (

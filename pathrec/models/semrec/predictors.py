@@ -14,9 +14,9 @@ from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.intensity import POWERS, ItemRatings, RatingIntensity, overlaps
 from pathrec.algorithms.similarity import Similarity
 from pathrec.models.base import Evidence, Part, leading
+from pathrec.models.baselines.ratings import deviations
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import unit_rows
-from pathrec.models.rating_baselines import deviations
 from pathrec.models.training import State
 
 ITEM_BASED_PREFIX = "own ratings by "  # an item-based predictor's name is this and the path between the items
