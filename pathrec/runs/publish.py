@@ -15,6 +15,7 @@ from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes
+from pathrec.models.base import RelatesItems, require
 from pathrec.runs import recommend
 from pathrec.store import publishing
 from pathrec.store.attached.graph import AttachedGraph
@@ -48,7 +49,7 @@ class Results:
 
     def similar(self) -> Parts:
         items = self.run.items
-        self.run.scorer.related(self.items[:1])
+        require(self.run.scorer.model, RelatesItems)
 
         def rows() -> Iterator[pd.DataFrame]:
             with track("Finding similar items", len(self.items)) as advance:
