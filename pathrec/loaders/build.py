@@ -188,8 +188,8 @@ def _leave_out_forgotten(
             report.forgotten += int(going.sum())
     for key, draft in drafts.items():
         if (going := draft.naming(schema.relations[key], forgotten.marks)).any():
+            report.forgotten += draft.count(going)
             draft.remove(going)
-            report.forgotten += int(going.sum())
         if PROVENANCE[0] in draft.rows.columns:
             draft.blank_provenance(whole.main, forgotten)
 
@@ -209,10 +209,10 @@ def _leave_out_held(
             going = draft.coming_from(held)
             if forgotten:
                 going &= ~draft.naming(relation, forgotten.readmits)
+            count = draft.count(going)
             draft.remove(going)
-            count = int(going.sum())
             draft.tally.read, draft.tally.merged, report.repeated = count, count, report.repeated + count
-        report._row_counts[key] = len(draft.rows)
+        report._row_counts[key] = draft.count()
 
 
 def _assemble(

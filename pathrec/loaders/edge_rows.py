@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import Column
 from pathrec.loaders.target import Forgotten, Stored
+from pathrec.loaders.text import Budget
 from pathrec.loaders.times import times
 from pathrec.loaders.values import weights
 
@@ -40,6 +42,11 @@ class Draft:
     origins: Array  # each row's place in `file_names`
     file_names: list[str]
     digests: dict[str, str]  # by file
+    run_lengths: Array | None  # how many equal rows each stands for, if any stands for several
+
+    def count(self, which: Array | slice = slice(None)) -> int:
+        """Of the files' rows."""
+        return len(self.origins[which]) if self.run_lengths is None else int(self.run_lengths[which].sum())
 
     def naming(self, relation: Relation, test: Callable[[str, pd.Index], Array]) -> Array:
         """The rows with an end whose node type and id pass a test."""
@@ -53,6 +60,7 @@ class Draft:
         """Take rows out, with the ids that no other row names."""
         if going.any():
             self.rows, self.origins = self.rows.take(~going), self.origins[~going]
+            self.run_lengths = None if self.run_lengths is None else self.run_lengths[~going]
         source, source_ids = _used(self.rows.source, self.ends[0])
         target, target_ids = _used(self.rows.target, self.ends[1])
         self.rows, self.ends = replace(self.rows, source=source, target=target), (source_ids, target_ids)
@@ -70,10 +78,21 @@ class Draft:
         source = ids[relation.source].get_indexer(self.ends[0]).astype(np.int32)[self.rows.source]
         target = ids[relation.target].get_indexer(self.ends[1]).astype(np.int32)[self.rows.target]
         self.rows = rows = replace(self.rows, source=source, target=target)
-        edges = (_one_way(rows, self.origins, relation) if relation.symmetric else rows).merged(relation.repeats)
-        self.tally.read += len(rows)
+        rule, lengths = relation.repeats, self.run_lengths
+        if relation.symmetric:
+            rows, kept = _one_way(rows, self.origins, lengths, relation)
+            rows, lengths = rows.take(kept), None if lengths is None else lengths[kept]
+        if lengths is not None and rule == "count" and rows.time is None and PROVENANCE[0] not in rows.columns:
+            rows, rule = replace(rows, weight=lengths.astype(np.float64)), "sum"  # no event is kept
+        elif lengths is not None:
+            files = [Path(name) for name in self.file_names]
+            budget = Budget(files[0], sum(file.stat().st_size for file in files if file.is_file()), tight=True)
+            budget.spend(cells=self.count() * (2 + len(rows.columns)))
+            rows = rows.take(np.repeat(np.arange(len(rows)), lengths))
+        edges = rows.merged(rule)
+        self.tally.read += self.count()
         self.tally.loaded += len(edges)
-        self.tally.merged += len(rows) - len(edges)
+        self.tally.merged += self.count() - len(edges)
         return edges
 
 
@@ -133,7 +152,7 @@ def read_edges(
     origins = np.repeat(np.arange(len(names), dtype=np.int32), [len(table) for table in rows.tables])
     # With the unlisted rows, or a file would seem another once their nodes have been appended.
     digests = file_digests(rows, spec, edges, ids, read)
-    draft = Draft(edges, ids, rows.tally, rows.files, origins, names, digests)
+    draft = Draft(edges, ids, rows.tally, rows.files, origins, names, digests, rows.run_lengths)
     draft.remove(~rows.good)
     _note_duplicates(rows, draft.rows, spec)
     return draft
@@ -235,14 +254,14 @@ def _note_duplicates(rows: Rows, edges: Edges, spec: RelationSpec) -> None:
         rows.note(again, "duplicate", lambda at: message)
 
 
-def _one_way(rows: Edges, origins: Array, relation: Relation) -> Edges:
-    """Every row from its lower end. Each is an event, unless its file lists all its events in both directions."""
-    way = np.sign(rows.target - rows.source)
+def _one_way(rows: Edges, origins: Array, run_lengths: Array | None, relation: Relation) -> tuple[Edges, Array]:
+    """Every row from its lower end, and which are events: all, unless their file lists each in both directions."""
+    way = np.sign(rows.target - rows.source) * (1 if run_lengths is None else run_lengths)
     low, high = np.minimum(rows.source, rows.target), np.maximum(rows.source, rows.target)
     rows = replace(rows, source=low, target=high)
     if relation.repeats == "latest" and rows.time is None:
-        return rows
+        return rows, np.ones(len(rows), bool)
     facts = {"file": origins, "pair": pair_keys(low, high), "weight": rows.weight, "time": rows.time}
     events = pd.DataFrame({key: values for key, values in facts.items() if values is not None})
     surplus = events.assign(way=way).groupby(list(events), dropna=False, sort=False)["way"].transform("sum")
-    return rows.take((way >= 0) | np.isin(origins, origins[surplus.to_numpy() != 0]))
+    return rows, (way >= 0) | np.isin(origins, origins[surplus.to_numpy() != 0])

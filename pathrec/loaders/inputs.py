@@ -71,12 +71,12 @@ class Inputs:
 
     def _table(self, source: str | Path, layout: Layout, shared: bool) -> Table:
         """A file that several parts use is read once, and held only until the last of them."""
-        settings = replace(layout, names=(), least_width=min(layout.least_width, 2))
+        settings = replace(layout, names=(), least_width=min(layout.least_width, 2), runs=False)
         earlier, table = self._kept.pop(source, (None, None))
         if table is None or earlier != settings or not holds(table.header or (), layout.names):
             content = source if isinstance(source, Path) else self._frames[source]
             table = read_table(content, layout, f"the frame {source!r}")
             self._read.add(Path(table.file).resolve())
-        if shared:
+        if shared and table.run_lengths is None:
             self._kept[source] = settings, table
         return table

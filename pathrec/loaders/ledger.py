@@ -32,14 +32,16 @@ def file_digests(rows: Rows, spec: RelationSpec, edges: Edges, ends: Sequence[pd
     for values in (edges.weight, edges.time, *map(edges.columns.get, PROVENANCE)):
         if values is not None:
             hashes = hash_array(hashes) ^ hash_array(values)
-    digests, start = {}, 0
+    digests, start, lengths = {}, 0, rows.run_lengths
     for table in rows.tables:
         own, start = slice(start, start + len(table)), start + len(table)
         if read[own].any():
             others = _other_columns(table, spec) if spec.time is None and spec.repeats != "latest" else {}
             cells = sum((_cell_hashes(cells)[read[own]] for cells in others.values()), np.zeros(1, np.uint64))
             parts = hashes[own][read[own]], np.array(list(others), object), cells
-            digests[table.file] = " ".join(f"{int(hash_array(part).sum()):x}" for part in parts)
+            copies = np.uint64(1) if lengths is None else lengths[own][read[own]].astype(np.uint64)
+            terms = zip(parts, (copies, 1, copies if others else 1), strict=True)
+            digests[table.file] = " ".join(f"{int((hash_array(part) * times).sum()):x}" for part, times in terms)
     return digests
 
 

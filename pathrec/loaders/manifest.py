@@ -4,12 +4,13 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
-from pathrec.errors import InputError, choices
+from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.schema import MAX_LEVELS, PropertyType, RepeatRule
 from pathrec.loaders import limits, times
 from pathrec.loaders.features import FeatureSource
@@ -231,6 +232,11 @@ class RelationSpec(FileSpec):
         values = [column for column in (self.weight, self.time) if column]
         return [*self.source.column, *self.target.column, *values, *(self.columns or ()), *super().needed]
 
+    @property
+    def layout(self) -> Layout:
+        has_events = self.repeats != "latest" or self.time is not None
+        return replace(super().layout, runs=has_events and not (self.source.bins or self.target.bins))
+
     @model_validator(mode="after")
     def _consistent(self) -> Any:
         if self.symmetric and self.source.node != self.target.node:
@@ -258,8 +264,8 @@ class Manifest(_Section):
 
 def parse_manifest(content: Mapping[str, Any], place: str = "The manifest") -> Manifest:
     version = content.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise InputError(f"{place} has format version {version}, and this is {VERSION}. Upgrade pathrec.")
+    if isinstance(version, int):  # anything else is a slip, which validation names
+        check_format(version, VERSION, place)
     try:
         return Manifest.model_validate(content)
     except ValidationError as error:

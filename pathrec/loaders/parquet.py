@@ -5,16 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders import limits
 from pathrec.loaders.structured import column_text, is_list, read_wanted
 from pathrec.loaders.table import Layout, Table
-from pathrec.loaders.text import Budget, check_size
+from pathrec.loaders.text import Budget, ExpansionError, check_size
 
 _BATCH_ROWS = 1 << 20
 _NANOSECOND_YEARS = range(1678, 2262)
@@ -23,6 +25,15 @@ _NANOSECOND_YEARS = range(1678, 2262)
 def read_parquet(content: bytes, path: Path, layout: Layout) -> Table:
     with _reading(path):
         file = ParquetColumns(content, path)
+    try:
+        return _read_rows(file, path, layout)
+    except ExpansionError:
+        if not (layout.runs and file.can_count_runs):
+            raise
+    return _read_runs(file, path)
+
+
+def _read_rows(file: "ParquetColumns", path: Path, layout: Layout) -> Table:
     Budget(path, tight=True).spend(cells=file.rows)
     lists = frozenset(at for at, field in enumerate(file.fields) if is_list(field.type))
     header, index = [field.name for field in file.fields], pd.RangeIndex(1, file.rows + 1)
@@ -33,6 +44,21 @@ def read_parquet(content: bytes, path: Path, layout: Layout) -> Table:
 
     empty = Table(str(path), pd.DataFrame(index=index), header, lists=lists, unit="row")
     return read_wanted(empty, read, range(len(header)), layout)
+
+
+def _read_runs(file: "ParquetColumns", path: Path) -> Table:
+    """One row for each run of equal ones. A dump lists a counted pair once for each event, which may be millions."""
+    budget = Budget(path, tight=True)
+    with _reading(path):
+        columns = [file.runs(at, budget) for at in range(len(file.fields))]
+    starts = np.unique(np.concatenate([own for own, _ in columns]))
+    cells = pd.DataFrame(index=starts + 1)
+    for at, (own, texts) in enumerate(columns):
+        column = pa.DictionaryArray.from_arrays(np.searchsorted(own, starts, side="right") - 1, texts)
+        budget.spend(_text_bytes(column), len(column))
+        cells[at] = pd.array(column_text(column), dtype="str")
+    lengths = pd.Series(np.diff(starts, append=file.rows), cells.index)
+    return Table(str(path), cells, [field.name for field in file.fields], unit="row", run_lengths=lengths)
 
 
 @contextmanager
@@ -60,14 +86,14 @@ class ParquetColumns:
         """The column in parts, or its first rows. Repeated text stays in its dictionary."""
         name = self.fields[at].name
         leaves = [number for number, path in enumerate(self._paths) if path.startswith(name + ".")]
-        groups = [self._metadata.row_group(group) for group in range(self._metadata.num_row_groups)]
-        chunks = [(self._leaves[leaf], group.column(leaf)) for leaf in leaves for group in groups]
+        chunks = [(self._leaves[leaf], chunk) for leaf in leaves for chunk in self._chunks(leaf)]
         size = sum(max(chunk.total_uncompressed_size, chunk.num_values * leaf.length) for leaf, chunk in chunks)
-        check_size(self._path, size, limits.FILE_BYTES)
+        if not limits.is_trusted():
+            check_size(self._path, size, limits.FILE_BYTES)
         budget.spend(size, sum(chunk.num_values for _, chunk in chunks))
 
         # Arrow makes no dictionary of text that is stored as differences, of which a long one can repeat too.
-        delta = any(encoding.startswith("DELTA_") and "BYTE" in encoding for _, c in chunks for encoding in c.encodings)
+        delta = any(_is_delta_text(chunk) for _, chunk in chunks)
         texts = [self._leaves[leaf].path for leaf in leaves if self._leaves[leaf].physical_type == "BYTE_ARRAY"]
         rows = max(64, budget.limit // (8 * size + 1)) if delta else _BATCH_ROWS
         options = {"read_dictionary": None if delta else texts, "coerce_int96_timestamp_unit": "us"}
@@ -81,6 +107,36 @@ class ParquetColumns:
             if first:
                 return
 
+    @property
+    def can_count_runs(self) -> bool:
+        """Whether the columns are those of a dump's relation, and can be passed over in seconds."""
+        return (
+            all(field.type in (pa.string(), pa.large_string(), pa.float64()) for field in self.fields)
+            and 0 < self.rows * len(self.fields) <= limits.REPEATED_CELLS
+            and not any(_is_delta_text(chunk) for leaf in range(len(self._leaves)) for chunk in self._chunks(leaf))
+        )
+
+    def runs(self, at: int, budget: Budget) -> tuple[Array, Any]:
+        """The rows at which runs of one value start, and those values as text."""
+        budget.spend(sum(chunk.total_uncompressed_size for chunk in self._chunks(at)))
+        starts, texts, offset = [], [], 0
+        for part in self._parts(at, _BATCH_ROWS, {"read_dictionary": [self._leaves[at].path]}):
+            coded = pa.types.is_dictionary(part.type)
+            keys = np.asarray(part.indices.fill_null(-1)) if coded else np.asarray(part).view(np.int64)
+            first = np.r_[0, np.flatnonzero(keys[1:] != keys[:-1]) + 1]
+            values = part.take(first)
+            budget.spend(_text_bytes(values) + (part.dictionary.nbytes if coded else 0), 2 * len(first))
+            starts.append(offset + first)
+            texts.append(column_text(values))
+            if (offset := offset + len(part)) > self.rows:
+                break
+        if offset != self.rows:
+            raise pa.ArrowInvalid("it has another number of rows than it says")
+        return np.concatenate(starts), pa.concat_arrays(texts)
+
+    def _chunks(self, leaf: int) -> list[Any]:
+        return [self._metadata.row_group(group).column(leaf) for group in range(self._metadata.num_row_groups)]
+
     def _parts(self, at: int, rows: int, options: dict[str, Any]) -> Iterator[Any]:
         name = self.fields[at].name
         namesakes = sum(field.name == name for field in self.fields[:at])
@@ -88,6 +144,10 @@ class ParquetColumns:
         for batch in file.iter_batches(rows, columns=[name], use_threads=False):
             table = pa.Table.from_batches([batch]).flatten()
             yield table.column(table.schema.get_all_field_indices(name)[namesakes]).chunk(0)
+
+
+def _is_delta_text(chunk: Any) -> bool:
+    return any(encoding.startswith("DELTA_") and "BYTE" in encoding for encoding in chunk.encodings)
 
 
 def _text_bytes(array: Any) -> int:

@@ -82,6 +82,15 @@ class Rows:
         self._count()
         return True
 
+    @property
+    def run_lengths(self) -> Array | None:
+        """How many equal rows each stands for, if any stands for several."""
+        if all(table.run_lengths is None for table in self.tables):
+            return None
+        return np.concatenate(
+            [np.ones(len(t), np.int64) if t.run_lengths is None else t.run_lengths[t.cells.index] for t in self.tables]
+        )
+
     def has(self, column: Column) -> bool:
         """Whether every file has this column."""
         if isinstance(column, int):

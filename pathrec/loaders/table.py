@@ -40,6 +40,7 @@ class Layout:
     escape: str | None = None
     sniff_escape: bool = False  # takes a pass over the file, so `init` does it once for all loads
     guarded: bool = False  # whether it may be rows that pathrec wrote and another program saved again
+    runs: bool = False  # whether the caller can take `Table.run_lengths`
 
 
 class Broken(NamedTuple):
@@ -62,6 +63,7 @@ class Table:
     escape: str | None = None  # what precedes a quote within quotes, unless that is a second quote
     # Columns that `cells` lacks, to save memory. Each is read when it is asked for.
     unread: Mapping[int, Callable[[], pd.Series]] = field(default_factory=dict)
+    run_lengths: pd.Series | None = None  # by line, if each row stands for a run of equal ones
 
     def __len__(self) -> int:
         return len(self.cells)

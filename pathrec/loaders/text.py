@@ -35,6 +35,10 @@ def check_size(path: Path, size: int, limit: int) -> None:
         raise InputError(f"{path} holds more than the limit of {limits.size_text(limit)} for one such file. Split it.")
 
 
+class ExpansionError(InputError):
+    """A file unpacks to more than its budget."""
+
+
 class Budget:
     """What a file may unpack to, so that a small one cannot take the machine's memory.
 
@@ -49,12 +53,17 @@ class Budget:
 
     def spend(self, size: int = 0, cells: int = 0) -> None:
         spent = self._spent + size + limits.CELL_BYTES * cells
-        if spent > self.limit:
-            raise InputError(
+        if spent > self.limit and not limits.is_trusted():
+            raise ExpansionError(
                 f"{self.path} unpacks to more than the limit of {limits.size_text(self.limit)} for a file of its "
-                "size. If it is meant to hold so much, save it as uncompressed CSV, with a row for each pair."
+                "size. If it is meant to hold so much, and you trust its source, set PATHREC_TRUST_FILES=1."
             )
         self._spent = spent
+
+    @staticmethod
+    def least_size(unpacked: int) -> int:
+        """Of a tightly packed file that may unpack to so much."""
+        return unpacked // (4 * limits.EXPANSION) + 1 if unpacked > 2 * limits.SMALL_BYTES else 0
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:

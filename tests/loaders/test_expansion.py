@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -59,6 +60,69 @@ def test_a_parquet_column_that_expands_matters_only_if_it_is_named(small_limit, 
 def test_parquet_rows_are_counted_before_they_are_made(small_limit):
     with pytest.raises(InputError, match=UNPACKS):
         pathrec.read(manifest(parquet({"user": np.ones(500_000, np.int8), "item": np.ones(500_000, np.int8)})))
+
+
+def events(rows, **keys):
+    """The manifest of many events on three pairs, in a file like those of the first release's dumps."""
+    pairs = pd.DataFrame({"user": ["a", "b", "a"], "item": ["b", "a", "a"], "t": [5.0, 5.0, 7.0], "w": [1.0, 1, 4]})
+    table = pa.table(pairs.loc[np.repeat(range(3), rows)].reset_index(drop=True))
+    content = manifest("r.parquet", to={**ITEM, "node": "User"}, columns=[], **keys)
+    pq.write_table(table, "r.parquet", compression="zstd")
+    return content
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"repeats": "count"},
+        {"repeats": "count", "symmetric": True},
+        {"repeats": "count", "time": "t"},
+        {"repeats": "mean", "weight": "w"},
+        {"repeats": "sum", "weight": "w", "time": "t", "symmetric": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("rows", [(20_000, 20_000, 1), (30_000, 10_000, 3)], ids=str)
+def test_counting_runs_of_equal_rows_gives_what_unpacking_them_gives(monkeypatch, keys, rows):
+    content = events(rows, **keys)
+    expected = pathrec.read(content)
+    monkeypatch.setattr(limits, "SMALL_BYTES", 330_000)
+    monkeypatch.setattr(limits, "EXPANSION", 1)
+    with pytest.raises(InputError, match=UNPACKS):
+        read_table("r.parquet", Layout(("user", "item"), header=True))
+    found = pathrec.read(content)
+    assert (found.version, found.report.rows) == (expected.version, expected.report.rows)
+    assert found.report._digests == expected.report._digests
+
+
+def test_a_dump_of_millions_of_counted_events_loads_back(monkeypatch):
+    ends = {end: pa.DictionaryArray.from_arrays(np.repeat([0, 1], [8_000_000, 5]), ["a", "b"]) for end in PAIRS}
+    content = manifest(parquet(ends), repeats="count")
+    dataset = pathrec.read(content)
+    assert edges(dataset) == [("a", "a", 8_000_000), ("b", "b", 5)]
+    assert pathrec.read(dataset.dump("backup")).version == dataset.version
+    monkeypatch.setattr(limits, "REPEATED_CELLS", 10**7)
+    with pytest.raises(InputError, match=UNPACKS):
+        pathrec.read(content)
+
+
+def test_more_events_than_a_file_may_hold_load_on_trust_and_their_dump_without(small_limit, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION", 1)
+    content = events((20_000, 1, 1), repeats="count", time="t")
+    np.save("v.npy", np.zeros((2, 65_000), bool))
+    content["nodes"] = {"User": {"features": {"look": {"file": "v.npy", "ids": saved("ids.txt", "a\nb\n")}}}}
+    with pytest.raises(InputError, match=f"{UNPACKS}.*PATHREC_TRUST_FILES"):
+        pathrec.read(content)
+    monkeypatch.setenv("PATHREC_TRUST_FILES", "1")
+    dataset = pathrec.read(content)
+    monkeypatch.delenv("PATHREC_TRUST_FILES")
+    assert pathrec.read(dataset.dump("backup")).version == dataset.version
+
+
+def test_rows_that_alternate_are_no_runs(small_limit):
+    ends = dict.fromkeys(PAIRS, pa.DictionaryArray.from_arrays(np.arange(500_000) % 2, ["a" * 100, "b"]))
+    with pytest.raises(InputError, match=UNPACKS):
+        pathrec.read(manifest(parquet(ends), repeats="count"))
 
 
 @pytest.mark.parametrize("name", ["r.parquet", "r.jsonl"])

@@ -38,7 +38,7 @@ EXPORTS = {
     exports.invoices: ["Customer>Product Quantity implicit timed"],
     exports.plays: ["User>Artist weight implicit", "User=User"],
     exports.clicks: ["Visitor>Item count implicit timed"] * 3,
-    exports.loans: ["Patron>Catalogue count implicit timed", "Catalogue>DatasetRegistry"],
+    exports.loans: ["Patron>Catalogue count implicit timed", "Catalogue>Shelf"],
     exports.places: ["User>Business stars rating timed", "Business>Category", "Business>Amenity", "User=User"],
     exports.orders: ["Order>Product quantity implicit", "Order>Customer", "Product>Category"],
     write_shop: [

@@ -12,7 +12,9 @@ from scipy import sparse
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import NodeType, Relation
+from pathrec.loaders import limits
 from pathrec.loaders.manifest import VERSION
+from pathrec.loaders.text import Budget
 from pathrec.loaders.toml_text import Section, manifest_text
 
 MANIFEST = "manifest.toml"
@@ -22,11 +24,18 @@ class _Files:
     def __init__(self, folder: Path) -> None:
         self._folder, self._count = folder, 0
 
-    def write(self, name: str, columns: dict[str, Any]) -> str:
+    def write(self, name: str, columns: dict[str, Any], copies: Array | None = None) -> str:
+        """`copies` says how often to list each row."""
         # The number keeps apart names that differ only in letter case or punctuation.
         self._count += 1
         file = f"{self._count:02}-{re.sub('[^A-Za-z0-9_]+', '-', name)}.parquet"
-        pq.write_table(pa.table(columns), self._folder / file, compression="zstd")
+        table, path = pa.table(columns), self._folder / file
+        least = Budget.least_size(4 * table.nbytes + 2 * limits.CELL_BYTES * table.num_rows * table.num_columns)
+        if copies is not None:
+            table = table.take(np.repeat(np.arange(len(table)), copies))
+        pq.write_table(table, path, compression="zstd")
+        if path.stat().st_size < least:  # a load would take it for a decompression bomb
+            pq.write_table(table.replace_schema_metadata({"padding": " " * least}), path, compression="zstd")
         return file
 
 
@@ -75,8 +84,7 @@ def _relation_section(graph: Graph, relation: Relation, files: _Files) -> Sectio
     """One row for each event, so that loading merges them as before."""
     rows = graph.edges(relation.name).unmerged()
     counted = relation.repeats == "count"
-    if rows.weight is not None and counted:
-        rows = rows.take(np.repeat(np.arange(len(rows)), rows.weight.astype(np.int64)))
+    copies = rows.weight.astype(np.int64) if counted and rows.weight is not None else None
     weight = None if counted else relation.weight
     source, target, time = (_unused(name, [weight, *relation.columns]) for name in ("from", "to", "time"))
     columns = {source: _ids(graph, relation.source, rows.source), target: _ids(graph, relation.target, rows.target)}
@@ -87,7 +95,7 @@ def _relation_section(graph: Graph, relation: Relation, files: _Files) -> Sectio
     section = Section(
         {
             "type": relation.name,
-            "file": files.write(relation.name, columns),
+            "file": files.write(relation.name, columns, copies),
             "from": {"node": relation.source, "column": source},
             "to": {"node": relation.target, "column": target},
             "symmetric": relation.symmetric or None,
