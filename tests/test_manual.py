@@ -11,13 +11,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import pathrec
-from pathrec.store.connection import Connection
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -59,24 +57,14 @@ def test_shown_output_is_compared(shown, missing):
     assert first_missing(shown, "id  score\n12  0.31\n 7  0.52\n") == missing
 
 
-@pytest.fixture(scope="module")
-def kept(tmp_path_factory, neo4j_address):
-    with closing(Connection(lambda: neo4j_address)) as connection:
-        connection.write("MATCH (n) DETACH DELETE n")
-    return tmp_path_factory.mktemp("demo")
-
-
 @pytest.fixture
-def after_demo(kept, neo4j_address, cli, home, monkeypatch):
-    """The demo runs once. The pages share its data set, and each gets a copy of its home folder."""
-    monkeypatch.setenv("NEO4J_URI", neo4j_address.uri)
-    monkeypatch.setenv("NEO4J_USERNAME", neo4j_address.username)
-    monkeypatch.setenv("NEO4J_PASSWORD", neo4j_address.password)
-    if (kept / "home").exists():
-        shutil.copytree(kept / "home", home, dirs_exist_ok=True)
+def after_demo(module_db, module_home, cli, home):
+    """The demo runs once. The pages share its data set, and each gets a copy of its runs and counts."""
+    if (module_home / "runs").exists():
+        shutil.copytree(module_home, home, dirs_exist_ok=True)
     else:
-        assert cli("demo", "--files", kept).status == 0
-        shutil.copytree(home, kept / "home")
+        assert cli("demo").status == 0
+        shutil.copytree(home, module_home, dirs_exist_ok=True)
     with pathrec.connect() as db:
         version = db.dataset("movies").version
         yield
@@ -127,3 +115,21 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", one).lower().replace(" ", "-") for one in headings], name
+
+
+@pytest.mark.parametrize(
+    ("term", "pages"),
+    {
+        "cold start": ["recommending", "evaluation", "lattice"],
+        "early stopping": ["training", "hoprec", "lattice"],
+        "fold-in": ["recommending"],
+        "ensemble": ["auto"],
+        "stacking": ["auto"],
+        "leakage": ["evaluation"],
+        "leave-one-out": ["evaluation"],
+        "hyperparameter": ["tuning", "training"],
+        "negative sampling": ["hoprec", "lattice"],
+    }.items(),
+)
+def test_a_search_for_the_fields_term_finds_its_pages(term, pages):
+    assert [page for page in pages if term not in (ROOT / "docs" / f"{page}.md").read_text().lower()] == []
