@@ -71,11 +71,9 @@ services:
     <<: *image
     profiles: [dask]
     # Dask would limit a worker to one core's share of the memory, though each holds all that a stage's blocks share.
-    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0", --no-dashboard]
-    # Dask would have glibc return all freed memory at once, and every block would fault it in again.
-    environment:
-      MALLOC_TRIM_THRESHOLD_: "134217728"
-      MALLOC_MMAP_THRESHOLD_: "33554432"
+    # It would also have glibc return all freed memory at once, and every block would fault it in again.
+    entrypoint: [env, MALLOC_TRIM_THRESHOLD_=134217728, MALLOC_MMAP_THRESHOLD_=33554432,
+                 dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0", --no-dashboard]
     scale: 2
     depends_on: [scheduler]
     networks: [dask]

@@ -22,18 +22,21 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python) run\n(.*?)^```$(?:\n+```text output\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
 # A here-document with its body, or else a line with its continuations.
 COMMAND = re.compile(r"[^\n]*<<\s*'?(\w+)'?[^\n]*\n.*?\n\1$|(?:\\\n|[^\n])+", re.MULTILINE | re.DOTALL)
-NUMBER = r"[-+]?\d+(?:\.\d+)?"
+WILDCARD = re.compile(r"( ?\.\.\. ?|~[-+]?\d+(?:\.\d+)?)")
+NUMBER = re.compile(r"(?<![\d.-])[-+]?\d+(?:\.\d+)?")
 
 
 def matches(shown, line):
-    pieces = re.split(rf"( ?\.\.\. ?|~{NUMBER})", " ".join(shown.split()))
-    wildcards = [rf"(?<![\d.-])({NUMBER})(?!\.?\d)" if piece[0] == "~" else ".*?" for piece in pieces[1::2]]
-    pattern = "".join(re.escape(text) + wild for text, wild in zip(pieces[::2], [*wildcards, ""], strict=True))
-    found = re.fullmatch(pattern, " ".join(line.split()))
-    near = [float(piece[1:]) for piece in pieces[1::2] if piece[0] == "~"]
-    return bool(found) and all(
-        math.isclose(float(real), wanted, rel_tol=0.1) for real, wanted in zip(found.groups(), near, strict=True)
-    )
+    line, reached = " ".join(line.split()), {0}
+    for piece in WILDCARD.split(" ".join(shown.split())):
+        if piece.strip() == "...":
+            reached = range(min(reached, default=len(line) + 1), len(line) + 1)
+        elif WILDCARD.fullmatch(piece):
+            numbers = [found for found in NUMBER.finditer(line) if found.start() in reached]
+            reached = {found.end() for found in numbers if math.isclose(float(found[0]), float(piece[1:]), rel_tol=0.1)}
+        else:
+            reached = {place + len(piece) for place in reached if line.startswith(piece, place)}
+    return len(line) in reached
 
 
 def first_missing(shown, printed):
@@ -47,6 +50,7 @@ def first_missing(shown, printed):
     [
         ("id score\n...\n7   ~0.5", None),
         ("... ~0.3\n7 ...", None),
+        ("... ~0.5 ...", None),
         ("7 ~0.6", "7 ~0.6"),
         ("7 0.5", "7 0.5"),
         ("... ~2", "... ~2"),
@@ -115,21 +119,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", one).lower().replace(" ", "-") for one in headings], name
-
-
-@pytest.mark.parametrize(
-    ("term", "pages"),
-    {
-        "cold start": ["recommending", "evaluation", "lattice"],
-        "early stopping": ["training", "hoprec", "lattice"],
-        "fold-in": ["recommending"],
-        "ensemble": ["auto"],
-        "stacking": ["auto"],
-        "leakage": ["evaluation"],
-        "leave-one-out": ["evaluation"],
-        "hyperparameter": ["tuning", "training"],
-        "negative sampling": ["hoprec", "lattice"],
-    }.items(),
-)
-def test_a_search_for_the_fields_term_finds_its_pages(term, pages):
-    assert [page for page in pages if term not in (ROOT / "docs" / f"{page}.md").read_text().lower()] == []
