@@ -106,6 +106,6 @@ def test_the_systems_errors_are_put_in_words(cli, monkeypatch, error, message):
     def fail():
         raise error
 
-    monkeypatch.setattr("pathrec.api.server.server_status", fail)
+    monkeypatch.setattr("pathrec.server_status", fail)
     done = cli("db", "status")
     assert done.status == 1 and done.err.startswith(f"Error: {message}")

@@ -3,29 +3,34 @@
 Asking questions must start quickly, so the code that writes is imported only by the methods that do.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from pathrec._files import home
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.api.database_forgetting import Forgetting
-from pathrec.api.database_loading import Loading
-from pathrec.api.database_publishing import Publishing
 from pathrec.api.dataset import Dataset
-from pathrec.api.dataset_base import Engines
+from pathrec.api.queries import Engines
 from pathrec.api.server import local_server
-from pathrec.errors import InputError
+from pathrec.errors import InputError, NotFoundError, choices
+from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
 from pathrec.store.cache import file_name
 from pathrec.store.connection import Connection
+from pathrec.store.graph import StoredGraph
 from pathrec.store.indexes import warn_of_missing_indexes
 from pathrec.store.layout import check_dataset_name
 from pathrec.store.path_counter import CypherCounter
-from pathrec.store.publications import publications
+from pathrec.store.publications import publications, tagged
 from pathrec.store.registry import DatasetRegistry
+
+if TYPE_CHECKING:
+    from pathrec.runs.run import Run
+
+MAX_TAG = 200
 
 
 def connect(
@@ -42,7 +47,7 @@ def connect(
     return Database(configured_address(uri, username, password, database))
 
 
-class Database(Loading, Forgetting, Publishing):
+class Database:
     """Made by `connect`. Closing it closes its connections, and leaves the server running."""
 
     def __init__(self, address: Address | None) -> None:
@@ -60,6 +65,10 @@ class Database(Loading, Forgetting, Publishing):
     def close(self) -> None:
         self._connection.close()
 
+    def interrupt(self) -> None:
+        """End, in Neo4j too, the queries that any thread is asking through this object."""
+        self._connection.interrupt()
+
     def dataset(self, name: str) -> Dataset:
         """Open a loaded or attached data set. It follows later changes."""
         self._engines(name)
@@ -76,6 +85,38 @@ class Database(Loading, Forgetting, Publishing):
                 rows.append((name, "loaded", sum(entry.sizes.values()), sum(entry.edge_counts.values()), entry.version))
         table = pd.DataFrame(rows, columns=["name", "kind", "nodes", "edges", "version"])
         return table.astype({"nodes": "Int64", "edges": "Int64"})
+
+    def load(
+        self,
+        source: str | PathLike[str] | Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        preset: str | None = None,
+        frames: Mapping[str, Any] | None = None,
+        append: bool = False,
+        replace: bool = False,
+        again: bool = False,
+        readmit: Collection[object] = (),
+        skip_bad_rows: bool = False,
+        rejects: str | PathLike[str] | None = None,
+    ) -> Dataset:
+        """Make a manifest's files the data set in one step, or with `append` merge them into it.
+
+        `source` is a manifest's path or content or, with `preset`, a folder. `frames` gives a DataFrame or a path
+        in place of the file of a relation or node type. The result's `report` says what was read.
+
+        A load that would drop stored data raises `InputError`, unless `replace`. An append leaves out rows that the
+        data set holds already, unless `again`. Both leave out forgotten nodes, but for the ids in `readmit`.
+        """
+        from pathrec.api.load import load
+
+        check_mode(append, replace, again)
+        options: dict[str, Any] = {"name": name, "preset": preset, "frames": frames, "skip_bad_rows": skip_bad_rows}
+        options |= {"append": append, "replace": replace, "again": again, "readmit": readmit, "rejects": rejects}
+        report = load(self, source, **options)
+        dataset = self.dataset(report.dataset)
+        dataset.report = report
+        return dataset
 
     def attach(
         self,
@@ -121,25 +162,117 @@ class Database(Loading, Forgetting, Publishing):
         warn_of_missing_indexes(self._connection, attachment.binding.nodes.values())
         return self.dataset(name)
 
-    def drop(self, name: str) -> None:
-        """Delete a loaded data set with all that is published in it, or detach an attached one. Runs stay."""
+    def forget(self, name: str, node: object, *, node_type: str | None = None) -> dict[str, Any]:
+        """Erase a user, or a node of `node_type`, from the database and from the runs, copies and rejected rows here.
+
+        `node` is an id, or else an exact name. Later loads leave it out. Returns its `type` and `id`, the numbers of
+        its `edges` and `rejected` rows, the `runs` that held it, those in `training`, which will be saved without
+        it, those that `failed` and may still hold it, and `notes`. Raises `NotFoundError` if nothing held it.
+        """
+        from pathrec.api.forget import forget
+
+        return forget(self, name, node, node_type)
+
+    def drop(self, name: str, *, dry_run: bool = False) -> dict[str, Any]:
+        """Delete a loaded data set with all that is published in it, or detach an attached one. Runs stay.
+
+        Returns whether it was `attached`, the counts of the `nodes` and `relations` that go, and its `published` tags.
+        """
         from pathrec.store.loading import drop
-
-        if not self._going(name)["attached"]:
-            drop(self._connection, name)
-        self._registry.remove(name)
-        self._counted.pop(name, None)
-
-    def _going(self, name: str) -> dict[str, Any]:
-        """What `drop` would delete."""
         from pathrec.store.sweeping import leftovers
 
         attached = self._registry.attachment(name) is not None
         published = [held.tag for held in publications(self._connection, name)]
-        if attached or (not catalogue.find(self._connection, name) and name in leftovers(self._connection)):
-            return {"attached": attached, "nodes": {}, "relations": {}, "published": published}
-        entry = self._registry.open(name).entry
-        return {"attached": False, "nodes": entry.sizes, "relations": entry.edge_counts, "published": published}
+        going = {"attached": attached, "nodes": {}, "relations": {}, "published": published}
+        if not attached and (catalogue.find(self._connection, name) or name not in leftovers(self._connection)):
+            entry = self._registry.open(name).entry
+            going |= {"nodes": entry.sizes, "relations": entry.edge_counts}
+        if not dry_run:
+            if not attached:
+                drop(self._connection, name)
+            self._registry.remove(name)
+            self._counted.pop(name, None)
+        return going
+
+    def publish(
+        self,
+        run: "Run | str | PathLike[str]",
+        what: str | Sequence[str] = "recommendations",
+        *,
+        k: int = 10,
+        where: str | None = None,
+        tag: str | None = None,
+        dataset: str | None = None,
+        write_attached: bool = False,
+    ) -> dict[str, Any]:
+        """Write a run's "recommendations", "weights", "similar" items or "embeddings" beside its data set.
+
+        They replace, in one step, all that `tag` (by default the run's name) held. Returns the `tag`, `dataset`
+        and `run`, and for each part its number of `edges` and the `cypher` that reads it.
+        """
+        from pathrec.evaluation.metrics import cutoffs
+        from pathrec.runs.publish import publish
+        from pathrec.runs.run import Run, open_run
+
+        run = run if isinstance(run, Run) else open_run(run)
+        tag = run.name if tag is None else tag
+        if not (0 < len(tag) <= MAX_TAG and tag.isprintable()):
+            raise InputError(f"{tag[:MAX_TAG]!r} cannot be a tag. Use 1 to {MAX_TAG} printable characters.")
+        dataset = dataset or run.info.dataset
+        _check_consent(dataset, self._registry.attachment(dataset) is not None, write_attached)
+        return publish(
+            self._registry.open(dataset),
+            run.current(),
+            name=run.name,
+            tag=tag,
+            what=[what] if isinstance(what, str) else what,
+            k=cutoffs([k])[0],
+            where=where,
+        )
+
+    def unpublish(self, tag: "Run | str", *, dataset: str | None = None, write_attached: bool = False) -> str:
+        """Remove all that is published under a tag, which by default was the run's name. Returns its data set."""
+        from pathrec.store.publishing import unpublish
+
+        tag = tag if isinstance(tag, str) else tag.name
+        tags = [row for row in tagged(self._connection) if dataset in (None, row[1])]
+        found = {name: attached for held, name, attached in tags if held == tag}
+        if not found:
+            raise NotFoundError(f"Nothing is published as {tag!r}. {choices(tag, sorted({row[0] for row in tags}))}")
+        if len(found) > 1:
+            raise InputError(f"{tag!r} is published in {' and '.join(sorted(found))}. Choose one with --dataset.")
+        [(name, attached)] = found.items()
+        _check_consent(name, attached, write_attached)
+        unpublish(self._connection, name, tag)
+        return name
+
+    def published(self) -> pd.DataFrame:
+        """A row for each published part: its `tag`, `dataset`, `run`, `created`, `part` and `cypher`."""
+        rows = [
+            (held.tag, held.dataset, held.run, held.created, *part)
+            for held in publications(self._connection)
+            for part in held.cypher.items()
+        ]
+        return pd.DataFrame(rows, columns=["tag", "dataset", "run", "created", "part", "cypher"])
+
+    def _write(self, graph: MemoryGraph, given_letters: Collection[str] | None = None) -> Dataset:
+        """Replace a data set with a graph, whatever it held."""
+        from pathrec.api.load import write
+
+        write(self, graph, given_letters)
+        return self.dataset(graph.name)
+
+    def _append(self, graph: MemoryGraph) -> Dataset:
+        from pathrec.api.load import add
+
+        add(self, graph)
+        return self.dataset(graph.name)
+
+    def _held(self, name: str) -> StoredGraph | None:
+        try:
+            return self._registry.open(name)
+        except NotFoundError:
+            return None
 
     def _engines(self, name: str) -> Engines:
         graph, engines = self._registry.open(name), self._counted.get(name)
@@ -147,3 +280,18 @@ class Database(Loading, Forgetting, Publishing):
             cypher = PathCounts(graph, CypherCounter(graph), graph.folder / "cypher")
             engines = self._counted[name] = {"cypher": cypher, "matrix": PathCounts(graph)}
         return engines
+
+
+def check_mode(append: bool, replace: bool, again: bool) -> None:
+    if append and replace:
+        raise InputError("Choose one of --append and --replace.")
+    if again and not append:
+        raise InputError("--again (again=True) is for an append. Add --append, or leave it out.")
+
+
+def _check_consent(dataset: str, attached: bool, write_attached: bool) -> None:
+    if attached and not write_attached:
+        raise InputError(
+            f"{dataset!r} is an attached graph, which pathrec writes to only if you say so. "
+            "Add --write-attached (write_attached=True)."
+        )

@@ -1,23 +1,353 @@
-"""A data set, in Neo4j or in memory."""
+"""A data set, in Neo4j or in memory.
 
-from typing import Any
+A similarity query must start quickly, so the code that trains or writes is imported only by the methods that do.
+"""
 
-from pathrec.api.dataset_exporting import Exporting
-from pathrec.api.dataset_paths import PathQueries
-from pathrec.api.dataset_training import Trainable
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.api import queries
+from pathrec.api.queries import Engines, Paths, check_whole
+from pathrec.api.results import Joining, LabelledMatrix, PathInfo, Subgraph, Why
+from pathrec.errors import InputError, choices
+from pathrec.graph_schema import lookup
+from pathrec.graph_schema.graph import Graph
+from pathrec.job import Job, option_names, with_options
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from pathrec.evaluation.metrics import Evaluation
+    from pathrec.evaluation.splits import Split
+    from pathrec.jobs.compare import Comparison
+    from pathrec.loaders.report import Report
+    from pathrec.models.base import Model, Range
+    from pathrec.runs.run import Run
+    from pathrec.runs.tables import TableSource
+
+log = logging.getLogger(__name__)
 
 
-class Dataset(PathQueries, Trainable, Exporting):
+class Dataset:
     """Comes from `Database.load`, `Database.dataset` or `pathrec.read`."""
+
+    report: "Report | None" = None  # what reading found, on a data set that was just loaded or read
+
+    def __init__(self, current: Callable[[], Engines]) -> None:
+        # Asked before each question, so that a data set that changed gives fresh answers.
+        # The first engine is the default.
+        self._current = current
+
+    @property
+    def name(self) -> str:
+        return self._graph.name
+
+    @property
+    def version(self) -> str:
+        """Changes whenever the data does."""
+        return self._graph.version
 
     def schema(self) -> dict[str, Any]:
         """Node types and relations with their counts, as `pathrec schema --json` prints them."""
-        from pathrec.api.describing import describe
+        from pathrec.api.summaries import describe
 
         return describe(self._graph)
+
+    def distributions(self, relation: str) -> dict[str, Any]:
+        """Histograms of the `degrees` at each end of a relation (one end, if it is symmetric) and of its `values`."""
+        from pathrec.api.summaries import distributions
+
+        return distributions(self._graph, relation)
+
+    def nodes(self, node_type: str) -> pd.DataFrame:
+        """The id and name of every node of a type."""
+        graph = self._graph
+        nodes = graph.nodes(graph.schema.node_type(node_type).name)
+        return pd.DataFrame({"id": nodes.ids, "name": nodes.names}, dtype="str")
+
+    def find(self, node_type: str, text: object = "", k: int = 10) -> pd.DataFrame:
+        """Up to k nodes with this id or these parts of a name, in any letter case; else near misses, marked `near`."""
+        check_whole("k", k)
+        graph = self._graph
+        return lookup.matches(graph.nodes(graph.schema.node_type(node_type).name), text, k)
+
+    def paths(self, source: str | None = None, target: str | None = None, max_length: int = 4) -> pd.DataFrame:
+        """The meta paths from one node type to another (by default any), shortest first.
+
+        `reached` is the share of the end type's nodes that a node reaches, `cost` the number of edges that counting
+        the path follows, and `megabytes` the size of its kept counts. All three are estimated from 64 nodes.
+        """
+        return queries.paths(self._counts("matrix"), source, target, max_length)
+
+    def path(self, path: str) -> PathInfo:
+        """Check a path, and describe it. Nothing is counted."""
+        return queries.path_info(self._counts(), path)
+
+    def next_steps(self, text: str = "") -> pd.DataFrame:
+        """The valid ways to go on with a partly typed path. `levels` are those that the new step may select."""
+        return queries.next_steps(self._graph.schema, text)
+
+    def similar(
+        self,
+        path: Paths,
+        node: object,
+        k: int = 10,
+        *,
+        measure: str = "pathsim",
+        where: str | None = None,
+        engine: str | None = None,
+    ) -> pd.DataFrame:
+        """The k nodes most like `node` (an id, or else a name) along a path: rows of id, name and score.
+
+        Several paths, as a list or with weights in a dict, give their weighted mean and a column for each.
+        `where` is a condition on the results' properties.
+        """
+        return queries.similar(self._counts(engine), path, node, k, measure, where)
+
+    def cypher(
+        self, path: Paths, node: object, k: int = 10, *, measure: str = "pathsim", where: str | None = None
+    ) -> str:
+        """One query that gives the ids, names and scores of `similar` when pasted into Neo4j Browser."""
+        return queries.cypher(self._counts("cypher"), path, node, k, measure, where)
+
+    def why(
+        self, path: str, node: object, other: object, *, measure: str = "pathsim", engine: str | None = None
+    ) -> Why:
+        """The score of two nodes along a path, with the count of each atomic path and the nodes in the middle."""
+        return queries.why(self._counts(engine), path, node, other, measure)
+
+    def paths_between(
+        self,
+        node: object,
+        other: object,
+        source: str | None = None,
+        target: str | None = None,
+        max_length: int = 4,
+        k: int = 10,
+    ) -> Joining:
+        """The k paths that best join two nodes. `source` and `target` are their types, if the ids leave a doubt.
+
+        Paths are ranked by `lift`: how many times likelier a walk from `node` is to end at `other` than a walk from
+        any node of its type.
+        """
+        return queries.paths_between(self._counts("matrix"), node, other, source, target, max_length, k)
+
+    def subgraph(self, path: str, node: object, other: object, max_nodes: int = 30) -> Subgraph:
+        """The nodes and edges of the walks between two nodes; if they are too many, of those by the busiest middles."""
+        return queries.subgraph(self._current(), path, node, other, max_nodes)
+
+    def counts(self, path: str, node: object = None, *, engine: str | None = None) -> dict[str, LabelledMatrix]:
+        """The instances of each atomic path, from one node or from all."""
+        return queries.atomic_matrices(self._counts(engine), path, node)
+
+    def matrix(
+        self,
+        path: str,
+        *,
+        measure: str = "pathsim",
+        k: int | None = None,
+        engine: str | None = None,
+        scheduler: str | None = None,
+    ) -> LabelledMatrix:
+        """The scores of all pairs of nodes; with k, only each node's k best among the others.
+
+        With `scheduler`, the blocks of rows are computed on that Dask cluster.
+        """
+        return queries.matrix(self._counts(engine), path, measure, k, scheduler)
+
+    @with_options(option_names())
+    def train(
+        self,
+        model: "Model | str",
+        *,
+        settings: Mapping[str, Any] | None = None,
+        resume: bool = False,
+        scheduler: str | None = None,
+        **options: Any,
+    ) -> "Run":
+        """Train a model, or one given by name with its `settings`; test it; and save it as the run `run`.
+
+        With no `split`, the test rows are the latest where there are times, else a random fifth, and `refit` is on:
+        the model then learns again from everything. `resume` goes on from the run's last checkpoint.
+        `scheduler` is the address of a Dask scheduler, whose workers take the work that splits.
+        """
+        return self.run_job(self._job(options), _made(model, settings), resume, scheduler)
+
+    @with_options(option_names())
+    def tune(
+        self,
+        model: "Model | str",
+        *,
+        trials: int | None = None,
+        minutes: float | None = None,
+        space: "Mapping[str, Range | Sequence[Any]] | None" = None,
+        parallel: int = 4,
+        settings: Mapping[str, Any] | None = None,
+        resume: bool = False,
+        scheduler: str | None = None,
+        **options: Any,
+    ) -> "Run":
+        """Search for the best settings on validation rows, then `train` with them.
+
+        The search ends after `trials` or `minutes`, by default after 20 trials. Settings that are given stay fixed.
+        `space` adds to the model's own search space. `parallel` trials are proposed at a time.
+        """
+        from pathrec.jobs.search_space import plain_space
+
+        tune = {"trials": trials, "minutes": minutes, "space": plain_space(space or {}), "parallel": parallel}
+        return self.run_job(self._job(options | {"tune": tune}), _made(model, settings), resume, scheduler)
+
+    def run_job(self, job: Job, model: "Model", resume: bool = False, scheduler: str | None = None) -> "Run":
+        """What `train`, `tune` and their commands share."""
+        from pathrec.jobs.train import train
+        from pathrec.runs import tombstones
+        from pathrec.store.graph import ChangedError
+
+        while True:
+            mark = tombstones.mark()
+            counts, model, job = self._prepared(job, model)
+            try:
+                return train(counts, model, job, mark, resume, scheduler)
+            except ChangedError:
+                if not tombstones.since(mark, job.dataset, counts.graph.server):
+                    raise
+            log.warning("A node was forgotten before training had read all that it needs, so it starts again.")
+            resume = False
+
+    @with_options(option_names("rows", "compute", without=["split"]))
+    def cross_validate(
+        self,
+        model: "Model | str",
+        *,
+        folds: int = 5,
+        settings: Mapping[str, Any] | None = None,
+        scheduler: str | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The test results of each fold, a row each. No run is saved."""
+        from pathrec.jobs.experiment import cross_validate
+
+        counts, made, job = self._prepared(self._job(options), _made(model, settings))
+        return cross_validate(counts, type(made), job, folds, scheduler)
+
+    def ablate(self, run: "Run | str", *, metric: str | None = None, scheduler: str | None = None) -> "Comparison":
+        """A run of this data set beside the same model, trained without each of its paths and features in turn."""
+        from pathrec.jobs.compare import ablate
+        from pathrec.runs.run import Run, open_run
+
+        run = (run if isinstance(run, Run) else open_run(run)).current()
+        engine = run.info.job.engine
+        return ablate(self._counts(engine if engine in self._current() else None), run, metric, scheduler)
+
+    @with_options(option_names("rows", without=["split"]))
+    def split(self, split: str | None = None, **options: Any) -> pd.DataFrame:
+        """The rows that `train` would use: user, item, rating if any, and part (train, valid or test)."""
+        from pathrec.jobs.split_files import split_rows
+
+        return split_rows(self._split(self._job(options | {"split": split}))[1])
+
+    @with_options(option_names("rows"))
+    def evaluate(
+        self,
+        *,
+        lists: "TableSource | None" = None,
+        predictions: "TableSource | None" = None,
+        k: int | Sequence[int] | None = None,
+        **options: Any,
+    ) -> "Evaluation":
+        """Score another tool's ranked `lists` or rating `predictions` on a split's test rows."""
+        from pathrec.jobs.evaluate import evaluate_lists, evaluate_predictions
+        from pathrec.jobs.experiment import job_options, training_data
+
+        source, job = predictions if lists is None else lists, self._job(options)
+        if source is None or (lists is not None and predictions is not None):
+            raise InputError("Give either lists or predictions to evaluate.")
+        counts, made = self._split(job)
+        if not len(made.test):
+            raise InputError(f"The split {job.split!r} has no test rows to evaluate on. Choose another.")
+        made = made if lists is None else made.likings(job.min_rating is not None)
+        data = training_data(counts, made, job_options(job))
+        return evaluate_predictions(data, made, source) if lists is None else evaluate_lists(data, made, source, k)
+
+    def dump(self, folder: str | PathLike[str]) -> Path:
+        """Write everything to Parquet in a new folder, and give the manifest that loads it back equal."""
+        from pathrec.loaders.exporting.folder import new_folder
+        from pathrec.loaders.exporting.parquet import MANIFEST, write_parquet
+
+        with new_folder(Path(folder)) as draft:
+            write_parquet(self._graph, draft)
+        return Path(folder, MANIFEST)
+
+    def to_recbole(self, folder: str | PathLike[str]) -> Path:
+        """Write RecBole's atomic files to a new folder. They take its name, as RecBole expects."""
+        from pathrec.loaders.exporting.folder import new_folder
+        from pathrec.loaders.exporting.recbole import write_recbole
+
+        with new_folder(Path(folder)) as draft:
+            write_recbole(self._graph, draft, Path(folder).resolve().name)
+        return Path(folder)
+
+    def to_networkx(self) -> "nx.MultiDiGraph[tuple[str, str]]":
+        """Nodes are (type, id), and an edge's key is its relation. Symmetric edges go both ways."""
+        from pathrec.loaders.exporting.networkx_graph import to_networkx
+
+        return to_networkx(self._graph)
 
     def __repr__(self) -> str:
         graph = self._graph
         nodes = ", ".join(f"{graph.size(name):,} {name}" for name in graph.schema.node_types)
         edges = ", ".join(f"{graph.edge_count(name):,} {name}" for name in graph.schema.relations)
         return f"<Dataset {self.name!r}: {nodes}; {edges}>"
+
+    def _repr_html_(self) -> str:
+        from pathrec.api.summaries import dataset_html
+
+        return dataset_html(self._graph)
+
+    def _counts(self, engine: str | None = None) -> PathCounts:
+        """Path counts on the data as it is now. One question should use one such snapshot throughout."""
+        engines = self._current()
+        if engine is None:
+            return next(iter(engines.values()))
+        if engine == "cypher" and engine not in engines:
+            raise InputError("A data set in memory has no database. Use the matrix engine, or load it into Neo4j.")
+        if engine not in engines:
+            raise InputError(f"There is no engine {engine!r}. {choices(engine, engines)}")
+        return engines[engine]
+
+    @property
+    def _graph(self) -> Graph:
+        return self._counts().graph
+
+    @staticmethod
+    def _job(options: Mapping[str, Any]) -> Job:
+        return Job.checked({**options, "dataset": "", "model": ""})
+
+    def _prepared(self, job: Job, model: "Model") -> "tuple[PathCounts, Model, Job]":
+        """One snapshot of the data, the model as it suits that, and the job with both named."""
+        from pathrec.models.registry import given_settings, model_name
+
+        counts = self._counts(job.engine)
+        target = counts.graph.targeting(job.target).schema.main
+        model = model.suited(target.feedback == "rating" and job.min_rating is None)
+        name, settings = model_name(type(model)), given_settings(model)
+        return counts, model, replace(job, dataset=counts.graph.name, model=name, settings=settings)
+
+    def _split(self, job: Job) -> "tuple[PathCounts, Split]":
+        from pathrec.jobs.experiment import make_split
+
+        counts = self._counts()
+        return counts, make_split(counts.graph, job.split, job.seed, job.min_rating, job.core)
+
+
+def _made(model: "Model | str", settings: Mapping[str, Any] | None) -> "Model":
+    from pathrec.models.registry import make_model
+
+    return make_model(model, settings or {})

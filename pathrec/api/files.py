@@ -42,7 +42,8 @@ def check(source: str | PathLike[str] | Mapping[str, Any] | None, **options: Any
 
     With `db=`, a `Database`, the rows are also compared with what it holds, and a load that would drop data is refused.
     """
-    from pathrec.api.database_loading import check_mode
+    from pathrec.api.database import check_mode
+    from pathrec.api.load import dry_run
     from pathrec.store.layout import check_names
 
     db, replace, readmit = options.pop("db", None), options.pop("replace", False), options.pop("readmit", ())
@@ -50,7 +51,7 @@ def check(source: str | PathLike[str] | Mapping[str, Any] | None, **options: Any
     if db is None:
         graph, report = read_graph(source, dry_run=True, **options)
     else:
-        graph, report = db._check(source, replace=replace, readmit=readmit, **options)
+        graph, report = dry_run(db, source, replace=replace, readmit=readmit, **options)
     check_names(graph.name, graph.schema)
     return report
 

@@ -1,32 +1,63 @@
-"""The `pathrec` command, and its exit statuses."""
+"""The `pathrec` command: where each subcommand is, and the exit statuses."""
 
 import importlib
 import os
-import pkgutil
 import sys
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from pathrec.cli import commands, output
-from pathrec.cli.shared import group
+from pathrec.cli import output
+from pathrec.cli.options import application, build
 from pathrec.errors import InputError, explained
 
+# By section of the help, the modules of `commands` and their functions.
 _SECTIONS = {
-    "Start": "demo db doctor",
-    "Data": "init load attach datasets schema dump forget drop",
-    "Explore": "paths similar why export shell serve",
-    "Train and evaluate": "train tune runs compare ablate cross-validate split evaluate reproduce",
-    "Use a run": "recommend predict related explain weights publish published unpublish",
+    "Start": {"start": "demo db doctor"},
+    "Data": {"data": "init load attach datasets schema dump forget drop"},
+    "Explore": {"explore": "paths similar why export shell serve"},
+    "Train and evaluate": {
+        "train": "train tune",
+        "evaluate": "runs compare ablate cross-validate split evaluate reproduce",
+    },
+    "Use a run": {"runs": "recommend predict related explain weights publish published unpublish"},
 }
+_MODULES = {name: module for held in _SECTIONS.values() for module, names in held.items() for name in names.split()}
+
+
+def _function(name: str) -> Any:
+    return getattr(importlib.import_module(f"pathrec.cli.commands.{_MODULES[name]}"), name.replace("-", "_"))
+
+
+def _summary(found: Any) -> str:
+    return (found.help if isinstance(found, TyperGroup) else found.__doc__ or "").partition("\n")[0]
+
+
+class _Commands(Mapping[str, Any]):
+    """Each is built when it is asked for: building them all would take most of the time of `--help`."""
+
+    def __getitem__(self, name: str) -> Any:
+        found = _function(name)
+        return found if isinstance(found, TyperGroup) else build(found)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
 
 
 class _ByTask(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings | {"commands": _Commands()})
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, names in _SECTIONS.items():
+        for title, held in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names.split()])
+                names = " ".join(held.values()).split()
+                formatter.write_dl([(name, _summary(_function(name))) for name in names])
 
 
 def _show_version(asked: bool) -> None:
@@ -43,9 +74,7 @@ def _pathrec(
     """Keep a network in Neo4j, ask "what is like this, and why?", and train recommenders on it."""
 
 
-app = group(cls=_ByTask, callback=_pathrec, add_completion=False, context_settings={"max_content_width": 120})
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{_module.name}").app)
+app = application(cls=_ByTask, callback=_pathrec, no_args_is_help=True, context_settings={"max_content_width": 120})
 
 
 def main() -> None:

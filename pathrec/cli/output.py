@@ -1,11 +1,13 @@
 """Showing results as tables or as JSON. Heavy imports wait, so that `--help` is quick."""
 
 import io
+import itertools
 import json
 import math
 import os
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,13 +35,6 @@ def allow_any_text() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-
-
-def report_to_terminal() -> None:
-    """Send the library's progress and warnings to standard error."""
-    from pathrec.cli.terminal import install
-
-    install()
 
 
 def plain(value: Any) -> Any:
@@ -85,6 +80,35 @@ def show_rows(rows: "pd.DataFrame", out: Path | None = None, empty: str = "No ro
 
     write_rows(rows, out)
     show(rows, f"Wrote {len(rows):,} rows to {out}.")
+
+
+def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str) -> None:
+    """There is at least one batch."""
+    # Bad input comes to light with the first batch, before anything is printed.
+    batches = itertools.chain([next(batches)], batches)
+    count = 0
+
+    def shown() -> "Iterator[pd.DataFrame]":
+        nonlocal count
+        for rows in batches:
+            if len(rows) and mode.json:
+                print(", " if count else "[", json.dumps(plain(rows))[1:-1], sep="", end="")
+            elif len(rows) and out is None:
+                show(rows, rows)
+            count += len(rows)
+            yield rows
+
+    if out is None:
+        for _ in shown():
+            pass
+    else:
+        from pathrec._row_files import write_batches
+
+        write_batches(shown(), out)
+    if mode.json:
+        print("]" if count else "[]")
+    elif out or not count:
+        show(None, f"Wrote {count:,} rows to {out}." if out else empty)
 
 
 def _cells(column: list[Any]) -> list[str]:

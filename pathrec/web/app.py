@@ -1,11 +1,13 @@
-"""The application: the page, the API and the guards around them."""
+"""The application, which is the page, the API and the guards around them, and the HTTP server for it."""
 
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
+import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.security import HTTPBearer
@@ -13,16 +15,13 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from pathrec.api.database import Database
-from pathrec.errors import ServerError
-from pathrec.web.failures import Failure, answer_failures
-from pathrec.web.guard import Guard
-from pathrec.web.notices import relaying
-from pathrec.web.options import Options
-from pathrec.web.request_limits import RequestLimits
-from pathrec.web.routes import datasets, paths, recommending, runs, similarity
-from pathrec.web.service import Service, Serving
-from pathrec.web.strict import only_what_is_described
+from pathrec import Database
+from pathrec.errors import InputError, ServerError
+from pathrec.web.failures import Failure, answer_failures, only_what_is_described
+from pathrec.web.guard import Guard, Options
+from pathrec.web.routes import datasets, paths, recommendations, runs, similarity
+from pathrec.web.service import Service, Serving, relaying
+from pathrec.web.workers import RequestLimits
 
 _STATIC = Path(__file__).parent / "static"
 _LARGEST_BODY = 4 * 2**20
@@ -84,7 +83,7 @@ def create_app(database: Database, options: Options) -> FastAPI:
     # This only declares the token in the OpenAPI document; the guard checks it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if options.token else []
     api = APIRouter(prefix="/api/v1", responses=_FAILURES, dependencies=[Depends(only_what_is_described)])
-    for module in (recommending, runs, similarity, paths, datasets):
+    for module in (recommendations, runs, similarity, paths, datasets):
         api.include_router(module.router, dependencies=bearer)
     api.include_router(_server)
     app.include_router(api)
@@ -100,3 +99,30 @@ def create_app(database: Database, options: Options) -> FastAPI:
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.openapi()  # builds every route's models now: the first requests would build them on several threads at once
     return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Opened before the server starts, so that the address can be shown and clients may connect at once."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {reason}. Choose another --port (0 for any) or --host."
+        ) from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def server_for(app: FastAPI, listener: socket.socket) -> uvicorn.Server:
+    # Connections inherit this. Without it, each answer's body waits 40 ms for the client to confirm its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # No access log: addresses hold users' ids.
+    config = uvicorn.Config(
+        app, ws="none", log_level="warning", access_log=False, server_header=False, timeout_graceful_shutdown=3
+    )
+    return uvicorn.Server(config)

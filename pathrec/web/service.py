@@ -1,15 +1,17 @@
-"""What the routes share: the database, the open runs, the limits and the threads."""
+"""What the routes share: the database, the open runs, the limits, the threads and the library's warnings."""
 
 import functools
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from pathrec.api.database import Database
+from pathrec import Database, RunCache
 from pathrec.errors import InputError
-from pathrec.web.open_runs import OpenRuns
-from pathrec.web.options import Options
+from pathrec.web.guard import Options
 from pathrec.web.workers import Answer, Workers
 
 _FEW = 16  # users
@@ -20,7 +22,7 @@ class Service:
         self.database, self.options = database, options
         # A data set follows changes by itself, so keeping it saves each request a round trip to Neo4j.
         self.dataset = functools.cache(database.dataset)
-        self.runs = OpenRuns(options.trust)
+        self.runs = RunCache(options.trust)
         # Apart, so that neither a slow database nor a batch holds up one user's recommendations.
         self.database_workers = Workers(options.time_limit, quantum=2)
         self.batch_workers = Workers(options.time_limit, quantum=1)
@@ -67,3 +69,41 @@ def asks_run_in_bulk(route: Callable[..., Answer]) -> Callable[..., Awaitable[An
     return _on(
         lambda service, request, **_: service.batch_workers if request.size > _FEW else service.run_workers, route
     )
+
+
+_collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """The library's warnings about a request go to its client, not to the server's terminal."""
+    notices: list[str] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
+
+
+class _Relay(logging.Handler):
+    def __init__(self, usual: list[logging.Handler]) -> None:
+        super().__init__()
+        self._usual = usual
+
+    def emit(self, record: logging.LogRecord) -> None:
+        notices = _collected.get()
+        if notices is None:
+            for handler in self._usual:
+                handler.handle(record)
+        elif record.levelno >= logging.WARNING:
+            notices.append(record.getMessage())
+
+
+@contextmanager
+def relaying() -> Iterator[None]:
+    logger = logging.getLogger("pathrec")
+    usual, logger.handlers = logger.handlers, [_Relay(logger.handlers)]
+    try:
+        yield
+    finally:
+        logger.handlers = usual

@@ -6,13 +6,10 @@ import time
 
 import pexpect
 import pytest
-import typer.main
 from prompt_toolkit.document import Document
 
-from pathrec.cli.shell.commands import shell_app
-from pathrec.cli.shell.completing import ShellCompleter
-from pathrec.cli.shell.runs import Runs
-from pathrec.cli.shell.words import words_of
+from pathrec.cli.completion import ShellCompleter, words_of
+from pathrec.cli.shell import Runs, shell_commands
 from tests.graphs import make_graph
 
 
@@ -52,8 +49,8 @@ def test_words(line, words):
 )
 def test_completions(films, line, offered):
     runs = Runs("films", [])
-    commands = typer.main.get_command(shell_app("films", films, runs)).commands
-    assert [one.text for one in ShellCompleter(films, runs, commands).get_completions(Document(line), None)] == offered
+    completer = ShellCompleter(films, runs.names, shell_commands("films", films, runs))
+    assert [one.text for one in completer.get_completions(Document(line), None)] == offered
 
 
 def test_lines_from_a_pipe(cli, stored_films, monkeypatch):

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from fastapi.testclient import TestClient
 
 from pathrec.errors import ServerError
-from pathrec.web.app import create_app
-from pathrec.web.listening import address_of, listen, server_for
-from pathrec.web.options import Options
+from pathrec.web.app import address_of, create_app, listen, server_for
+from pathrec.web.guard import Options
 
 
 class NoDatabase:

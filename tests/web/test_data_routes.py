@@ -3,8 +3,6 @@ from statistics import mean
 
 import pytest
 
-from pathrec.api.distributions import distributions
-from pathrec.api.path_outline import outline
 from tests.graphs import as_dataset, make_graph
 from tests.web.names import DATASET, ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
@@ -54,7 +52,7 @@ def test_mistakes_are_named_and_a_reloaded_data_set_is_picked_up(ask, db):
 
 
 def test_distributions_agree_with_counting_by_hand(films, ratings):
-    found = distributions(films, "RATED")
+    found = films.distributions("RATED")
     assert {bar["label"]: bar["count"] for bar in found["values"]["bars"]} == Counter(str(r) for _, _, r in ratings)
     degrees = [0, *Counter(user for user, _, _ in ratings).values()]
     users = found["degrees"][0]
@@ -63,7 +61,7 @@ def test_distributions_agree_with_counting_by_hand(films, ratings):
         ends = [int(end) for end in bar["label"].split("-")]
         assert bar["count"] == sum(ends[0] <= degree <= ends[-1] for degree in degrees)
     assert sum(bar["count"] for bar in users["bars"]) == 31
-    (friends,) = distributions(films, "FRIEND")["degrees"]
+    (friends,) = films.distributions("FRIEND")["degrees"]
     assert [bar["count"] for bar in friends["bars"]] == [28, 1, 2]
 
 
@@ -77,19 +75,19 @@ def test_distributions_agree_with_counting_by_hand(films, ratings):
 )
 def test_bars_suit_the_spread_of_degrees(degrees, bars):
     rows = [(user, movie) for user, degree in enumerate(degrees) for movie in range(degree)]
-    found = distributions(as_dataset(make_graph({"SAW": ("User", "Movie", rows)})), "SAW")["degrees"][0]
+    found = as_dataset(make_graph({"SAW": ("User", "Movie", rows)})).distributions("SAW")["degrees"][0]
     assert {bar["label"]: bar["count"] for bar in found["bars"]} == bars
 
 
 def test_continuous_values_and_empty_relations_have_distributions():
     plays = [("u", number, number**2) for number in range(200)]
     dataset = as_dataset(make_graph({"PLAYED": ("User", "Song", plays), "BY": ("Song", "Artist", [])}))
-    assert sum(bar["count"] for bar in distributions(dataset, "PLAYED")["values"]["bars"]) == 200
-    assert [end["max"] for end in distributions(dataset, "BY")["degrees"]] == [0, 0]
+    assert sum(bar["count"] for bar in dataset.distributions("PLAYED")["values"]["bars"]) == 200
+    assert [end["max"] for end in dataset.distributions("BY")["degrees"]] == [0, 0]
 
 
 def test_an_outline_keeps_what_was_typed(films):
-    found = outline(films, "U(i)M{year >= 2000}(j)U-[FRIEND]-U(4, 5)M|abs(i-j)<=1")
+    found = vars(films.path("U(i)M{year >= 2000}(j)U-[FRIEND]-U(4, 5)M|abs(i-j)<=1"))
     assert [stop["where"] is not None for stop in found["stops"]] == [False, True, False, False, False]
     assert [(step["direction"], step["selector"]) for step in found["steps"]] == [
         (1, "i"),

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from pathrec.web.listening import listen
+from pathrec.web.app import listen
 from tests.web.serving import answer, client_of
 
 TOKEN = "a-token-of-enough-length"
@@ -71,7 +71,7 @@ def test_every_answer_has_a_described_shape(client):
 )
 def test_wrong_options_are_refused_before_anything_listens(cli, monkeypatch, arguments, complaint):
     monkeypatch.delenv("PATHREC_TOKEN", raising=False)
-    monkeypatch.setattr("pathrec.web.listening.listen", lambda *address: pytest.fail("It began to listen."))
+    monkeypatch.setattr("pathrec.web.app.listen", lambda *address: pytest.fail("It began to listen."))
     finished = cli("serve", *arguments)
     assert finished.status == 2 and complaint in finished.err
 

@@ -1,1 +1,1 @@
-"""One module for each family of commands. Each has an `app`, and imports the API only when run."""
+"""A function for each command. `main` lists them."""

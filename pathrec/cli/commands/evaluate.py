@@ -1,23 +1,139 @@
-"""`pathrec split` and `pathrec evaluate`."""
+"""Looking at runs and measuring models."""
 
+import json
+import shlex
+import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from pathrec.cli import output
-from pathrec.cli.job_options import job_flags
-from pathrec.cli.run_options import Trust, opened, show_evaluation
-from pathrec.cli.shared import DatasetName, command, connect, group
+import pathrec
+from pathrec.cli import output, reports
+from pathrec.cli.job_options import parse_settings
+from pathrec.cli.options import (
+    MODELS,
+    DatasetName,
+    Out,
+    Paths,
+    RunName,
+    Scheduler,
+    Settings,
+    Trust,
+    check_out,
+    connect,
+    given,
+    job_flags,
+    opened,
+)
 from pathrec.errors import InputError
 from pathrec.job import option_names
 
-app = group()
+
+def runs(
+    action: Annotated[Literal["list", "show", "remove"], typer.Argument(metavar="[list|show|remove]")] = "list",
+    names: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm a removal.")] = False,
+    out: Out = None,
+) -> None:
+    """List the runs, show one, or remove some."""
+
+    names = names or []
+    if action == "list" and not names:
+        output.show_rows(pathrec.list_runs(), out, "No runs yet. Make one with: pathrec train DATASET MODEL")
+    elif action == "show" and len(names) == 1:
+        record = pathrec.describe_run(names[0])
+        output.show(record, *_readable(record))
+    elif action == "remove" and names:
+        if not yes:
+            raise InputError(f"A removed run cannot be brought back. To remove {', '.join(names)}, add --yes.")
+        pathrec.remove_runs(*names)
+        output.show({"removed": names}, f"Removed {', '.join(names)}.")
+    else:
+        raise InputError("Write one of: pathrec runs; pathrec runs show RUN; pathrec runs remove RUN... --yes")
 
 
-@command(app, "split")
+def _readable(record: dict[str, Any]) -> list[Any]:
+
+    job, done = record["job"], record["status"] == "done"
+    facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
+    facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
+    facts["settings"] = f"\n{'':11}".join(_settings(record.get("settings", job["settings"])))
+    if done:
+        facts["data"] = "version {version}, {state}".format(**record["data"])
+        facts["cost"] = f"{record['seconds']:.1f} s, {record['peak_memory'] / 2**20:,.0f} MiB at the peak"
+        facts["versions"] = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+        facts["repeat"] = f"pathrec train --config {shlex.quote(record['folder'] + '/job.toml')}"
+    if (attempt := record["attempt"] if done else record) and attempt["status"] == "dead":
+        facts["resume"] = f"pathrec {'tune' if attempt['job']['tune'] else 'train'} --run {record['run']} --resume"
+    lines = [f"{key:<11}{value}" for key, value in facts.items()]
+    return [*lines, "", *reports.training(pathrec.RunRecord.from_json(record))] if done else lines
+
+
+def _settings(settings: dict[str, Any]) -> list[str]:
+    """The plain ones together, then a line for each list or table."""
+    texts = {key: f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()}
+    long = [texts.pop(key) for key, value in settings.items() if value and isinstance(value, list | dict)]
+    return [*textwrap.wrap(" ".join(texts.values()), 100, break_long_words=False), *long]
+
+
+Metric = Annotated[str | None, typer.Option(help="Such as mae or recall@20. The default is rmse or ndcg@10.")]
+
+
+def _show_comparison(comparison: "pathrec.Comparison", out: Path | None) -> None:
+    if out is None:
+        output.show(comparison.table, comparison.readable(), "", comparison.legend())
+    else:
+        output.show_rows(comparison.table, out)
+
+
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Each is tested against the first.")],
+    metric: Metric = None,
+    out: Out = None,
+) -> None:
+    """Put runs of one split side by side, with intervals, a paired test, cold and warm slices, and cost."""
+
+    _show_comparison(pathrec.compare(runs, metric=metric), out)
+
+
+def ablate(
+    run: RunName, metric: Metric = None, scheduler: Scheduler = None, trust: Trust = None, out: Out = None
+) -> None:
+    """Show what each path or modality adds to a run, by training without it."""
+    check_out(out)
+    whole = opened(run, trust)
+    with connect() as db:
+        _show_comparison(db.dataset(whole.info.dataset).ablate(whole, metric=metric, scheduler=scheduler), out)
+
+
+@job_flags(*option_names("rows", "compute", without=["split"]))
+def cross_validate(
+    dataset: DatasetName,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODELS)],
+    folds: Annotated[int, typer.Option(metavar="N", help="How many parts the interactions are dealt into.")] = 5,
+    path: Paths = None,
+    setting: Settings = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    **options: Any,
+) -> None:
+    """Train and test a model on each fold in turn."""
+
+    check_out(out)
+    made = pathrec.make_model(model, parse_settings(setting, path))
+    with connect() as db:
+        rows = db.dataset(dataset).cross_validate(made, folds=folds, scheduler=scheduler, **options)
+    if out is not None:
+        output.show_rows(rows, out)
+        return
+    each = rows.set_index("fold").T.add_prefix("fold ")
+    table = each.assign(mean=each.mean(axis=1), deviation=each.std(axis=1))
+    output.show(rows, table.reset_index(names="metric"))
+
+
 @job_flags(*option_names("rows"))
-def write_split(
+def split(
     dataset: DatasetName,
     out: Annotated[
         Path | None,
@@ -60,7 +176,6 @@ def _spare_other_files(files: list[Path]) -> None:
         raise InputError(f"{there[0]} exists, and is not from an earlier split. Name another folder.")
 
 
-@command(app)
 @job_flags(*option_names("rows"))
 def evaluate(
     name: Annotated[
@@ -83,9 +198,38 @@ def evaluate(
     if lists is None and predictions is None:
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
-        show_evaluation(opened(name, trust).evaluate(k=k or None, test=test))
+        reports.show_evaluation(opened(name, trust).evaluate(k=k or None, test=test))
         return
     if test is not None:
         raise InputError("--test is for a run. For lists or predictions, give --split files:TRAIN,TEST.")
     with connect() as db:
-        show_evaluation(db.dataset(name).evaluate(lists=lists, predictions=predictions, k=k or None, **splitting))
+        reports.show_evaluation(
+            db.dataset(name).evaluate(lists=lists, predictions=predictions, k=k or None, **splitting)
+        )
+
+
+@job_flags("threads", "device")
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="semrec, hoprec or lattice.")],
+    data: Annotated[Path, typer.Argument(metavar="DIR|MANIFEST", help="The unpacked data, or a manifest.")],
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many times each model is trained.")] = 3,
+    published: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the paper's data sets this is, such as amazon-book.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The folder's layout, if it is not found.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="S", help="Only this split, such as random:0.2.")] = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Only this model. Repeat for more.")] = None,
+    path: Paths = None,
+    setting: Settings = None,
+    out: Out = None,
+    **options: Any,
+) -> None:
+    """Run a paper's protocol, and print its figures beside ours."""
+    from pathrec._row_files import write_rows
+
+    check_out(out)
+    options |= given(published=published, preset=preset, split=split, only=only)
+    found = pathrec.reproduce(paper, data, seeds=seeds, settings=parse_settings(setting, path), **options)
+    output.show(vars(found), found.readable(), "", found.notes())
+    if out is not None:
+        write_rows(found.table, out)

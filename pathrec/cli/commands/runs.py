@@ -1,65 +1,172 @@
-"""`pathrec runs`."""
+"""Using a run: its answers, and publishing them in Neo4j."""
 
-import json
-import shlex
-import textwrap
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+import pathrec
 from pathrec.cli import output
-from pathrec.cli.run_options import report
-from pathrec.cli.shared import Out, command, group
-from pathrec.errors import InputError
+from pathrec.cli.options import (
+    Out,
+    RunName,
+    Scheduler,
+    TopK,
+    Trust,
+    Where,
+    check_out,
+    connect,
+    opened,
+)
+from pathrec.errors import InputError, NotFoundError, choices
 
-app = group()
+_Policy = Literal["error", "skip", "fallback"]
+_UNKNOWN = "What to do about ids that the model knows nothing of."
 
 
-@command(app)
-def runs(
-    action: Annotated[Literal["list", "show", "remove"], typer.Argument(metavar="[list|show|remove]")] = "list",
-    names: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Confirm a removal.")] = False,
+def _items(entries: list[str] | None) -> list[str] | None:
+    """Each entry is a file of items, or else one item."""
+
+    if not entries:
+        return None
+    return [item for entry in entries for item in (pathrec.read_ids(entry) if _is_file(entry) else [entry])]
+
+
+def _is_file(entry: str) -> bool:
+    # A mistyped file name must not pass for an item, or a deny list would be ignored.
+    return entry.lower().endswith((".csv", ".tsv", ".txt", ".parquet", ".gz")) or (
+        len(entry.encode()) < 256 and Path(entry).is_file()
+    )
+
+
+def predict(
+    run: RunName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with the columns user and item.")],
+    unknown: Annotated[_Policy, typer.Option(help=_UNKNOWN)] = "fallback",
+    trust: Trust = None,
     out: Out = None,
 ) -> None:
-    """List the runs, show one, or remove some."""
-    from pathrec.runs.catalogue import describe_run, list_runs, remove_runs
-
-    names = names or []
-    if action == "list" and not names:
-        output.show_rows(list_runs(), out, "No runs yet. Make one with: pathrec train DATASET MODEL")
-    elif action == "show" and len(names) == 1:
-        record = describe_run(names[0])
-        output.show(record, *_readable(record))
-    elif action == "remove" and names:
-        if not yes:
-            raise InputError(f"A removed run cannot be brought back. To remove {', '.join(names)}, add --yes.")
-        remove_runs(*names)
-        output.show({"removed": names}, f"Removed {', '.join(names)}.")
-    else:
-        raise InputError("Write one of: pathrec runs; pathrec runs show RUN; pathrec runs remove RUN... --yes")
+    """Score pairs of a user and an item."""
+    check_out(out)
+    output.show_rows(opened(run, trust).predict(file, unknown=unknown), out)
 
 
-def _readable(record: dict[str, Any]) -> list[Any]:
-    from pathrec.runs.record import RunRecord
+def recommend(
+    run: RunName,
+    users: Annotated[list[str] | None, typer.Argument(metavar="[USER]...", help="Ids or names.")] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="For every user.")] = False,
+    history: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For new users: a table of item, with rating and user if there are any."),
+    ] = None,
+    k: TopK = 10,
+    where: Where = None,
+    include_seen: Annotated[bool, typer.Option("--include-seen", help="Also the user's own items.")] = False,
+    allow: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Only these items.")] = None,
+    deny: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Never these items.")] = None,
+    unknown: Annotated[_Policy | None, typer.Option(help=_UNKNOWN)] = None,
+    scheduler: Scheduler = None,
+    trust: Trust = None,
+    out: Out = None,
+) -> None:
+    """List the best items that users have not seen."""
+    if bool(users) + everyone + (history is not None) != 1:
+        raise InputError("Say whom to recommend to, in one way: name users, or give --all or --history FILE.")
+    check_out(out)
+    options: dict[str, Any] = {"allow": _items(allow), "deny": _items(deny), "unknown": unknown, "history": history}
+    options["scheduler"] = scheduler
+    batches = opened(run, trust).recommend_batches(users or None, k, where=where, include_seen=include_seen, **options)
+    output.show_batches(batches, out, "There is nothing to recommend.")
 
-    job, done = record["job"], record["status"] == "done"
-    facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
-    facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
-    facts["settings"] = f"\n{'':11}".join(_settings(record.get("settings", job["settings"])))
-    if done:
-        facts["data"] = "version {version}, {state}".format(**record["data"])
-        facts["cost"] = f"{record['seconds']:.1f} s, {record['peak_memory'] / 2**20:,.0f} MiB at the peak"
-        facts["versions"] = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-        facts["repeat"] = f"pathrec train --config {shlex.quote(record['folder'] + '/job.toml')}"
-    if (attempt := record["attempt"] if done else record) and attempt["status"] == "dead":
-        facts["resume"] = f"pathrec {'tune' if attempt['job']['tune'] else 'train'} --run {record['run']} --resume"
-    lines = [f"{key:<11}{value}" for key, value in facts.items()]
-    return [*lines, "", *report(RunRecord.from_json(record))] if done else lines
+
+def related(
+    run: RunName,
+    items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="Ids or names.")],
+    k: TopK = 10,
+    by: Annotated[str | None, typer.Option(metavar="VIEW", help="One view of closeness, such as a modality.")] = None,
+    where: Where = None,
+    trust: Trust = None,
+    out: Out = None,
+) -> None:
+    """List the items that a model puts closest to an item."""
+    output.show_rows(opened(run, trust).related(items, k, by=by, where=where), out, "No related items.")
 
 
-def _settings(settings: dict[str, Any]) -> list[str]:
-    """The plain ones together, then a line for each list or table."""
-    texts = {key: f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()}
-    long = [texts.pop(key) for key, value in settings.items() if value and isinstance(value, list | dict)]
-    return [*textwrap.wrap(" ".join(texts.values()), 100, break_long_words=False), *long]
+def explain(
+    run: RunName,
+    user: Annotated[str, typer.Argument(metavar="USER", help="An id or a name.")],
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="An id or a name.")],
+    trust: Trust = None,
+) -> None:
+    """Take a score apart, and name the users and items behind each part."""
+    explanation = opened(run, trust).explain(user, item)
+    output.show(vars(explanation), repr(explanation))
+
+
+def weights(
+    run: RunName,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these users or items.")] = None,
+    table: Annotated[str, typer.Option(metavar="NAME", help="Another table, such as item_embeddings.")] = "weights",
+    trust: Trust = None,
+    out: Out = None,
+) -> None:
+    """Show what a model learned, such as each user's path weights."""
+    output.show_rows(opened(run, trust).weights(ids or None, table=table), out)
+
+
+_WriteAttached = Annotated[bool, typer.Option("--write-attached", help="Allow writing to an attached graph.")]
+
+
+def publish(
+    run: RunName,
+    what: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help="recommendations (the default), weights, similar or embeddings. Repeatable."),
+    ] = None,
+    k: TopK = 10,
+    where: Where = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The name that applications read. [default: the run's]")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="The data set, if not the run's own.")] = None,
+    write_attached: _WriteAttached = False,
+    trust: Trust = None,
+) -> None:
+    """Write a run's results into Neo4j, and print the Cypher that reads them."""
+    parts = [part.strip() for text in what or ["recommendations"] for part in text.split(",")]
+    with connect() as db:
+        done = db.publish(
+            opened(run, trust), parts, k=k, where=where, tag=tag, dataset=dataset, write_attached=write_attached
+        )
+    queries = [f"\n// {part}: {done['edges'][part]:,} edges\n{query};" for part, query in done["cypher"].items()]
+    summary = "Published {run} in {dataset} under the tag {tag!r}. To read it, give a node's id as $id:"
+    output.show(done, summary.format(**done), *queries)
+
+
+def unpublish(
+    tag: Annotated[str, typer.Argument(metavar="RUN|TAG", help="The run's name, or the tag that it was given.")],
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Where several data sets have the tag.")] = None,
+    write_attached: _WriteAttached = False,
+) -> None:
+    """Remove a published run from Neo4j. The run's folder stays."""
+    with connect() as db:
+        dataset = db.unpublish(tag, dataset=dataset, write_attached=write_attached)
+    output.show({"tag": tag, "dataset": dataset}, f"Removed {tag!r} from {dataset}.")
+
+
+def published(
+    tag: Annotated[str | None, typer.Argument(metavar="[TAG]", help="Print the Cypher that reads this one.")] = None,
+    out: Out = None,
+) -> None:
+    """List what is published in Neo4j."""
+    with connect() as db:
+        rows = db.published()
+    if tag is not None:
+        if tag not in set(rows["tag"]):
+            raise NotFoundError(f"Nothing is published as {tag!r}. {choices(tag, rows['tag'].unique())}")
+        rows = rows[rows["tag"] == tag]
+    if out is not None or rows.empty:
+        output.show_rows(rows, out, "Nothing is published. See `pathrec publish --help`.")
+        return
+    queries = [f"\n// {row.part}\n{row.cypher};" for row in rows.itertuples() if tag is not None]
+    output.show(rows, rows.drop(columns="cypher"), *queries)

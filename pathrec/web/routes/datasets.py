@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec.api import path_outline
-from pathrec.api.distributions import distributions as measured
 from pathrec.web.routes.shapes import DatasetName, Found, SearchText, TopK, rows
 from pathrec.web.service import Serving, asks_database
 
@@ -59,12 +57,11 @@ class Schema(BaseModel):
 @asks_database
 def schema(service: Serving, dataset: DatasetName) -> Schema:
     """Node types and relations, with their counts."""
-    opened = service.dataset(dataset)
-    described, levels = opened.schema(), path_outline.levels(opened)
+    described = service.dataset(dataset).schema()
     for kind in described["node_types"]:
         kind["features"] = list(kind["features"])
     for relation in described["relations"]:
-        relation["levels"] = levels[relation["name"]]
+        relation["levels"] = relation["selectors"]
     return Schema(**described)
 
 
@@ -94,7 +91,7 @@ class Distributions(BaseModel):
 @asks_database
 def distributions(service: Serving, dataset: DatasetName, relation: str) -> Distributions:
     """A relation's degree distributions, and the spread of its ratings."""
-    return Distributions(**measured(service.dataset(dataset), relation))
+    return Distributions(**service.dataset(dataset).distributions(relation))
 
 
 @router.get("/nodes")

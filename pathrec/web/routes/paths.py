@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec.api.path_outline import outline
 from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, fields, rows
 from pathrec.web.service import Serving, asks_database
 
@@ -60,8 +59,7 @@ class Path(BaseModel):
 @asks_database
 def path(service: Serving, dataset: DatasetName, path: PathText) -> Path:
     """Check a path, read it in plain words and take it apart."""
-    opened = service.dataset(dataset)
-    return Path(**vars(opened.path(path)) | outline(opened, path))
+    return Path(**vars(service.dataset(dataset).path(path)))
 
 
 class TypedNode(Node):

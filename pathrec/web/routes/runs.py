@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec.graph_schema import lookup
-from pathrec.runs.catalogue import describe_run, list_runs
-from pathrec.web.open_runs import finished_run
+from pathrec import list_runs
 from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, fields, rows
 from pathrec.web.service import Serving, asks_run
 
@@ -63,10 +61,9 @@ class RunRecord(BaseModel):
 @asks_run
 def run(service: Serving, run: str) -> RunRecord:
     """A finished run's settings, test results and learning curves."""
-    record = describe_run(finished_run(run)[0])
-    main = record["schema"]["interactions"][0][0]
-    relation = next(relation for relation in record["schema"]["relations"] if relation["name"] == main)
-    return RunRecord(**record | {"user_type": relation["source"], "item_type": relation["target"]})
+    info = service.runs.info(run)
+    main = info.graph_schema.main
+    return RunRecord(**info.to_json() | {"run": run, "user_type": main.source, "item_type": main.target})
 
 
 @router.get("/runs/{run}/nodes")
@@ -75,11 +72,7 @@ def run_nodes(
     service: Serving, run: str, kind: Literal["user", "item"], q: SearchText = "", k: TopK = 10
 ) -> list[Found]:
     """Search a run's users or items."""
-    opened = service.runs.get(run).current()
-    nodes, k = opened.users if kind == "user" else opened.items, service.checked_k(k)
-    found = lookup.search(nodes, q) if q.strip() else range(len(nodes))
-    shown = (found or lookup.near_misses(nodes, q))[:k]
-    return [Found(id=nodes.ids[row], name=nodes.names[row], near=not found) for row in shown]
+    return rows(service.runs.get(run).find(kind, q, service.checked_k(k)))
 
 
 class SeenItem(BaseModel):

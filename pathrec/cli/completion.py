@@ -1,26 +1,48 @@
-"""What Tab offers: commands, options, the next step of a path, and nodes by name."""
+"""The words of a line in the shell, and what Tab offers: commands, options, the next step of a path, and nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from pathrec.algorithms.measures import MEASURES
-from pathrec.api.dataset import Dataset
+import pathrec
+from pathrec.cli.options import (
+    MEASURES,
+)
 from pathrec.cli.output import printable
-from pathrec.cli.shell.runs import Runs
-from pathrec.cli.shell.words import Word, quoted, words_of
 from pathrec.errors import InputError, PathrecError
+
+# A quote counts only at the start of a word. Braces and backticks, which paths use, may hold spaces.
+_WORD = re.compile(r"""(?P<mark>["'])(?P<quoted>.*?)(?:(?P=mark)(?=\s|$)|$)|(?:\{[^}]*\}|`[^`]*`|\S)+""")
 
 Offers = list[tuple[str, str, str]]  # what to insert, what to show, and a note beside it
 _NODES_OFFERED = 20
 
 
+class Word(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def words_of(line: str) -> list[Word]:
+    """Cut so that neither `U(i)M(j)U|i=j` nor "Ocean's" needs quotes."""
+    return [Word(found["quoted"] if found["mark"] else found[0], *found.span()) for found in _WORD.finditer(line)]
+
+
+def quoted(text: str) -> str | None:
+    """The text as one word, if it can be written as one."""
+    ways = text, f'"{text}"', f"'{text}'"
+    return next((way for way in ways if [word.text for word in words_of(f"{way} x")] == [text, "x"]), None)
+
+
 class ShellCompleter(Completer):
-    def __init__(self, data: Dataset, runs: Runs, commands: Mapping[str, Any]) -> None:
+    def __init__(self, data: "pathrec.Dataset", runs: Callable[[], list[str]], commands: Mapping[str, Any]) -> None:
+        """`runs` gives the names of the runs."""
         self._data, self._runs, self._commands = data, runs, commands
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
@@ -49,35 +71,43 @@ class ShellCompleter(Completer):
     def _values(self, option: str, typed: str) -> Offers:
         if option == "--path":
             return self._steps(typed)
-        types = self._data._graph.schema.node_types
+        types = self._types()
         known = {"--measure": MEASURES, "--engine": ("cypher", "matrix"), "--from": types, "--to": types}
         return _beginning(typed, known.get(option, ()))
 
     def _arguments(self, command: str, given: list[str], typed: str) -> Offers:
-        schema = self._data._graph.schema
         match command, given:
             case (("similar" | "path" | "export"), []):
                 return self._steps(typed)
             case "why", []:
-                return self._steps(typed) or self._nodes(schema.node_types, typed)
+                return self._steps(typed) or self._nodes(self._types(), typed)
             case "similar", [path]:
                 return self._nodes(self._data.path(path).types[:1], typed)
             case "why", [first]:
                 with suppress(InputError):
                     return self._nodes(self._data.path(first).types[:1], typed)
-                return self._nodes(schema.node_types, typed)
+                return self._nodes(self._types(), typed)
             case "why", [path, _]:
                 return self._nodes(self._data.path(path).types[-1:], typed)
             case "find", []:
-                return _beginning(typed, schema.node_types)
+                return _beginning(typed, self._types())
             case "use", []:
-                return _beginning(typed, self._runs.names())
+                return _beginning(typed, self._runs())
             case (("recommend" | "explain"), _):
-                runs = self._runs.names()
+                runs = self._runs()
                 place = len(given) - bool(given and given[0] in runs)
-                ends = [schema.main.source, schema.main.target][: 1 + (command == "explain")]
+                ends = self._ends()[: 1 + (command == "explain")]
                 return self._nodes(ends[place : place + 1], typed) + _beginning(typed, [] if given else runs)
         return []
+
+    def _types(self) -> list[str]:
+        return [kind["name"] for kind in self._data.schema()["node_types"]]
+
+    def _ends(self) -> list[str]:
+        """The node types of users and of items."""
+        schema = self._data.schema()
+        main = next(one for one in schema["relations"] if one["name"] == next(iter(schema["interactions"])))
+        return [main["source"], main["target"]]
 
     def _steps(self, typed: str) -> Offers:
         steps = self._data.next_steps(typed).fillna({"relation": ""})
@@ -91,11 +121,11 @@ class ShellCompleter(Completer):
         fitting = {node_type: rows for node_type, rows in found.items() if not rows["near"].all()}
         offers = []
         for node_type, rows in (fitting or found).items():
-            nodes = self._data._graph.nodes(node_type)
+            nodes = self._data.nodes(node_type)
             for id, name in zip(rows["id"], rows["name"], strict=True):
                 # The name is inserted only where it can mean no other node.
-                sure = name.isprintable() and name[:1] != "-" and (nodes.names == name).sum() == 1
-                sure = sure and (name == id or not (nodes.ids == name).any())
+                sure = name.isprintable() and name[:1] != "-" and (nodes["name"] == name).sum() == 1
+                sure = sure and (name == id or not (nodes["id"] == name).any())
                 if id.isprintable() and (text := (sure and quoted(name)) or quoted(id)):
                     offers.append((text, name, node_type if name == id else f"{node_type} {id}"))
         return offers

@@ -9,9 +9,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pathrec.errors import InputError, NotFoundError
-from pathrec.web.notices import collecting
 from pathrec.web.routes.shapes import rows
-from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk
+from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk, collecting
 
 router = APIRouter(tags=["Recommendations"])
 

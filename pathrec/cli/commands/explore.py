@@ -1,34 +1,40 @@
-"""paths, similar, why and export: questions along meta paths."""
+"""Questions along meta paths: one at a time, in a shell or from a browser."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import pathrec
+from pathrec.cli.options import (
+    MEASURES,
+    DatasetName,
+    Engine,
+    Out,
+    Scheduler,
+    TopK,
+    Trust,
+    check_out,
+    connect,
+)
 from pathrec.cli.output import show, show_rows
-from pathrec.cli.run_options import Scheduler
-from pathrec.cli.shared import DatasetName, Engine, Out, TopK, command, connect, group
 from pathrec.errors import InputError
 
-if TYPE_CHECKING:
-    from pathrec.api.dataset import Dataset
-
-app = group()
-
 MetaPath = Annotated[str, typer.Argument(metavar="PATH", help="A meta path, such as UMU or 'U(i)M(j)U|i=j'.")]
-Measure = Annotated[str, typer.Option(metavar="NAME", help="pathsim, count, pcrw or hetesim.")]
+Measure = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(MEASURES[:-1])} or {MEASURES[-1]}.")]
 Source = Annotated[str | None, typer.Option("--from", metavar="TYPE", help="The node type at which paths begin.")]
 Target = Annotated[str | None, typer.Option("--to", metavar="TYPE", help="The node type at which paths end.")]
 MaxLength = Annotated[int, typer.Option(metavar="N", help="The most steps that a path may have.")]
 
 # The shell runs these same commands, and keeps its data set open here so that its caches stay warm.
-held_open: "dict[str, Dataset]" = {}
+held_open: "dict[str, pathrec.Dataset]" = {}
 
 
 @contextmanager
-def _opened(name: str) -> "Iterator[Dataset]":
+def _opened(name: str) -> "Iterator[pathrec.Dataset]":
     if name in held_open:
         yield held_open[name]
         return
@@ -36,14 +42,6 @@ def _opened(name: str) -> "Iterator[Dataset]":
         yield db.dataset(name)
 
 
-def _check(out: Path | None) -> None:
-    from pathrec._row_files import check_destination
-
-    if out is not None:
-        check_destination(out)
-
-
-@command(app)
 def paths(
     dataset: DatasetName, source: Source = None, target: Target = None, max_length: MaxLength = 4, out: Out = None
 ) -> None:
@@ -52,7 +50,7 @@ def paths(
     "reached" is the share of the end type's nodes that a node reaches, "cost" the edges that counting the path
     follows once, and "MB" the size of the kept counts. All three are estimates.
     """
-    _check(out)
+    check_out(out)
     with _opened(dataset) as data:
         rows = data.paths(source, target, max_length)
     if out or not len(rows):
@@ -76,7 +74,6 @@ def _rounded(number: float) -> str:
     return f"{number:.0f}T"
 
 
-@command(app)
 def similar(
     dataset: DatasetName,
     path: MetaPath,
@@ -95,7 +92,7 @@ def similar(
     out: Out = None,
 ) -> None:
     """List the nodes most like NODE along a meta path."""
-    _check(out)
+    check_out(out)
     weighted, wanted = _weighted([path, *(also or [])], weights), " ".join(node)
     with _opened(dataset) as data:
         if show_cypher:
@@ -116,7 +113,6 @@ def _weighted(paths: list[str], weights: str | None) -> dict[str, float]:
         raise InputError(f"--weights needs a number for each path, {len(paths)} in all, with commas between.") from None
 
 
-@command(app)
 def why(
     dataset: DatasetName,
     words: Annotated[list[str], typer.Argument(metavar="[PATH] NODE OTHER", help="A meta path, and two ids or names.")],
@@ -136,14 +132,14 @@ def why(
     """
     if len(words) not in (2, 3):
         raise InputError("Give two nodes, after a path or without one. Put quotes around a name that has spaces.")
-    _check(out)
+    check_out(out)
     with _opened(dataset) as data:
         if len(words) == 3:
             along = data.why(*words, measure=measure, engine=engine)
-            value, pieces, rows = vars(along), along._pieces(), along.atomic
+            value, pieces, rows = vars(along), along.pieces(), along.atomic
         else:
             joining = data.paths_between(words[0], words[1], source, target, max_length, k)
-            value, pieces, rows = vars(joining), joining._pieces(), joining.paths
+            value, pieces, rows = vars(joining), joining.pieces(), joining.paths
     if out:
         from pathrec._row_files import write_rows
 
@@ -153,7 +149,6 @@ def why(
         show(value, *[part for piece in pieces for part in (piece, "")][:-1])
 
 
-@command(app)
 def export(
     dataset: DatasetName,
     path: MetaPath,
@@ -173,3 +168,55 @@ def export(
     (rows, columns), entries = found.matrix.shape, found.matrix.nnz
     summary = {"file": str(out), "measure": measure, "shape": [rows, columns], "entries": entries}
     show(summary, f"Wrote {entries:,} {measure} scores, {rows:,} by {columns:,}, to {out}.")
+
+
+def shell(
+    dataset: DatasetName,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="For recommend and explain. The default is the data set's newest."),
+    ] = None,
+    trust: Trust = None,
+) -> None:
+    """Ask questions at a prompt, with history, completion and warm caches."""
+    from pathrec.cli.shell import Session
+
+    with connect() as db:
+        raise typer.Exit(Session(db, dataset, run, trust or []).serve())
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any address but loopback needs a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        typer.Option(
+            envvar="PATHREC_TOKEN",
+            metavar="SECRET",
+            help="What clients must send. Prefer the variable: other users can see a command's arguments.",
+        ),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A further name by which clients reach this server.")
+    ] = None,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="The longest that a request may take.")] = 60,
+    max_k: Annotated[int, typer.Option(min=1, metavar="N", help="The longest list that a client may ask for.")] = 1000,
+    trust: Trust = None,
+) -> None:
+    """Serve the explorer page and the JSON API."""
+    from pathrec.web.app import address_of, create_app, listen, server_for
+    from pathrec.web.guard import Options
+
+    options = Options(host, token, allow_host or (), time_limit, max_k, trust or ())
+    with listen(host, port) as listener, connect() as database, suppress(KeyboardInterrupt):
+        server, url = server_for(create_app(database, options), listener), address_of(listener)
+        show(
+            {"url": url, "api": f"{url}/api/v1", "openapi": f"{url}/openapi.json"},
+            f"The explorer is at {url}",
+            f"The API is under {url}/api/v1, and described at {url}/openapi.json",
+            "Press Ctrl-C to stop.",
+        )
+        sys.stdout.flush()
+        server.run([listener])

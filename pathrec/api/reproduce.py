@@ -13,8 +13,6 @@ from pathrec.jobs.reproduce.papers import PUBLISHED, published_on
 from pathrec.jobs.reproduce.reproduction import Reproduction
 from pathrec.loaders.sources import expanded
 
-__all__ = ["Reproduction", "reproduce"]
-
 # A file that tells each layout from those after it.
 _PRESET_OF = {
     "user_business.dat*": "yelp",

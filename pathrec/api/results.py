@@ -3,8 +3,9 @@
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
+from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,10 @@ from pathrec._files import replacing
 from pathrec._html import pieces_html
 from pathrec._row_files import check_destination
 from pathrec._types import Array, Sparse
-from pathrec.api import notebook
-from pathrec.errors import InputError
 
 MATRIX_FORMAT = 1
 _ATOMIC_SHOWN = 5
+_BOX = "border:1px solid;border-radius:1em;padding:.15em .7em"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +58,20 @@ class PathInfo:
     relations: list[str]
     atomic: list[str]
     measures: list[str]  # those that this path can take
+    stops: list[dict[str, Any]]  # type, where
+    steps: list[dict[str, Any]]  # relation, direction, selector: what stands in its brackets
+    conditions: str | None
 
     def __repr__(self) -> str:
         return "\n".join([f"{self.path}: {self.reading}", *(f"  {key}: {text}" for key, text in self._facts().items())])
 
     def _repr_html_(self) -> str:
-        return notebook.path_html(self.path, self.reading, self.types, self.relations, self._facts())
+        boxes = [f'<span style="{_BOX}">{escape(name)}</span>' for name in self.types]
+        joints = [f"<small> &mdash; {escape(name)} &mdash; </small>" for name in self.relations]
+        chain = "".join(box + joint for box, joint in zip(boxes, [*joints, ""], strict=True))
+        listed = "<br>".join(f"{key}: <code>{escape(text)}</code>" for key, text in self._facts().items())
+        heading = f"<b><code>{escape(self.path)}</code></b>: {escape(self.reading)}"
+        return f"<div><p>{heading}</p><p>{chain}</p><p>{listed}</p></div>"
 
     def _facts(self) -> dict[str, str]:
         shown = ", ".join(self.atomic[:_ATOMIC_SHOWN]) + (", ..." if len(self.atomic) > _ATOMIC_SHOWN else "")
@@ -75,13 +83,14 @@ class _Tables(ABC):
     """A result that reads as a heading over tables, in a terminal and in a notebook."""
 
     @abstractmethod
-    def _pieces(self) -> list[str | pd.DataFrame]: ...
+    def pieces(self) -> list[str | pd.DataFrame]:
+        """The heading, then paragraphs and tables."""
 
     def __repr__(self) -> str:
-        return "\n\n".join(p if isinstance(p, str) else p.to_string(index=False) for p in self._pieces())
+        return "\n\n".join(p if isinstance(p, str) else p.to_string(index=False) for p in self.pieces())
 
     def _repr_html_(self) -> str:
-        return pieces_html(self._pieces())
+        return pieces_html(self.pieces())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +108,7 @@ class Why(_Tables):
     atomic: pd.DataFrame  # path, count: the instances of each atomic path
     through: pd.DataFrame  # type, id, name, count: the nodes in the middle that most instances pass
 
-    def _pieces(self) -> list[str | pd.DataFrame]:
+    def pieces(self) -> list[str | pd.DataFrame]:
         pair = f"{labelled(self.node, self.node_name)} and {labelled(self.other, self.other_name)}"
         score = f"{self.score:,.0f}" if self.measure == "count" else f"{self.score:.4g}"
         heading = f"{self.measure} of {pair}: {score}\nalong {self.path} ({self.reading})"
@@ -116,7 +125,7 @@ class Joining(_Tables):
     other: dict[str, str]
     paths: pd.DataFrame  # path, count, pcrw, lift, reading
 
-    def _pieces(self) -> list[str | pd.DataFrame]:
+    def pieces(self) -> list[str | pd.DataFrame]:
         pair = " and ".join(f"{end['type']} {labelled(end['id'], end['name'])}" for end in (self.node, self.other))
         if not len(self.paths):
             return [f"No path of this length joins {pair}. Longer ones may."]
@@ -133,15 +142,10 @@ class Subgraph(_Tables):
     shown: int  # walks
     count: int  # of all the walks between the two
 
-    def _pieces(self) -> list[str | pd.DataFrame]:
+    def pieces(self) -> list[str | pd.DataFrame]:
         heading = f"{self.shown:,} of {self.count:,} instances of {self.path}, on {len(self.nodes):,} nodes"
         return [heading, self.edges] if self.shown else [heading]
 
 
 def labelled(id: str, name: str) -> str:
     return id if name == id else f"{name} [{id}]"
-
-
-def check_whole(name: str, value: int) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

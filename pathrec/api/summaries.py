@@ -1,22 +1,75 @@
-"""Histograms of a relation's degrees and values."""
+"""A data set at a glance: its schema with counts, as plain data or as HTML, and histograms."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pathrec._html import pieces_html
 from pathrec._types import Array
-from pathrec.api.dataset import Dataset
+from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.levels import spelled_level
+from pathrec.graph_schema.scanner import spelled_number
 from pathrec.graph_schema.schema import Relation
+from pathrec.store.attached.graph import AttachedGraph
+from pathrec.store.graph import StoredGraph
 
+_LEVELS_SHOWN = 10
 _BARS, _WIDE_BARS = 20, 6
 _LONG_TAIL = 8  # times the lowest degree
 
 
-def distributions(dataset: Dataset, relation: str) -> dict[str, Any]:
-    """The degrees at each end of a relation (one end, if it is symmetric), and the spread of its values."""
-    graph = dataset._graph
+def describe(graph: Graph) -> dict[str, Any]:
+    """For a data set in Neo4j, this also says under which labels and properties it is there."""
+    schema = graph.schema.to_json()
+    for kind in schema["node_types"]:
+        kind["count"] = graph.size(kind["name"])
+        if isinstance(graph, StoredGraph):
+            nodes = graph.binding.nodes[kind["name"]]
+            kind |= {"label": nodes.label, "id_property": nodes.id, "name_property": nodes.name}
+    for relation in schema["relations"]:
+        relation["count"] = graph.edge_count(relation["name"])
+        held = graph.schema.relations[relation["name"]]
+        relation["selectors"] = [spelled_level(level, held) for level in held.levels]  # as a path writes them
+        if isinstance(graph, StoredGraph):
+            edges = graph.binding.relations[relation["name"]]
+            relation |= {"type": edges.type, "weight_property": edges.weight, "time_property": edges.time}
+    return {
+        "dataset": graph.name,
+        "version": graph.version,
+        "attached": isinstance(graph, AttachedGraph),
+        **schema,
+        "interactions": dict(graph.schema.interactions),
+    }
+
+
+def dataset_html(graph: Graph) -> str:
+    schema = graph.schema
+    nodes = [
+        (kind.name, kind.letter, f"{graph.size(kind.name):,}", ", ".join([*kind.properties, *kind.features]))
+        for kind in schema.node_types.values()
+    ]
+    relations = [
+        (kind.name, kind.source, kind.target, f"{graph.edge_count(kind.name):,}", _levels(kind.bins or kind.levels))
+        for kind in schema.relations.values()
+    ]
+    return pieces_html(
+        [
+            f"Data set {graph.name}",
+            pd.DataFrame(nodes, columns=["node type", "letter", "nodes", "properties and features"]),
+            pd.DataFrame(relations, columns=["relation", "from", "to", "edges", "levels"]),
+        ]
+    )
+
+
+def _levels(levels: Sequence[float]) -> str:
+    spelled = list(map(spelled_number, levels))
+    return ", ".join(spelled) if len(spelled) <= _LEVELS_SHOWN else f"{spelled[0]} to {spelled[-1]}"
+
+
+def distributions(graph: Graph, relation: str) -> dict[str, Any]:
     kind = graph.schema.relation(relation)
     edges = graph.edges(relation)
     leaving = np.bincount(edges.source, minlength=graph.size(kind.source))

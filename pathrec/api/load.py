@@ -1,0 +1,123 @@
+"""Loading and appending, which `Database.load` describes."""
+
+from collections.abc import Collection, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from pathrec.errors import InputError
+from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.graph_schema.nodes import as_id
+from pathrec.loaders.build import dataset_name, read_graph
+from pathrec.loaders.report import Report
+from pathrec.store import appending, catalogue, loading, revising
+from pathrec.store.graph import StoredGraph
+from pathrec.store.holdings import Holdings, Ledger
+from pathrec.store.lease import leased
+from pathrec.store.losses import Comparison
+from pathrec.store.sweeping import sweep_leftovers
+from pathrec.store.tombstones import Tombstones
+
+if TYPE_CHECKING:
+    from pathrec.api.database import Database
+
+Source = str | PathLike[str] | Mapping[str, Any] | None
+
+
+def load(
+    db: "Database",
+    source: Source,
+    *,
+    append: bool,
+    replace: bool,
+    again: bool,
+    readmit: Collection[object],
+    rejects: str | PathLike[str] | None,
+    **options: Any,
+) -> Report:
+    """`options` are those of `read_graph`."""
+    target = dataset_name(source, name=options["name"], preset=options["preset"])
+    _refuse_attached(db, target)
+    forgotten = _tombstones(db, target, readmit)
+    options |= {"rejects": rejects, "forgotten": forgotten, "finish": False}
+    if append:
+        db._registry.open(target)
+        # Read under the lease, or two tries of one job could each find its file new.
+        with leased(db._connection, target) as lease:
+            old = revising.leased_entry(lease)
+            stored = Holdings(db._connection, old)
+            graph, report = read_graph(source, append=True, stored=stored, again=again, **options)
+            loading.check_storable(graph)
+            report._finish(rejects, append=True, forgotten=forgotten)
+            entry, repeated = appending.append(lease, old, graph, Ledger.read(report), forgotten, again)
+        report.repeated, report.changed = report.repeated + repeated, entry.version != old.version
+    else:
+        graph, report = read_graph(source, **options)
+        loading.check_storable(graph)
+        sweep_leftovers(db._connection)
+        with leased(db._connection, target) as lease:
+            forgotten.check_unchanged()
+            held = db._held(target)
+            ledger = Ledger.read(report) if replace else _compared(held, graph, report)
+            report._finish(rejects, forgotten=forgotten)
+            entry = loading.store(lease, held, graph, report._given_letters, ledger, forgotten)
+        _keep(db, graph, entry)
+        report.changed = held is None or entry.stamp != held.entry.stamp
+    report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
+    return report
+
+
+def dry_run(
+    db: "Database", source: Source, *, replace: bool, readmit: Collection[object], **options: Any
+) -> tuple[MemoryGraph, Report]:
+    """Read as `load` would, and refuse what it would refuse for what is stored."""
+    target = dataset_name(source, name=options.get("name"), preset=options.get("preset"))
+    _refuse_attached(db, target)
+    stored = Holdings(db._connection, db._registry.open(target).entry) if options["append"] else None
+    forgotten = _tombstones(db, target, readmit)
+    graph, report = read_graph(source, stored=stored, forgotten=forgotten, dry_run=True, **options)
+    if not (stored or replace or (report.bad_rows and not options.get("skip_bad_rows"))):
+        _compared(db._held(target), graph, report)
+    return graph, report
+
+
+def write(db: "Database", graph: MemoryGraph, given_letters: Collection[str] | None) -> None:
+    loading.check_storable(graph)
+    sweep_leftovers(db._connection)
+    letters = graph.schema.node_types if given_letters is None else given_letters
+    with leased(db._connection, graph.name) as lease:
+        entry = loading.store(lease, db._held(graph.name), graph, letters, Ledger(), _tombstones(db, graph.name))
+    _keep(db, graph, entry)
+
+
+def add(db: "Database", graph: MemoryGraph) -> None:
+    loading.check_storable(graph)
+    with leased(db._connection, graph.name) as lease:
+        appending.append(lease, revising.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
+
+
+def _keep(db: "Database", graph: Graph, entry: catalogue.Entry) -> None:
+    if (stored := db._registry.open(graph.name)).entry.stamp == entry.stamp:
+        stored.keep(graph)
+
+
+def _tombstones(db: "Database", name: str, readmit: Collection[object] = ()) -> Tombstones:
+    ids = [readmit] if isinstance(readmit, str | int) else readmit
+    return Tombstones(db._connection, name, [as_id(id) for id in ids])
+
+
+def _refuse_attached(db: "Database", name: str) -> None:
+    if db._registry.attachment(name):
+        raise InputError(
+            f"{name!r} is attached, and pathrec does not write to an attached graph. "
+            "Change it with Cypher, or use another name."
+        )
+
+
+def _compared(held: StoredGraph | None, graph: Graph, report: Report) -> Ledger:
+    """Refuse a graph that lacks some of what is held. Gives the ledger to store with it."""
+    ledger = Ledger.read(report)
+    if held is None or (held.version == graph.version and held.entry.tidy):
+        return ledger
+    comparison = Comparison(held, graph, Ledger.of(held.entry), ledger, report._banded)
+    comparison.check()
+    return ledger if comparison.lowers_sums else ledger.covering(comparison.old_ledger)

@@ -1,0 +1,280 @@
+"""Questions along meta paths, each on one snapshot of the path counts. `Dataset` describes them."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pathrec._progress import track
+from pathrec.algorithms.atomic_counts import as_counts, counts_between
+from pathrec.algorithms.blocks import running
+from pathrec.algorithms.following import estimator, joiner
+from pathrec.algorithms.instances import edge_values, instances
+from pathrec.algorithms.measures import check_measure, measures_for
+from pathrec.algorithms.node_scores import node_scores
+from pathrec.algorithms.path_costs import check_counts
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.algorithms.similarity import best
+from pathrec.api.results import Joining, LabelledMatrix, PathInfo, Subgraph, Why, labelled
+from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema import lookup
+from pathrec.graph_schema.completion import continuations
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.levels import spelled_level
+from pathrec.graph_schema.listing import list_paths, with_equal_ends
+from pathrec.graph_schema.nodes import Nodes, as_id
+from pathrec.graph_schema.path import MetaPath
+from pathrec.graph_schema.plain_words import reading
+from pathrec.graph_schema.scanner import spelled_name
+from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.spelling import spell_atomic, spelled_step
+from pathrec.graph_schema.where import Where, parse_where
+
+log = logging.getLogger(__name__)
+
+Engines = Mapping[str, PathCounts]
+Paths = str | Sequence[str] | Mapping[str, float]
+_LISTED = {"path": "str", "reading": "str", "steps": "int64", "atomic": "int64", "pathsim": "bool"}
+_ESTIMATED = {"reached": "float64", "cost": "int64", "megabytes": "float64"}
+_COUNT_BYTES = 12
+_THROUGH = 10
+
+
+def paths(counts: PathCounts, source: str | None, target: str | None, max_length: int) -> pd.DataFrame:
+    schema, estimate = counts.graph.schema, estimator(counts)
+    paths = with_equal_ends(schema, list_paths(schema, source, target, max_length))
+    rows = []
+    with track("Estimating paths", len(paths)) as advance:
+        for path in paths:
+            chain = path.chain
+            reached, edges, held = estimate(chain)
+            facts = len(chain.steps), chain.atomic_count, "pathsim" in measures_for(chain)
+            rows.append((path.short, reading(schema, path), *facts, reached, edges, held * _COUNT_BYTES / 2**20))
+            advance(1)
+    return pd.DataFrame(rows, columns=[*_LISTED, *_ESTIMATED]).astype(_LISTED | _ESTIMATED)
+
+
+def path_info(counts: PathCounts, path: str) -> PathInfo:
+    parsed, schema = counts.path(path), counts.graph.schema
+    chain = parsed.chain
+    return PathInfo(
+        parsed.short,
+        parsed.long,
+        reading(schema, parsed),
+        [stop.type for stop in chain.stops],
+        [step.relation for step in chain.steps],
+        [spell_atomic(schema, chain, levels) for levels in chain.atomic()],
+        list(measures_for(chain)),
+        *_outline(parsed),
+    )
+
+
+def _outline(parsed: MetaPath) -> tuple[list[dict[str, Any]], list[dict[str, Any]], str | None]:
+    """A path's stops, its steps with what stands in their brackets, and its conditions."""
+    rest, stops, steps = parsed.long, [], []
+    for stop, step in zip(parsed.chain.stops, [*parsed.chain.steps, None], strict=True):
+        where = str(stop.where) if stop.where else None
+        stops.append({"type": stop.type, "where": where})
+        rest = rest.removeprefix(spelled_name(stop.type) + (f"{{{where}}}" if where else ""))
+        if step:
+            before, _, after = spelled_step(step, "\0").rpartition("\0")
+            found = re.match(rf"{re.escape(before)}(?:\(([^()]*)\))?{re.escape(after)}", rest)
+            assert found
+            steps.append({"relation": step.relation, "direction": step.direction, "selector": found[1]})
+            rest = rest[found.end() :]
+    return stops, steps, rest.removeprefix("|") or None
+
+
+def next_steps(schema: Schema, text: str) -> pd.DataFrame:
+    rows: list[tuple[str, str, str | None, int, list[str]]] = []
+    for longer, node_type, step in continuations(schema, text):
+        if step is None:
+            rows.append((longer, node_type, None, 0, []))
+        else:
+            relation = schema.relations[step.relation]
+            levels = [spelled_level(level, relation) for level in relation.levels]
+            rows.append((longer, node_type, step.relation, step.direction, levels))
+    return pd.DataFrame(rows, columns=["text", "type", "relation", "direction", "levels"])
+
+
+def similar(counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None) -> pd.DataFrame:
+    paths, row, only = _question(counts, path, node, k, measure, where)
+    chain = paths[0][0].chain
+    each = [node_scores(counts, one, measure, row) for one, _ in paths]
+    scores = np.array([share for _, share in paths]) @ np.array(each)
+    if only is not None:
+        scores[~only.mask(counts.graph.properties(chain.target))] = 0
+    if chain.source == chain.target:
+        scores[row] = 0
+    top, nodes = best(scores, k), counts.graph.nodes(chain.target)
+    columns = {"id": nodes.ids[top], "name": nodes.names[top], "score": scores[top]}
+    if len(paths) > 1:
+        columns |= {one.short: values[top] for (one, _), values in zip(paths, each, strict=True)}
+    elif measure == "count":
+        columns["score"] = as_counts(scores[top])
+    return pd.DataFrame(columns)
+
+
+def cypher(counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None) -> str:
+    from pathrec.store.graph import StoredGraph
+    from pathrec.store.path_query import similar_query
+
+    assert isinstance(counts.graph, StoredGraph)
+    paths, row, only = _question(counts, path, node, k, measure, where)
+    k = min(k, counts.graph.size(paths[0][0].chain.target))  # Cypher's integers have 64 bits
+    return similar_query(counts.graph, [(one.chain, share) for one, share in paths], row, measure, k, only)
+
+
+def _question(
+    counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None
+) -> tuple[list[tuple[MetaPath, float]], int, Where | None]:
+    """The checked parts of a question: paths with shares that add up to 1, the node's row, and the condition."""
+    check_whole("k", k)
+    weights = path if isinstance(path, Mapping) else dict.fromkeys([path] if isinstance(path, str) else path, 1.0)
+    total = sum(weights.values())
+    if not 0 < total < math.inf or min(weights.values()) < 0:
+        raise InputError("Give at least one path, with weights that are not negative and not all zero.")
+    paths = [(counts.path(text), weight / total) for text, weight in weights.items()]
+    first, schema = paths[0][0], counts.graph.schema
+    for one, _ in paths:
+        check_measure(one, measure, schema)
+        if (one.chain.source, one.chain.target) != (first.chain.source, first.chain.target):
+            raise InputError(f"{first} and {one} cannot be mixed: they must begin and end at the same node types.")
+    only = None if where is None else parse_where(where, schema.node_types[first.chain.target])
+    return paths, _found_row(counts.graph.nodes(first.chain.source), node), only
+
+
+def why(counts: PathCounts, path: str, node: object, other: object, measure: str) -> Why:
+    parsed, graph = counts.path(path), counts.graph
+    chain = parsed.chain
+    sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
+    source, target = _found_row(sources, node), _found_row(targets, other)
+    score = node_scores(counts, parsed, measure, source)[target]
+    by_path, by_middle = counts_between(counts, chain, source, target)
+    names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
+    middle = graph.nodes(chain.stops[len(chain.steps) // 2].type)
+    top = best(by_middle, _THROUGH)[: None if len(chain.steps) > 1 else 0]
+    through = {"type": middle.type, "id": middle.ids[top], "name": middle.names[top]}
+    return Why(
+        parsed.short,
+        reading(graph.schema, parsed),
+        measure,
+        sources.ids[source],
+        sources.names[source],
+        targets.ids[target],
+        targets.names[target],
+        float(score),
+        pd.DataFrame({"path": names, "count": as_counts(by_path)}),
+        pd.DataFrame({**through, "count": as_counts(by_middle[top])}),
+    )
+
+
+def paths_between(
+    counts: PathCounts, node: object, other: object, source: str | None, target: str | None, max_length: int, k: int
+) -> Joining:
+    check_whole("k", k)
+    graph, schema = counts.graph, counts.graph.schema
+    sources, start = _of_any_type(graph, node, source, schema.main.source)
+    targets, end = _of_any_type(graph, other, target, sources.type)
+    paths = with_equal_ends(schema, list_paths(schema, sources.type, targets.type, max_length))
+    measure = joiner(counts, start, end)
+    joining = [(path, pair) for path in paths if (pair := measure(path.chain)).instances]
+    # Stable, so the shorter of two equal paths comes first.
+    joining = sorted(joining, key=lambda found: -round(found[1].lift, 9))[:k]
+    instances, pcrw, lift = np.array([pair for _, pair in joining]).reshape(-1, 3).T
+    words = [(path.short, reading(schema, path)) for path, _ in joining]
+    table = pd.DataFrame(words, columns=["path", "reading"], dtype="str")
+    table = table.assign(count=as_counts(instances), pcrw=pcrw, lift=lift)[["path", "count", "pcrw", "lift", "reading"]]
+    ends = [{"type": n.type, "id": n.ids[row], "name": n.names[row]} for n, row in [(sources, start), (targets, end)]]
+    return Joining(ends[0], ends[1], table)
+
+
+def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes: int) -> Subgraph:
+    check_whole("max_nodes", max_nodes)
+    counts = next(iter(engines.values()))
+    parsed, graph = counts.path(path), counts.graph
+    chain = parsed.chain
+    stops = [graph.nodes(stop.type) for stop in chain.stops]
+    source, target = _found_row(stops[0], node), _found_row(stops[-1], other)
+    by_middle = counts_between(counts, chain, source, target)[1]
+    walks = instances(engines["matrix"], chain, source, target, best(by_middle, max_nodes), max_nodes)
+    nodes, edges = [], []
+    for at, stop in enumerate(stops):
+        rows = pd.unique(walks[:, at])
+        nodes.append(pd.DataFrame({"stop": at, "type": stop.type, "id": stop.ids[rows], "name": stop.names[rows]}))
+    for at, step in enumerate(chain.steps):
+        leaving, reached = np.unique(walks[:, at : at + 2], axis=0).T
+        ends = {"step": at, "source": stops[at].ids[leaving], "target": stops[at + 1].ids[reached]}
+        values = edge_values(graph, step, leaving, reached)
+        edges.append(pd.DataFrame(ends).assign(relation=step.relation, direction=step.direction, value=values))
+    tables = [pd.concat(parts, ignore_index=True) for parts in (nodes, edges)]
+    return Subgraph(parsed.short, tables[0], tables[1], len(walks), int(by_middle.sum()))
+
+
+def atomic_matrices(counts: PathCounts, path: str, node: object) -> dict[str, LabelledMatrix]:
+    chain, graph = counts.path(path).chain.all_tied(), counts.graph
+    sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
+    rows = np.arange(len(sources)) if node is None else np.array([_found_row(sources, node)])
+    # Each atomic path's matrix has an index for every row and column, however empty.
+    check_counts(graph, chain, len(chain.allowed) * max(len(rows), len(targets)), "atomic paths of")
+    matrix = (counts.count(chain) if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
+    matrix.data = as_counts(matrix.data)
+    width = len(targets)
+    return {
+        spell_atomic(graph.schema, chain, levels): LabelledMatrix(
+            matrix[:, number * width : (number + 1) * width].tocsr(), sources.ids[rows], targets.ids
+        )
+        for number, levels in enumerate(chain.atomic())
+    }
+
+
+def matrix(counts: PathCounts, path: str, measure: str, k: int | None, scheduler: str | None) -> LabelledMatrix:
+    parsed = counts.path(path)
+    if k is not None:
+        check_whole("k", k)
+    similarity = counts.similarity(parsed, measure)
+    ends = parsed.chain.source, parsed.chain.target
+    with running(scheduler) as blocks:
+        matrix = similarity.neighbours(k, blocks, keep_self=k is None or ends[0] != ends[1])
+    if measure == "count":
+        matrix.data = as_counts(matrix.data)
+    return LabelledMatrix(matrix, *(counts.graph.nodes(end).ids for end in ends))
+
+
+def check_whole(name: str, value: int) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+
+
+def _found_row(nodes: Nodes, wanted: object) -> int:
+    """The node's row, with a note if only part of its name was given."""
+    row = lookup.find_node(nodes, wanted)
+    if (text := as_id(wanted)) not in (nodes.ids[row], nodes.names[row]):
+        log.info("Taking %r for %s %s.", text, nodes.type, labelled(nodes.ids[row], nodes.names[row]))
+    return row
+
+
+def _of_any_type(graph: Graph, wanted: object, given: str | None, likeliest: str) -> tuple[Nodes, int]:
+    if given is not None:
+        nodes = graph.nodes(graph.schema.node_type(given).name)
+        return nodes, _found_row(nodes, wanted)
+    text = as_id(wanted)
+    types = [graph.nodes(name) for name in dict.fromkeys([likeliest, *graph.schema.node_types])]
+    # Ids repeat across types, so the likeliest type wins; part of a name must fit one type alone.
+    if fitting := [nodes for nodes in types if lookup.exact_rows(nodes, text)]:
+        if others := ", ".join(nodes.type for nodes in fitting[1:]):
+            log.info("Taking %r for a node of type %s. Name the type if you mean: %s.", text, fitting[0].type, others)
+        return fitting[0], _found_row(fitting[0], text)
+    parts = [(nodes, rows) for nodes in types if (rows := lookup.partial_rows(nodes, text))]
+    if len(parts) == 1:
+        return parts[0][0], _found_row(parts[0][0], text)
+    near = parts or [(n, rows) for n in types if (rows := lookup.search(n, text) or lookup.near_misses(n, text))]
+    lists = "".join(f"\n{nodes.type}:{lookup.listed(nodes, rows)}" for nodes, rows in near)
+    if parts:
+        raise InputError(f"{text!r} fits nodes of several types. Give an id, or name the type.{lists}")
+    raise NotFoundError(f"No node has the id or name {text!r}.{' Did you mean:' if lists else ''}{lists}")

@@ -1,1 +1,0 @@
-"""`pathrec shell`: questions about one data set, with its caches kept warm."""
