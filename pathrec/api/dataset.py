@@ -67,10 +67,10 @@ class Dataset:
         return distributions(self._graph, relation)
 
     def nodes(self, node_type: str) -> pd.DataFrame:
-        """The id and name of every node of a type."""
+        """The id and name of every node of a type, in order of id."""
         graph = self._graph
         nodes = graph.nodes(graph.schema.node_type(node_type).name)
-        return pd.DataFrame({"id": nodes.ids, "name": nodes.names}, dtype="str")
+        return pd.DataFrame({"id": nodes.ids[nodes.id_order], "name": nodes.names[nodes.id_order]}, dtype="str")
 
     def find(self, node_type: str, text: object = "", k: int = 10) -> pd.DataFrame:
         """Up to k nodes with this id or these parts of a name, in any letter case; else near misses, marked `near`."""
@@ -251,7 +251,7 @@ class Dataset:
         """The rows that `train` would use: user, item, rating if any, and part (train, valid or test)."""
         from pathrec.jobs.split_files import split_rows
 
-        return split_rows(self._split(self._job(options | {"split": split}))[1])
+        return split_rows(_split(self._graph.in_id_order(), self._job(options | {"split": split})))
 
     @with_options(option_names("rows"))
     def evaluate(
@@ -269,7 +269,8 @@ class Dataset:
         source, job = predictions if lists is None else lists, self._job(options)
         if source is None or (lists is not None and predictions is not None):
             raise InputError("Give either lists or predictions to evaluate.")
-        counts, made = self._split(job)
+        counts = self._counts()
+        made = _split(counts.graph, job)
         if not len(made.test):
             raise InputError(f"The split {job.split!r} has no test rows to evaluate on. Choose another.")
         made = made if lists is None else made.likings(job.min_rating is not None)
@@ -282,7 +283,7 @@ class Dataset:
         from pathrec.loaders.exporting.parquet import MANIFEST, write_parquet
 
         with new_folder(Path(folder)) as draft:
-            write_parquet(self._graph, draft)
+            write_parquet(self._graph.in_id_order(), draft)
         return Path(folder, MANIFEST)
 
     def to_recbole(self, folder: str | PathLike[str]) -> Path:
@@ -291,14 +292,14 @@ class Dataset:
         from pathrec.loaders.exporting.recbole import write_recbole
 
         with new_folder(Path(folder)) as draft:
-            write_recbole(self._graph, draft, Path(folder).resolve().name)
+            write_recbole(self._graph.in_id_order(), draft, Path(folder).resolve().name)
         return Path(folder)
 
     def to_networkx(self) -> "nx.MultiDiGraph[tuple[str, str]]":
         """Nodes are (type, id), and an edge's key is its relation. Symmetric edges go both ways."""
         from pathrec.loaders.exporting.networkx_graph import to_networkx
 
-        return to_networkx(self._graph)
+        return to_networkx(self._graph.in_id_order())
 
     def __repr__(self) -> str:
         graph = self._graph
@@ -340,11 +341,11 @@ class Dataset:
         name, settings = model_name(type(model)), given_settings(model)
         return counts, model, replace(job, dataset=counts.graph.name, model=name, settings=settings)
 
-    def _split(self, job: Job) -> "tuple[PathCounts, Split]":
-        from pathrec.jobs.experiment import make_split
 
-        counts = self._counts()
-        return counts, make_split(counts.graph, job.split, job.seed, job.min_rating, job.core)
+def _split(graph: Graph, job: Job) -> "Split":
+    from pathrec.jobs.experiment import make_split
+
+    return make_split(graph, job.split, job.seed, job.min_rating, job.core)
 
 
 def _made(model: "Model | str", settings: Mapping[str, Any] | None) -> "Model":

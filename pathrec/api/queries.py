@@ -111,7 +111,8 @@ def similar(counts: PathCounts, path: Paths, node: object, k: int, measure: str,
         scores[~only.mask(counts.graph.properties(chain.target))] = 0
     if chain.source == chain.target:
         scores[row] = 0
-    top, nodes = best(scores, k), counts.graph.nodes(chain.target)
+    nodes = counts.graph.nodes(chain.target)
+    top = best(scores, k, nodes)
     columns = {"id": nodes.ids[top], "name": nodes.names[top], "score": scores[top]}
     if len(paths) > 1:
         columns |= {one.short: values[top] for (one, _), values in zip(paths, each, strict=True)}
@@ -158,7 +159,7 @@ def why(counts: PathCounts, path: str, node: object, other: object, measure: str
     by_path, by_middle = counts_between(counts, chain, source, target)
     names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
     middle = graph.nodes(chain.stops[len(chain.steps) // 2].type)
-    top = best(by_middle, _THROUGH)[: None if len(chain.steps) > 1 else 0]
+    top = best(by_middle, _THROUGH, middle)[: None if len(chain.steps) > 1 else 0]
     through = {"type": middle.type, "id": middle.ids[top], "name": middle.names[top]}
     return Why(
         parsed.short,
@@ -202,13 +203,16 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
     stops = [graph.nodes(stop.type) for stop in chain.stops]
     source, target = _found_row(stops[0], node), _found_row(stops[-1], other)
     by_middle = counts_between(counts, chain, source, target)[1]
-    walks = instances(engines["matrix"], chain, source, target, best(by_middle, max_nodes), max_nodes)
+    middles = best(by_middle, max_nodes, stops[len(chain.steps) // 2])
+    walks = instances(engines["matrix"], chain, source, target, middles, max_nodes)
     nodes, edges = [], []
     for at, stop in enumerate(stops):
         rows = pd.unique(walks[:, at])
         nodes.append(pd.DataFrame({"stop": at, "type": stop.type, "id": stop.ids[rows], "name": stop.names[rows]}))
     for at, step in enumerate(chain.steps):
         leaving, reached = np.unique(walks[:, at : at + 2], axis=0).T
+        order = np.lexsort((stops[at + 1].id_rank[reached], stops[at].id_rank[leaving]))
+        leaving, reached = leaving[order], reached[order]
         ends = {"step": at, "source": stops[at].ids[leaving], "target": stops[at + 1].ids[reached]}
         values = edge_values(graph, step, leaving, reached)
         edges.append(pd.DataFrame(ends).assign(relation=step.relation, direction=step.direction, value=values))
@@ -219,15 +223,15 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
 def atomic_matrices(counts: PathCounts, path: str, node: object) -> dict[str, LabelledMatrix]:
     chain, graph = counts.path(path).chain.all_tied(), counts.graph
     sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
-    rows = np.arange(len(sources)) if node is None else np.array([_found_row(sources, node)])
+    rows = sources.id_order if node is None else np.array([_found_row(sources, node)])
     # Each atomic path's matrix has an index for every row and column, however empty.
     check_counts(graph, chain, len(chain.allowed) * max(len(rows), len(targets)), "atomic paths of")
-    matrix = (counts.count(chain) if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
+    matrix = (counts.count(chain)[rows] if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
     matrix.data = as_counts(matrix.data)
     width = len(targets)
     return {
         spell_atomic(graph.schema, chain, levels): LabelledMatrix(
-            matrix[:, number * width : (number + 1) * width].tocsr(), sources.ids[rows], targets.ids
+            matrix[:, number * width + targets.id_order].tocsr(), sources.ids[rows], targets.ids[targets.id_order]
         )
         for number, levels in enumerate(chain.atomic())
     }
@@ -237,13 +241,13 @@ def matrix(counts: PathCounts, path: str, measure: str, k: int | None, scheduler
     parsed = counts.path(path)
     if k is not None:
         check_whole("k", k)
-    similarity = counts.similarity(parsed, measure)
-    ends = parsed.chain.source, parsed.chain.target
+    sources, targets = counts.graph.nodes(parsed.chain.source), counts.graph.nodes(parsed.chain.target)
+    similarity = counts.similarity(parsed, measure).in_id_order(sources, targets)
     with running(scheduler) as blocks:
-        matrix = similarity.neighbours(k, blocks, keep_self=k is None or ends[0] != ends[1])
+        matrix = similarity.neighbours(k, blocks, keep_self=k is None or sources.type != targets.type)
     if measure == "count":
         matrix.data = as_counts(matrix.data)
-    return LabelledMatrix(matrix, *(counts.graph.nodes(end).ids for end in ends))
+    return LabelledMatrix(matrix, sources.ids[sources.id_order], targets.ids[targets.id_order])
 
 
 def check_whole(name: str, value: int) -> None:
