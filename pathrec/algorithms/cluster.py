@@ -21,9 +21,8 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.comm.addressing import get_address_host_port
 
-from pathrec._malloc import keep_freed_blocks
 from pathrec._types import Array
-from pathrec.algorithms.blocks import BLOCK_BYTES, Block, Result, Shared
+from pathrec.algorithms.blocks import Block, Result, Shared
 from pathrec.errors import InputError, ServerError
 
 log = logging.getLogger(__name__)
@@ -66,15 +65,8 @@ def _open(name: str, packed: list[Array]) -> Callable[[Any], Any]:
             raise InputError(f"A Dask worker lacks code that this job needs: {error}. Install it.") from None
 
 
-@functools.cache
-def _reuse_memory() -> None:
-    """Dask tells glibc to return all freed memory at once, and each block would then spend a third on page faults."""
-    keep_freed_blocks(BLOCK_BYTES)
-
-
 def _run_batch(name: str, packed: list[Array] | None, blocks: bytes) -> tuple[list[Any], float] | None:
     """The results and their seconds, or None on a worker that lacks the parcel."""
-    _reuse_memory()
     work = _opened.get(name) if packed is None else _open(name, packed)
     started = time.perf_counter()
     return None if work is None else (list(map(work, cloudpickle.loads(blocks))), time.perf_counter() - started)

@@ -8,8 +8,13 @@ from pathrec.graph_schema.schema import PropertyType, Relation
 from pathrec.store import casts
 from pathrec.store.quoting import quote
 
-# A loaded node's number in its type. It equals the row at a load, and stays when later changes move the rows.
+# A loaded node's number in its type, which is never given out again. Rows follow it.
 KEY = "_ix"
+MAX_KEY = 2**30
+
+
+def is_key(value: Any) -> bool:
+    return type(value) is int and 0 <= value < MAX_KEY
 
 
 @dataclass(frozen=True)

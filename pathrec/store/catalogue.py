@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.errors import InputError
+from pathrec.errors import check_format
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
 from pathrec.store.checksum import Checksum
@@ -40,6 +40,8 @@ class Entry:
     checksum: Checksum | None = None  # format 1 has none
     tidy: bool = True  # False after edits that left the layout, such as parallel edges
     verified: str | None = None  # `State.others` when the data was last known to be as described here
+    # Release 0.1 kept rows in id order. The nodes that it stored, whose keys are below these, keep those rows.
+    sorted_keys: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, graph: Graph) -> "Entry":
@@ -102,9 +104,8 @@ class Entry:
     @classmethod
     def loads(cls, text: str) -> "Entry":
         stored = json.loads(text)
-        if stored.pop("format") > FORMAT:
-            raise InputError(f"The data set {stored['name']!r} was stored by a newer pathrec. Upgrade pathrec.")
-        return cls(**{**stored, "schema": Schema.from_json(stored["schema"])})
+        check_format(stored.pop("format"), FORMAT, f"The data set {stored['name']!r}")
+        return cls(**{"sorted_keys": stored["next_keys"], **stored, "schema": Schema.from_json(stored["schema"])})
 
 
 @dataclass(frozen=True)

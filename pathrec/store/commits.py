@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from pathrec.store.layout import RESERVED
+from pathrec.store.layout import LOCK_ENTRY, RESERVED
 
 CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
 MARK = f"CREATE (:{MARKER})"
@@ -40,7 +40,7 @@ def commit_of(bookmarks: Iterable[str]) -> Commit:
 
 def fold_markers(run: Callable[..., Any]) -> None:
     # The entries are locked first, so that two writers never count the same markers.
-    [(names,)] = run(f"MATCH (entry:{CATALOGUE}) SET entry.wait = 1 REMOVE entry.wait RETURN collect(entry.name)")
+    [(names,)] = run(f"MATCH (entry:{CATALOGUE}) {LOCK_ENTRY} RETURN collect(entry.name)")
     run(
         f"MATCH (marker:{MARKER}) DELETE marker WITH count(*) AS folded WHERE folded > 0 "
         f"MATCH (entry:{CATALOGUE}) WHERE entry.name IN $names "

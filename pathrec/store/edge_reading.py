@@ -9,6 +9,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, concatenate
+from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation, RepeatRule
 from pathrec.store import casts
 from pathrec.store.layout import edge_properties, events_property
@@ -20,7 +21,7 @@ from pathrec.store.values import edge_arrays, edges_of
 _TIDY = {"weight": ("floating", "integer", "mixed-integer-float"), "time": ("floating",), "text": ("string",)}
 
 
-def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edges, bool]:
+def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nodes) -> tuple[Edges, bool]:
     """One edge for each pair, in order; and whether they are stored just as pathrec would store them."""
     names = [f"r.{quote(name)}" for name in edge_properties(relation)]
     lists = [f"r.{quote(events_property(name))}" for name in edge_properties(relation)] if relation.has_events else []
@@ -35,8 +36,9 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edg
     if not tidy:
         source, target, columns = reader.edge_lists(relation, rows_of, [*cast, *[listed] * bool(lists)])
     rows = edges_of(source, target, columns, relation)
-    if relation.symmetric and (source > target).any():
-        rows, tidy = _ordered(rows), False
+    if relation.symmetric:
+        rows = _oriented(rows, sources)
+        tidy &= np.array_equal(rows.source, source)
     with_events = columns[-1].astype(bool) if lists else np.zeros(len(rows), bool)
 
     events, owner = rows.take(np.empty(0, np.intp)), np.empty(0, np.intp)
@@ -45,7 +47,7 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edg
         values = [*cast, *(f"coalesce({stored}, [])" for stored in lists)]
         source, target, columns = reader.edge_lists(relation, rows_of, values, listed)
         merged = edges_of(source, target, columns, relation)
-        merged = _ordered(merged) if relation.symmetric else merged
+        merged = _oriented(merged, sources) if relation.symmetric else merged
         events, owner = _events(merged, columns[len(names) :], relation, kinds)
         tidy &= len(np.unique(owner)) == len(merged)
         rows = concatenate([merged, rows.take(~with_events)])
@@ -70,8 +72,9 @@ def _is_tidy(values: Any, kind: str) -> bool:
     return not (np.isinf(numbers).any() or (kind == "time" and np.isnan(numbers).any()))
 
 
-def _ordered(edges: Edges) -> Edges:
-    return replace(edges, source=np.minimum(edges.source, edges.target), target=np.maximum(edges.source, edges.target))
+def _oriented(edges: Edges, nodes: Nodes) -> Edges:
+    source, target = nodes.oriented(edges.source, edges.target)
+    return replace(edges, source=source, target=target)
 
 
 def _rule(relation: Relation) -> RepeatRule:

@@ -20,7 +20,7 @@ from pathrec.store.cache import dataset_folder, kept_table, version_folder
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection
 from pathrec.store.edge_reading import read_edges
-from pathrec.store.reading import Reader
+from pathrec.store.reading import Reader, as_nodes
 from pathrec.store.values import edge_arrays, edges_of
 
 READINGS = 4  # tries at reading a graph that others are changing
@@ -100,20 +100,32 @@ class StoredGraph(Graph):
             self._held["feature", node_type, name] = found
         return self._held["feature", node_type, name]
 
-    def keep(self, graph: Graph, keys: Mapping[str, Array] | None = None) -> None:
-        """Make the copies on disk from a graph that is this version. After a load, the keys are the rows."""
-        for key, table in tables_of(graph, keys):
+    def keep(self, graph: Graph, keys: Mapping[str, Array] = {}, numbers: Mapping[str, Array] = {}) -> None:
+        """Make the copies on disk from this version in id order, with the keys and numbers that `Reader` gives."""
+        if not keys:
+            return
+        orders = {name: self._row_order(name, held) for name, held in numbers.items()}
+        for key, table in tables_of(graph.reordered(orders), {name: keys[name][orders[name]] for name in orders}):
             kept_table(self.folder, key, partial(table.copy, deep=False))
 
+    def _row_order(self, node_type: str, numbers: Array) -> Array:
+        """From the nodes' numbers in id order, which node takes each row."""
+        return np.argsort(np.maximum(numbers, self.entry.sorted_keys.get(node_type, 0) - 1), kind="stable")
+
     def _read_edges(self, relation: Relation) -> Edges:
-        return read_edges(self.reader, relation, self.rows_of)[0]
+        return read_edges(self.reader, relation, self.rows_of, self.nodes(relation.source))[0]
 
     def _node_table(self, node_type: str) -> tuple[Nodes, "pd.Index[Any]"]:
+        def read() -> pd.DataFrame:
+            table = self.reader.nodes(node_type)
+            order = self._row_order(node_type, table.pop("number").to_numpy("int64"))
+            return table.iloc[order].reset_index(drop=True)
+
         return self._table(
             ("nodes", node_type),
-            lambda: self.reader.nodes(node_type),
+            read,
             lambda table: (
-                Nodes(node_type, table["id"].to_numpy(object), table["name"].to_numpy(object)),
+                as_nodes(node_type, table),
                 pd.Index(table["key"].to_numpy(), dtype=None if table["key"].dtype.kind in "if" else object),
             ),
         )
@@ -135,12 +147,11 @@ class StoredGraph(Graph):
         return self._held[key]
 
 
-def tables_of(graph: Graph, keys: Mapping[str, Array] | None) -> Iterator[tuple[str, pd.DataFrame]]:
+def tables_of(graph: Graph, keys: Mapping[str, Array]) -> Iterator[tuple[str, pd.DataFrame]]:
     """A graph's tables as they are kept, each with its name."""
     for name, kind in graph.schema.node_types.items():
         nodes = graph.nodes(name)
-        key = keys[name] if keys else np.arange(len(nodes))
-        yield repr(("nodes", name)), pd.DataFrame({"key": key, "id": nodes.ids, "name": nodes.names})
+        yield repr(("nodes", name)), pd.DataFrame({"key": keys[name], "id": nodes.ids, "name": nodes.names})
         if kind.properties:
             yield repr(("properties", name)), graph.properties(name)
     for name, relation in graph.schema.relations.items():

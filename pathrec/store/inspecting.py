@@ -8,22 +8,21 @@ import pandas as pd
 from pathrec._progress import Advance
 from pathrec._types import Array
 from pathrec.graph_schema.graph import MemoryGraph
-from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import NodeType, Relation, Schema
-from pathrec.store.binding import Binding, NodeBinding
+from pathrec.store.binding import Binding, NodeBinding, is_key
 from pathrec.store.checksum import Checksum, checksum
 from pathrec.store.edge_reading import read_edges
 from pathrec.store.quoting import quote
-from pathrec.store.reading import Reader
+from pathrec.store.reading import Reader, as_nodes
 
-MAX_KEY = 2**30
 _TYPES = {"int": "INTEGER", "float": "INTEGER | FLOAT", "bool": "BOOLEAN", "str": "STRING"}
 
 
 @dataclass(frozen=True)
 class Inspection:
-    graph: MemoryGraph  # without its features
+    graph: MemoryGraph  # in id order, and without its features
     keys: dict[str, Array]
+    numbers: dict[str, Array]
     binding: Binding  # says where queries must allow for edits
     checksum: Checksum
     next_keys: dict[str, int]
@@ -33,13 +32,13 @@ def inspect(
     reader: Reader, name: str, schema: Schema, advance: Advance = lambda _: None, *, tidy_nodes: bool = False
 ) -> Inspection:
     """`tidy_nodes` says that the nodes are known to be in pathrec's layout."""
-    nodes, properties, keys, crcs, next_keys = {}, {}, {}, {}, {}
+    nodes, properties, keys, numbers, crcs, next_keys = {}, {}, {}, {}, {}, {}
     for node_type, kind in schema.node_types.items():
         if not tidy_nodes:
             reader, next_keys[node_type] = _allowing_for_edits(reader, kind)
         table = reader.nodes(node_type)
-        nodes[node_type] = Nodes(node_type, table["id"].to_numpy(object), table["name"].to_numpy(object))
-        keys[node_type] = table["key"].to_numpy()
+        nodes[node_type] = as_nodes(node_type, table)
+        keys[node_type], numbers[node_type] = table["key"].to_numpy(), table["number"].to_numpy("int64")
         properties[node_type] = reader.properties(node_type, kind.properties, keys[node_type])
         for label, feature in kind.features.items():
             crcs[node_type, label] = reader.feature_crcs(node_type, label, feature, keys[node_type])
@@ -50,13 +49,13 @@ def inspect(
 
     edges, relations = {}, dict(reader.binding.relations)
     for label, relation in schema.relations.items():
-        edges[label], tidy = read_edges(reader, relation, rows_of)
+        edges[label], tidy = read_edges(reader, relation, rows_of, nodes[relation.source])
         if not tidy or (reader.pairs is None and _has_strays(reader, relation, len(edges[label]))):
             relations[label] = replace(relations[label], foreign=True, parallel=True)
         advance(1)
     graph = MemoryGraph(name, schema, nodes, edges, properties, {})
     binding = replace(reader.binding, relations=relations)
-    return Inspection(graph, keys, binding, checksum(graph, keys, crcs), next_keys)
+    return Inspection(graph, keys, numbers, binding, checksum(graph, keys, crcs), next_keys)
 
 
 def _allowing_for_edits(reader: Reader, kind: NodeType) -> tuple[Reader, int]:
@@ -70,10 +69,6 @@ def _allowing_for_edits(reader: Reader, kind: NodeType) -> tuple[Reader, int]:
         edited = {**reader.binding.nodes, kind.name: replace(nodes, key=nodes.id, edited=True)}
         reader = replace(reader, binding=replace(reader.binding, nodes=edited, twins=reader.binding.twins or twins))
     return reader, max(keys, default=-1) + 1
-
-
-def is_key(value: Any) -> bool:
-    return type(value) is int and 0 <= value < MAX_KEY
 
 
 def _tidy_test(nodes: NodeBinding, kind: NodeType) -> str:

@@ -16,6 +16,7 @@ from pathrec.store.quoting import quote
 RESERVED = "_Pathrec"
 DRAFT = f"{RESERVED}Draft:"
 ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
+LOCK_ENTRY = "SET entry.wait = 1 REMOVE entry.wait"  # any write takes a node's lock until the commit
 PUBLISHED = "PATHREC_"  # starts the type of every published edge
 MAX_DATASET_NAME = 100
 
@@ -71,6 +72,18 @@ def bind(dataset: str, schema: Schema) -> Binding:
         weight = next(stored) if relation.weight else None
         relations[name] = RelationBinding(name, weight, next(stored) if relation.timed else None)
     return Binding(nodes, relations)
+
+
+def stored_properties(dataset: str, schema: Schema) -> dict[tuple[str, str], list[str]]:
+    """Every property that pathrec may put on each type of "nodes" and of "edges"."""
+    found = {}
+    for name, nodes in bind(dataset, schema).nodes.items():
+        features = map(feature_property, schema.node_types[name].features)
+        found["nodes", name] = [KEY, nodes.id, "name", *nodes.properties.values(), *features]
+    for name, relation in schema.relations.items():
+        names = edge_properties(relation)
+        found["edges", name] = [*names, *map(events_property, names if relation.has_events else ())]
+    return found
 
 
 def check_dataset_name(name: str) -> None:

@@ -7,6 +7,7 @@ read again, and known by its checksum: changes elsewhere leave its version, its 
 import json
 import logging
 import threading
+import zlib
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -80,7 +81,7 @@ def _open(connection: Connection, name: str, known: LoadedGraph | None, server: 
             log.warning("Some nodes of %r share an id, and count as one. Delete or rename the copies.", name)
     with suppress(OSError):  # a full disk costs only another reading
         if found:
-            known.keep(found.graph, found.keys)
+            known.keep(found.graph, found.keys, found.numbers)
             with replacing(root / _SEEN) as draft:
                 draft.write_text(json.dumps(seen))
         elif not seen:
@@ -127,10 +128,11 @@ def _described(state: State, found: Inspection, baseline: Checksum | None) -> En
         return replace(entry, tidy=True, verified=state.others)
     if baseline is None or found.checksum[0] != baseline[0]:
         entry = entry.after(str(found.checksum[0]))
+    numbering = [zlib.crc32(numbers.tobytes()) for numbers in found.numbers.values()]
     return replace(
         entry.counting(found.graph),
         next_keys={name: max(key, entry.next_keys[name]) for name, key in found.next_keys.items()},
-        stamp=cache.file_name(f"{state.entry.stamp} {found.checksum} {found.binding}"),
+        stamp=cache.file_name(f"{state.entry.stamp} {found.checksum} {numbering} {found.binding}"),
         checksum=found.checksum,
         tidy=tidy,
         verified=state.others,

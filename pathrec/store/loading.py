@@ -1,7 +1,7 @@
 """Replacing a data set in one step: write a draft that no reader sees, then swap the labels."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
 from pathrec.store import catalogue, publishing, revising, switching
@@ -21,6 +22,7 @@ from pathrec.store.holdings import Ledger
 from pathrec.store.indexes import add_indexes, drop_indexes
 from pathrec.store.layout import bind, check_names, draft_label, incoming_label
 from pathrec.store.lease import Lease, leased
+from pathrec.store.loaded import LoadedGraph
 from pathrec.store.sweeping import sweep
 from pathrec.store.tombstones import Tombstones
 from pathrec.store.values import node_values
@@ -49,22 +51,28 @@ def store(
     given_letters: Collection[str],
     ledger: Ledger,
     tombstones: Tombstones,
+    keep_rows: bool = False,
+    banded: Mapping[str, int] | None = None,
 ) -> Entry:
-    """Make the graph the data set of its name, unless `held` is that already."""
+    """Make the graph the data set of its name, unless `held` is that already.
+
+    With `keep_rows`, the nodes that `held` has come first, as they were. `banded` has each relation's end with bands.
+    """
     connection, old = lease.connection, held.entry if held else None
     if old:
         graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
-    binding = bind(graph.name, graph.schema)
-    if held and revising.holds(held, graph):
+    binding, keys = bind(graph.name, graph.schema), _keys(graph, held if keep_rows else None, banded or {})
+    if held and revising.holds(held, graph, keys):
         log.info("%r already holds exactly this data.", graph.name)
         before = Ledger.of(held.entry)
         if ledger.digests and (ledger := ledger.covering(before)) != before:
             catalogue.record(lease.write, ledger.noted(held.entry))
+        held.keep(graph, keys, keys)
         return held.entry
     sweep(lease)
     add_indexes(connection, binding.nodes.values())
-    entry = ledger.noted(revising.new_entry(lease, graph))
-    element_ids = _write_draft(lease, graph, binding)
+    entry = ledger.noted(revising.new_entry(lease, graph, keys))
+    element_ids = _write_draft(lease, graph, binding, keys)
     published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
 
     def change(run: Run) -> None:
@@ -72,6 +80,7 @@ def store(
         tombstones.lift(run, graph)
 
     switching.switch(lease, old.schema.node_types if old else (), element_ids, change)
+    LoadedGraph(connection, entry, binding, connection.identity()).keep(graph, keys, keys)
     if published:
         publishing.await_readers(connection)
     sweep(lease)
@@ -100,17 +109,32 @@ def _keeping_letters(schema: Schema, old: Schema, given: Collection[str]) -> Sch
     return replace(schema, node_types={name: replace(kind, letter=letters[name]) for name, kind in kinds.items()})
 
 
-def _write_draft(lease: Lease, graph: Graph, binding: Binding) -> dict[str, Array]:
+def _keys(graph: Graph, held: Graph | None, banded: Mapping[str, int]) -> dict[str, Array]:
+    """Each node's key: first those that are held, in their order, and then the others by id."""
+    relations = graph.schema.relations
+    # Bands are cut anew by each load, and an append finds the cuts by their order.
+    bands = {(relations[name].source, relations[name].target)[end] for name, end in banded.items()}
+    keys = {}
+    for name in graph.schema.node_types:
+        nodes = graph.nodes(name)
+        keys[name] = nodes.id_rank
+        if held and name in held.schema.node_types and name not in bands:
+            rows = held.nodes(name).rows(nodes.ids)
+            keys[name] = np.argsort(np.argsort(np.where(rows == UNKNOWN, held.size(name) + nodes.id_rank, rows)))
+    return keys
+
+
+def _write_draft(lease: Lease, graph: Graph, binding: Binding, keys: Mapping[str, Array]) -> dict[str, Array]:
     element_ids = {}
     total = sum(map(graph.size, binding.nodes)) + sum(map(graph.edge_count, binding.relations))
     with track("Writing to Neo4j", total) as advance:
         for name, nodes in binding.nodes.items():
-            keys, created = np.arange(graph.size(name)), []
+            created = []
             labels = [draft_label(graph.name), incoming_label(graph.name, name)]
             for rows in node_batches(graph, name):
-                values = node_values(graph, name, nodes, keys, rows)
+                values = node_values(graph, name, nodes, keys[name], rows)
                 created += create_draft_nodes(lease.write, labels, values)
-                advance(len(keys[rows]))
+                advance(len(keys[name][rows]))
             element_ids[name] = np.array(created, object)
         create_all_edges(lease.write, graph, element_ids, advance)
     return element_ids

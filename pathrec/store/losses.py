@@ -14,7 +14,7 @@ from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
-from pathrec.store.layout import PUBLISHED
+from pathrec.store.layout import PUBLISHED, stored_properties
 from pathrec.store.quoting import quote
 
 
@@ -32,7 +32,7 @@ class Comparison:
     def check(self) -> None:
         losses = [loss for name in self.old.schema.relations for loss in self._of_relation(name)]
         losses += [loss for name in self.old.schema.node_types for loss in self._of_nodes(name)]
-        losses += self._of_other_edges()
+        losses += [*self._of_other_edges(), *self._of_other_properties()]
         if losses:
             lines = "".join(f"  {loss}\n" for loss in losses)
             raise InputError(
@@ -131,6 +131,25 @@ class Comparison:
             ends=ends,
         )
         return [f"{name}: {count:,} edges that were added with Cypher, 0 after the load" for name, count in rows]
+
+    def _of_other_properties(self) -> Iterator[str]:
+        """Likewise for properties that neither schema has. They need a commit of someone else's since the load."""
+        old, entry = self.old, self.old.entry
+        if entry.verified is not None and entry.notes.get("loaded") == entry.verified:
+            return
+        nodes, known = old.binding.nodes, [stored_properties(graph.name, graph.schema) for graph in (old, self.new)]
+        patterns = {("nodes", name): bound.pattern("x") for name, bound in nodes.items()}
+        for name, kind in old.schema.relations.items():
+            patterns["edges", name] = (
+                f"{nodes[kind.source].pattern('a')}-[x:{quote(name)}]->{nodes[kind.target].pattern('b')}"
+            )
+        for (what, name), pattern in patterns.items():
+            for key, count in old.connection.read(
+                f"MATCH {pattern} UNWIND keys(x) AS key WITH key WHERE NOT key IN $known "
+                "RETURN key, count(*) ORDER BY key",
+                known=[key for properties in known for key in properties.get((what, name), ())],
+            ):
+                yield f"{name}: {count:,} {what} would lose their {key}, which was set with Cypher"
 
     def _rows(self, node_type: str) -> Array:
         """The new row of each stored node."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal, get_args
 
-from pathrec.errors import InputError
+from pathrec.errors import check_format
 from pathrec.store.binding import Binding
 from pathrec.store.connection import Connection
 from pathrec.store.layout import PUBLISHED, RESERVED
@@ -54,8 +54,7 @@ class Publication:
     @classmethod
     def loads(cls, text: str) -> "Publication":
         stored = json.loads(text)
-        if stored.pop("format") > FORMAT:
-            raise InputError(f"{stored['tag']!r} was published by a newer pathrec. Upgrade pathrec.")
+        check_format(stored.pop("format"), FORMAT, f"The publication {stored['tag']!r}")
         return cls(**{**stored, "parts": {name: Part(**part) for name, part in stored["parts"].items()}})
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.graph_schema.nodes import UNKNOWN, as_id
+from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 from pathrec.graph_schema.schema import Feature, PropertyType, Relation
 from pathrec.store import casts
 from pathrec.store.batches import halving
-from pathrec.store.binding import KEY, Binding, NodeBinding
+from pathrec.store.binding import KEY, MAX_KEY, Binding, NodeBinding, is_key
 from pathrec.store.connection import Row, Run
 from pathrec.store.layout import feature_property
 from pathrec.store.quoting import quote
@@ -38,13 +39,18 @@ class Reader:
     pairs: Mapping[str, list[tuple[str, str]]] | None = None  # by relation
 
     def nodes(self, node_type: str) -> pd.DataFrame:
-        """The key, id and name of each node, in the order of rows."""
+        """The key, id, name and number of each node, by id. The number is its KEY, or MAX_KEY if that is unfit."""
         nodes = self.binding.nodes[node_type]
         name = casts.cast(f"n.{quote(nodes.name)}", "str") if nodes.name else "null"
-        found = self.node_rows(node_type, [nodes.id_of("n"), name])
-        rows = [(key, as_id(id), as_id(id) if name is None else name) for key, id, name in found]
-        table = pd.DataFrame(sorted(rows, key=lambda row: row[1]), columns=["key", "id", "name"])
-        return table.drop_duplicates("id", ignore_index=True) if nodes.edited else table
+        rows = [
+            (key, as_id(id), as_id(id) if name is None else name, number if is_key(number) else MAX_KEY)
+            for key, id, name, number in self.node_rows(node_type, [nodes.id_of("n"), name, f"n.{KEY}"])
+        ]
+        table = pd.DataFrame(sorted(rows, key=itemgetter(1, 3)), columns=["key", "id", "name", "number"])
+        if nodes.edited:
+            table = table.drop_duplicates("id", ignore_index=True)
+            table.loc[table["number"].duplicated(), "number"] = MAX_KEY
+        return table
 
     def element_ids(self, node_type: str) -> "pd.Series[Any]":
         """Each node's element id, by its id."""
@@ -138,6 +144,10 @@ class Reader:
         paged = f"{match} WITH {variable} SKIP $skip LIMIT $limit {query}"
         pages = halving(lambda page: self.run(paged, skip=page.start, limit=len(page)), range(count), most)
         return chain.from_iterable(pages)
+
+
+def as_nodes(node_type: str, table: pd.DataFrame) -> Nodes:
+    return Nodes(node_type, table["id"].to_numpy(object), table["name"].to_numpy(object))
 
 
 def pair_ends(start: NodeBinding, end: NodeBinding) -> str:

@@ -4,22 +4,33 @@ import uuid
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 
+from pathrec._types import Array
 from pathrec.errors import NotFoundError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue
-from pathrec.store.binding import KEY
+from pathrec.store.binding import KEY, is_key
 from pathrec.store.catalogue import Entry
 from pathrec.store.checksum import Checksum, checksum, moved
 from pathrec.store.commits import CATALOGUE, MARKER
 from pathrec.store.connection import Run
 from pathrec.store.graph import StoredGraph
-from pathrec.store.inspecting import Inspection, inspect, is_key
-from pathrec.store.layout import bind, draft_label, edge_properties, events_property, feature_property, incoming_label
+from pathrec.store.inspecting import Inspection, inspect
+from pathrec.store.layout import (
+    bind,
+    draft_label,
+    edge_properties,
+    events_property,
+    feature_property,
+    incoming_label,
+    stored_properties,
+)
 from pathrec.store.lease import Lease
 from pathrec.store.loaded import open_loaded
 from pathrec.store.quoting import quote
@@ -30,9 +41,9 @@ from pathrec.store.writing import node_batches
 Pairs = Mapping[str, list[tuple[str, str]]]  # by relation, the ids of the two ends
 
 
-def holds(stored: StoredGraph, graph: Graph) -> bool:
-    """Whether loading the graph would leave the database as it is."""
-    return stored.version == graph.version and stored.entry.tidy and stored.entry.checksum == _checksum_of(graph)
+def holds(stored: StoredGraph, graph: Graph, keys: Mapping[str, Array]) -> bool:
+    """Whether loading the graph with these keys would leave the database as it is."""
+    return stored.version == graph.version and stored.entry.tidy and stored.entry.checksum == _checksum_of(graph, keys)
 
 
 def leased_entry(lease: Lease) -> Entry:
@@ -48,11 +59,11 @@ def leased_entry(lease: Lease) -> Entry:
     return stored.entry
 
 
-def new_entry(lease: Lease, graph: Graph) -> Entry:
+def new_entry(lease: Lease, graph: Graph, keys: Mapping[str, Array]) -> Entry:
     """The entry of a graph that is about to be loaded. Call it once the indexes exist, before any node is written."""
     _register_names(lease, graph)
     others = catalogue.state(lease.connection, lease.name).others
-    return replace(Entry.of(graph), checksum=_checksum_of(graph), verified=others)
+    return replace(Entry.of(graph), checksum=_checksum_of(graph, keys), verified=others, notes={"loaded": others})
 
 
 class Touched:
@@ -137,9 +148,8 @@ def _pairs(graph: Graph, relation: Relation) -> list[tuple[str, str]]:
     return list(zip(*ends, strict=True))
 
 
-def _checksum_of(graph: Graph) -> Checksum:
+def _checksum_of(graph: Graph, keys: Mapping[str, Array]) -> Checksum:
     """As it will be once the graph is loaded."""
-    keys = {name: np.arange(graph.size(name)) for name in graph.schema.node_types}
     crcs: dict[tuple[str, str], list[int]] = {}
     for name, nodes in bind(graph.name, graph.schema).nodes.items():
         features = graph.schema.node_types[name].features
@@ -156,7 +166,10 @@ def _number_nodes(run: Run, stored: StoredGraph, node_type: str) -> int:
     nodes = stored.binding.nodes[node_type]
     values = [f"n.{KEY}", "n.id IS :: STRING", "elementId(n)"]
     next_key, taken, changes = stored.entry.next_keys[node_type], set(), list[list[object]]()
-    for id, key, is_text, element_id in Reader(run, stored.binding).node_rows(node_type, values):
+    # In id order, so that each node keeps the row at which readers had it.
+    for id, key, is_text, element_id in sorted(
+        Reader(run, stored.binding).node_rows(node_type, values), key=itemgetter(0)
+    ):
         if not is_key(key) or key in taken:
             changes.append([element_id, {KEY: next_key + len(changes), nodes.id: id}])
             continue
@@ -172,11 +185,7 @@ def _register_names(lease: Lease, graph: Graph) -> None:
     labels, properties = [CATALOGUE, MARKER, draft_label(graph.name)], [*catalogue.PROPERTIES]
     for name, nodes in bind(graph.name, graph.schema).nodes.items():
         labels += [name, nodes.label, incoming_label(graph.name, name)]
-        properties += [KEY, nodes.id, *nodes.properties.values()]
-        properties += map(feature_property, graph.schema.node_types[name].features)
-    for relation in graph.schema.relations.values():
-        names = edge_properties(relation)
-        properties += [*names, *map(events_property, names if relation.has_events else ())]
+    properties += chain.from_iterable(stored_properties(graph.name, graph.schema).values())
     with lease.connection.transaction(keep=False) as run:
         for kind, names in {
             "Label": labels,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from pathrec.store.batches import BatchSize
 from pathrec.store.binding import Binding
 from pathrec.store.connection import Connection, Run
-from pathrec.store.layout import ENTRY, draft_label, incoming_label, own_label
+from pathrec.store.layout import ENTRY, LOCK_ENTRY, draft_label, incoming_label, own_label
 from pathrec.store.quoting import quote
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def midway(binding: Binding, dataset: str, moves: Sequence[str]) -> Binding:
 
 
 def _advance(run: Run, dataset: str, most: int) -> None:
-    rows = run(f"MATCH {ENTRY} SET entry.wait = 1 REMOVE entry.wait RETURN entry.moves", name=dataset)
+    rows = run(f"MATCH {ENTRY} {LOCK_ENTRY} RETURN entry.moves", name=dataset)
     moves = rows[0][0] if rows else None
     if moves is None:
         return

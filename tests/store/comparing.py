@@ -10,7 +10,8 @@ import scipy.sparse as sp
 import pathrec
 from pathrec._files import home
 from pathrec.graph_schema.schema import Feature
-from tests.graphs import make_graph
+from tests.graphs import as_dataset, make_graph
+from tests.loaders import reading
 
 ITEMS = ["007", "1e3", "7", "7.0", "NA"]
 RATINGS = [
@@ -69,6 +70,8 @@ def from_neo4j(name):
 
 
 def assert_same(found, expected):
+    """Apart from the order of rows."""
+    found = found.in_id_order()
     assert found.schema == expected.schema
     for name, kind in expected.schema.node_types.items():
         assert found.size(name) == expected.size(name)
@@ -88,6 +91,14 @@ def listed(edges):
         return None
     arrays = [edges.source, edges.target, edges.weight, edges.time, *edges.columns.values()]
     return [None if array is None else (array.dtype, array.tolist()) for array in arrays], listed(edges.events)
+
+
+def edges(dataset, relation="RATED"):
+    return reading.edges(as_dataset(dataset._graph.in_id_order()), relation)
+
+
+def nodes(dataset, node_type="Item"):
+    return reading.nodes(as_dataset(dataset._graph.in_id_order()), node_type)
 
 
 def count(db, pattern):

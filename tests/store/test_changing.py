@@ -39,7 +39,7 @@ def test_appending_updates_nodes_and_adds_to_the_schema(db):
         options={"FRIEND": {"symmetric": True}},
     )
     dataset = db._append(new)
-    graph = from_neo4j("test")
+    graph = from_neo4j("test").in_id_order()
     assert graph.nodes("Movie").names.tolist() == ["0", *full().nodes("Movie").names]
     assert graph.properties("Movie")["price"].dropna().to_dict() == {1: 0.1, 3: 9.5, 5: 3.0}
     assert graph.properties("Movie")["year"].dropna().to_dict() == {0: 1999}

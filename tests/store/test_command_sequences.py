@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pathrec
-from tests.loaders.reading import edges, nodes
+from tests.store.comparing import edges, nodes
 
 KINDS = [(rule, timed) for timed in (False, True) for rule in ("latest", "mean", "sum", "count")]
 HEADERS = {"Item": ["item", "name", "price"], "R": ["a", "b", "w", "t"], "F": ["a", "b", "w", "t"]}

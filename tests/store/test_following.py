@@ -89,6 +89,7 @@ def plainly_read(db, rule):
 
 
 def content(graph):
+    graph = graph.in_id_order()
     edges = [graph.edges(name) for name in graph.schema.relations]
     return (
         [(graph.size(t), graph.nodes(t).ids.tolist(), graph.nodes(t).names.tolist()) for t in ("User", "Movie")],
@@ -211,7 +212,11 @@ def test_an_edit_during_a_question_gives_no_mixed_answer(db, home):
 def test_an_entry_of_format_1_keeps_its_version_unless_its_copies_show_an_edit(db, home, edited):
     graph = db._write(small())._graph
     stored = json.loads(replace(graph.entry, version="after an append").dumps())
-    old = {key: value for key, value in stored.items() if key not in ("notes", "checksum", "tidy", "verified")}
+    old = {
+        key: value
+        for key, value in stored.items()
+        if key not in ("notes", "checksum", "tidy", "verified", "sorted_keys")
+    }
     db._connection.write("MATCH (e:_PathrecDataset) SET e.description = $text", text=json.dumps({**old, "format": 1}))
     graph.folder.parent.parent.rename(home / "copies/local")
     later = "MATCH ()-[r:RATED {time: 15.0}]->() SET r.time = 16.0"

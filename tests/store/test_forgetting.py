@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import pathrec
-from tests.loaders.reading import ITEM, edges, nodes, saved
-from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, full, manifest, small
+from tests.loaders.reading import ITEM, saved
+from tests.store.comparing import RATINGS, assert_same, count, edges, from_neo4j, full, manifest, nodes, small
 from tests.store.test_keeping import _in_a_folder, rows  # noqa: F401
 
 

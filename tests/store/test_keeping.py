@@ -10,8 +10,9 @@ import pathrec
 from pathrec import InputError
 from pathrec.store import catalogue
 from pathrec.store.lease import leased
-from tests.loaders.reading import ITEM, USER, edges, manifest, nodes, saved
+from tests.loaders.reading import ITEM, USER, manifest, saved
 from tests.store import comparing
+from tests.store.comparing import edges, nodes
 
 HEAD = "user,item,w,t\n"
 
@@ -122,6 +123,18 @@ def test_edges_made_with_cypher_are_stored_data_too(db):
     db._connection.write("MATCH (a:User), (x:Item) CREATE (:Fan)-[:RATED]->(x), (x)-[:SUITS]->(a)")
     with pytest.raises(InputError, match=r"RATED: 1 edges that were added.*\n  SUITS: 1"):
         db.load(rows("a,x,1,1 b,x,1,1"))
+
+
+def test_properties_set_with_cypher_are_stored_data_too(db):
+    db.load(rows("a,x,1,1"))
+    db._connection.write("MATCH (a:User)-[r]->() SET a.segment = 'gold', r.checked = true")
+    db.load(rows("b,x,1,1"), append=True)
+    more = rows("a,x,1,1 b,x,1,1 c,x,1,1")
+    with pytest.raises(InputError, match=r"User: 1 nodes would lose their segment.*\n  RATED: 1 edges .* checked"):
+        db.load(more)
+    db._connection.write("MATCH ()-[r]->() REMOVE r.checked")
+    users = {"file": saved("u.csv", "id,segment\na,gold\nb,\nc,\n"), "id": "id", "properties": {"segment": "str"}}
+    assert nodes(db.load({**more, "nodes": {"User": users}}), "User")["a"] == ("a", "gold")
 
 
 def test_a_data_set_without_a_ledger_knows_the_file_that_made_it(db):

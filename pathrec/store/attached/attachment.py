@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pathrec._files import replacing
-from pathrec.errors import InputError
+from pathrec.errors import check_format
 from pathrec.graph_schema.schema import Schema
 from pathrec.store.binding import Binding
 
@@ -32,6 +32,5 @@ class Attachment:
             stored = json.loads(path.read_text())
         except FileNotFoundError:
             return None
-        if stored["format"] > FORMAT:
-            raise InputError(f"The data set {stored['name']!r} was attached by a newer pathrec. Upgrade pathrec.")
+        check_format(stored["format"], FORMAT, f"The attachment {stored['name']!r}")
         return cls(stored["name"], Schema.from_json(stored["schema"]), Binding.from_json(stored))

@@ -8,7 +8,10 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from pathrec._files import replacing
+from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.attached.attachment import Attachment
@@ -44,7 +47,7 @@ class AttachedGraph(StoredGraph):
         binding = replace(attachment.binding, relations=relations)
         super().__init__(connection, Entry.loads(state["entry"]), binding, server)
         if snapshot:
-            self.keep(snapshot.graph, snapshot.keys)
+            self.keep(snapshot.graph, snapshot.keys, snapshot.keys)
             with suppress(OSError), replacing(seen) as draft:
                 draft.write_text(json.dumps(state))
 
@@ -60,6 +63,9 @@ class AttachedGraph(StoredGraph):
             return now
         self._commit = now._commit
         return self
+
+    def _row_order(self, node_type: str, numbers: Array) -> Array:
+        return np.arange(len(numbers))  # nothing of ours is stored that rows could follow, so they follow the ids
 
     def _read_edges(self, relation: Relation) -> Edges:
         return read_merged(self.reader, relation, self.rows_of)[0]

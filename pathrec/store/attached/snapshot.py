@@ -11,13 +11,12 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import MemoryGraph
-from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import casts
 from pathrec.store.attached.attachment import Attachment
 from pathrec.store.connection import Connection
 from pathrec.store.quoting import quote
-from pathrec.store.reading import Reader, RowsOf
+from pathrec.store.reading import Reader, RowsOf, as_nodes
 from pathrec.store.values import edges_of
 
 
@@ -44,7 +43,7 @@ def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
                 raise InputError(
                     f"Several {name} nodes have the {bound.key} {twice.iloc[0]!r}. Attach with another --key."
                 )
-            nodes[name] = Nodes(name, table["id"].to_numpy(object), table["name"].to_numpy(object))
+            nodes[name] = as_nodes(name, table)
             keys[name] = table["key"].to_numpy()
             properties[name] = reader.properties(name, schema.node_types[name].properties, keys[name])
             advance(1)

@@ -15,7 +15,7 @@ import psutil
 
 from pathrec._files import replacing
 from pathrec._progress import track
-from pathrec.errors import ServerError, explained
+from pathrec.errors import ServerError, check_format, explained
 from pathrec.store.address import Address, PasswordError
 from pathrec.store.connection import Connection
 
@@ -157,11 +157,10 @@ class LocalServer:
     def _state(self) -> dict[str, Any]:
         try:
             state = json.loads(self._state_file.read_text())
-            newer = state["format"] > FORMAT
+            found = int(state["format"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return {}
-        if newer:
-            raise ServerError(f"The database in {self.folder} was made by a newer pathrec. Upgrade pathrec.")
+        check_format(found, FORMAT, f"The database in {self.folder}")
         return state
 
     def _record(self, **state: int) -> None:
