@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.frontier import Follower
+from pathrec.algorithms.hops import Follower
 from pathrec.algorithms.path_costs import check_counts
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain

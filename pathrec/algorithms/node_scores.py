@@ -7,8 +7,7 @@ import scipy.sparse as sp
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.frontier import MAX_EDGES, Follower, row_totals, spans
-from pathrec.algorithms.hops import hop_matrix, leaving_share
+from pathrec.algorithms.hops import MAX_EDGES, Follower, hop_matrix, leaving_share, row_totals, spans
 from pathrec.algorithms.measures import allowed_pairs, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import MAX_COUNTS, check_counts, check_edges
 from pathrec.algorithms.path_counts import PathCounts

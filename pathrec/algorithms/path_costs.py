@@ -7,8 +7,7 @@ import numpy as np
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array
-from pathrec.algorithms.frontier import MAX_EDGES, Follower, Tally, TooLargeError, too_large
-from pathrec.algorithms.hops import hop_matrix, whole_degrees
+from pathrec.algorithms.hops import MAX_EDGES, Follower, PathLimitError, Tally, hop_matrix, too_large, whole_degrees
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain
 
@@ -80,7 +79,7 @@ def estimated(graph: Graph, chain: Chain, bounds: Bounds, rows: Array) -> tuple[
         spent.append(tally := Tally(budget))
         try:
             counts = sum(end.walks.nnz for end in follower.ends(rows[place : place + 1], tally))
-        except TooLargeError:
+        except PathLimitError:
             return most[place]
         return np.array([tally.edges, counts])
 

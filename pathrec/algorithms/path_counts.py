@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import MemoryCache, Value, kept_on_disk, sparse_bytes
-from pathrec.algorithms.frontier import MAX_EDGES
+from pathrec.algorithms.hops import MAX_EDGES
 from pathrec.algorithms.matrix_counter import MatrixCounter
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, upper_bounds

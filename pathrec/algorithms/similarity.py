@@ -12,7 +12,7 @@ from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
 from pathrec.algorithms.count_cache import sparse_bytes
-from pathrec.algorithms.frontier import row_totals, spans
+from pathrec.algorithms.hops import row_totals, spans
 from pathrec.algorithms.path_costs import MAX_COUNTS, sampled_totals
 from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import Nodes

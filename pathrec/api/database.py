@@ -18,14 +18,13 @@ from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
-from pathrec.store.cache import file_name
 from pathrec.store.connection import Connection
-from pathrec.store.graph import StoredGraph
-from pathrec.store.indexes import warn_of_missing_indexes
+from pathrec.store.graph import StoredGraph, file_name
 from pathrec.store.layout import check_dataset_name
 from pathrec.store.path_counter import CypherCounter
 from pathrec.store.publications import publications, tagged
 from pathrec.store.registry import DatasetRegistry
+from pathrec.store.writer import warn_of_missing_indexes
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -138,8 +137,7 @@ class Database:
         `keys`, `names` and `letters` are by label. `ratings`, `weights` (implicit feedback) and `times` give a
         property for a relation. Whatever is left open is guessed, and attaching again replaces the choices.
         """
-        from pathrec.store.attached.choosing import Choices, choose
-        from pathrec.store.attached.survey import Survey
+        from pathrec.store.attached.survey import Choices, Survey, choose
 
         check_dataset_name(name)
         if catalogue.find(self._connection, name):
@@ -178,8 +176,8 @@ class Database:
 
         Returns whether it was `attached`, the counts of the `nodes` and `relations` that go, and its `published` tags.
         """
-        from pathrec.store.loading import drop
-        from pathrec.store.sweeping import leftovers
+        from pathrec.store.lease import leftovers
+        from pathrec.store.loader import drop
 
         attached = self._registry.attachment(name) is not None
         published = [held.tag for held in publications(self._connection, name)]

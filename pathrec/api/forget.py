@@ -6,11 +6,10 @@ from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders import rejected
 from pathrec.runs.forget import find_in_runs, forget_in_runs, warn_trainings
-from pathrec.store import forgetting
-from pathrec.store.forgetting import Found
+from pathrec.store import erasure
+from pathrec.store.erasure import Found, Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.lease import leased
-from pathrec.store.tombstones import Tombstones
 
 if TYPE_CHECKING:
     from pathrec.api.database import Database
@@ -36,14 +35,14 @@ def forget(db: "Database", name: str, node: object, node_type: str | None) -> di
             rows = rejected.purge(name, found.type, found.id, found.name)
             if found.stored:
                 warn_trainings(name, found.type, found.id, server=db._connection.identity())
-            edges = forgetting.forget(lease, found, tombstones)
+            edges = erasure.forget(lease, found, tombstones)
     elsewhere = forget_in_runs(name, found.type, found.id, name=found.name, server=db._connection.identity())
     if graph:
         graph = db._registry.open(name)  # opening the new version removes the copies of the old
     in_runs = any(elsewhere[key] for key in ("runs", "training", "failed"))
     if not (found.stored or found.in_provenance or rows or in_runs):
         said = [f"{found.type} {found.id!r} was forgotten already, so nothing was erased.", *elsewhere["notes"]]
-        raise NotFoundError(" ".join(said) + forgetting.other_types(graph, wanted, found.type))
+        raise NotFoundError(" ".join(said) + erasure.other_types(graph, wanted, found.type))
     return {"dataset": name, "type": found.type, "id": found.id, "edges": edges, "rejected": rows, **elsewhere}
 
 
@@ -60,16 +59,16 @@ def _find(
     letters = {kind.letter: kind.name for kind in types.values()}
     kind = node_type if node_type in types else letters.get(node_type or "", node_type)
     kind = kind or (graph.schema.main.source if graph else None)
-    if graph and kind and kind in types and (found := forgetting.find(graph, kind, wanted, "id")):
+    if graph and kind and kind in types and (found := erasure.find(graph, kind, wanted, "id")):
         return found
     # Before names: a second try must not hit someone whose name is the erased id.
     if kind and tombstones and tombstones.marks(kind, [wanted])[0]:
         return Found(kind, wanted)
-    if graph and kind and kind in types and (found := forgetting.find(graph, kind, wanted, "name")):
+    if graph and kind and kind in types and (found := erasure.find(graph, kind, wanted, "name")):
         return found
     if in_runs := find_in_runs(name, wanted, kind, server=db._connection.identity()):
         return Found(*in_runs)
-    others = forgetting.other_types(graph, wanted, kind)
+    others = erasure.other_types(graph, wanted, kind)
     if kind and rejected.is_named(name, kind, wanted, surely=bool(others) or kind not in types):
         return Found(kind, wanted)
     if graph is None:

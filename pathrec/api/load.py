@@ -9,13 +9,11 @@ from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.build import dataset_name, read_graph
 from pathrec.loaders.report import Report
-from pathrec.store import appending, catalogue, loading, revising
+from pathrec.store import appender, catalogue, loader, revision
+from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
-from pathrec.store.holdings import Holdings, Ledger
-from pathrec.store.lease import leased
-from pathrec.store.losses import Comparison
-from pathrec.store.sweeping import sweep_leftovers
-from pathrec.store.tombstones import Tombstones
+from pathrec.store.holdings import Comparison, Holdings, Ledger
+from pathrec.store.lease import leased, sweep_leftovers
 
 if TYPE_CHECKING:
     from pathrec.api.database import Database
@@ -43,23 +41,23 @@ def load(
         db._registry.open(target)
         # Read under the lease, or two tries of one job could each find its file new.
         with leased(db._connection, target) as lease:
-            old = revising.leased_entry(lease)
+            old = revision.leased_entry(lease)
             stored = Holdings(db._connection, old)
             graph, report = read_graph(source, append=True, stored=stored, again=again, **options)
-            loading.check_storable(graph)
+            loader.check_storable(graph)
             report._finish(rejects, append=True, forgotten=forgotten)
-            entry, repeated = appending.append(lease, old, graph, Ledger.read(report), forgotten, again)
+            entry, repeated = appender.append(lease, old, graph, Ledger.read(report), forgotten, again)
         report.repeated, report.changed = report.repeated + repeated, entry.version != old.version
     else:
         graph, report = read_graph(source, **options)
-        loading.check_storable(graph)
+        loader.check_storable(graph)
         sweep_leftovers(db._connection)
         with leased(db._connection, target) as lease:
             forgotten.check_unchanged()
             held = db._held(target)
             ledger = Ledger.read(report) if replace else _compared(held, graph, report)
             report._finish(rejects, forgotten=forgotten)
-            entry = loading.store(lease, held, graph, report._given_letters, ledger, forgotten)
+            entry = loader.store(lease, held, graph, report._given_letters, ledger, forgotten)
         _keep(db, graph, entry)
         report.changed = held is None or entry.stamp != held.entry.stamp
     report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
@@ -81,18 +79,18 @@ def dry_run(
 
 
 def write(db: "Database", graph: MemoryGraph, given_letters: Collection[str] | None) -> None:
-    loading.check_storable(graph)
+    loader.check_storable(graph)
     sweep_leftovers(db._connection)
     letters = graph.schema.node_types if given_letters is None else given_letters
     with leased(db._connection, graph.name) as lease:
-        entry = loading.store(lease, db._held(graph.name), graph, letters, Ledger(), _tombstones(db, graph.name))
+        entry = loader.store(lease, db._held(graph.name), graph, letters, Ledger(), _tombstones(db, graph.name))
     _keep(db, graph, entry)
 
 
 def add(db: "Database", graph: MemoryGraph) -> None:
-    loading.check_storable(graph)
+    loader.check_storable(graph)
     with leased(db._connection, graph.name) as lease:
-        appending.append(lease, revising.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
+        appender.append(lease, revision.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
 
 
 def _keep(db: "Database", graph: Graph, entry: catalogue.Entry) -> None:

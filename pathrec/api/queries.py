@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pathrec._progress import track
-from pathrec.algorithms.atomic_counts import as_counts, counts_between
 from pathrec.algorithms.blocks import running
 from pathrec.algorithms.following import estimator, joiner
-from pathrec.algorithms.instances import edge_values, instances
+from pathrec.algorithms.instances import as_counts, counts_between, edge_values, instances
 from pathrec.algorithms.measures import check_measure, measures_for
 from pathrec.algorithms.node_scores import node_scores
 from pathrec.algorithms.path_costs import check_counts
@@ -23,16 +22,14 @@ from pathrec.algorithms.similarity import best
 from pathrec.api.results import Joining, LabelledMatrix, PathInfo, Subgraph, Why, labelled
 from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema import lookup
-from pathrec.graph_schema.completion import continuations
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.levels import spelled_level
-from pathrec.graph_schema.listing import list_paths, with_equal_ends
+from pathrec.graph_schema.listing import continuations, list_paths, with_equal_ends
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.graph_schema.path import MetaPath
-from pathrec.graph_schema.plain_words import reading
 from pathrec.graph_schema.scanner import spelled_name
 from pathrec.graph_schema.schema import Schema
-from pathrec.graph_schema.spelling import spell_atomic, spelled_step
+from pathrec.graph_schema.spelling import reading, spell_atomic, spelled_step
 from pathrec.graph_schema.where import Where, parse_where
 
 log = logging.getLogger(__name__)

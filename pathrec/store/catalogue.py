@@ -1,27 +1,88 @@
-"""The catalogue: one node for each loaded data set, which says what it holds and at which version."""
+"""The catalogue: one node for each loaded data set, which says what it holds and at which version.
+
+Its checksum is a sum over the nodes and edges, so that a change need read only what it touches.
+
+Neo4j numbers a database's commits. Each of pathrec's creates a marker node, and the markers are later folded into a
+counter on every entry. While the last number less these counts stays the same, nobody else has committed.
+"""
 
 import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import check_format
+from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
-from pathrec.store.checksum import Checksum
-from pathrec.store.commits import CATALOGUE, OWN_COMMITS, Commit
-from pathrec.store.connection import Connection, Run
-from pathrec.store.layout import ENTRY
+from pathrec.store.connection import Commit, Connection, Run
+from pathrec.store.layout import ENTRY, LOCK_ENTRY, RESERVED
+
+Checksum = list[int]  # of the content, and of the nodes' keys
+
+
+def checksum(graph: Graph, keys: Mapping[str, Array], crcs: Mapping[tuple[str, str], list[int]]) -> Checksum:
+    """`crcs` stand for the features. A missing value adds nothing, so a new property changes only its nodes."""
+    content, numbering, hashed = 0, 0, {}
+    for name, kind in graph.schema.node_types.items():
+        nodes = graph.nodes(name)
+        ids = hashed[name] = _chained(_text([name]), _text(nodes.ids))
+        content += _sum(_chained(ids, _text(nodes.names)))
+        numbering += _sum(_chained(ids, _text(keys[name].tolist())))
+        for label, column in graph.properties(name).items():
+            given = column.notna().to_numpy()
+            content += _sum(_chained(ids[given], _text([label]), _text(column[given].tolist())))
+        for label in kind.features:
+            packed = np.array(crcs[name, label], np.uint64)
+            content += _sum(_chained(ids, _text([label]), packed)[packed != 0])
+    for name, relation in graph.schema.relations.items():
+        edges, ends = graph.edges(name), (hashed[relation.source], hashed[relation.target])
+        content += _edge_sum(name, edges, *ends)
+        if relation.has_events and edges.events is not None:
+            content += _edge_sum(f"{name}\0events", edges.events, *ends)
+    return [content % 2**64, numbering % 2**64]
+
+
+def moved(whole: Checksum, before: Checksum, after: Checksum) -> Checksum:
+    """The checksum of the whole, once a part of it has changed."""
+    return [(total - old + new) % 2**64 for total, old, new in zip(whole, before, after, strict=True)]
+
+
+def _edge_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
+    # One bit pattern for every NaN, and one for both zeros.
+    numbers = [np.where(np.isnan(held), np.nan, held + 0.0) for held in (edges.weight, edges.time) if held is not None]
+    texts = [pd.util.hash_array(edges.columns[label]) for label in sorted(edges.columns)]
+    values = [*(held.view(np.uint64) for held in numbers), *texts]
+    return _sum(_chained(_text([name]), sources[edges.source], targets[edges.target], *values))
+
+
+def _text(values: Iterable[Any]) -> Array:
+    return pd.util.hash_array(np.fromiter(map(str, values), object), categorize=False)
+
+
+def _chained(first: Array, *rest: Array) -> Array:
+    for hashes in rest:
+        first = pd.util.hash_array(pd.util.hash_array(first) + hashes)
+    return first
+
+
+def _sum(hashes: Array) -> int:
+    return int(hashes.sum(dtype=np.uint64))
+
 
 FORMAT = 2
 PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
 _TRIES = 10
+CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
+MARK = f"CREATE (:{MARKER})"
+OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
 
 
 @dataclass(frozen=True)
@@ -167,6 +228,17 @@ def record(run: Run, entry: Entry) -> None:
 def remove(run: Run, name: str) -> None:
     """The node itself goes at the end of the switch that must follow."""
     run(f"MATCH {ENTRY} REMOVE entry.description, entry.stamp", name=name)
+
+
+def fold_markers(run: Run) -> None:
+    # The entries are locked first, so that two writers never count the same markers.
+    [(names,)] = run(f"MATCH (entry:{CATALOGUE}) {LOCK_ENTRY} RETURN collect(entry.name)")
+    run(
+        f"MATCH (marker:{MARKER}) DELETE marker WITH count(*) AS folded WHERE folded > 0 "
+        f"MATCH (entry:{CATALOGUE}) WHERE entry.name IN $names "
+        "SET entry.commits = coalesce(entry.commits, 0) + folded + 1",
+        names=names,
+    )
 
 
 def _level_counts(relation: Relation, weights: Array | None) -> list[int]:

@@ -1,22 +1,46 @@
-"""The one door to Neo4j."""
+"""The one door to Neo4j, and batches that shrink until they fit the server's limit on a transaction's memory."""
 
+import base64
 import logging
+import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import neo4j
 from neo4j.exceptions import DriverError, Neo4jError
 
 from pathrec._deadline import checkpoint, interruptible
 from pathrec.errors import PathrecError, ServerError
-from pathrec.store.address import Address
-from pathrec.store.commits import Commit, commit_of
-from pathrec.store.failures import BookmarkError, DeadlockError, LostError, explain
+from pathrec.store.address import Address, BookmarkError, DeadlockError, LostError, TooLargeError, explain
+
+# In a bookmark, as PackStream: a database's id of 16 bytes, and the number of its last commit.
+_POSITION = re.compile(rb"\xcc\x10(.{16})(?:([\x00-\x7f])|\xc9(.{2})|\xca(.{4})|\xcb(.{8}))", re.DOTALL)
+_SYSTEM = (1).to_bytes(16, "big")
+
+
+class Commit(NamedTuple):
+    """Changes with every commit in a database."""
+
+    database: str
+    number: int | None  # None if the bookmark is of an unknown form. Then `database` is the whole of it
+
+    def others(self, own: int) -> str | None:
+        """Text that changes with every commit but pathrec's."""
+        return None if self.number is None else f"{self.database}:{self.number - own}"
+
+
+def commit_of(bookmarks: Iterable[str]) -> Commit:
+    packed = b"".join(base64.b64decode(text[3:] + "==") for text in bookmarks if text.startswith("FB:"))
+    found = [(id, b"".join(number)) for id, *number in _POSITION.findall(packed) if id != _SYSTEM]
+    if len(found) != 1:
+        return Commit(" ".join(sorted(bookmarks)), None)
+    return Commit(found[0][0].hex(), int.from_bytes(found[0][1], "big"))
+
 
 Row = tuple[Any, ...]
 Result = TypeVar("Result")
@@ -223,3 +247,27 @@ class Connection:
                     raise explain(error, address, reached=False) from error
                 self._opened = driver, address
             return self._opened
+
+
+class BatchSize:
+    def __init__(self, most: int) -> None:
+        self.most = most
+
+    def fit(self, work: Callable[[int], Result]) -> Result:
+        """Call `work`, which is one transaction, with this size. A size that is too large is halved for good."""
+        while True:
+            try:
+                return work(self.most)
+            except TooLargeError:
+                if self.most <= 1:
+                    raise
+                self.most //= 2
+
+
+def halving(work: Callable[[Any], Result], items: Any, most: int | None = None) -> Iterator[Result]:
+    """The results of `work` on consecutive slices of the items: as long as fit, and up to `most`."""
+    size = BatchSize(min(most or len(items), len(items)))
+    start = 0
+    while start < len(items):
+        yield size.fit(lambda count: work(items[start : start + count]))  # noqa: B023
+        start += size.most

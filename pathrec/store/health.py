@@ -9,8 +9,8 @@ from typing import Literal
 from pathrec.errors import PathrecError
 from pathrec.store.connection import Connection
 from pathrec.store.layout import RESERVED
+from pathrec.store.lease import leftovers
 from pathrec.store.local.launch import java
-from pathrec.store.sweeping import leftovers
 
 OLDEST_SERVER = (5, 26)
 _SMALL_HEAP = 900 * 2**20

@@ -1,20 +1,28 @@
-"""One writer at a time for each data set, on however many machines.
+"""One writer at a time for each data set, on however many machines; and the steps that a killed writer may leave.
 
 The lease is a node under a uniqueness constraint, in a transaction that is never committed. A second writer
 waits for it, and it vanishes with its holder's connection, so a killed writer leaves no lock behind.
+
+A switch moves a data set's labels from its old nodes to its new ones. A transaction holds every node that it changes
+in the server's heap, so a large switch takes several, and the catalogue entry lists the moves that are left. If the
+writer is killed, readers find the new nodes under either label, and the next writer makes the rest of the moves.
+
+A sweep deletes what no reader can see: replaced copies, dropped data sets and the drafts of killed loads.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
+from pathrec._progress import track
 from pathrec.errors import ServerError
-from pathrec.store import switching
-from pathrec.store.commits import MARK, fold_markers
-from pathrec.store.connection import Connection, Result, Row, Run
-from pathrec.store.layout import RESERVED
+from pathrec.store.catalogue import MARK, fold_markers
+from pathrec.store.connection import BatchSize, Connection, Result, Row, Run
+from pathrec.store.cypher import quote
+from pathrec.store.layout import DRAFT, ENTRY, LOCK_ENTRY, RESERVED, Binding, draft_label, incoming_label, own_label
 
 log = logging.getLogger(__name__)
 _LABEL = f"{RESERVED}Lease"
@@ -81,6 +89,112 @@ def leased(connection: Connection, name: str) -> Iterator[Lease]:
     with connection.transaction(keep=False, pathrec_lease=name) as held:
         held(f"CREATE (:{_LABEL} {{name: $name}})", name=name)
         lease = Lease(connection, name, held)
-        switching.finish(lease)
+        finish(lease)
         yield lease
         lease.fold()
+
+
+_HEAP_A_NODE = 5_000  # bytes. A changed node takes about a third of that
+_ASSUMED_HEAP = 512 * 2**20
+_OUT, _IN = "-", "+"
+
+
+def nodes_at_once(connection: Connection) -> int:
+    return (connection.heap() or _ASSUMED_HEAP) // _HEAP_A_NODE
+
+
+def switch(lease: Lease, old_types: Iterable[str], new_types: Iterable[str], change: Callable[[Run], None]) -> None:
+    """`change` writes the entry. As many nodes as fit switch in its transaction, and the rest follow."""
+    moves = [*(_OUT + name for name in old_types), *(_IN + name for name in new_types)]
+
+    def first(run: Run, most: int) -> None:
+        change(run)
+        run(f"MATCH {ENTRY} SET entry.moves = $moves", name=lease.name, moves=moves)
+        _advance(run, lease.name, most)
+
+    size = BatchSize(nodes_at_once(lease.connection))
+    size.fit(lambda most: lease.commit(lambda run: first(run, most)))
+    finish(lease, size)
+
+
+def finish(lease: Lease, size: BatchSize | None = None) -> None:
+    while lease.connection.read(f"MATCH {ENTRY} WHERE entry.moves IS NOT NULL RETURN 1", name=lease.name):
+        size = size or BatchSize(nodes_at_once(lease.connection))
+        size.fit(lambda most: lease.commit(lambda run: _advance(run, lease.name, most)))
+
+
+def midway(binding: Binding, dataset: str, moves: Sequence[str]) -> Binding:
+    """Where the new nodes are while these moves are left. No new node has its label until all old ones have lost it."""
+    nodes = dict(binding.nodes)
+    for name, bound in binding.nodes.items():
+        if _IN + name in moves:
+            shown = [] if _OUT + name in moves else [bound.label]
+            nodes[name] = replace(bound, midway=[incoming_label(dataset, name), *shown])
+    return replace(binding, nodes=nodes)
+
+
+def _advance(run: Run, dataset: str, most: int) -> None:
+    rows = run(f"MATCH {ENTRY} {LOCK_ENTRY} RETURN entry.moves", name=dataset)
+    moves = rows[0][0] if rows else None
+    if moves is None:
+        return
+    while moves and most:
+        most -= _move(run, dataset, moves[0], most)
+        if most:
+            del moves[0]
+    # A dropped data set's entry has no description, and was kept only for its moves.
+    run(
+        f"MATCH {ENTRY} SET entry.moves = $moves "
+        "WITH entry WHERE entry.moves IS NULL AND entry.description IS NULL DETACH DELETE entry",
+        name=dataset,
+        moves=moves or None,
+    )
+
+
+def _move(run: Run, dataset: str, move: str, most: int) -> int:
+    way, name = move[0], move[1:]
+    shown, draft = [own_label(dataset, name), name], draft_label(dataset)
+    before, after = (shown, [draft]) if way == _OUT else ([incoming_label(dataset, name), draft], shown)
+    return run(
+        f"MATCH (n:{quote(before[0])}) WITH n LIMIT $most "
+        f"REMOVE n:{':'.join(map(quote, before))} SET n:{':'.join(map(quote, after))} RETURN count(*)",
+        most=most,
+    )[0][0]
+
+
+_NODES = 5_000
+_EDGES = 50_000
+
+
+def sweep(lease: Lease) -> None:
+    """Delete a data set's draft in batches, edges first, so that a hub needs no more memory than any node."""
+    drafts = f"MATCH (n:{quote(draft_label(lease.name))})"
+    [(left,)] = lease.connection.read(f"{drafts} RETURN count(n)")
+    if not left:
+        return
+    edges = BatchSize(_EDGES)
+
+    def delete(most: int) -> int:
+        """One batch. Returns the number of nodes in it, or -1 while those have edges left."""
+        some = f"{drafts} WITH n LIMIT $nodes"
+        sizes = {"nodes": max(1, _NODES * most // _EDGES), "edges": most}
+        if lease.write(f"{some} MATCH (n)-[r]-() WITH r LIMIT $edges DELETE r RETURN count(*)", **sizes) == [(most,)]:
+            return -1
+        return lease.write(f"{some} DETACH DELETE n RETURN count(*)", **sizes)[0][0]
+
+    with track("Deleting old data", left) as advance:
+        while deleted := edges.fit(delete):
+            advance(max(deleted, 0))
+
+
+def leftovers(connection: Connection) -> set[str]:
+    """The names that have a draft and no writer."""
+    labels = connection.read("CALL db.labels() YIELD label WHERE label STARTS WITH $draft RETURN label", draft=DRAFT)
+    names = {label.removeprefix(DRAFT) for (label,) in labels}
+    return names and names - leased_names(connection)
+
+
+def sweep_leftovers(connection: Connection) -> None:
+    for name in leftovers(connection):
+        with leased(connection, name) as lease:
+            sweep(lease)

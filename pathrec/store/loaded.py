@@ -10,23 +10,99 @@ import threading
 import zlib
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from pathrec._deadline import checkpoint
 from pathrec._files import replacing
-from pathrec._progress import track
-from pathrec.store import cache, catalogue, switching
-from pathrec.store.binding import Binding
-from pathrec.store.catalogue import Entry, State
-from pathrec.store.checksum import Checksum
-from pathrec.store.commits import Commit
-from pathrec.store.connection import Connection
-from pathrec.store.graph import READINGS, ChangedError, StoredGraph, tables_of
-from pathrec.store.inspecting import Inspection, inspect
-from pathrec.store.layout import bind
-from pathrec.store.reading import Reader
+from pathrec._progress import Advance, track
+from pathrec._types import Array
+from pathrec.graph_schema.graph import MemoryGraph
+from pathrec.graph_schema.schema import NodeType, Relation, Schema
+from pathrec.store import catalogue
+from pathrec.store.catalogue import Checksum, Entry, State, checksum
+from pathrec.store.connection import Commit, Connection
+from pathrec.store.cypher import quote
+from pathrec.store.graph import READINGS, ChangedError, StoredGraph, agree, dataset_folder, file_name, tables_of
+from pathrec.store.layout import Binding, NodeBinding, bind, is_key
+from pathrec.store.lease import midway
+from pathrec.store.reader import Reader, as_nodes, read_edges
+
+_TYPES = {"int": "INTEGER", "float": "INTEGER | FLOAT", "bool": "BOOLEAN", "str": "STRING"}
+
+
+@dataclass(frozen=True)
+class Inspection:
+    graph: MemoryGraph  # in id order, and without its features
+    keys: dict[str, Array]
+    numbers: dict[str, Array]
+    binding: Binding  # says where queries must allow for edits
+    checksum: Checksum
+    next_keys: dict[str, int]
+
+
+def inspect(
+    reader: Reader, name: str, schema: Schema, advance: Advance = lambda _: None, *, tidy_nodes: bool = False
+) -> Inspection:
+    """`tidy_nodes` says that the nodes are known to be in pathrec's layout."""
+    nodes, properties, keys, numbers, crcs, next_keys = {}, {}, {}, {}, {}, {}
+    for node_type, kind in schema.node_types.items():
+        if not tidy_nodes:
+            reader, next_keys[node_type] = _allowing_for_edits(reader, kind)
+        table = reader.nodes(node_type)
+        nodes[node_type] = as_nodes(node_type, table)
+        keys[node_type], numbers[node_type] = table["key"].to_numpy(), table["number"].to_numpy("int64")
+        properties[node_type] = reader.properties(node_type, kind.properties, keys[node_type])
+        for label, feature in kind.features.items():
+            crcs[node_type, label] = reader.feature_crcs(node_type, label, feature, keys[node_type])
+        advance(1)
+
+    def rows_of(node_type: str, wanted: Any) -> Array:
+        return pd.Index(keys[node_type]).get_indexer(wanted)
+
+    edges, relations = {}, dict(reader.binding.relations)
+    for label, relation in schema.relations.items():
+        edges[label], tidy = read_edges(reader, relation, rows_of, nodes[relation.source])
+        if not tidy or (reader.pairs is None and _has_strays(reader, relation, len(edges[label]))):
+            relations[label] = replace(relations[label], foreign=True, parallel=True)
+        advance(1)
+    graph = MemoryGraph(name, schema, nodes, edges, properties, {})
+    binding = replace(reader.binding, relations=relations)
+    return Inspection(graph, keys, numbers, binding, checksum(graph, keys, crcs), next_keys)
+
+
+def _allowing_for_edits(reader: Reader, kind: NodeType) -> tuple[Reader, int]:
+    """A reader that copes with this type's nodes as they are, and a key above all of theirs."""
+    nodes = reader.binding.nodes[kind.name]
+    rows = list(reader.node_rows(kind.name, [replace(nodes, edited=True).id_of("n"), _tidy_test(nodes, kind)]))
+    keys = {key for key, _, _ in rows if is_key(key)}
+    ids = [id for _, id, _ in rows if id is not None]
+    twins = len(set(ids)) < len(ids)
+    if twins or len(keys) < len(rows) or not all(tidy for _, _, tidy in rows):
+        edited = {**reader.binding.nodes, kind.name: replace(nodes, key=nodes.id, edited=True)}
+        reader = replace(reader, binding=replace(reader.binding, nodes=edited, twins=reader.binding.twins or twins))
+    return reader, max(keys, default=-1) + 1
+
+
+def _tidy_test(nodes: NodeBinding, kind: NodeType) -> str:
+    tests = ["n.id IS :: STRING NOT NULL", "n.name IS :: STRING"]
+    for name, held in kind.properties.items():
+        value = f"n.{quote(nodes.properties[name])}"
+        tests.append(f"({value} IS NULL OR {value} IS :: {_TYPES[held]} AND {value} = {value})")  # NaN is unequal
+    return " AND ".join(tests)
+
+
+def _has_strays(reader: Reader, relation: Relation, count: int) -> bool:
+    """Whether edges of this type also join the nodes to others. Neo4j keeps these two numbers ready."""
+    start, end = (reader.binding.nodes[end].pattern("n") for end in (relation.source, relation.target))
+    edge = f"-[r:{quote(relation.name)}]->"
+    return any(
+        reader.run(f"MATCH {half} RETURN count(r)") != [(count,)] for half in (f"{start}{edge}()", f"(){edge}{end}")
+    )
+
 
 log = logging.getLogger(__name__)
 _SEEN = "inspected.json"
@@ -46,7 +122,7 @@ def open_loaded(connection: Connection, name: str, known: LoadedGraph | None = N
     if known and known.commit == commit:
         return known
     server = connection.identity()
-    root = cache.dataset_folder(server, name)
+    root = dataset_folder(server, name)
     while not _turns[root].acquire(timeout=0.1):
         checkpoint()
     try:
@@ -99,7 +175,7 @@ def _settled(connection: Connection, name: str, seen: str | None) -> tuple[State
                 f"The data set {name!r} changed during each of {READINGS} readings. Try again while its writers pause."
             )
         schema = state.entry.schema
-        reader = Reader(connection.read, switching.midway(bind(name, schema), name, state.moves))
+        reader = Reader(connection.read, midway(bind(name, schema), name, state.moves))
         with track("Checking the data set for changes", len(schema.node_types) + len(schema.relations)) as advance:
             found = inspect(reader, name, schema, advance)
         after = catalogue.state(connection, name)
@@ -117,7 +193,7 @@ def _baseline(entry: Entry, found: Inspection, noted: dict[str, Checksum | None]
         return entry.checksum or noted[entry.stamp]
     counted = entry.counting(found.graph)
     same = all(getattr(counted, part) == getattr(entry, part) for part in ("sizes", "edge_counts", "level_counts"))
-    return found.checksum if same and cache.agree(entry.name, entry.stamp, tables_of(found.graph, found.keys)) else None
+    return found.checksum if same and agree(entry.name, entry.stamp, tables_of(found.graph, found.keys)) else None
 
 
 def _described(state: State, found: Inspection, baseline: Checksum | None) -> Entry:
@@ -132,7 +208,7 @@ def _described(state: State, found: Inspection, baseline: Checksum | None) -> En
     return replace(
         entry.counting(found.graph),
         next_keys={name: max(key, entry.next_keys[name]) for name, key in found.next_keys.items()},
-        stamp=cache.file_name(f"{state.entry.stamp} {found.checksum} {numbering} {found.binding}"),
+        stamp=file_name(f"{state.entry.stamp} {found.checksum} {numbering} {found.binding}"),
         checksum=found.checksum,
         tidy=tidy,
         verified=state.others,

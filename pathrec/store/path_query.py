@@ -7,9 +7,9 @@ import numpy as np
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import Chain, Stop
 from pathrec.graph_schema.where import Where
+from pathrec.store.cypher import quote, subquery, where
 from pathrec.store.graph import StoredGraph
-from pathrec.store.path_walk import Walker, subquery, where
-from pathrec.store.quoting import quote
+from pathrec.store.path_counter import Walker
 
 
 def similar_query(

@@ -11,11 +11,9 @@ from dataclasses import asdict, dataclass
 from typing import Literal, get_args
 
 from pathrec.errors import check_format
-from pathrec.store.binding import Binding
 from pathrec.store.connection import Connection
-from pathrec.store.layout import PUBLISHED, RESERVED
-from pathrec.store.path_walk import literal
-from pathrec.store.quoting import quote
+from pathrec.store.cypher import literal, quote
+from pathrec.store.layout import PUBLISHED, RESERVED, Binding
 
 FORMAT = 1
 POINTER = f"{RESERVED}Publication"

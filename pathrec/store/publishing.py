@@ -12,14 +12,12 @@ import pandas as pd
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
-from pathrec.store.batches import halving
-from pathrec.store.binding import Binding
-from pathrec.store.connection import Connection, Row, Run
+from pathrec.store.connection import Connection, Row, Run, halving
+from pathrec.store.cypher import quote
 from pathrec.store.graph import ChangedError, StoredGraph
-from pathrec.store.layout import draft_label
+from pathrec.store.layout import Binding, draft_label
 from pathrec.store.lease import Lease, leased
 from pathrec.store.publications import POINTER, TYPES, Part, Publication, publications
-from pathrec.store.quoting import quote
 from pathrec.store.values import as_parameters
 
 log = logging.getLogger(__name__)

@@ -7,11 +7,9 @@ from pathlib import Path
 from pathrec._versions import DROPPED, note_version, noted_version
 from pathrec.errors import NotFoundError, choices
 from pathrec.store import catalogue
-from pathrec.store.attached.attachment import Attachment
-from pathrec.store.attached.graph import AttachedGraph
-from pathrec.store.cache import dataset_folder, file_name, folders_by_address
+from pathrec.store.attached.graph import AttachedGraph, Attachment
 from pathrec.store.connection import Connection
-from pathrec.store.graph import StoredGraph
+from pathrec.store.graph import StoredGraph, dataset_folder, file_name, folders_by_address
 from pathrec.store.loaded import LoadedGraph, open_loaded
 
 

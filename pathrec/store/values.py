@@ -12,9 +12,8 @@ from pathrec._types import Array, Sparse
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
-from pathrec.store.binding import NodeBinding
-from pathrec.store.layout import edge_properties, events_property, feature_property
-from pathrec.store.quoting import quote
+from pathrec.store.cypher import quote
+from pathrec.store.layout import NodeBinding, edge_properties, events_property, feature_property
 
 Columns = dict[str, list[Any]]
 NEIGHBOUR = np.dtype([("key", "<i4"), ("weight", "<f4")])

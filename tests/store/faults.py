@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pathrec
-from pathrec.store import appending, publishing, writing
+from pathrec.store import appender, publishing, writer
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, published, small
 
 NEW = [(f"new{number}", "7", 1, 99) for number in range(6)]
@@ -20,7 +20,7 @@ CHANGES = [
 ]
 WRITES = [
     (module, name, getattr(module, name))
-    for module, name in [(writing, "create_edges"), (appending, "create_edges"), (publishing, "_write_batch")]
+    for module, name in [(writer, "create_edges"), (appender, "create_edges"), (publishing, "_write_batch")]
 ]
 
 
@@ -56,7 +56,7 @@ def strike(case, fault):
         return str(error.value)
 
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(len(CHANGES)) as pool:
-        patch.setattr(writing, "EDGE_BATCH", 2)
+        patch.setattr(writer, "EDGE_BATCH", 2)
         patch.setattr(publishing, "BATCH_VALUES", 10)
         for module, name, write in WRITES:
             patch.setattr(module, name, pausing(write))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import pathrec
-from pathrec.store.attached import snapshot
+from pathrec.store.attached import graph as attached_graph
 from tests.store.comparing import from_neo4j, small
 
 # Several labels, integer keys, parallel edges, missing and integer ratings, spaces, and one type to two labels.
@@ -131,7 +131,7 @@ def test_a_key_must_tell_nodes_apart(own):
 
 
 def test_a_graph_that_changes_while_it_is_read_is_read_again(own, monkeypatch):
-    read, changes = snapshot.read_merged, iter([5])
+    read, changes = attached_graph.read_merged, iter([5])
 
     def interrupted(*arguments):
         edges = read(*arguments)
@@ -139,7 +139,7 @@ def test_a_graph_that_changes_while_it_is_read_is_read_again(own, monkeypatch):
             own._connection.write("MATCH ()-[r:`GAVE STARS`]->() SET r.stars = $stars", stars=stars)
         return edges
 
-    monkeypatch.setattr(snapshot, "read_merged", interrupted)
+    monkeypatch.setattr(attached_graph, "read_merged", interrupted)
     own.attach("shop")
     changes = iter([2])
     own._connection.write("MATCH (n:Book) SET n.isbn = 'z'")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.store import appending, catalogue, writing
+from pathrec.store import appender, catalogue, writer
 from tests.graphs import make_graph
 from tests.store.comparing import assert_same, from_neo4j, full, manifest, small
 
@@ -14,7 +14,7 @@ from tests.store.comparing import assert_same, from_neo4j, full, manifest, small
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize("rule", ["latest", "mean", "sum", "count"])
 def test_appending_equals_loading_all_the_rows(db, monkeypatch, rule, timed):
-    monkeypatch.setattr(writing, "EDGE_BATCH", 7)
+    monkeypatch.setattr(writer, "EDGE_BATCH", 7)
     draw = random.Random(rule + str(timed))
     times = draw.sample(range(1000), 45)
     # Later parts bring ids that sort before the stored ones.
@@ -67,7 +67,7 @@ def test_a_failed_or_refused_append_changes_nothing(db, monkeypatch):
     monkeypatch.setattr(catalogue, "record", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         db._append(small(ratings=[("new", "7", 1, 99), ("bob", "7", 1, 99)]))
-    monkeypatch.setattr(appending, "MAX_APPENDED", 3)
+    monkeypatch.setattr(appender, "MAX_APPENDED", 3)
     with pytest.raises(pathrec.InputError, match="in parts"):
         db._append(small())
     assert_same(from_neo4j("test"), small())

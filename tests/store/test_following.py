@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.store import cache, catalogue, loaded, switching
-from pathrec.store.commits import Commit, commit_of
-from pathrec.store.connection import Connection
+from pathrec.store import catalogue, lease, loaded
+from pathrec.store.connection import Commit, Connection, commit_of
+from pathrec.store.graph import file_name
 from tests.graphs import as_dataset, make_graph
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, full, small
 
@@ -234,8 +234,8 @@ def test_readers_write_nothing_after_a_writer_was_killed(db, monkeypatch, most):
     db._write(small())
     new = small(ratings=RATINGS[1:])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(switching, "nodes_at_once", lambda connection: most)
-        patch.setattr(switching, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
+        patch.setattr(lease, "nodes_at_once", lambda connection: most)
+        patch.setattr(lease, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
         db._write(new)
     db._connection.write("MATCH (e:_PathrecDataset) SET e.changing = true")  # as release 0.1 left it
     with monkeypatch.context() as patch:
@@ -253,7 +253,7 @@ def test_readers_write_nothing_after_a_writer_was_killed(db, monkeypatch, most):
 def test_staleness_is_by_database_however_it_is_reached(db, home, monkeypatch, neo4j_address):
     run = db._write(small()).train("popular", split="none")
     released = replace(run.info, data=replace(run.info.data, server=None))
-    (home / "copies" / db._registry._address / cache.file_name("test")).mkdir(parents=True)
+    (home / "copies" / db._registry._address / file_name("test")).mkdir(parents=True)
     with pathrec.connect(neo4j_address.uri.replace("bolt", "neo4j")) as other:
         with monkeypatch.context() as patch:
             patch.setattr(other._connection, "identity", lambda: "f" * 32)

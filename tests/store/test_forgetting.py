@@ -72,10 +72,10 @@ def test_readmitting_adds_only_that_persons_rows_of_a_known_file(db):
 
 
 def test_a_load_that_a_forget_overtakes_is_refused(db, monkeypatch):
-    from pathrec.store import loading
+    from pathrec.store import loader
 
     db.load(content := rows("a,x,1,1 b,x,2,1"))
-    monkeypatch.setattr(loading, "check_storable", lambda graph: pathrec.connect().forget("test", "b"))
+    monkeypatch.setattr(loader, "check_storable", lambda graph: pathrec.connect().forget("test", "b"))
     with pytest.raises(pathrec.ServerError, match="Load again"):
         db.load(content)
     assert count(db, "({id: 'b'})") == 0

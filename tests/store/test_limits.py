@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from pathrec.store.address import TooLargeError
 from pathrec.store.connection import Connection
-from pathrec.store.failures import TooLargeError
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, published, small
 
 BATCHES = ("most", "nodes", "edges", "limit", "source", "source_at", "p0")

@@ -8,7 +8,7 @@ import pytest
 
 import pathrec
 from pathrec.models.baselines.popular import Popular
-from pathrec.store import catalogue, loading, sweeping, switching, writing
+from pathrec.store import catalogue, lease, loader, writer
 from pathrec.store.graph import ChangedError
 from tests.graphs import make_graph
 from tests.store import faults
@@ -16,8 +16,8 @@ from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, full,
 
 
 def test_everything_comes_back_from_neo4j_and_from_the_copies(db, monkeypatch):
-    monkeypatch.setattr(writing, "EDGE_BATCH", 4)
-    monkeypatch.setattr(writing, "_NODE_BATCH", 3)
+    monkeypatch.setattr(writer, "EDGE_BATCH", 4)
+    monkeypatch.setattr(writer, "_NODE_BATCH", 3)
     graph = full()
     assert db._write(graph).version == graph.version
     assert_same(pathrec.connect().dataset("test")._graph, graph)
@@ -94,7 +94,7 @@ def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, mon
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(catalogue, "record", lambda *arguments: 1 / 0)
             db._write(small("other"))
-        assert sweeping.leftovers(db._connection) == {"other"}
+        assert lease.leftovers(db._connection) == {"other"}
         assert db.datasets().empty
 
     fail()
@@ -108,8 +108,8 @@ def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, mon
 def test_a_drop_that_was_cut_short_stays_dropped_and_can_be_finished(db, monkeypatch):
     db._write(small())
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(switching, "nodes_at_once", lambda connection: 3)
-        patch.setattr(switching, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
+        patch.setattr(lease, "nodes_at_once", lambda connection: 3)
+        patch.setattr(lease, "finish", lambda *_: count(db, "(n WHERE n.moves IS NOT NULL)") and 1 / 0)
         db.drop("test")
     assert db.datasets().empty
     db.drop("test")
@@ -139,8 +139,8 @@ def test_letters_stay_as_the_schema_grows_unless_given(db):
 
 
 def test_dropping_a_hub_in_batches_touches_nothing_else(db, monkeypatch):
-    monkeypatch.setattr(sweeping, "_EDGES", 70)
-    monkeypatch.setattr(sweeping, "_NODES", 90)
+    monkeypatch.setattr(lease, "_EDGES", 70)
+    monkeypatch.setattr(lease, "_NODES", 90)
     db._write(small("other", [(user, "hub", 1) for user in range(300)]))
     db._write(small())
     db._connection.write("CREATE (:User {id: '1'})-[:RATED]->(:Marker)")
@@ -176,7 +176,7 @@ def test_odd_names_are_kept_literally(db):
         (small("a:b"), "no colon"),
         (make_graph({"R": ("other:User", "Movie", [("a", "x")])}), "Rename the node type"),
         (make_graph({"R\0": ("User", "Movie", [("a", "x")])}), "null character"),
-        (small(ratings=[("a" * (loading.MAX_ID_LENGTH + 1), "x", 1)]), "right column"),
+        (small(ratings=[("a" * (loader.MAX_ID_LENGTH + 1), "x", 1)]), "right column"),
     ],
 )
 def test_what_cannot_be_stored_is_refused_before_a_server_starts(graph, message, home):

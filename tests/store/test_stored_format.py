@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pathrec.store.quoting import quote
+from pathrec.store.cypher import quote
 from tests.graphs import make_graph
 from tests.store.comparing import assert_same, count, from_neo4j, full, published
 

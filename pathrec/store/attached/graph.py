@@ -1,4 +1,4 @@
-"""An attached graph at one version.
+"""An attached graph at one version. What the user attached is kept on this machine, and not in their database.
 
 Neo4j says only that something, somewhere, was committed. The graph is then read again and known by its content,
 so that other changes in the database leave its version, its kept counts and its runs as they were.
@@ -6,21 +6,116 @@ so that other changes in the database leave its version, its kept counts and its
 
 import json
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pathrec._files import replacing
+from pathrec._progress import track
 from pathrec._types import Array
+from pathrec.errors import InputError, check_format
 from pathrec.graph_schema.edges import Edges
-from pathrec.graph_schema.schema import Relation
-from pathrec.store.attached.attachment import Attachment
-from pathrec.store.attached.snapshot import Snapshot, read_merged, read_snapshot
-from pathrec.store.cache import FORMAT, dataset_folder, file_name
+from pathrec.graph_schema.graph import MemoryGraph
+from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.store import cypher
 from pathrec.store.catalogue import Entry
-from pathrec.store.commits import Commit
-from pathrec.store.connection import Connection
-from pathrec.store.graph import READINGS, ChangedError, StoredGraph
+from pathrec.store.connection import Commit, Connection
+from pathrec.store.cypher import quote
+from pathrec.store.graph import CACHE_FORMAT, READINGS, ChangedError, StoredGraph, dataset_folder, file_name
+from pathrec.store.layout import Binding
+from pathrec.store.reader import Reader, RowsOf, as_nodes
+from pathrec.store.values import edges_of
+
+ATTACHMENT_FORMAT = 1
+_LOADED_ONLY = ("edited", "midway", "twins")
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    schema: Schema  # without levels, which follow the data
+    binding: Binding
+
+    def save(self, path: Path) -> None:
+        binding = asdict(self.binding, dict_factory=lambda items: {k: v for k, v in items if k not in _LOADED_ONLY})
+        stored = {"format": ATTACHMENT_FORMAT, "name": self.name, "schema": self.schema.to_json(), **binding}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(stored, indent=1))
+
+    @classmethod
+    def read(cls, path: Path) -> "Attachment | None":
+        try:
+            stored = json.loads(path.read_text())
+        except FileNotFoundError:
+            return None
+        check_format(stored["format"], ATTACHMENT_FORMAT, f"The attachment {stored['name']!r}")
+        return cls(stored["name"], Schema.from_json(stored["schema"]), Binding.from_json(stored))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    graph: MemoryGraph
+    keys: dict[str, Array]
+    parallel: list[str]  # the relations in which some pair is joined twice
+
+
+def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
+    schema, binding = attachment.schema, attachment.binding
+    nodes, properties, edges, parallel = {}, {}, {}, []
+    keys: dict[str, Array] = {}
+    reader = Reader(connection.read, binding)
+
+    def rows_of(node_type: str, wanted: Any) -> Array:
+        return pd.Index(keys[node_type]).get_indexer(wanted)
+
+    with track("Reading the attached graph", len(binding.nodes) + len(binding.relations)) as advance:
+        for name, bound in binding.nodes.items():
+            table = reader.nodes(name)
+            if (twice := table["id"][table["id"].duplicated()]).size:
+                raise InputError(
+                    f"Several {name} nodes have the {bound.key} {twice.iloc[0]!r}. Attach with another --key."
+                )
+            nodes[name] = as_nodes(name, table)
+            keys[name] = table["key"].to_numpy()
+            properties[name] = reader.properties(name, schema.node_types[name].properties, keys[name])
+            advance(1)
+        for name, relation in schema.relations.items():
+            edges[name], repeated = read_merged(reader, relation, rows_of)
+            parallel += [name] * repeated
+            advance(1)
+    fitted = {name: relation.fitted(edges[name].weight) for name, relation in schema.relations.items()}
+    graph = MemoryGraph(attachment.name, replace(schema, relations=fitted), nodes, edges, properties, {})
+    return Snapshot(graph, keys, parallel)
+
+
+def read_merged(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edges, bool]:
+    """One edge for each pair, with the mean of the weights that are there; and whether any pair had several."""
+    bound = reader.binding.relations[relation.name]
+    values = [cypher.finite(f"r.{quote(bound.weight)}")] if bound.weight else []
+    if bound.time:
+        time = f"r.{quote(bound.time)}"
+        values += [cypher.date_seconds(time), cypher.finite(time)]
+    source, target, columns = reader.edge_lists(relation, rows_of, [f"coalesce({value}, NaN)" for value in values])
+    if relation.symmetric:
+        source, target = np.minimum(source, target), np.maximum(source, target)
+    rows = edges_of(source, target, columns, relation)
+    if rows.time is not None:
+        numbers = columns[-1].astype(np.float64)
+        unit = 1000 if (np.abs(numbers) >= cypher.MILLISECONDS_FROM).any() else 1
+        seconds = np.fmax(rows.time, numbers / unit)
+        # An edge without a time counts as old as the oldest.
+        rows = replace(rows, time=np.nan_to_num(seconds, nan=np.fmin.reduce(seconds, initial=cypher.MILLISECONDS_FROM)))
+    if rows.weight is not None:
+        weighted = ~np.isnan(rows.weight)
+        kept = weighted | ~np.isin(rows.keys, rows.keys[weighted]) if not weighted.all() else weighted
+        # In order of weight, since the order in which Neo4j lists edges must not change the version.
+        rows = rows.take(np.flatnonzero(kept)[np.argsort(rows.weight[kept])])
+    edges = rows.merged("mean")
+    return edges, len(edges) < len(source)
 
 
 class AttachedGraph(StoredGraph):
@@ -29,7 +124,7 @@ class AttachedGraph(StoredGraph):
         self.attachment = attachment
         server = connection.identity()
         self._commit = connection.last_commit()
-        seen, snapshot = dataset_folder(server, attachment.name) / f"seen{FORMAT}.json", None
+        seen, snapshot = dataset_folder(server, attachment.name) / f"seen{CACHE_FORMAT}.json", None
         state = {}
         with suppress(OSError, ValueError):
             state = json.loads(seen.read_text())

@@ -15,28 +15,26 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue
-from pathrec.store.binding import KEY, is_key
-from pathrec.store.catalogue import Entry
-from pathrec.store.checksum import Checksum, checksum, moved
-from pathrec.store.commits import CATALOGUE, MARKER
+from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum, moved
 from pathrec.store.connection import Run
+from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
-from pathrec.store.inspecting import Inspection, inspect
 from pathrec.store.layout import (
+    KEY,
     bind,
     draft_label,
     edge_properties,
     events_property,
     feature_property,
     incoming_label,
+    is_key,
     stored_properties,
 )
 from pathrec.store.lease import Lease
-from pathrec.store.loaded import open_loaded
-from pathrec.store.quoting import quote
-from pathrec.store.reading import Reader, pair_ends
+from pathrec.store.loaded import Inspection, inspect, open_loaded
+from pathrec.store.reader import Reader, pair_ends
 from pathrec.store.values import as_parameters, edge_values, node_values
-from pathrec.store.writing import node_batches
+from pathrec.store.writer import node_batches
 
 Pairs = Mapping[str, list[tuple[str, str]]]  # by relation, the ids of the two ends
 

@@ -1,6 +1,7 @@
-"""Creating nodes and edges in batches."""
+"""Creating nodes and edges in batches, and the index on each node type's ids."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,10 +11,10 @@ from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
-from pathrec.store.batches import halving
-from pathrec.store.binding import KEY
-from pathrec.store.connection import Run
-from pathrec.store.quoting import quote
+from pathrec.store.address import SettingsError
+from pathrec.store.connection import Connection, Run, halving
+from pathrec.store.cypher import quote
+from pathrec.store.layout import KEY, NodeBinding
 from pathrec.store.values import Columns, as_parameters, edge_values
 
 EDGE_BATCH = 50_000
@@ -101,3 +102,46 @@ def _apart(edges: Edges) -> list[Array]:
 
 def edge_batches(positions: Array) -> list[Array]:
     return [positions[start : start + EDGE_BATCH] for start in range(0, len(positions), EDGE_BATCH)]
+
+
+log = logging.getLogger(__name__)
+
+
+def _indexed(connection: Connection) -> dict[tuple[str, str], str]:
+    """The name of the index on each label and property that has one."""
+    rows = connection.read(
+        "SHOW RANGE INDEXES YIELD name, entityType, labelsOrTypes, properties "
+        "WHERE entityType = 'NODE' AND size(properties) = 1 RETURN labelsOrTypes[0], properties[0], name"
+    )
+    return {(label, key): name for label, key, name in rows}
+
+
+def _statement(nodes: NodeBinding) -> str:
+    return f"CREATE INDEX IF NOT EXISTS FOR (n:{quote(nodes.label)}) ON (n.{quote(nodes.id)})"
+
+
+def add_indexes(connection: Connection, wanted: Collection[NodeBinding]) -> None:
+    present = _indexed(connection)
+    if missing := [nodes for nodes in wanted if (nodes.label, nodes.id) not in present]:
+        with connection.transaction() as run:
+            for nodes in missing:
+                run(_statement(nodes))
+
+
+def warn_of_missing_indexes(connection: Connection, wanted: Collection[NodeBinding]) -> None:
+    try:
+        present = _indexed(connection)
+    except SettingsError:  # a read-only account may not list them
+        return
+    for nodes in wanted:
+        if (nodes.label, nodes.id) not in present:
+            log.warning(
+                "%s.%s has no index, so finding one node means reading all. To add it, run:\n  %s",
+                *(nodes.label, nodes.id, _statement(nodes)),
+            )
+
+
+def drop_indexes(connection: Connection, dataset: str) -> None:
+    for (label, _), name in _indexed(connection).items():
+        if label.startswith(f"{dataset}:"):
+            connection.write(f"DROP INDEX {quote(name)} IF EXISTS")

@@ -1,5 +1,10 @@
-"""Adding and updating rows in one transaction, in time that follows their number and not the data set's size."""
+"""Adding and updating rows in one transaction, in time that follows their number and not the data set's size.
 
+Equal timed rows in two files are an overlap of exports, or an event that happened twice. They are an overlap when they
+make up most of what one side has in the period that both cover. Otherwise they count twice, as in one load of all rows.
+"""
+
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -13,19 +18,16 @@ from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.store import catalogue
-from pathrec.store.binding import NodeBinding
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Row, Run
+from pathrec.store.cypher import quote
+from pathrec.store.erasure import Tombstones
 from pathrec.store.holdings import Ledger
-from pathrec.store.indexes import add_indexes
-from pathrec.store.layout import bind, edge_properties, events_property
+from pathrec.store.layout import Binding, NodeBinding, bind, edge_properties, events_property
 from pathrec.store.lease import Lease
-from pathrec.store.overlap import overlapping
-from pathrec.store.quoting import quote
-from pathrec.store.revising import Touched
-from pathrec.store.tombstones import Tombstones
+from pathrec.store.revision import Touched
 from pathrec.store.values import Columns, edge_arrays, edge_values, edges_of, node_values
-from pathrec.store.writing import create_edges, create_nodes, edge_batches, node_batches
+from pathrec.store.writer import add_indexes, create_edges, create_nodes, edge_batches, node_batches
 
 # One transaction holds them all, in the server's heap.
 MAX_APPENDED = 1_000_000
@@ -216,3 +218,39 @@ def _differs(one: object, other: object) -> bool:
 
 def _row(columns: Columns, at: int | np.integer[Any]) -> dict[str, Any]:
     return {name: values[at] for name, values in columns.items() if values[at] is not None}
+
+
+log = logging.getLogger(__name__)
+
+
+def overlapping(run: Run, binding: Binding, relation: Relation, stored: Edges, new: Edges) -> Array:
+    """Which new events are stored already. `stored` has the events of the new ones' pairs."""
+    assert new.time is not None
+    both = pd.concat([_numbered(stored, relation), _numbered(new, relation)])
+    equal = both.duplicated().to_numpy()[len(stored) :]
+    count = int(equal.sum())
+    if not count or 2 * count > len(new):
+        return equal
+    time = binding.relations[relation.name].time or ""
+    # The one step of an append that reads a whole relation.
+    [(held, first, last)] = run(
+        f"MATCH (:{quote(binding.nodes[relation.source].label)})-[r:{quote(relation.name)}]->() "
+        f"UNWIND coalesce(r.{quote(events_property(time))}, [r.{quote(time)}]) AS time "
+        "WITH time WHERE $start <= time <= $end RETURN count(time), min(time), max(time)",
+        start=new.time.min(),
+        end=new.time.max(),
+    )
+    if 2 * count > min(held, np.count_nonzero((first <= new.time) & (new.time <= last))):
+        return equal
+    if relation.repeats != "latest":
+        log.warning(
+            f"{count:,} new {relation.name} rows equal stored ones, but most rows of that period do not. "
+            "They count as further events."
+        )
+    return np.zeros(len(new), bool)
+
+
+def _numbered(events: Edges, relation: Relation) -> pd.DataFrame:
+    """Equal rows of one side get numbers, so that they stay apart."""
+    rows = pd.DataFrame(dict(enumerate([events.keys, *edge_arrays(events, relation).values()])))
+    return rows.assign(nth=rows.groupby(list(rows), dropna=False, sort=False).cumcount())

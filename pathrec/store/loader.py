@@ -13,20 +13,17 @@ from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
-from pathrec.store import catalogue, publishing, revising, switching
-from pathrec.store.binding import Binding
+from pathrec.store import catalogue, publishing, revision
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Connection, Run
+from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
-from pathrec.store.indexes import add_indexes, drop_indexes
-from pathrec.store.layout import bind, check_names, draft_label, incoming_label
-from pathrec.store.lease import Lease, leased
+from pathrec.store.layout import Binding, bind, check_names, draft_label, incoming_label
+from pathrec.store.lease import Lease, leased, sweep, switch
 from pathrec.store.loaded import LoadedGraph
-from pathrec.store.sweeping import sweep
-from pathrec.store.tombstones import Tombstones
 from pathrec.store.values import node_values
-from pathrec.store.writing import create_all_edges, create_draft_nodes, node_batches
+from pathrec.store.writer import add_indexes, create_all_edges, create_draft_nodes, drop_indexes, node_batches
 
 log = logging.getLogger(__name__)
 MAX_ID_LENGTH = 2_000  # an index key holds about 8,000 bytes
@@ -62,7 +59,7 @@ def store(
     if old:
         graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
     binding, keys = bind(graph.name, graph.schema), _keys(graph, held if keep_rows else None, banded or {})
-    if held and revising.holds(held, graph, keys):
+    if held and revision.holds(held, graph, keys):
         log.info("%r already holds exactly this data.", graph.name)
         before = Ledger.of(held.entry)
         if ledger.digests and (ledger := ledger.covering(before)) != before:
@@ -71,7 +68,7 @@ def store(
         return held.entry
     sweep(lease)
     add_indexes(connection, binding.nodes.values())
-    entry = ledger.noted(revising.new_entry(lease, graph, keys))
+    entry = ledger.noted(revision.new_entry(lease, graph, keys))
     element_ids = _write_draft(lease, graph, binding, keys)
     published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
 
@@ -79,7 +76,7 @@ def store(
         catalogue.record(run, entry)
         tombstones.lift(run, graph)
 
-    switching.switch(lease, old.schema.node_types if old else (), element_ids, change)
+    switch(lease, old.schema.node_types if old else (), element_ids, change)
     LoadedGraph(connection, entry, binding, connection.identity()).keep(graph, keys, keys)
     if published:
         publishing.await_readers(connection)
@@ -96,7 +93,7 @@ def drop(connection: Connection, name: str) -> None:
 
     with leased(connection, name) as lease:
         if entry := catalogue.find(connection, name):
-            switching.switch(lease, entry.schema.node_types, (), change)
+            switch(lease, entry.schema.node_types, (), change)
         sweep(lease)
         drop_indexes(connection, name)
 
