@@ -15,8 +15,7 @@ from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
 from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
-from pathrec.models.embeddings import Embeddings, check_finite, diverged
-from pathrec.models.item_space import ItemSpace
+from pathrec.models.embeddings import Embeddings, ItemSpace, check_finite, diverged
 from pathrec.models.training import Options, Training
 
 
