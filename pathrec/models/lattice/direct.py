@@ -1,22 +1,18 @@
 """Gradients without autograd, for the published kind of model on the CPU.
 
-Once the item graph has been detached, such a model is linear up to its last two operations. Autograd would fill and
-add a whole table for each use of the embeddings, and scipy is slow to slice and transpose both graphs for every batch.
+Once the item graph is detached, such a model is linear up to its last two operations. Autograd would fill and
+add a whole table for each use of the embeddings, which makes an epoch about a third longer.
 """
 
 import numpy as np
 import torch
 from numba import njit
-from torch import Tensor
 
 from pathrec._compiled import compiled
 from pathrec._types import Array
 from pathrec.models.lattice.backbones import summed_layers
 from pathrec.models.lattice.network import Network, UserItemGraph
 from pathrec.models.lattice.sampling import Batch
-from pathrec.models.lattice.sparse import csr_product
-
-Csr = tuple[Array, Array, Array]  # the starts of the rows, the columns and the values
 
 _compiled = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
@@ -33,7 +29,7 @@ def suits(network: Network, backbone: str) -> bool:
 
 @torch.no_grad()
 def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch) -> float:
-    """As `Network.loss` and then `backward`, for a network that this `suits` and whose item graph has been detached."""
+    """As `Network.loss` and then `backward`, for a network that this `suits` and whose item graph is detached."""
     embeddings, popularity, item_graph = network.embeddings.detach(), network.popularity.numpy(), network.item_graph
     first, layers = len(embeddings) - len(popularity), 0 if backbone == "mf" else network.settings.layers
     adjacency, better, worse = graph.adjacency, batch.liked.indices, batch.negatives
@@ -43,12 +39,12 @@ def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch
 
     vectors = embeddings.numpy().take(nodes, axis=0)
     if layers:
-        forth, back = _row_slice(adjacency.arrays, nodes, len(embeddings))
-        vectors += _times(forth, summed_layers(adjacency, embeddings, layers - 1)).numpy()
+        to_nodes = adjacency[torch.from_numpy(nodes)]
+        vectors += (to_nodes @ summed_layers(adjacency, embeddings, layers - 1)).numpy()
         vectors /= layers + 1
     if item_graph is not None:
-        to_items, from_items = _row_slice(item_graph.matrix.arrays, items, len(popularity))
-        alike = _times(to_items, item_graph.spread(embeddings[first:]))
+        to_items = item_graph.matrix[torch.from_numpy(items)]
+        alike = to_items @ item_graph.spread(embeddings[first:])
         _add_units(vectors[among_items], alike.numpy())
 
     weights, margins = batch.liked.data / batch.liked.data.sum(), popularity[worse] - popularity[better]
@@ -58,45 +54,14 @@ def backward(network: Network, backbone: str, graph: UserItemGraph, batch: Batch
         _units_backward(gradients[among_items], alike.numpy())
     if layers:
         gradients /= layers + 1
-        total = summed_layers(adjacency.T, _times(back, torch.from_numpy(gradients)), layers - 1)
+        total = summed_layers(adjacency.T, to_nodes.T @ torch.from_numpy(gradients), layers - 1)
     else:
         total = torch.zeros_like(embeddings)
     _add_rows(total.numpy(), nodes, gradients)
     if item_graph is not None:
-        total[first:].add_(item_graph.spread(_times(from_items, alike), backwards=True))
+        total[first:].add_(item_graph.spread(to_items.T @ alike, backwards=True))
     network.embeddings.grad = total
     return loss
-
-
-def _times(matrix: Csr, dense: Tensor) -> Tensor:
-    starts, columns, values = map(torch.from_numpy, matrix)
-    return csr_product(starts, columns, values, dense)
-
-
-@_compiled
-def _row_slice(graph: Csr, nodes: Array, width: int) -> tuple[Csr, Csr]:
-    """`graph[nodes]` and its transpose."""
-    starts, columns, values = graph
-    own_starts, back_starts = np.zeros(len(nodes) + 1, np.int32), np.zeros(width + 2, np.int32)
-    for at, node in enumerate(nodes):
-        own_starts[at + 1] = own_starts[at] + starts[node + 1] - starts[node]
-    own_columns, own_values = np.empty(own_starts[-1], np.int32), np.empty(own_starts[-1], np.float32)
-    for at, node in enumerate(nodes):
-        for offset in range(own_starts[at + 1] - own_starts[at]):
-            place, entry = np.uintp(own_starts[at] + offset), np.uintp(starts[node] + offset)
-            own_columns[place], own_values[place] = columns[entry], values[entry]
-            back_starts[np.uintp(columns[entry] + 2)] += 1
-    for column in range(width):
-        back_starts[column + 2] += back_starts[column + 1]
-    # Each column's start stands one place late, and filling the column moves it to the next one's.
-    back_columns, back_values = np.empty_like(own_columns), np.empty_like(own_values)
-    for at in range(len(nodes)):
-        for own in range(own_starts[at], own_starts[at + 1]):
-            late = np.uintp(own_columns[np.uintp(own)] + 1)
-            place = np.uintp(back_starts[late])
-            back_columns[place], back_values[place] = at, own_values[np.uintp(own)]
-            back_starts[late] += 1
-    return (own_starts, own_columns, own_values), (back_starts[:-1], back_columns, back_values)
 
 
 @_compiled

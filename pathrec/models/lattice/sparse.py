@@ -48,11 +48,6 @@ class SparseMatrix:
     def _starts(self) -> Tensor:
         return self._tensor(self._matrix.indptr)
 
-    @cached_property
-    def arrays(self) -> tuple[Array, Array, Array]:
-        """The starts of the rows, the columns and the values of a constant matrix on the CPU."""
-        return self._starts.numpy(), self.columns.numpy(), self.values.numpy()
-
     def _tensor(self, array: Array, kind: type = np.int32) -> Tensor:
         return torch.from_numpy(array.astype(kind, copy=False)).to(self.device)
 
@@ -100,20 +95,16 @@ class SparseMatrix:
         return _PairProducts.apply(self, left, right)
 
 
-def csr_product(starts: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
-    """A weighted bag of embeddings is a CSR product, and several times faster than torch.sparse's."""
-    weights = values.to(dense.dtype).contiguous()
-    return torch.nn.functional.embedding_bag(
-        columns, dense.contiguous(), starts, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
-
-
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, matrix: SparseMatrix, values: Tensor, dense: Tensor) -> Tensor:
         context.matrix = matrix
         context.save_for_backward(dense if values.requires_grad else None)
-        return csr_product(matrix._starts, matrix.columns, values.detach(), dense.detach())
+        # A weighted bag of embeddings is a CSR product, and several times faster than torch.sparse's.
+        weights, table = values.detach().to(dense.dtype).contiguous(), dense.detach().contiguous()
+        return torch.nn.functional.embedding_bag(
+            matrix.columns, table, matrix._starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+        )
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor | None]:

@@ -42,9 +42,8 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
         raise InputError("There are no interactions to learn from.")
     device = choose_device(options.device)
     with borrowing_torch(options.threads, device, global_generator=backbone not in BUILT_IN):
-        start = partial(
-            LatticeTrainer, settings=settings, backbone=backbone, options=replace(options, device=str(device))
-        )
+        options = replace(options, device=str(device))
+        start = partial(LatticeTrainer, settings=settings, backbone=backbone, options=options)
         saved, epochs = options.checkpoints.latest_up_to(FORMAT), settings.epochs
         if saved is not None and not saved["choosing"]:
             epochs = saved["last"]
