@@ -44,10 +44,6 @@ class Checkpoints:
         """Call at each point that training could resume from; `state` is called when a save is due."""
 
 
-class OutOfTime(Exception):
-    """Raised by `Options.record` to stop a model that trains past its deadline."""
-
-
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
@@ -60,8 +56,6 @@ class Options:
     record: Callable[[dict[str, float]], None] = lambda point: None
     # Asked after each point of the curve. Once true, `fit` ends as soon as it can, with the best model that it has.
     should_stop: Callable[[], bool] = lambda: False
-    # A reading of `time.monotonic`. A model that is of use at any point of its training ends there.
-    deadline: float = math.inf
     refit_follows: bool = False  # a model with a time budget keeps some of it for that
     chosen: State | None = None  # in a refit, what `Model.chosen` gave after the tested fit
 
