@@ -37,7 +37,6 @@ def found_by_commands(graph, monkeypatch):
     dataset = as_dataset(graph)
     database = SimpleNamespace(dataset={graph.name: dataset}.__getitem__)
     monkeypatch.setattr("pathrec.connect", lambda: nullcontext(database))
-    monkeypatch.setattr("pathrec.api.database.connect", lambda: nullcontext(database))
     return dataset
 
 

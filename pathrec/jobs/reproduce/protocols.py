@@ -36,7 +36,7 @@ def _semrec(graph: Graph, data: Published | None) -> Protocol:
     splits = data.figures if data else ["random:0.8", "random:0.6", "random:0.4", "random:0.2"]
     departures = [
         "A training rating is left out of its own similarities and predictions; the paper is silent on this.",
-        "A path with no opinion gives the bias estimate, where the authors' code gives one star. "
+        "A path with no similar rater gives the bias estimate, where the authors' code gives one star. "
         "A user without ratings gets the unified weights.",
         "The single path is chosen without the test rows.",
         "The baselines are the mean and the bias estimate. The paper's own baselines are not run.",
