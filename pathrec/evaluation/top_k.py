@@ -19,8 +19,16 @@ ScoreFunction = Callable[[Array], Array]
 NO_ITEM = -1
 
 
-def top_k(block: Array, k: int, left_out: Sparse, allowed: Array, salts: Array | None = None) -> tuple[Array, Array]:
-    """The columns and scores of each row's k best; a short list ends in NO_ITEM. A score of -inf is no candidate."""
+def top_k(
+    block: Array, k: int, left_out: Sparse, allowed: Array, salts: Array | None = None, order: Array | None = None
+) -> tuple[Array, Array]:
+    """The columns and scores of each row's k best; a short list ends in NO_ITEM. A score of -inf is no candidate.
+
+    Equal scores are drawn by `salts`, or else follow this `order` of the columns, or else their own.
+    """
+    if order is not None:
+        items, scores = top_k(block[:, order], k, left_out[:, order].sorted_indices(), allowed[order], salts)
+        return np.where(items == NO_ITEM, NO_ITEM, order[items]), scores
     # Imported here: numba is slow to load, and ratings are evaluated without it.
     from pathrec.evaluation._top_k import best_columns
 
@@ -52,6 +60,7 @@ class Ranker:
     k: int
     # Evaluation draws lots between equal scores anew for each user, so that no order of items is favoured.
     shuffle_ties: bool = False
+    order: Array | None = None  # of the items, for ties that are not shuffled
 
     def blocks(self, users: Array) -> list[Array]:
         return [users[block] for block in row_blocks(len(users), 4 * len(self.allowed), most=256)]
@@ -60,7 +69,7 @@ class Ranker:
 def rank_block(ranker: Ranker, users: Array) -> tuple[Array, Array]:
     salts = users if ranker.shuffle_ties else None
     block = ranker.scores(users) if len(users) else np.zeros((0, len(ranker.allowed)))
-    return top_k(block, ranker.k, ranker.left_out[users], ranker.allowed, salts)
+    return top_k(block, ranker.k, ranker.left_out[users], ranker.allowed, salts, ranker.order)
 
 
 def spread(

@@ -23,8 +23,8 @@ def read_parts(graph: Graph, files: Sequence[str]) -> Parts:
     users, user_ids = numbered(graph.nodes(main.source), pd.concat([table["user"] for table in tables]))
     items, item_ids = numbered(graph.nodes(main.target), pd.concat([table["item"] for table in tables]))
     if main.symmetric:
-        inside = (users < graph.size(main.source)) & (items < graph.size(main.source)) & (users > items)
-        users, items = np.where(inside, items, users), np.where(inside, users, items)
+        inside = (users < graph.size(main.source)) & (items < graph.size(main.source))
+        users[inside], items[inside] = graph.nodes(main.source).oriented(users[inside], items[inside])
     stored = graph.edges(main.name)
     ends = np.cumsum([len(table) for table in tables])[:-1]
     train, *held = (

@@ -58,7 +58,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
             earlier = search.finished() if resume else None
 
         blocks, name = stack.enter_context(working(job, scheduler)), choose_name(job, resume)
-        job, data = replace(job, run=name), f"{stored.version}/{split.fingerprint}"
+        job, data = replace(job, run=name), f"{stored.fingerprint}/{split.fingerprint}"
         progress = stack.enter_context(checkpointing(name, job, data, resume, earlier, stored.server, mark))
         progress.started = started
         if search is not None:

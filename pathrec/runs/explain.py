@@ -83,6 +83,6 @@ def learned_table(run: "Run", name: str, ids: Ids | None) -> pd.DataFrame:
     if per == "model":
         return pd.DataFrame(np.reshape(values, (1, -1)), columns=list(columns))
     nodes = run.users if per == "user" else run.items
-    rows = np.arange(len(nodes)) if ids is None else find_users(nodes, ids) if per == "user" else find_items(run, ids)
+    rows = nodes.id_order if ids is None else find_users(nodes, ids) if per == "user" else find_items(run, ids)
     who = pd.DataFrame({per: nodes.ids[rows], "name": nodes.names[rows]}, dtype="str")
     return pd.concat([who, pd.DataFrame(values[rows], columns=list(columns))], axis=1)

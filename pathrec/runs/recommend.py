@@ -87,6 +87,11 @@ def answered(unknown_ones: Array, ids: Array, what: str, unknown: Unknown) -> Ar
     return ~unknown_ones if unknown == "skip" else np.ones(len(unknown_ones), bool)
 
 
+def _by_id(run: "Run") -> Array | None:
+    """Ties go by id, so that a list does not depend on the order in which the items were loaded."""
+    return None if run.items.in_id_order else run.items.id_order
+
+
 def list_rows(owner: str, ids: Array, items: Nodes, found: Array, scores: Array) -> pd.DataFrame:
     """A row for each entry of some lists, one list for each of `ids`."""
     row, place = np.nonzero(found != NO_ITEM)
@@ -128,7 +133,7 @@ def recommend(
 ) -> Iterator[pd.DataFrame]:
     """The lists, a block of users at a time. There is always one block, so that the columns are known."""
     if users is None:
-        ids, rows = run.users.ids, np.arange(len(run.users))
+        ids, rows = run.users.ids[run.users.id_order], run.users.id_order
     else:
         ids = np.array(id_list(users), object)
         try:
@@ -141,7 +146,8 @@ def recommend(
     ids, rows = ids[keep], rows[keep]
     shape = len(run.users) + 1, len(run.items)
     left_out = sp.csr_array(shape, dtype=bool) if include_seen else padded(run.seen, shape)
-    ranker = Ranker(run.scorer.scores, with_itself(left_out, len(run.items)) if run.one_type else left_out, allowed, k)
+    left_out = with_itself(left_out, len(run.items)) if run.one_type else left_out
+    ranker = Ranker(run.scorer.scores, left_out, allowed, k, order=_by_id(run))
     blocks, done = ranker.blocks(rows) or [rows], 0
     with track("Recommending", len(rows)) as advance:
         for found, scores, marks in spread(runner, _list_block, _Lister(run.scorer, ranker), blocks):
@@ -168,7 +174,7 @@ def recommend_for(
     ids, history, left_out = ids[keep], history[keep], left_out[keep]
     for block in row_blocks(len(ids), 8 * len(allowed), most=256) or [slice(0, 0)]:
         answers = run.scorer.predict_for(history[block])
-        found, best = top_k(answers.score, k, left_out[block], allowed)
+        found, best = top_k(answers.score, k, left_out[block], allowed, order=_by_id(run))
         listed = np.nonzero(found != NO_ITEM)[0], found[found != NO_ITEM]
         rows = list_rows("user", ids[block], run.items, found, best).assign(fallback=answers.fallback[listed])
         yield rows if answers.rating is None else rows.assign(rating=answers.rating[listed])
@@ -184,6 +190,6 @@ def related(run: "Run", items: Ids, k: int, allowed: Array, by: str | None) -> p
     itself = sp.eye_array(len(allowed), format="csr")
     frames = []
     for block in row_blocks(len(rows), 8 * len(allowed)):
-        found, scores = top_k(run.scorer.related(rows[block], by), k, itself[rows[block]], allowed)
+        found, scores = top_k(run.scorer.related(rows[block], by), k, itself[rows[block]], allowed, order=_by_id(run))
         frames.append(list_rows("source", run.items.ids[rows[block]], run.items, found, scores))
     return pd.concat(frames, ignore_index=True)

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import pathrec
 from pathrec.errors import NotFoundError
 from pathrec.models.auto.members import Residuals
+from pathrec.models.base import FoldsIn, RelatesItems
 from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN
 from pathrec.models.training import Training
@@ -120,9 +121,9 @@ def check_answers_without(run, *gone):
         assert explained.parts["contribution"].sum() == pytest.approx(explained.score, abs=1e-3)
         answers.append(explained.evidence)
     answers += [run.weights(table=name) for name in run.model.tables()]
-    if type(run.model).related is not pathrec.Model.related:
+    if isinstance(run.model, RelatesItems):
         answers.append(run.related(lists["item"].unique(), 100))
-    if type(run.model).scores_for is not pathrec.Model.scores_for:
+    if isinstance(run.model, FoldsIn):
         answers.append(run.recommend(history={lists["item"][0]: 4}, k=100))
     assert not any(answer.isin(gone).any(axis=None) for answer in answers)
     assert run.evaluate(k=3).tested["users"] > 0

@@ -94,3 +94,16 @@ def test_an_option_is_checked_and_belongs_to_its_commands(movies):
         movies.split(seed=-1)
     with pytest.raises(TypeError, match="refit"):
         movies.cross_validate("popular", refit=True)
+
+
+def test_lists_do_not_depend_on_the_order_of_loading(db):
+    ends = {"from": {"node": "User", "column": "user"}, "to": {"node": "Item", "column": "item"}}
+    manifest = {"relations": [{"type": "LIKES", **ends}]}
+    rows = pd.DataFrame(["x y", "x z", "w z", "b c", "a c", "a d", "w e"])[0].str.split(expand=True)
+    rows.columns = ["user", "item"]
+    db.load(manifest, name="parts", frames={"LIKES": rows[:3]})
+    parts = db.load(manifest, name="parts", frames={"LIKES": rows[3:]}, append=True).train("popular", split="none")
+    whole = pathrec.read(manifest, frames={"LIKES": rows}).train("popular", split="none")
+    assert parts.items.ids.tolist() == list("yzcde")
+    for asked in {}, {"history": ["e"]}, {"k": 2, "deny": ["z"]}:
+        pd.testing.assert_frame_equal(parts.recommend(**asked), whole.recommend(**asked))
