@@ -145,7 +145,9 @@ class LatticeTrainer(Trainer):
     def fit(self, last: int, validation: Validation | None, saved: State | None) -> State:
         """Train up to epoch `last`. With validation rows, stop early and give the best model."""
         settings, self._last = self.settings, last
-        self.stopping = stopping = validation and EarlyStopping(validation, settings.patience, settings.check_every)
+        if validation is not None:
+            self.stopping = EarlyStopping(validation, settings.patience, settings.check_every)
+        stopping = self.stopping
         if saved is not None:
             self.adam.restore(saved["adam"])
             self.done = saved["done"]
