@@ -1,5 +1,6 @@
 import itertools
 import time
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ WALKS = ["rp3beta", "pathscore"]
 READERS, BOOKS, KINDS = 300, 120, 6
 
 
+@cache
 def library(rated=False):
     """Readers like the topic of their club and the writer of their region. Shelves and heights say nothing."""
     rng = np.random.default_rng(0)

@@ -21,6 +21,7 @@ from pathrec.models.auto.search import Budget, train_within
 from pathrec.models.auto.stacking import FOLDS, Examples, Lists, Ratings, fit_weights
 from pathrec.models.base import FoldsIn, RelatesItems
 from pathrec.models.baselines.item_based import Rp3Beta
+from pathrec.models.factors import Factors
 from pathrec.models.training import Options
 from tests.graphs import as_dataset, make_graph
 from tests.models.test_auto import WALKS, library, parts_of, training
@@ -274,6 +275,13 @@ def test_a_late_member_keeps_the_best_that_it_measured(monkeypatch, kind, measur
     object.__setattr__(data.validation, "score", score)
     assert train_within(model, data, Budget(100))
     assert len(found) == measured and model.settings.model_dump_json() == max(found, key=found.get)
+
+
+@pytest.mark.parametrize("needed", [False, True])
+def test_a_spent_budget_leaves_out_a_candidate_unless_it_is_needed_or_a_sampler(needed):
+    assert train_within(Rp3Beta(), training(library()), Budget(0), needed) == needed
+    sampler = Factors()
+    assert train_within(sampler, training(library(rated=True)), Budget(0), needed) and sampler.settings.sweeps == 1
 
 
 @pytest.mark.parametrize("task", ["rating", "ranking"])

@@ -78,7 +78,7 @@ class Search:
         """The members by name, and their ensemble."""
         data, validation, budget = self._data, self._data.validation, self._budget
         if validation is None or self._size(validation) < _FEWEST:
-            first, *others = (candidate for candidate in self._candidates if not candidate.note)
+            first, *others = (one for one in self._candidates if not one.note)
             for candidate in others:
                 candidate.note = _TOO_FEW
             _train(first, first.untrained(), Training(data.counts, data.options), budget, needed=True)
@@ -87,12 +87,7 @@ class Search:
             trying, stacking = _SHARES[self._later_fits]
             _try_all(data, validation, self._candidates, budget.share(trying))
             ensemble = self._choose(validation, budget.share(stacking))
-            self._paths = [
-                row
-                for one in self._candidates
-                if one.model and one.model.name == "semrec"
-                for row in one.model.summary()
-            ]
+            self._paths = [row for one in _models(self._candidates) if one.name == "semrec" for row in one.summary()]
             for candidate in set(self._candidates) - set(self._kept):
                 candidate.model = None
             if validation.included:
@@ -102,9 +97,7 @@ class Search:
     def rows(self) -> list[dict[str, Any]]:
         """The kept members in the order in which they joined, then the others, then the ensemble."""
         rows = []
-        for candidate in sorted(
-            self._candidates, key=lambda candidate: (candidate not in self._kept, self._rank(candidate))
-        ):
+        for candidate in sorted(self._candidates, key=lambda one: (one not in self._kept, self._rank(one))):
             kept = candidate in self._kept
             rows.append(_row(candidate.name, kept, candidate.alone, candidate.added, candidate.seconds, candidate.note))
             if candidate.kind == "semrec":
@@ -130,9 +123,7 @@ class Search:
         return self._later_fits * _GROWTH * sum(candidate.seconds for candidate in kept) <= self._budget.left
 
     def _choose(self, validation: Validation, budget: Budget) -> Ensemble:
-        candidates = sorted(
-            (candidate for candidate in self._candidates if candidate.alone is not None), key=self._rank
-        )
+        candidates = sorted((one for one in self._candidates if one.alone is not None), key=self._rank)
         self._kept, ensemble, results = candidates[:1], Ensemble.of_one(self._mean), np.asarray(candidates[0].results)
         if budget.left and (examples := self._examples(validation, candidates)):
             fit = self._admit(candidates, examples, budget)
@@ -152,9 +143,8 @@ class Search:
     def _examples(self, validation: Validation, candidates: list[Candidate]) -> Examples | None:
         data, models = validation.training, _models(candidates)
         if self._mean is not None:
-            return rating_examples(
-                data, validation.rows, [np.asarray(one.predictions) for one in candidates], self._mean
-            )
+            predictions = [np.asarray(one.predictions) for one in candidates]
+            return rating_examples(data, validation.rows, predictions, self._mean)
         # After a cut in time many users are new. The ensemble does not make their lists, so they must not shape it.
         users = validation.evaluator().users
         users = users[~unreached(models, users, counts_of(data)[0][users])]
@@ -213,9 +203,9 @@ class Search:
 
 
 def train_within(model: Model, data: Training, budget: Budget, needed: bool = False) -> bool:
-    """Fits without the validation rows, and ends a search on them at half of the budget. False if time ran out.
+    """Fits without the validation rows. A search on them ends at half of the budget.
 
-    A model that is `needed` is never stopped, unless it is of use at any point of its training.
+    False if the model was cut short and is of no use so. One that is `needed` is not cut short unless it stays of use.
     """
     anytime, stopped = model.name in _ANYTIME, False
 
@@ -229,9 +219,8 @@ def train_within(model: Model, data: Training, budget: Budget, needed: bool = Fa
         model.fit(Training(data.counts, options))
     else:
         inner, halfway = Training(validation.training.counts, options), budget.share(0.5).deadline
-        model.fit(
-            Training(inner.counts, options, replace(validation, training=inner, included=False, deadline=halfway))
-        )
+        validation = replace(validation, training=inner, included=False, deadline=halfway)
+        model.fit(Training(inner.counts, options, validation))
     return anytime or not stopped
 
 
@@ -274,9 +263,8 @@ def _try_all(data: Training, validation: Validation, candidates: list[Candidate]
                 candidate.model = state["model"] and restored(state["model"])
                 candidate.seconds, candidate.note = state["seconds"], state["note"]
             else:
-                _try(
-                    data, candidate, waiting[:number], budget.share(1 if candidate is waiting[-1] else _CANDIDATE_SHARE)
-                )
+                share = 1 if candidate is waiting[-1] else _CANDIDATE_SHARE
+                _try(data, candidate, waiting[:number], budget.share(share))
                 checkpoints.offer(partial(_progress, waiting[: number + 1]))
             _measure(candidate, validation)
             advance(1)
