@@ -50,7 +50,7 @@ def films(graph):
     return as_dataset(graph)
 
 
-@pytest.fixture
-def stored(db, graph):
+@pytest.fixture(scope="module")
+def stored(module_db, graph):
     """The data set in Neo4j."""
-    return db._write(graph)
+    return module_db._write(graph)

@@ -10,14 +10,14 @@ from tests.web.serving import answer, client_of, records
 SAME = "U(i)M(j)U|i=j"
 
 
-@pytest.fixture
-def ask(db, stored):
-    with client_of(db, max_k=50) as client:
+@pytest.fixture(scope="module")
+def ask(module_db, stored):
+    with client_of(module_db, max_k=50) as client:
         yield lambda route, status=200, **query: answer(client.get(route, params={"dataset": DATASET, **query}), status)
 
 
-def test_the_routes_answer_as_python_does_for_any_id(ask, db, stored, ratings):
-    assert [row["name"] for row in answer(client_of(db).get("/datasets"))] == [DATASET]
+def test_the_routes_answer_as_python_does_for_any_id(ask, stored, ratings):
+    assert [row["name"] for row in ask("/datasets", dataset=[])] == [DATASET]
     schema = ask("/schema")
     assert {kind["name"]: kind["count"] for kind in schema["node_types"]} == {"User": 31, "Movie": 30, "Genre": 3}
     assert (schema["relations"][0]["count"], schema["relations"][0]["levels"]) == (len(ratings), list("12345"))
@@ -40,14 +40,40 @@ def test_the_routes_answer_as_python_does_for_any_id(ask, db, stored, ratings):
     assert mixed[0]["score"] == pytest.approx(0.75 * mixed[0]["by_path"]["MGM"] + 0.25 * mixed[0]["by_path"]["MUM"])
 
 
-def test_mistakes_are_named_and_a_reloaded_data_set_is_picked_up(ask, db):
+def test_mistakes_are_named(ask):
     assert "at most 50" in ask("/similar", 400, path="UMU", node="1", k=51)
     assert "No relation leads from User to Genre" in ask("/path", 400, path="UG")
     assert "one weight for each" in ask("/similar", 400, path="UMU", node="1", weight=[1, 2])
     assert "nobody" in ask("/similar", 404, path="UMU", node="nobody")
     assert "no data set" in ask("/schema", 404, dataset="other")
+
+
+def test_answers_follow_cypher_a_forget_and_a_reload(ask, module_db, stored):
+    """After the other tests that ask, since it changes the data set."""
+
+    def shared_films():
+        by_engine = [
+            ask("/similar", path="UMU", node="1", measure="count", k=50, engine=e) for e in ("cypher", "matrix")
+        ]
+        assert by_engine[0] == by_engine[1]
+        return {row["id"]: row["score"] for row in by_engine[0]}
+
     assert len(ask("/similar", path="UMU", node="1")) == 10
-    db._write(make_graph({"RATED": ("User", "Movie", [("1", "m", 5), ("new", "m", 4)])}, name=DATASET))
+    before = shared_films()
+    label = stored.schema()["node_types"][0]["label"]
+    module_db._connection.write(f"MATCH (:`{label}` {{id: '4'}})-[rating:RATED]->() DELETE rating")
+    del before["4"]
+    assert shared_films() == before
+
+    stored.train("popular", run="shop", split="none")
+    assert ask("/runs/shop/recommend", dataset=[], user="7")["recommendations"]
+    module_db.forget(DATASET, "7")
+    del before["7"]
+    assert shared_films() == before
+    ask("/similar", 404, path="UMU", node="7")
+    ask("/runs/shop/recommend", 404, dataset=[], user="7")
+
+    module_db._write(make_graph({"RATED": ("User", "Movie", [("1", "m", 5), ("new", "m", 4)])}, name=DATASET))
     assert [row["id"] for row in ask("/similar", path="UMU", node="1")] == ["new"]
 
 

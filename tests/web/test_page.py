@@ -39,9 +39,9 @@ def page(browser):
     assert faults == []
 
 
-@pytest.fixture
-def site(db, stored):
-    with listening(db) as address:
+@pytest.fixture(scope="module")
+def site(module_db, stored):
+    with listening(module_db) as address:
         yield address
 
 

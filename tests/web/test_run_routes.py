@@ -7,18 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pathrec.runs.catalogue import remove_runs
+import pathrec
+from tests.graphs import as_dataset
 from tests.web.names import ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
 
 
-@pytest.fixture
-def run(films):
-    return films.train("ease", settings={"penalty": 10}, run="shop")
+@pytest.fixture(scope="module")
+def trained(graph, module_home):
+    return as_dataset(graph).train("ease", settings={"penalty": 10}, run="shop").folder
 
 
-@pytest.fixture
-def client(run):
+@pytest.fixture(autouse=True)
+def run(trained, home):
+    """Each test has a copy in its own home."""
+    return pathrec.open_run(shutil.copytree(trained, home / "runs" / "shop"))
+
+
+@pytest.fixture(scope="module")
+def client():
     with client_of() as client:
         yield client
 
@@ -122,7 +129,7 @@ def test_a_replaced_run_is_picked_up_while_clients_ask(client, films, run):
     old, new = (tuple(each.recommend(["3"])["item"]) for each in (run, training.result()))
     assert seen <= {old, new} and old != new == tuple(items(recommended(client, users=["3"])))
     assert answer(client.get("/runs/shop"))["id"] != before["id"]
-    remove_runs("shop")
+    pathrec.remove_runs("shop")
     answer(client.get("/runs/shop/recommend", params={"user": "3"}), 404)
 
 
