@@ -10,9 +10,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 import pathrec
-from pathrec.cli.options import (
-    MEASURES,
-)
+from pathrec.cli.options import MEASURES
 from pathrec.cli.output import printable
 from pathrec.errors import InputError, PathrecError
 

@@ -5,9 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from pathrec.cli.options import (
-    given,
-)
+from pathrec.cli.options import given
 from pathrec.errors import InputError
 
 _RANGE = re.compile(r"(-?[\d.]+?(?:e-?\d+)?)\.\.(-?[\d.]+(?:e-?\d+)?)(:log)?")

@@ -101,7 +101,6 @@ def connect() -> "pathrec.Database":
 
 
 def opened(run: str, trust: list[str] | None) -> "pathrec.Run":
-
     return pathrec.open_run(run, trust=trust or ())
 
 

@@ -19,13 +19,7 @@ from pathrec.cli import output
 from pathrec.cli.commands import explore
 from pathrec.cli.commands.data import schema
 from pathrec.cli.completion import ShellCompleter, words_of
-from pathrec.cli.options import (
-    Out,
-    RunName,
-    TopK,
-    Where,
-    build,
-)
+from pathrec.cli.options import Out, RunName, TopK, Where, build
 from pathrec.errors import InputError, choices, explained
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,7 @@ import typer
 
 import pathrec
 from pathrec.cli import output, reports
-from pathrec.cli.options import (
-    DatasetName,
-    Out,
-    connect,
-)
+from pathrec.cli.options import DatasetName, Out, connect
 from pathrec.errors import InputError, PathrecError
 
 

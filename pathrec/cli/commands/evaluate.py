@@ -37,7 +37,6 @@ def runs(
     out: Out = None,
 ) -> None:
     """List the runs, show one, or remove some."""
-
     names = names or []
     if action == "list" and not names:
         output.show_rows(pathrec.list_runs(), out, "No runs yet. Make one with: pathrec train DATASET MODEL")
@@ -54,7 +53,6 @@ def runs(
 
 
 def _readable(record: dict[str, Any]) -> list[Any]:
-
     job, done = record["job"], record["status"] == "done"
     facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
     facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
@@ -93,7 +91,6 @@ def compare(
     out: Out = None,
 ) -> None:
     """Put runs of one split side by side, with intervals, a paired test, cold and warm slices, and cost."""
-
     _show_comparison(pathrec.compare(runs, metric=metric), out)
 
 
@@ -119,7 +116,6 @@ def cross_validate(
     **options: Any,
 ) -> None:
     """Train and test a model on each fold in turn."""
-
     check_out(out)
     made = pathrec.make_model(model, parse_settings(setting, path))
     with connect() as db:

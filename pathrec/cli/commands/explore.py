@@ -9,17 +9,7 @@ from typing import Annotated
 import typer
 
 import pathrec
-from pathrec.cli.options import (
-    MEASURES,
-    DatasetName,
-    Engine,
-    Out,
-    Scheduler,
-    TopK,
-    Trust,
-    check_out,
-    connect,
-)
+from pathrec.cli.options import MEASURES, DatasetName, Engine, Out, Scheduler, TopK, Trust, check_out, connect
 from pathrec.cli.output import show, show_rows
 from pathrec.errors import InputError
 

@@ -7,17 +7,7 @@ import typer
 
 import pathrec
 from pathrec.cli import output
-from pathrec.cli.options import (
-    Out,
-    RunName,
-    Scheduler,
-    TopK,
-    Trust,
-    Where,
-    check_out,
-    connect,
-    opened,
-)
+from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, Where, check_out, connect, opened
 from pathrec.errors import InputError, NotFoundError, choices
 
 _Policy = Literal["error", "skip", "fallback"]
@@ -26,7 +16,6 @@ _UNKNOWN = "What to do about ids that the model knows nothing of."
 
 def _items(entries: list[str] | None) -> list[str] | None:
     """Each entry is a file of items, or else one item."""
-
     if not entries:
         return None
     return [item for entry in entries for item in (pathrec.read_ids(entry) if _is_file(entry) else [entry])]

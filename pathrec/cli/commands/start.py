@@ -8,10 +8,7 @@ import typer
 
 import pathrec
 from pathrec.cli import output, reports
-from pathrec.cli.options import (
-    connect,
-    group,
-)
+from pathrec.cli.options import connect, group
 from pathrec.errors import InputError
 
 _USER, _MOVIE = "42", "1"
@@ -63,7 +60,6 @@ def demo(
 
 def _spare_users_work(database: "pathrec.Database", manifest: Path, name: str, run: str) -> None:
     """The demo replaces only what an earlier demo made."""
-
     stored = database.datasets()
     record = pathrec.describe_run(run) if run in set(pathrec.list_runs()["run"]) else {}
     if not record and name not in set(stored["name"]):
@@ -82,19 +78,16 @@ def _spare_users_work(database: "pathrec.Database", manifest: Path, name: str, r
 
 def start() -> None:
     """Start pathrec's own Neo4j. Other commands do this when they need it."""
-
     _show_server(pathrec.start_server())
 
 
 def stop() -> None:
     """Stop pathrec's own Neo4j. Its data stays."""
-
     _show_server(pathrec.stop_server())
 
 
 def status() -> None:
     """Say whether the server runs, and where. Starts nothing."""
-
     _show_server(pathrec.server_status())
 
 
@@ -112,7 +105,6 @@ def _show_server(status: dict[str, Any]) -> None:
 
 def doctor() -> None:
     """Check Java, the server, memory, the extras and the GPU, and say how to mend each."""
-
     checks = pathrec.doctor()
     cures = [f"{row.check}: {row.cure}" for row in checks.itertuples() if row.cure]
     output.show(checks, checks.drop(columns="cure"), "", *cures)

@@ -8,15 +8,7 @@ import typer
 import pathrec
 from pathrec.cli import output, reports
 from pathrec.cli.job_options import parse_settings, parse_space
-from pathrec.cli.options import (
-    MODELS,
-    Paths,
-    Scheduler,
-    Settings,
-    connect,
-    given,
-    job_flags,
-)
+from pathrec.cli.options import MODELS, Paths, Scheduler, Settings, connect, given, job_flags
 from pathrec.errors import InputError
 from pathrec.job import Job, Tune, read_job
 from pathrec.job import options as options_of
@@ -84,7 +76,6 @@ def _job(
 
 
 def _job_to_resume(run: str, tuning: bool) -> dict[str, Any]:
-
     state = pathrec.describe_run(run)
     attempt = state.get("attempt") or state
     if attempt["status"] != "done":
@@ -95,7 +86,6 @@ def _job_to_resume(run: str, tuning: bool) -> dict[str, Any]:
 
 
 def _carry_out(job: Job, resume: bool, scheduler: str | None) -> None:
-
     # Made first, so that a wrong name or setting does not wait for the database.
     model = pathrec.make_model(job.model, job.settings)
     with connect() as db:
