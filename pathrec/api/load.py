@@ -9,7 +9,7 @@ from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.build import dataset_name, read_graph
 from pathrec.loaders.report import Report
-from pathrec.store import appender, catalogue, loader, revision
+from pathrec.store import appender, loader, revision
 from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Comparison, Holdings, Ledger
@@ -57,8 +57,9 @@ def load(
             held = db._held(target)
             ledger = Ledger.read(report) if replace else _compared(held, graph, report)
             report._finish(rejects, forgotten=forgotten)
-            entry = loader.store(lease, held, graph, report._given_letters, ledger, forgotten)
-        _keep(db, graph, entry)
+            entry = loader.store(
+                lease, held, graph, report._given_letters, ledger, forgotten, not replace, report._banded
+            )
         report.changed = held is None or entry.stamp != held.entry.stamp
     report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
     return report
@@ -83,19 +84,13 @@ def write(db: "Database", graph: MemoryGraph, given_letters: Collection[str] | N
     sweep_leftovers(db._connection)
     letters = graph.schema.node_types if given_letters is None else given_letters
     with leased(db._connection, graph.name) as lease:
-        entry = loader.store(lease, db._held(graph.name), graph, letters, Ledger(), _tombstones(db, graph.name))
-    _keep(db, graph, entry)
+        loader.store(lease, db._held(graph.name), graph, letters, Ledger(), _tombstones(db, graph.name))
 
 
 def add(db: "Database", graph: MemoryGraph) -> None:
     loader.check_storable(graph)
     with leased(db._connection, graph.name) as lease:
         appender.append(lease, revision.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
-
-
-def _keep(db: "Database", graph: Graph, entry: catalogue.Entry) -> None:
-    if (stored := db._registry.open(graph.name)).entry.stamp == entry.stamp:
-        stored.keep(graph)
 
 
 def _tombstones(db: "Database", name: str, readmit: Collection[object] = ()) -> Tombstones:
