@@ -153,10 +153,8 @@ class StoredGraph(Graph):
             self._held["feature", node_type, name] = found
         return self._held["feature", node_type, name]
 
-    def keep(self, graph: Graph, keys: Mapping[str, Array] = {}, numbers: Mapping[str, Array] = {}) -> None:
+    def keep(self, graph: Graph, keys: Mapping[str, Array], numbers: Mapping[str, Array]) -> None:
         """Make the copies on disk from this version in id order, with the keys and numbers that `Reader` gives."""
-        if not keys:
-            return
         orders = {name: self._row_order(name, held) for name, held in numbers.items()}
         for key, table in tables_of(graph.reordered(orders), {name: keys[name][orders[name]] for name in orders}):
             kept_table(self.folder, key, partial(table.copy, deep=False))
