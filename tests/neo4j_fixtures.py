@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 
 import pathrec
+from pathrec.store import appender, loader, writer
 from pathrec.store.address import Address
 from pathrec.store.connection import Connection
+from pathrec.store.layout import KEY, NodeBinding
+from pathrec.store.local import launch
 from pathrec.store.local.server import LocalServer
 
 IMAGE = "neo4j:5.26.30-community"
@@ -22,6 +25,10 @@ SMALL_SERVER = {
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
     "PATHREC_PAGE_CACHE": "256m",
 }
+
+# Planning a query costs ten times as much as running it here, so plans are kept however the data changes.
+KEPT_PLANS = "dbms.cypher.min_replan_interval=24h\nserver.memory.query_cache.per_db_cache_num_entries=3000\n"
+_INDEXING = [(loader, "add_indexes"), (loader, "drop_indexes"), (appender, "add_indexes")]
 
 
 def docker_answers():
@@ -53,6 +60,7 @@ def neo4j_address(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in SMALL_SERVER.items():
                 patch.setenv(name, value)
+            patch.setattr(launch, "_SETTINGS", launch._SETTINGS + KEPT_PLANS)
             address = server.start()
         yield address
     finally:
@@ -63,14 +71,29 @@ def neo4j_address(tmp_path_factory):
 @pytest.fixture(scope="session")
 def neo4j_connection(neo4j_address):
     with closing(Connection(lambda: neo4j_address)) as connection:
+        usual = [NodeBinding(f"test:{name}", "id", None, KEY) for name in ("User", "Movie", "Item")]
+        writer.add_indexes(connection, usual)
         yield connection
+
+
+def keep_indexes(patch):
+    """Making or dropping an index has the server plan every query again, and small data needs none."""
+    for module, name in _INDEXING:
+        patch.setattr(module, name, lambda connection, wanted: None)
+
+
+@pytest.fixture
+def indexing(db, monkeypatch):
+    """Loads make their indexes, and drops remove them."""
+    for module, name in _INDEXING:
+        monkeypatch.setattr(module, name, getattr(writer, name))
 
 
 def _emptied(connection, patch):
     patch.setenv("NEO4J_URI", connection.address.uri)
     patch.setenv("NEO4J_USERNAME", connection.address.username)
     patch.setenv("NEO4J_PASSWORD", connection.address.password)
-    # Indexes stay: making or dropping one has the server plan every query again.
+    keep_indexes(patch)
     connection.write("MATCH (n) DETACH DELETE n")
     return pathrec.connect()
 

@@ -9,6 +9,7 @@ import pytest
 
 import pathrec
 from pathrec.store import appender, publishing, writer
+from tests.neo4j_fixtures import keep_indexes
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, published, small
 
 NEW = [(f"new{number}", "7", 1, 99) for number in range(6)]
@@ -56,6 +57,7 @@ def strike(case, fault):
         return str(error.value)
 
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(len(CHANGES)) as pool:
+        keep_indexes(patch)
         patch.setattr(writer, "EDGE_BATCH", 2)
         patch.setattr(publishing, "BATCH_VALUES", 10)
         for module, name, write in WRITES:

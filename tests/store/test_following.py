@@ -158,7 +158,7 @@ def readings(monkeypatch):
     return names
 
 
-def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_stale(db, home, readings):
+def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_stale(db, indexing, home, readings):
     db.publish(db._write(small("other")).train("popular", run="other", split="none"))
     dataset = db._write(full())
     friends = {"FRIEND": ("User", "User", [("al", "bob")]), "RATED": ("User", "Movie", [("ann", "007", 1, 40)])}

@@ -138,12 +138,13 @@ def test_letters_stay_as_the_schema_grows_unless_given(db):
     assert letters({"Movie"}) == ["U", "Mov", "Moo"]
 
 
-def test_dropping_a_hub_in_batches_touches_nothing_else(db, monkeypatch):
+def test_dropping_a_hub_in_batches_touches_nothing_else(db, indexing, monkeypatch):
     monkeypatch.setattr(lease, "_EDGES", 70)
     monkeypatch.setattr(lease, "_NODES", 90)
     db._write(small("other", [(user, "hub", 1) for user in range(300)]))
     db._write(small())
     db._connection.write("CREATE (:User {id: '1'})-[:RATED]->(:Marker)")
+    assert db._connection.read("SHOW INDEXES WHERE labelsOrTypes = ['other:User']")
     db.drop("other")
     assert (count(db, "()"), count(db, "()-->()")) == (8 + 1 + 2, 6 + 1)
     assert_same(from_neo4j("test"), small())
@@ -152,7 +153,7 @@ def test_dropping_a_hub_in_batches_touches_nothing_else(db, monkeypatch):
         db.drop("other")
 
 
-def test_odd_names_are_kept_literally(db):
+def test_odd_names_are_kept_literally(db, indexing):
     odd = "a`b \"c' \n\\u0060) DETACH DELETE (m"
     graph = make_graph(
         {odd: (odd, "Movie", [("a", "x", 1)])},

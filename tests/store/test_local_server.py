@@ -16,7 +16,7 @@ from pathrec import _machine
 from pathrec.api.server import local_server
 from pathrec.store.health import check_java
 from pathrec.store.local import launch
-from tests.neo4j_fixtures import SMALL_SERVER
+from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes
 from tests.store import faults
 
 
@@ -81,9 +81,10 @@ def test_a_password_file_that_no_longer_fits_is_named(server, cli, request):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
-def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(server, cli):
+def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(server, cli, monkeypatch):
     """Three changes meet a full disk, and three more the server's death. One restart serves both."""
     [process], port, errors = processes(server), server._state()["port"], {}
+    keep_indexes(monkeypatch)
 
     def fill_and_kill():
         # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.

@@ -142,7 +142,7 @@ def test_a_reader_that_began_before_the_switch_finishes_on_the_old_run(db, run, 
         remover = threading.Thread(target=pathrec.connect().unpublish, args=["first"])
         remover.start()
         while remover.is_alive() and len(db.published()):
-            pass
+            remover.join(0.02)
         remover.join(1)
         rows += slow
     remover.join()
