@@ -10,7 +10,7 @@ import pytest
 
 import pathrec
 from pathrec import _files
-from pathrec.loaders.presets.download import fetch_movielens
+from pathrec.loaders.presets.movielens import fetch_movielens
 from pathrec.store.local import jars
 
 

@@ -279,8 +279,7 @@ class Dataset:
 
     def dump(self, folder: str | PathLike[str]) -> Path:
         """Write everything to Parquet in a new folder, and give the manifest that loads it back equal."""
-        from pathrec.loaders.exporting.folder import new_folder
-        from pathrec.loaders.exporting.parquet import MANIFEST, write_parquet
+        from pathrec.loaders.exports import MANIFEST, new_folder, write_parquet
 
         with new_folder(Path(folder)) as draft:
             write_parquet(self._graph.in_id_order(), draft)
@@ -288,8 +287,7 @@ class Dataset:
 
     def to_recbole(self, folder: str | PathLike[str]) -> Path:
         """Write RecBole's atomic files to a new folder. They take its name, as RecBole expects."""
-        from pathrec.loaders.exporting.folder import new_folder
-        from pathrec.loaders.exporting.recbole import write_recbole
+        from pathrec.loaders.exports import new_folder, write_recbole
 
         with new_folder(Path(folder)) as draft:
             write_recbole(self._graph.in_id_order(), draft, Path(folder).resolve().name)
@@ -297,7 +295,7 @@ class Dataset:
 
     def to_networkx(self) -> "nx.MultiDiGraph[tuple[str, str]]":
         """Nodes are (type, id), and an edge's key is its relation. Symmetric edges go both ways."""
-        from pathrec.loaders.exporting.networkx_graph import to_networkx
+        from pathrec.loaders.exports import to_networkx
 
         return to_networkx(self._graph.in_id_order())
 

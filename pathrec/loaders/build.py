@@ -17,22 +17,21 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import PROVENANCE, Schema
-from pathrec.loaders.appended_parts import given_parts
 from pathrec.loaders.declared import declared_schema
-from pathrec.loaders.edge_rows import Draft, read_edges
+from pathrec.loaders.edge_rows import EdgeRows, read_edges
 from pathrec.loaders.features import read_feature
-from pathrec.loaders.ids import warn_of_spellings
-from pathrec.loaders.inputs import Inputs
+from pathrec.loaders.inputs import Inputs, given_parts
 from pathrec.loaders.ledger import held_files
 from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
 from pathrec.loaders.node_rows import Listed, read_nodes
-from pathrec.loaders.provenance import Neighbours
+from pathrec.loaders.provenance import Siblings
 from pathrec.loaders.rejected import check_replaceable
 from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.sources import Source, expanded
+from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column
-from pathrec.loaders.target import Forgotten, Stored
+from pathrec.loaders.values import warn_of_spellings
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +88,7 @@ def read_graph(
     if rejects is not None and inputs.has_read(Path(rejects)):
         raise InputError(f"{rejects} is one of the files to load. Name another file for the rejected rows.")
     if report.bad_rows and not skip_bad_rows and not dry_run:
-        raise InputError(report._refusal())
+        raise InputError(report.refusal())
     if not append and not len(drafts[schema.main.name].rows) and not (dry_run and report.bad_rows):
         reasons = "".join(f"\n  {problem}" for problem in report.problems[:3])
         spec = next(spec for spec in manifest.relations if spec.type == schema.main.name)
@@ -129,7 +128,7 @@ def _read_parts(
     append: bool,
     stored: Stored | None,
     forgotten: Forgotten | None,
-) -> tuple[dict[str, Listed], dict[str, Draft]]:
+) -> tuple[dict[str, Listed], dict[str, EdgeRows]]:
     listed, drafts, held = {}, {}, stored.schema.relations if stored else {}
     integers = {key for key, spec in whole.nodes.items() if spec.id_type == "int"}
     with_files = {key for key, spec in whole.nodes.items() if inputs.sources(key, spec)}
@@ -160,7 +159,7 @@ def _read_parts(
                 ],
                 integers=integers,
                 spare=held[spec.type].columns if spec.type in held else is_interaction,
-                neighbours=Neighbours(
+                neighbours=Siblings(
                     declared,
                     [other for other in manifest.relations if inputs.sources(other.type, other) == sources],
                 ),
@@ -178,7 +177,7 @@ def _leave_out_forgotten(
     schema: Schema,
     whole: Schema,
     listed: dict[str, Listed],
-    drafts: Mapping[str, Draft],
+    drafts: Mapping[str, EdgeRows],
     forgotten: Forgotten,
     report: Report,
 ) -> None:
@@ -195,7 +194,7 @@ def _leave_out_forgotten(
 
 
 def _leave_out_held(
-    schema: Schema, drafts: Mapping[str, Draft], stored: Stored | None, forgotten: Forgotten | None, report: Report
+    schema: Schema, drafts: Mapping[str, EdgeRows], stored: Stored | None, forgotten: Forgotten | None, report: Report
 ) -> None:
     """Rows that add up and have no times are known again only by their file. Timed ones are compared as they merge."""
     known = {key: draft.digests for key, draft in drafts.items() if stored and key in stored.schema.relations}
@@ -221,7 +220,7 @@ def _assemble(
     folder: Path,
     schema: Schema,
     listed: Mapping[str, Listed],
-    drafts: dict[str, Draft],
+    drafts: dict[str, EdgeRows],
 ) -> MemoryGraph:
     named: dict[str, list[pd.Index]] = {
         key: [listed[key].texts.index] if key in listed else [] for key in schema.node_types

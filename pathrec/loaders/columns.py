@@ -8,18 +8,22 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError, choices
-from pathrec.loaders.ids import EXACT_ID, INEXACT
+from pathrec.loaders import words
 from pathrec.loaders.sources import Source, read_table
 from pathrec.loaders.table import Layout, Table, positions
-from pathrec.loaders.values import numbers, weights
+from pathrec.loaders.values import EXACT_ID, INEXACT, numbers, weights
 
 log = logging.getLogger(__name__)
+
+# A score is what a model gave, and a note is mostly text.
+_SYNONYMS = {"user": words.USERS, "item": words.ITEMS, "rating": (words.RATINGS | {"vote"}) - {"score", "note"}}
 
 
 def read_columns(source: Source, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """These columns as text, indexed by line number. `attrs` holds the source's `file` and `header`.
 
-    Columns are found by header, in any letter case, or else by position. Absent optional ones are left out.
+    Columns are found by header, in any letter case or by a usual synonym, or else by position.
+    Absent optional ones are left out.
     """
     table = read_table(source, Layout(names=tuple(required), least_width=len(required), guarded=True))
     if table.broken:
@@ -49,6 +53,13 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
     for name in wanted:
         if spelling := next((s for s in (name, f"{name} id") if positions(table.header, s)), None):
             found[name] = table.position(spelling)
+    for name in (name for name in wanted if name in _SYNONYMS and name not in found):
+        fitting = [at for at, header in enumerate(table.header) if at not in found.values() and _means(header, name)]
+        if len(fitting) > 1:
+            headers = " or ".join(repr(table.header[at]) for at in fitting)
+            raise InputError(f"In {table.file}, {headers} could be the {name}. Call one of them {name!r}.")
+        if fitting:
+            found[name] = fitting[0]
     for at, name in enumerate(required):
         if name not in found:
             if at >= width or at in found.values():
@@ -56,6 +67,11 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
             log.warning(f"{table.file} has no column {name!r}, so {table.header[at]!r} is taken for it.")
             found[name] = at
     return found
+
+
+def _means(header: str, name: str) -> bool:
+    subject = set(words.nouns(header)) - (frozenset() if name == "rating" else words.IDS)
+    return bool(subject) and subject <= _SYNONYMS[name]
 
 
 def parse_numbers(column: pd.Series | Iterable[str], place: str = "") -> Array:

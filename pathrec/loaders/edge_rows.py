@@ -11,19 +11,17 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.schema import PROVENANCE, Relation
-from pathrec.loaders.bands import banded, first_cuts, quantile_cuts
-from pathrec.loaders.ids import cure, folded
 from pathrec.loaders.ledger import file_digests
 from pathrec.loaders.manifest import End, RelationSpec, name_problem
 from pathrec.loaders.node_rows import Listed, note_ids
-from pathrec.loaders.provenance import Neighbours, provenance
+from pathrec.loaders.provenance import Siblings, provenance
 from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
+from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column
-from pathrec.loaders.target import Forgotten, Stored
 from pathrec.loaders.text import Budget
 from pathrec.loaders.times import times
-from pathrec.loaders.values import weights
+from pathrec.loaders.values import banded, cure, first_cuts, folded, quantile_cuts, weights
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ _FEW_VALUES = 20
 
 
 @dataclass
-class Draft:
+class EdgeRows:
     """A relation's good rows. Their ends are numbered by the ids in `ends`, until all nodes are known."""
 
     rows: Edges
@@ -104,10 +102,10 @@ def read_edges(
     describes: Sequence[bool],
     integers: Collection[str],
     spare: Sequence[str] | bool,
-    neighbours: Neighbours,
+    neighbours: Siblings,
     stored: Stored | None,
     forgotten: Forgotten | None,
-) -> Draft:
+) -> EdgeRows:
     """`listed` has the node types that have a file: None if this append does not read it.
 
     `describes` says of each end whether these are its node file's rows, where the other may be empty.
@@ -152,7 +150,7 @@ def read_edges(
     origins = np.repeat(np.arange(len(names), dtype=np.int32), [len(table) for table in rows.tables])
     # With the unlisted rows, or a file would seem another once their nodes have been appended.
     digests = file_digests(rows, spec, edges, ids, read)
-    draft = Draft(edges, ids, rows.tally, rows.files, origins, names, digests, rows.run_lengths)
+    draft = EdgeRows(edges, ids, rows.tally, rows.files, origins, names, digests, rows.run_lengths)
     draft.remove(~rows.good)
     _note_duplicates(rows, draft.rows, spec)
     return draft
@@ -201,11 +199,11 @@ def _reject_unlisted(
         alone = f"is no {end.node} in {listed.file}" + ("" if len(listed.texts) else ", which lists none")
         message = f"{message} or in {listed.file}" if appended else alone
     if not skip:
-        known, strangers = listed.texts.index if listed else ids[:0], ids[absent]
-        twins = known[folded(known).isin(folded(strangers))]
+        known, unknown_ids = listed.texts.index if listed else ids[:0], ids[absent]
+        twins = known[folded(known).isin(folded(unknown_ids))]
         if len(twins):
-            stranger = strangers[folded(strangers) == folded(twins[:1])[0]][0]
-            hint = f", which spells {stranger[:60]!r} as {twins[0][:60]!r}. {cure(end.node, stranger, twins[0])}"
+            unknown_id = unknown_ids[folded(unknown_ids) == folded(twins[:1])[0]][0]
+            hint = f", which spells {unknown_id[:60]!r} as {twins[0][:60]!r}. {cure(end.node, unknown_id, twins[0])}"
             rows.reject((absent & folded(ids).isin(folded(twins)))[codes], "unlisted", message + hint, cells)
         message += ' (to allow that, set unlisted = "add" or "skip" on this end)'
     rows.reject(absent[codes], "unlisted", message, cells, agreed=skip)

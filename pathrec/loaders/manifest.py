@@ -4,10 +4,11 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
 from pathrec.errors import InputError, check_format, choices
@@ -106,7 +107,7 @@ Texts = Annotated[tuple[str, ...], PlainValidator(_texts)]
 Bins = Annotated[int | tuple[float, ...], PlainValidator(_bins)]
 
 
-class _Section(BaseModel):
+class _Spec(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -121,7 +122,7 @@ class _Section(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-class FileSpec(_Section):
+class FileSpec(_Spec):
     file: Annotated[tuple[str, ...], PlainValidator(_files)] = ()
     separator: Annotated[str, PlainValidator(_separator)] | None = None
     encoding: Annotated[str, PlainValidator(_encoding)] | None = None
@@ -160,7 +161,7 @@ class FileSpec(_Section):
         return self
 
 
-class Property(_Section):
+class Property(_Spec):
     type: PropertyType
     column: OneColumn | None = None
 
@@ -199,7 +200,7 @@ class NodeSpec(FileSpec):
         return self
 
 
-class End(_Section):
+class End(_Spec):
     node: Name
     column: Columns
     split: str | None = Field(None, min_length=1)
@@ -254,7 +255,7 @@ class RelationSpec(FileSpec):
         return self
 
 
-class Manifest(_Section):
+class Manifest(_Spec):
     version: int = Field(VERSION, ge=1)
     name: Name | None = None
     interactions: Annotated[dict[str, float], PlainValidator(_interactions)] = {}
@@ -286,3 +287,49 @@ def read_manifest(path: Path) -> Manifest:
             f"{path} is not a manifest. Draft one with `pathrec init {path}`, or name a --preset for a folder."
         )
     return parse_manifest(read_toml(path), str(path))
+
+
+@dataclass
+class Section:
+    """To write as a person would: short tables inline, and comments beside the keys."""
+
+    keys: dict[str, Any] = field(default_factory=dict)
+    comments: dict[str, str] = field(default_factory=dict)  # by key; a comment may stand for an absent key
+
+    def set(self, key: str, value: Any, comment: str = "") -> None:
+        self.keys[key] = value
+        if comment:
+            self.comments[key] = comment
+
+    def lines(self) -> list[str]:
+        lines = []
+        for key, value in self.keys.items():
+            if value not in (None, {}):
+                remark = f"  {comment(self.comments[key])}" if key in self.comments else ""
+                lines.append(f"{key} = {spelled(value)}{remark}")
+        return lines + [comment(text) for key, text in self.comments.items() if self.keys.get(key) in (None, {})]
+
+
+def comment(text: str) -> str:
+    return "# " + "".join(c if c.isprintable() else " " for c in text)
+
+
+def _key(name: object) -> str:
+    return str(name) if re.fullmatch("[A-Za-z0-9_-]+", str(name)) else spelled(str(name))
+
+
+def spelled(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_key(k)} = {spelled(v)}" for k, v in value.items() if v is not None) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(spelled, value)) + "]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n").replace("\t", "\\t")
+
+
+def manifest_text(top: Section, nodes: Mapping[str, Section], relations: list[Section]) -> str:
+    blocks = [
+        top.lines(),
+        *([f"[nodes.{_key(name)}]", *section.lines()] for name, section in nodes.items()),
+        *(["[[relations]]", *section.lines()] for section in relations),
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"

@@ -18,14 +18,14 @@ from pathrec.loaders.times import times
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class Siblings:
     """The relations that can tell which columns of a side relation's files hold users and items."""
 
     interactions: Sequence[RelationSpec]
     same_files: Sequence[RelationSpec]  # the side relation among them
 
 
-def provenance(rows: Rows, spec: RelationSpec, others: Neighbours, integers: Collection[str]) -> dict[str, pd.Series]:
+def provenance(rows: Rows, spec: RelationSpec, others: Siblings, integers: Collection[str]) -> dict[str, pd.Series]:
     """Each row's user, item and time as text, empty where it has none. Nothing, if the rows name no pair."""
     if not others.interactions or spec.type in [relation.type for relation in others.interactions]:
         return {}

@@ -14,7 +14,7 @@ from pathrec._files import replacing
 from pathrec._row_files import check_destination, unguarded, write_rows
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.loaders.target import Forgotten
+from pathrec.loaders.stored import Forgotten
 
 COLUMNS = ["part", "file", "line", "reason", "row"]
 # A further column, of JSON pairs of node type and id. An id is "" where it could not be read.

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.loaders import rejected
-from pathrec.loaders.target import Forgotten
+from pathrec.loaders.stored import Forgotten
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Report:
         keys = ("read", "loaded", "merged", "rejected", "ignored")
         return {key: sum(getattr(part, key) for part in self.parts) for key in keys}
 
-    def _refusal(self, outcome: str = "nothing was loaded") -> str:
+    def refusal(self, outcome: str = "nothing was loaded") -> str:
         """The message for bad rows that nobody agreed to skip."""
         shown: dict[tuple[str, str], list[Problem]] = {}
         for problem in self.problems:

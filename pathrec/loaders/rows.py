@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from pathrec._types import Array
 from pathrec.errors import choices
 from pathrec.loaders import limits, values
-from pathrec.loaders.ids import EXACT_ID, as_integers, rounded
 from pathrec.loaders.manifest import FileSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
 from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
 from pathrec.loaders.text import Budget
+from pathrec.loaders.values import EXACT_ID, as_integers, rounded
 
 log = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ import pandas as pd
 from pathrec._row_files import has_guards, unguarded
 from pathrec.errors import InputError
 from pathrec.loaders import structured
-from pathrec.loaders.json_lines import read_json_lines
+from pathrec.loaders.structured import read_json_lines
 from pathrec.loaders.table import Layout, Table
-from pathrec.loaders.text import decode, ending, media_type, read_bytes
+from pathrec.loaders.text import decode, detect_encoding, ending, media_type, read_bytes
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -70,14 +70,15 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
 
         return read_workbook(content, path, layout)
     ours = has_guards(content)
-    content = content if ours else decode(content, path, layout.encoding)
+    encoding = "utf-8" if ours else layout.encoding or detect_encoding(content, path)
+    content = content if ours else decode(content, path, encoding)
     if ending(path) in WORKBOOK_ENDINGS and re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", content):
         raise InputError(f"{path} is HTML or XML under a workbook's name. Open it, and save it as .xlsx or CSV.")
     if ending(path) in JSON_ENDINGS:
-        return read_json_lines(content, path, layout)
+        return replace(read_json_lines(content, path, layout), encoding=encoding)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
 
-    table = read_delimited(content, path, layout)
+    table = replace(read_delimited(content, path, layout), encoding=encoding)
     if ours and (cells := unguarded(table.cells)) is not table.cells:
         return replace(table, cells=cells).without_junk()
     table = table.tidied()

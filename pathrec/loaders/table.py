@@ -61,6 +61,7 @@ class Table:
     lists: frozenset[int] = field(default_factory=frozenset)  # columns joined by LIST_MARK
     unit: str = "line"  # what the index counts
     escape: str | None = None  # what precedes a quote within quotes, unless that is a second quote
+    encoding: str | None = None  # of a text file
     # Columns that `cells` lacks, to save memory. Each is read when it is asked for.
     unread: Mapping[int, Callable[[], pd.Series]] = field(default_factory=dict)
     run_lengths: pd.Series | None = None  # by line, if each row stands for a run of equal ones

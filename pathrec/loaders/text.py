@@ -1,11 +1,13 @@
 """From a file to its text."""
 
+import codecs
 import gzip
 import io
 import logging
 import re
 import tomllib
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -104,20 +106,28 @@ def long_line(path: Path, line: int) -> InputError:
     )
 
 
-def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
+def detect_encoding(content: bytes, path: Path) -> str:
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
+    if found["encoding"] is None:
+        raise InputError(
+            f"{path} is binary ({found['mime_type']}). Unpack it, or save it as UTF-8 text. "
+            "If it is text with control characters, set its `encoding`."
+        )
+    encoding = codecs.lookup(found["encoding"]).name
+    if encoding == "cp1252":
+        log.warning(
+            f"{path} is not UTF-8 and was read as Windows-1252. Other code pages look the same: "
+            'if names come out wrong, save it as UTF-8 or set, say, encoding = "cp1251".'
+        )
+    return "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding
+
+
+def decode(content: bytes, path: Path, encoding: str) -> bytes:
     """The same text as UTF-8, with Unix line ends and no byte-order mark."""
-    if encoding is None:
-        found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
-        if (encoding := found["encoding"]) is None:
-            raise InputError(
-                f"{path} is binary ({found['mime_type']}). Unpack it, or save it as UTF-8 text. "
-                "If it is text with control characters, set its `encoding`."
-            )
-        if encoding == "Windows-1252":
-            log.warning(
-                f"{path} is not UTF-8 and was read as Windows-1252. Other code pages look the same: "
-                'if names come out wrong, save it as UTF-8 or set, say, encoding = "cp1251".'
-            )
+    if encoding == "cp1252" and not content.isascii():
+        with suppress(UnicodeError):
+            content.decode()
+            log.warning(f'{path} looks like UTF-8, but was read as `encoding` says. Set encoding = "utf-8".')
     try:
         # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
         text = (
@@ -135,7 +145,8 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> bytes:
 
 
 def read_text(path: Path, limit: int | None = None) -> str:
-    return decode(read_bytes(path, limit), path).decode()
+    content = read_bytes(path, limit)
+    return decode(content, path, detect_encoding(content, path)).decode()
 
 
 def read_toml(path: Path) -> dict[str, Any]:

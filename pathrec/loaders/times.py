@@ -137,28 +137,37 @@ def _per_second(values: Array, place: Place) -> float:
     return float(1000.0 ** powers.max())
 
 
+def date_order(cells: pd.Series, place: Place) -> str | None:
+    """ "day-first" or "month-first", if dates such as 31/01/2024 tell which."""
+    parts = _date_parts(cells)
+    first, second = parts[0].astype(int), parts[2].astype(int)
+    days_first, months_first = (first > 12).sum(), (second > 12).sum()
+    differing = parts.index[first != second]
+    if days_first and months_first:
+        at = int((first > 12 if days_first < months_first else second > 12).idxmax())
+        raise InputError(
+            f"{place(at)}: {cells[at]!r} has day and month in another order than other dates in the "
+            "column. Save them all as YYYY-MM-DD."
+        )
+    if not days_first and not months_first and len(differing) and (parts[1] != ".").any():
+        at = int(differing[0])
+        raise InputError(
+            f"{place(at)}: {cells[at]!r} may have the day or the month first. Write dates as YYYY-MM-DD, "
+            'or set time_format = "day-first" or "month-first" on the relation.'
+        )
+    return "month-first" if months_first else "day-first" if len(differing) else None
+
+
+def _date_parts(cells: pd.Series) -> pd.DataFrame:
+    return cells[cells.str.contains(r"^\d{1,2}[-/.] ?\d")].str.extract(_YEAR_LAST).dropna()
+
+
 def _year_first(cells: pd.Series, place: Place, form: str | None) -> pd.Series:
     """Rewrite dates such as 31/01/2024. The order is the one given, or the one that the column proves."""
-    parts = cells[cells.str.contains(r"^\d{1,2}[-/.] ?\d")].str.extract(_YEAR_LAST).dropna()
+    parts = _date_parts(cells)
     if parts.empty:
         return cells
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if form not in ("day-first", "month-first"):
-        days_first, months_first = (first > 12).sum(), (second > 12).sum()
-        differing = parts.index[first != second]
-        if days_first and months_first:
-            at = int((first > 12 if days_first < months_first else second > 12).idxmax())
-            raise InputError(
-                f"{place(at)}: {cells[at]!r} has day and month in another order than other dates in the "
-                "column. Save them all as YYYY-MM-DD."
-            )
-        if not days_first and not months_first and len(differing) and (parts[1] != ".").any():
-            at = int(differing[0])
-            raise InputError(
-                f"{place(at)}: {cells[at]!r} may have the day or the month first. Write dates as YYYY-MM-DD, "
-                'or set time_format = "day-first" or "month-first" on the relation.'
-            )
-        form = "month-first" if months_first else "day-first"
+    form = form if form in ("day-first", "month-first") else date_order(cells, place)
     day, month = (parts[0], parts[2]) if form == "day-first" else (parts[2], parts[0])
     year = parts[3].astype(int)
     year = year.where(year >= 100, year + np.where(year < 69, 2000, 1900))

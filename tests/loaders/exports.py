@@ -114,7 +114,7 @@ def loans(folder):
         "Catalogue": {
             "Barcode": [f"B-{n}" for n in range(30)],
             "Title": [f"Volume {n}" for n in range(30)],
-            "DatasetRegistry": [["Crime", "Travel", "Poetry"][n % 3] for n in range(30)],
+            "Shelf": [["Crime", "Travel", "Poetry"][n % 3] for n in range(30)],
         },
         "Loans": {
             "Borrowed on": when,

@@ -10,6 +10,7 @@ import pytest
 
 import pathrec
 from pathrec import InputError
+from pathrec.loaders.text import read_toml
 from tests.loaders import exports
 from tests.loaders.reading import edges, nodes, saved
 from tests.loaders.shop import write_shop
@@ -96,6 +97,25 @@ def test_a_backslash_before_a_quote(cli, separator, written, title):
     assert nodes(follow(cli, ratings, second), "Movie")["1"] == (title,)
     both = pathrec.read(pathrec.init(ratings, first, second, out="both.toml"))
     assert nodes(both, "Movie")["1"] == (title,)
+
+
+def test_what_was_sniffed_is_written_down_and_settles_the_next_export(caplog):
+    header = "user;item;rating;date\n"
+    draft = pathrec.init(saved("r.csv", f"{header}José;1;4,5;31/01/2024\nZoë;1;3;01/02/2024\n".encode("cp1252")))
+    answer = {"separator": ";", "encoding": "cp1252", "decimal": ",", "time_format": "day-first"}
+    assert answer.items() <= read_toml(draft)["relations"][0].items()
+    saved("r.csv", f"{header}Zoë;1;1,250;01/02/2024\n".encode("cp1252"))
+    assert edges(pathrec.read(draft)) == [("Zoë", "1", 1.25, 1706745600)]
+    saved("r.csv", f"{header}Zoë;1;1;01/02/2024\n")
+    assert pathrec.read(draft) and "looks like UTF-8" in caplog.text
+
+
+def test_what_files_or_columns_disagree_on_is_not_written_down():
+    days = saved("r-1.csv", "user,item\nZoë,1\n"), saved("r-2.csv", "user;item\nJosé;2\n".encode("cp1252"))
+    items = saved("items.csv", "item_id\tprice\tmass\n1\t4,5\t0.25\n2\t3,5\t1.5\n")
+    dataset = pathrec.read(pathrec.init(*days, items))
+    assert edges(dataset, "R") == [("José", "2"), ("Zoë", "1")]
+    assert nodes(dataset) == {"1": ("1", 4.5, 0.25), "2": ("2", 3.5, 1.5)}
 
 
 @pytest.mark.parametrize("name", ["shop.xls", "shop.ods"])

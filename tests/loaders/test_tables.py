@@ -24,6 +24,17 @@ def test_columns_are_found_by_header_or_else_by_position(content):
     assert list(parse_numbers(table["rating"])) == [1]
 
 
+@pytest.mark.parametrize("header", ["movie,stars,customer", "SKU,Vote,Client ID", "book_id,rating,memberNo"])
+def test_columns_are_found_by_their_usual_names(caplog, header):
+    table = read_columns(saved("pairs.csv", f"{header},score\n007,4,a,0.5\n"), ["item"], ["user", "rating"])
+    assert table.to_dict("records") == [{"item": "007", "user": "a", "rating": "4"}] and not caplog.text
+
+
+def test_two_headers_that_fit_are_named():
+    with pytest.raises(InputError, match="'movie' or 'book' could be the item"):
+        read_columns(saved("pairs.csv", "user,movie,book\na,1,2\n"), ["user", "item"])
+
+
 def test_an_empty_id_is_refused_with_its_line():
     with pytest.raises(InputError, match="line 3: the item is empty"):
         read_columns(saved("pairs.csv", "user,item\na,1\nb,\n"), ["user", "item"])

@@ -80,7 +80,7 @@ def load(
         alone = "" if running else " No database is running, so the rows were not compared with stored ones."
         reports.show_load(found, *problems, f"Checked {found.dataset}; nothing was loaded.{alone}")
         if found.bad_rows and not skip_bad_rows:
-            raise InputError(found._refusal("a load would stop"))
+            raise InputError(found.refusal("a load would stop"))
         return
     with connect() as db:
         dataset = db.load(source, **options)

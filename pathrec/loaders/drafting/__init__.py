@@ -17,8 +17,8 @@ from pathrec.errors import InputError
 from pathrec.loaders.build import read_graph
 from pathrec.loaders.drafting.drafter import Drafter
 from pathrec.loaders.drafting.exports import read_exports
+from pathrec.loaders.manifest import comment
 from pathrec.loaders.sources import expanded
-from pathrec.loaders.toml_text import comment
 
 log = logging.getLogger(__name__)
 

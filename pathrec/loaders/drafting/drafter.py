@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from pathrec.errors import InputError
+from pathrec.loaders import words
 from pathrec.loaders.declared import choose_letters
-from pathrec.loaders.drafting import measures, words
+from pathrec.loaders.drafting import measures
 from pathrec.loaders.drafting.exports import Export, Field
 from pathrec.loaders.drafting.joins import Listing, find_listings, pair_ends, referent, role
-from pathrec.loaders.manifest import VERSION
+from pathrec.loaders.manifest import VERSION, Section, manifest_text, spelled
 from pathrec.loaders.table import header_key
-from pathrec.loaders.toml_text import Section, manifest_text, spelled
 
 
 class Drafter:
@@ -87,10 +87,7 @@ class Drafter:
             Path(os.path.relpath(path, self._folder) if path.is_relative_to(self._folder.parent) else path).as_posix()
             for path in export.paths
         ]
-        keys = {"file": files[0] if len(files) == 1 else files, **export.options}
-        if export.table.header is None:  # with no header to go by, another day's rows could be sniffed otherwise
-            keys["separator"] = export.table.separator
-        return keys
+        return {"file": files[0] if len(files) == 1 else files, **export.options, **export.dialect}
 
     def _relate(self, name: str, export: Export, *ends: tuple[str, Field]) -> Section:
         taken = {section.keys["type"] for section in self._relations}
@@ -248,6 +245,12 @@ class Drafter:
 
     @staticmethod
     def _finish(section: Section, export: Export) -> None:
+        kept = section.keys.get("properties", {}).items()
+        labels = [section.keys.get("weight"), *(k["column"] if isinstance(k, dict) else name for name, k in kept)]
+        read = {header_key(str(label)) for label in labels if label}
+        marks = {f.decimal_mark for f in export.fields if header_key(str(f.label)) in read} - {None}
+        if marks in ({"."}, {","}):
+            section.set("decimal", marks.pop())
         if export.table.escape:
             section.set("escape", export.table.escape, "guess: a backslash marks quotes within quotes")
         if export.table.header and any(isinstance(field.label, int) for field in export.fields):

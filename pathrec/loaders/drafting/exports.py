@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.loaders import values
-from pathrec.loaders.drafting import words
+from pathrec.loaders import values, words
 from pathrec.loaders.manifest import name_problem
 from pathrec.loaders.sources import JSON_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
 from pathrec.loaders.table import LIST_MARK, Column, Layout, Table, marked_lists
 from pathrec.loaders.text import ending, media_type, read_bytes
-from pathrec.loaders.times import times
+from pathrec.loaders.times import date_order, times
 from pathrec.loaders.workbook import filled_sheets
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
@@ -112,6 +112,23 @@ class Field:
             return str(doubt)
         return ""
 
+    @cached_property
+    def date_order(self) -> str | None:
+        with suppress(InputError):
+            return date_order(self.distinct, str) if self.kind[0] == "date" else None
+        return None
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """None if no number has a mark, and "" if the marks leave a doubt."""
+        if not self.is_number or not self.distinct.str.contains("[.,]").any():
+            return None
+        with suppress(InputError):
+            parsed, mark = values.numbers_and_mark(self.distinct, str, separator=self._table.separator)
+            other = values.numbers(self.distinct, str, "," if mark == "." else ".", self._table.separator)
+            return mark if np.isnan(other).sum() > np.isnan(parsed).sum() else ""
+        return ""
+
     @property
     def is_prose(self) -> bool:
         return bool(self.distinct.iloc[:1000].str.count(" ").mean() > 7)
@@ -159,6 +176,7 @@ class Export:
     stem: str
     table: Table
     options: dict[str, Any] = field(default_factory=dict)  # the keys that reading it needs
+    dialect: dict[str, Any] = field(default_factory=dict)  # what was sniffed, where all its files agree
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -234,7 +252,8 @@ def _read(path: Path) -> list[Export]:
                 options["skip"] = int(table.cells.index[0]) - 1
             options["header"] = False
         if len(table):
-            exports.append(Export([path], sheet or stem, table, options))
+            dialect = {"separator": table.separator, "encoding": table.encoding}
+            exports.append(Export([path], sheet or stem, table, options, dialect))
     if not exports:
         raise InputError(f"{path} has no rows. Export it again.")
     return exports
@@ -247,4 +266,5 @@ def _joined(group: list[Export]) -> Export:
     table = replace(
         group[0].table, cells=pd.concat([export.table.cells for export in group], join="inner"), escape=escape
     )
-    return replace(group[0], paths=[export.paths[0] for export in group], table=table)
+    dialect = {key: value for key, value in group[0].dialect.items() if all(e.dialect[key] == value for e in group)}
+    return replace(group[0], paths=[export.paths[0] for export in group], table=table, dialect=dialect)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pathrec.loaders.drafting import words
+from pathrec.loaders import words
 from pathrec.loaders.drafting.exports import Export, Field
 
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from pathrec.loaders.drafting import words
+from pathrec.loaders import words
 from pathrec.loaders.drafting.exports import Export, Field
-from pathrec.loaders.toml_text import Section
+from pathrec.loaders.manifest import Section
 
 _MOST_RATING_LEVELS = 21
 _VOTE = r"(0|-?1)(\.0*)?"
@@ -31,6 +31,8 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
         section.set("time", timed[0].label, "guess: when it happened")
         if doubt:
             section.set("time_format", "spreadsheet", "guess: the numbers are days since 1900")
+        else:
+            section.set("time_format", timed[0].date_order)
 
     numbers = [field for field in filled if field.is_number and field not in timed]
     ratings = [field for field in filled if field.says(words.RATINGS) and field.is_number]

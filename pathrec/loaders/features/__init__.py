@@ -20,13 +20,15 @@ def read_feature(
 ) -> tuple[Feature, Array | Sparse]:
     """A modality with a row for each of `ids`. `column` gives a column of the node file in the same order."""
     from pathrec.loaders.features import raw, ready
-    from pathrec.loaders.features.place import Place, some
+    from pathrec.loaders.features.source import FeatureInput, some
 
-    place = Place(name, source, ids, folder)
+    feature = FeatureInput(name, source, ids, folder)
     if source.form == "graph":
-        return Feature("graph"), ready.read_graph(place)
+        return Feature("graph"), ready.read_graph(feature)
     vectors, encoder = (
-        raw.encode(place, column) if source.form in ("text", "images") else (ready.read_vectors(place), source.encoder)
+        raw.encode(feature, column)
+        if source.form in ("text", "images")
+        else (ready.read_vectors(feature), source.encoder)
     )
     if len(lacking := ids[~np.any(vectors, axis=1)]):
         log.info("Feature %r: %s of %s nodes lack it: %s.", name, f"{len(lacking):,}", f"{len(ids):,}", some(lacking))

@@ -16,7 +16,7 @@ from pathrec._downloads import failure_cause
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import missing_extra
-from pathrec.loaders.features.place import Place, some
+from pathrec.loaders.features.source import FeatureInput, some
 
 _DOWNLOADED = ["*.safetensors", "*.json", "*.txt", "*.model"]
 _LARGEST_SIDE = 1024
@@ -28,16 +28,16 @@ class Encoder(ABC):
     default: ClassVar[str]
     needs: ClassVar[tuple[str, ...]]
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, feature: FeatureInput) -> None:
         if not all(map(find_spec, ("torch", "transformers", *self.needs))):
-            raise missing_extra(f"Encoding the feature {place.name!r}", "encoders")
-        self.place, self.name = place, place.source.encoder or self.default
-        local = place.path(self.name)
+            raise missing_extra(f"Encoding the feature {feature.name!r}", "encoders")
+        self.feature, self.name = feature, feature.source.encoder or self.default
+        local = feature.path(self.name)
         self.folder = local if local.is_dir() else self._download()
         if not any(self.folder.glob("*.safetensors")) or any(
             not any(pickled.parent.glob("*.safetensors")) for pickled in self.folder.glob("*/pytorch_model.bin")
         ):
-            raise place.error(
+            raise feature.error(
                 f"the encoder {self.name!r} has no weights in safetensors format. Other formats can run code, "
                 "so they are not read. Convert it, or name another."
             )
@@ -53,7 +53,7 @@ class Encoder(ABC):
         except Exception as error:  # from the hub, or from whichever HTTP library it uses
             # The hub asks for credentials for a name that does not exist.
             cause = None if isinstance(error, RepositoryNotFoundError) else failure_cause(error)
-            raise self.place.error(
+            raise self.feature.error(
                 f"the encoder {self.name!r} is no folder beside the manifest, and could not be fetched from "
                 f"Hugging Face: {cause or f'{_first_line(error)}. Check the name'}."
             ) from error
@@ -63,7 +63,7 @@ class Encoder(ABC):
         """Changes when the model's files do."""
         files = sorted(file for pattern in _DOWNLOADED for file in self.folder.rglob(pattern))
         described = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return hashlib.sha256(repr((self.place.source.form, described)).encode()).hexdigest()[:32]
+        return hashlib.sha256(repr((self.feature.source.form, described)).encode()).hexdigest()[:32]
 
     @cached_property
     def _model(self) -> Callable[[list[Any]], Any]:
@@ -79,8 +79,8 @@ class Encoder(ABC):
             if not np.isfinite(vectors).all():
                 raise ValueError("it gave NaN")
         except Exception as error:  # a model of the wrong kind may fail in any way
-            raise self.place.error(
-                f"{self.name!r} cannot encode {self.place.source.form} ({_first_line(error)}). "
+            raise self.feature.error(
+                f"{self.name!r} cannot encode {self.feature.source.form} ({_first_line(error)}). "
                 f"Name an `encoder` such as {self.default}."
             ) from error
         return vectors
@@ -128,7 +128,7 @@ class ImageEncoder(Encoder):
         try:
             return open_image(content, _LARGEST_SIDE)
         except (OSError, ValueError, SyntaxError) as error:
-            self.place.warn(f"skipped the image {content}, which cannot be read ({_first_line(error)}).")
+            self.feature.warn(f"skipped the image {content}, which cannot be read ({_first_line(error)}).")
             return None
 
     def _load(self) -> Callable[[list[Any]], Any]:
@@ -145,7 +145,7 @@ class ImageEncoder(Encoder):
         # A classifier's checkpoint has no weights for the pooling layer, which would then be random.
         pools = not any("pooler" in key for key in loaded["missing_keys"])
         if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
-            self.place.warn(f"the encoder {self.name!r} has no weights for {some(missing)}, so those are random.")
+            self.feature.warn(f"the encoder {self.name!r} has no weights for {some(missing)}, so those are random.")
         run = getattr(model, "get_image_features", model)  # of a model that also reads text, such as CLIP
 
         def encode(images: list[Any]) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from os import PathLike
 
 from pathrec.errors import InputError, choices
-from pathrec.loaders.presets import citeulike, movielens, multimodal, networks, recbole
-from pathrec.loaders.presets.download import fetch_movielens
+from pathrec.loaders.presets import movielens, multimodal, networks, recbole
+from pathrec.loaders.presets.movielens import fetch_movielens
 from pathrec.loaders.presets.plan import Plan
 from pathrec.loaders.sources import expanded
 
@@ -18,7 +18,7 @@ PRESETS: dict[str, Callable[[Plan], None]] = {
     "yelp": networks.yelp,
     "douban": networks.douban,
     "amazon": networks.amazon,
-    "citeulike": citeulike.citeulike,
+    "citeulike": networks.citeulike,
     "recbole": recbole.recbole,
     "lattice": multimodal.lattice,
     "mmrec": multimodal.mmrec,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.loaders.drafting import words
+from pathrec.loaders import words
 from pathrec.loaders.presets.plan import Plan, as_frame
 from pathrec.loaders.table import Layout, positions
 

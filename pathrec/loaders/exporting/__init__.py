@@ -1,1 +1,0 @@
-"""Writing a graph out: as a backup, and for other tools."""
