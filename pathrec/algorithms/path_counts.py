@@ -46,7 +46,7 @@ class PathCounts:
         self._paths: dict[str, MetaPath] = {}
 
     def on(self, graph: Graph) -> "PathCounts":
-        """The same engine and caches, on a view of the same graph."""
+        """The same engine and caches, on a view of the same graph, with the same rows."""
         counts = copy.copy(self)
         counts.graph, counts._paths = graph, {}
         return counts
@@ -150,5 +150,6 @@ class PathCounts:
         # Counts that touch no held-out edge serve every split.
         if isinstance(graph, View) and not any(step.relation in graph.visible for step in chain.steps):
             graph = graph.base
+        # The rows need no mention: a folder belongs to one stored copy, and so to one order of them.
         described = (CACHE_FORMAT, graph.version, chain.stops, chain.steps, chain.tied, chain.allowed)
         return hashlib.sha256(repr((described, sorted(chain.links), kind)).encode()).hexdigest()[:32]

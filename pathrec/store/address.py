@@ -7,6 +7,9 @@ from neo4j.exceptions import AuthError, IncompleteCommit, Neo4jError
 
 from pathrec.errors import InputError, PathrecError, ServerError
 
+# After one failed write, Neo4j reports a critical error until it is restarted.
+_DISK_FAILURES = ("No space left", "critical error", "Could not apply the transaction")
+
 
 class SettingsError(ServerError, InputError):
     """The server cannot be used as the user configured it."""
@@ -45,10 +48,6 @@ def configured_address(
         password or os.environ.get("NEO4J_PASSWORD") or None,
         database or os.environ.get("NEO4J_DATABASE") or None,
     )
-
-
-# After one failed write, Neo4j reports a critical error until it is restarted.
-_DISK_FAILURES = ("No space left", "critical error", "Could not apply the transaction")
 
 
 class LostError(ServerError):

@@ -19,7 +19,7 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.store import catalogue
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Row, Run
+from pathrec.store.connection import Row, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.erasure import Tombstones
 from pathrec.store.holdings import Ledger
@@ -31,6 +31,7 @@ from pathrec.store.writer import add_indexes, create_edges, create_nodes, edge_b
 
 # One transaction holds them all, in the server's heap.
 MAX_APPENDED = 1_000_000
+log = logging.getLogger(__name__)
 
 
 def append(
@@ -113,7 +114,7 @@ def _joined(old: Schema, new: Schema) -> Schema:
     return replace(old, node_types=node_types, relations=relations)
 
 
-def _merge_nodes(run: Run, new: Graph, name: str, nodes: NodeBinding, first_key: int) -> tuple[Array, int, int]:
+def _merge_nodes(run: Runner, new: Graph, name: str, nodes: NodeBinding, first_key: int) -> tuple[Array, int, int]:
     """Each row's element id, and how many nodes were added and updated."""
     ids = new.nodes(name).ids
     keys, element_ids = np.full(len(ids), -1), np.empty(len(ids), object)
@@ -147,7 +148,7 @@ def _merge_nodes(run: Run, new: Graph, name: str, nodes: NodeBinding, first_key:
     return element_ids, int(is_new.sum()), updated
 
 
-def _find_edges(run: Run, relation: Relation, new: Edges, ends: tuple[Array, Array]) -> list[Row]:
+def _find_edges(run: Runner, relation: Relation, new: Edges, ends: tuple[Array, Array]) -> list[Row]:
     """The place among the new edges, the element id and the properties of each pair that is stored."""
     return [
         row
@@ -185,7 +186,7 @@ def _is_same(stored: Edges, new: Edges, relation: Relation) -> bool:
 
 
 def _write_edges(
-    run: Run, relation: Relation, merged: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
+    run: Runner, relation: Relation, merged: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
 ) -> tuple[Array, Array]:
     """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
     places, changed = np.array([at for at, _, _ in found], np.intp), []
@@ -220,10 +221,7 @@ def _row(columns: Columns, at: int | np.integer[Any]) -> dict[str, Any]:
     return {name: values[at] for name, values in columns.items() if values[at] is not None}
 
 
-log = logging.getLogger(__name__)
-
-
-def overlapping(run: Run, binding: Binding, relation: Relation, stored: Edges, new: Edges) -> Array:
+def overlapping(run: Runner, binding: Binding, relation: Relation, stored: Edges, new: Edges) -> Array:
     """Which new events are stored already. `stored` has the events of the new ones' pairs."""
     assert new.time is not None
     both = pd.concat([_numbered(stored, relation), _numbered(new, relation)])

@@ -22,10 +22,16 @@ from pathrec.errors import check_format
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
-from pathrec.store.connection import Commit, Connection, Run
+from pathrec.store.connection import Commit, Connection, Runner
 from pathrec.store.layout import ENTRY, LOCK_ENTRY, RESERVED
 
 Checksum = list[int]  # of the content, and of the nodes' keys
+FORMAT = 2
+PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
+_TRIES = 10
+CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
+MARK = f"CREATE (:{MARKER})"
+OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
 
 
 def checksum(graph: Graph, keys: Mapping[str, Array], crcs: Mapping[tuple[str, str], list[int]]) -> Checksum:
@@ -75,14 +81,6 @@ def _chained(first: Array, *rest: Array) -> Array:
 
 def _sum(hashes: Array) -> int:
     return int(hashes.sum(dtype=np.uint64))
-
-
-FORMAT = 2
-PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
-_TRIES = 10
-CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
-MARK = f"CREATE (:{MARKER})"
-OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
 
 
 @dataclass(frozen=True)
@@ -216,7 +214,7 @@ def find(connection: Connection, name: str) -> Entry | None:
     return Entry.loads(rows[0][0]) if rows else None
 
 
-def record(run: Run, entry: Entry) -> None:
+def record(run: Runner, entry: Entry) -> None:
     run(
         f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp",
         name=entry.name,
@@ -225,12 +223,12 @@ def record(run: Run, entry: Entry) -> None:
     )
 
 
-def remove(run: Run, name: str) -> None:
+def remove(run: Runner, name: str) -> None:
     """The node itself goes at the end of the switch that must follow."""
     run(f"MATCH {ENTRY} REMOVE entry.description, entry.stamp", name=name)
 
 
-def fold_markers(run: Run) -> None:
+def fold_markers(run: Runner) -> None:
     # The entries are locked first, so that two writers never count the same markers.
     [(names,)] = run(f"MATCH (entry:{CATALOGUE}) {LOCK_ENTRY} RETURN collect(entry.name)")
     run(

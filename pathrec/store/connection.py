@@ -21,6 +21,15 @@ from pathrec.store.address import Address, BookmarkError, DeadlockError, LostErr
 # In a bookmark, as PackStream: a database's id of 16 bytes, and the number of its last commit.
 _POSITION = re.compile(rb"\xcc\x10(.{16})(?:([\x00-\x7f])|\xc9(.{2})|\xca(.{4})|\xcb(.{8}))", re.DOTALL)
 _SYSTEM = (1).to_bytes(16, "big")
+Row = tuple[Any, ...]
+Result = TypeVar("Result")
+_CONNECT_SECONDS = 5
+_IDLE_SECONDS = 1  # a connection that was idle for longer is checked before it is used
+_DEADLOCK_TRIES = 20
+_NO_TIMEOUT = 0  # lifts db.transaction.timeout: our batches are bounded, and a lease lasts as long as its load
+
+# The driver logs what it also raises, and Python prints the lines of a logger that has no handler.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 class Commit(NamedTuple):
@@ -42,18 +51,7 @@ def commit_of(bookmarks: Iterable[str]) -> Commit:
     return Commit(found[0][0].hex(), int.from_bytes(found[0][1], "big"))
 
 
-Row = tuple[Any, ...]
-Result = TypeVar("Result")
-_CONNECT_SECONDS = 5
-_IDLE_SECONDS = 1  # a connection that was idle for longer is checked before it is used
-_DEADLOCK_TRIES = 20
-_NO_TIMEOUT = 0  # lifts db.transaction.timeout: our batches are bounded, and a lease lasts as long as its load
-
-# The driver logs what it also raises, and Python prints the lines of a logger that has no handler.
-logging.getLogger("neo4j").addHandler(logging.NullHandler())
-
-
-class Run(Protocol):
+class Runner(Protocol):
     """Runs a query and returns its rows."""
 
     def __call__(self, query: str, /, **parameters: Any) -> list[Row]: ...
@@ -120,7 +118,7 @@ class Connection:
         """Run a query in a transaction of its own."""
         return self.commit(lambda run: run(query, **parameters))
 
-    def commit(self, work: Callable[[Run], Result]) -> Result:
+    def commit(self, work: Callable[[Runner], Result]) -> Result:
         """Do some work in one transaction. It is repeated if a deadlock or a broken connection surely undid it."""
 
         def attempt() -> Result:
@@ -133,7 +131,7 @@ class Connection:
         return self._retried(attempt)
 
     @contextmanager
-    def transaction(self, *, keep: bool = True, **tags: str) -> Iterator[Run]:
+    def transaction(self, *, keep: bool = True, **tags: str) -> Iterator[Runner]:
         """One transaction, committed at the end of the block if that succeeds and `keep` is true."""
         with ExitStack() as stack:
             yield self._retried(lambda: stack.enter_context(self._writing(keep, tags)))
@@ -190,7 +188,7 @@ class Connection:
             yield session, session.run(neo4j.Query(text, {"pathrec": tag}, seconds or timeout), parameters)
 
     @contextmanager
-    def _writing(self, keep: bool, tags: dict[str, str]) -> Iterator[Run]:
+    def _writing(self, keep: bool, tags: dict[str, str]) -> Iterator[Runner]:
         tag = None
         try:
             with self._session(neo4j.WRITE_ACCESS) as (session, tag):

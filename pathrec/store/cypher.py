@@ -10,6 +10,9 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.schema import PropertyType
 
 MAX_NAME_LENGTH = 500
+# As seconds this is the year 5138, so larger times are milliseconds, which Cypher's timestamp() gives.
+MILLISECONDS_FROM = 1e11
+_FUNCTIONS = {"int": "toIntegerOrNull", "bool": "toBooleanOrNull", "str": "toStringOrNull"}
 
 
 def quote(name: str) -> str:
@@ -21,11 +24,6 @@ def quote(name: str) -> str:
         )
     # Cypher undoes \uXXXX even between backticks, so a backslash is written as its own escape.
     return "`" + name.replace("\\", "\\u005C").replace("`", "``") + "`"
-
-
-# As seconds this is the year 5138, so larger times are milliseconds, which Cypher's timestamp() gives.
-MILLISECONDS_FROM = 1e11
-_FUNCTIONS = {"int": "toIntegerOrNull", "bool": "toBooleanOrNull", "str": "toStringOrNull"}
 
 
 def cast(value: str, kind: PropertyType) -> str:

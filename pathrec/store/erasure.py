@@ -19,7 +19,7 @@ from pathrec.errors import InputError, ServerError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import PROVENANCE, Relation, Schema
 from pathrec.store import catalogue, revision
-from pathrec.store.connection import Connection, Run
+from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
 from pathrec.store.layout import RESERVED, bind, events_property, own_label
@@ -57,7 +57,7 @@ class Tombstones:
         if Tombstones(self._connection, self._name)._stored[1] - self._stored[1]:
             raise ServerError(f"A node of {self._name!r} was forgotten while the files were being read. Load again.")
 
-    def add(self, run: Run, node_type: str, id: str) -> None:
+    def add(self, run: Runner, node_type: str, id: str) -> None:
         run(
             f"MERGE {_NODE} SET kept.salt = $salt, "
             "kept.hashes = [other IN coalesce(kept.hashes, []) WHERE other <> $hash] + $hash",
@@ -66,7 +66,7 @@ class Tombstones:
             hash=self._hash(node_type, id),
         )
 
-    def lift(self, run: Run, graph: Graph) -> None:
+    def lift(self, run: Runner, graph: Graph) -> None:
         """Remove the tombstones of the graph's nodes that are readmitted."""
         back = [
             self._hash(name, id)
@@ -171,7 +171,7 @@ def _provenance(schema: Schema, node_type: str) -> list[tuple[Relation, str]]:
     return [(relation, column) for column, end in ends if end == node_type for relation in sides]
 
 
-def _blank_provenance(run: Run, dataset: str, schema: Schema, node: Found) -> int:
+def _blank_provenance(run: Runner, dataset: str, schema: Schema, node: Found) -> int:
     """Side edges that the node's rows made stay, but no longer tell whose rows those were. Returns their number."""
     last = {column: f"r.{quote(column)}" for column in PROVENANCE}
     events = {column: f"r.{quote(events_property(column))}" for column in PROVENANCE}

@@ -28,6 +28,7 @@ from pathrec.store.values import edge_arrays, edges_of
 
 CACHE_FORMAT = 1  # part of the folder's name: copies in another format are never opened, only made again
 _DIGITS = 20
+READINGS = 4  # tries at reading a graph that others are changing
 
 
 def file_name(text: str) -> str:
@@ -74,9 +75,6 @@ def kept_table(folder: Path, name: str, read: Callable[[], pd.DataFrame]) -> pd.
         with replacing(path) as draft:
             table.to_feather(draft)
     return table
-
-
-READINGS = 4  # tries at reading a graph that others are changing
 
 
 class ChangedError(ServerError):

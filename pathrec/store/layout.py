@@ -18,6 +18,12 @@ from pathrec.store.cypher import quote
 # A loaded node's number in its type, which is never given out again. Rows follow it.
 KEY = "_ix"
 MAX_KEY = 2**30
+RESERVED = "_Pathrec"
+DRAFT = f"{RESERVED}Draft:"
+ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
+LOCK_ENTRY = "SET entry.wait = 1 REMOVE entry.wait"  # any write takes a node's lock until the commit
+PUBLISHED = "PATHREC_"  # starts the type of every published edge
+MAX_DATASET_NAME = 100
 
 
 def is_key(value: Any) -> bool:
@@ -92,14 +98,6 @@ class Binding:
             {name: RelationBinding(**relation) for name, relation in stored["relations"].items()},
             stored.get("twins", False),
         )
-
-
-RESERVED = "_Pathrec"
-DRAFT = f"{RESERVED}Draft:"
-ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
-LOCK_ENTRY = "SET entry.wait = 1 REMOVE entry.wait"  # any write takes a node's lock until the commit
-PUBLISHED = "PATHREC_"  # starts the type of every published edge
-MAX_DATASET_NAME = 100
 
 
 def draft_label(dataset: str) -> str:

@@ -20,16 +20,21 @@ from typing import Any
 from pathrec._progress import track
 from pathrec.errors import ServerError
 from pathrec.store.catalogue import MARK, fold_markers
-from pathrec.store.connection import BatchSize, Connection, Result, Row, Run
+from pathrec.store.connection import BatchSize, Connection, Result, Row, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.layout import DRAFT, ENTRY, LOCK_ENTRY, RESERVED, Binding, draft_label, incoming_label, own_label
 
 log = logging.getLogger(__name__)
 _LABEL = f"{RESERVED}Lease"
+_HEAP_A_NODE = 5_000  # bytes. A changed node takes about a third of that
+_ASSUMED_HEAP = 512 * 2**20
+_OUT, _IN = "-", "+"
+_NODES = 5_000
+_EDGES = 50_000
 
 
 class Lease:
-    def __init__(self, connection: Connection, name: str, held: Run) -> None:
+    def __init__(self, connection: Connection, name: str, held: Runner) -> None:
         self.connection = connection
         self.name = name
         self._held = held
@@ -44,10 +49,10 @@ class Lease:
     def write(self, query: str, /, **parameters: Any) -> list[Row]:
         return self.commit(lambda run: run(query, **parameters))
 
-    def commit(self, work: Callable[[Run], Result]) -> Result:
+    def commit(self, work: Callable[[Runner], Result]) -> Result:
         """As `Connection.commit`, marked as pathrec's own."""
 
-        def marked(run: Run) -> Result:
+        def marked(run: Runner) -> Result:
             result = work(run)
             self._mark(run)
             return result
@@ -55,13 +60,13 @@ class Lease:
         return self.connection.commit(marked)
 
     @contextmanager
-    def transaction(self) -> Iterator[Run]:
+    def transaction(self) -> Iterator[Runner]:
         """As `Connection.transaction`, marked as pathrec's own."""
         with self.connection.transaction() as run:
             yield run
             self._mark(run)
 
-    def _mark(self, run: Run) -> None:
+    def _mark(self, run: Runner) -> None:
         run(MARK)
         self._marked = True
         self.check()
@@ -94,20 +99,15 @@ def leased(connection: Connection, name: str) -> Iterator[Lease]:
         lease.fold()
 
 
-_HEAP_A_NODE = 5_000  # bytes. A changed node takes about a third of that
-_ASSUMED_HEAP = 512 * 2**20
-_OUT, _IN = "-", "+"
-
-
 def nodes_at_once(connection: Connection) -> int:
     return (connection.heap() or _ASSUMED_HEAP) // _HEAP_A_NODE
 
 
-def switch(lease: Lease, old_types: Iterable[str], new_types: Iterable[str], change: Callable[[Run], None]) -> None:
+def switch(lease: Lease, old_types: Iterable[str], new_types: Iterable[str], change: Callable[[Runner], None]) -> None:
     """`change` writes the entry. As many nodes as fit switch in its transaction, and the rest follow."""
     moves = [*(_OUT + name for name in old_types), *(_IN + name for name in new_types)]
 
-    def first(run: Run, most: int) -> None:
+    def first(run: Runner, most: int) -> None:
         change(run)
         run(f"MATCH {ENTRY} SET entry.moves = $moves", name=lease.name, moves=moves)
         _advance(run, lease.name, most)
@@ -133,7 +133,7 @@ def midway(binding: Binding, dataset: str, moves: Sequence[str]) -> Binding:
     return replace(binding, nodes=nodes)
 
 
-def _advance(run: Run, dataset: str, most: int) -> None:
+def _advance(run: Runner, dataset: str, most: int) -> None:
     rows = run(f"MATCH {ENTRY} {LOCK_ENTRY} RETURN entry.moves", name=dataset)
     moves = rows[0][0] if rows else None
     if moves is None:
@@ -151,7 +151,7 @@ def _advance(run: Run, dataset: str, most: int) -> None:
     )
 
 
-def _move(run: Run, dataset: str, move: str, most: int) -> int:
+def _move(run: Runner, dataset: str, move: str, most: int) -> int:
     way, name = move[0], move[1:]
     shown, draft = [own_label(dataset, name), name], draft_label(dataset)
     before, after = (shown, [draft]) if way == _OUT else ([incoming_label(dataset, name), draft], shown)
@@ -160,10 +160,6 @@ def _move(run: Run, dataset: str, move: str, most: int) -> int:
         f"REMOVE n:{':'.join(map(quote, before))} SET n:{':'.join(map(quote, after))} RETURN count(*)",
         most=most,
     )[0][0]
-
-
-_NODES = 5_000
-_EDGES = 50_000
 
 
 def sweep(lease: Lease) -> None:

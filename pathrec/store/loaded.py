@@ -32,6 +32,9 @@ from pathrec.store.lease import midway
 from pathrec.store.reader import Reader, as_nodes, read_edges
 
 _TYPES = {"int": "INTEGER", "float": "INTEGER | FLOAT", "bool": "BOOLEAN", "str": "STRING"}
+log = logging.getLogger(__name__)
+_SEEN = "inspected.json"
+_turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)  # so that one thread reads for all
 
 
 @dataclass(frozen=True)
@@ -102,11 +105,6 @@ def _has_strays(reader: Reader, relation: Relation, count: int) -> bool:
     return any(
         reader.run(f"MATCH {half} RETURN count(r)") != [(count,)] for half in (f"{start}{edge}()", f"(){edge}{end}")
     )
-
-
-log = logging.getLogger(__name__)
-_SEEN = "inspected.json"
-_turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)  # so that one thread reads for all
 
 
 class LoadedGraph(StoredGraph):

@@ -15,7 +15,7 @@ from pathrec.graph_schema.schema import Schema
 from pathrec.loaders.declared import choose_letters
 from pathrec.store import catalogue, publishing, revision
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Connection, Run
+from pathrec.store.connection import Connection, Runner
 from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
@@ -72,7 +72,7 @@ def store(
     element_ids = _write_draft(lease, graph, binding, keys)
     published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
 
-    def change(run: Run) -> None:
+    def change(run: Runner) -> None:
         catalogue.record(run, entry)
         tombstones.lift(run, graph)
 
@@ -87,7 +87,7 @@ def store(
 def drop(connection: Connection, name: str) -> None:
     """The data set vanishes in one step, and is then deleted in batches."""
 
-    def change(run: Run) -> None:
+    def change(run: Runner) -> None:
         publishing.retire(run, name)
         catalogue.remove(run, name)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
-from pathrec.store.connection import Connection, Row, Run, halving
+from pathrec.store.connection import Connection, Row, Runner, halving
 from pathrec.store.cypher import quote
 from pathrec.store.graph import ChangedError, StoredGraph
 from pathrec.store.layout import Binding, draft_label
@@ -126,7 +126,7 @@ def carry_over(lease: Lease, old: Binding, graph: Graph, element_ids: Mapping[st
     return bool(held)
 
 
-def retire(run: Run, dataset: str) -> None:
+def retire(run: Runner, dataset: str) -> None:
     """Hide a dropped data set's publications, and have them deleted with it."""
     run(
         f"MATCH (p:{POINTER} {{dataset: $dataset, attached: false}}) "

@@ -19,7 +19,7 @@ from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 from pathrec.graph_schema.schema import Feature, PropertyType, Relation, RepeatRule
 from pathrec.store import cypher
-from pathrec.store.connection import Row, Run, halving
+from pathrec.store.connection import Row, Runner, halving
 from pathrec.store.cypher import quote
 from pathrec.store.layout import (
     KEY,
@@ -38,13 +38,15 @@ _DTYPES = {"int": "Int64", "float": "Float64", "bool": "boolean", "str": "string
 _NODES_AT_ONCE = 200_000
 _FLOATS_AT_ONCE = 4_000_000
 _NODES_IN_A_RECORD = 1_000
+# What pandas calls a list of each kind of value in our layout. NaN stands for a missing weight.
+_TIDY = {"weight": ("floating", "integer", "mixed-integer-float"), "time": ("floating",), "text": ("string",)}
 
 
 @dataclass(frozen=True)
 class Reader:
     """Reads all of a graph or, inside a transaction, some nodes and pairs."""
 
-    run: Run
+    run: Runner
     binding: Binding
     ids: Mapping[str, list[str]] | None = None  # by node type
     pairs: Mapping[str, list[tuple[str, str]]] | None = None  # by relation
@@ -172,10 +174,6 @@ def pair_ends(start: NodeBinding, end: NodeBinding) -> str:
 def _by_key(rows: Iterator[list[Any]]) -> dict[Any, list[Any]]:
     """Of nodes that share a key, the first counts."""
     return {key: values for key, *values in reversed(list(rows))}
-
-
-# What pandas calls a list of each kind of value in our layout. NaN stands for a missing weight.
-_TIDY = {"weight": ("floating", "integer", "mixed-integer-float"), "time": ("floating",), "text": ("string",)}
 
 
 def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nodes) -> tuple[Edges, bool]:

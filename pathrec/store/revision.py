@@ -16,7 +16,7 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue
 from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum, moved
-from pathrec.store.connection import Run
+from pathrec.store.connection import Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
 from pathrec.store.layout import (
@@ -70,7 +70,7 @@ class Touched:
     Any of these pairs that edits left untidy is stored again as the one edge that readers take it for.
     """
 
-    def __init__(self, run: Run, entry: Entry, ids: Mapping[str, list[str]], pairs: Pairs) -> None:
+    def __init__(self, run: Runner, entry: Entry, ids: Mapping[str, list[str]], pairs: Pairs) -> None:
         kinds, relations = entry.schema.node_types, entry.schema.relations
         pairs = {
             name: list({*listed, *(pair[::-1] for pair in listed if relations[name].symmetric and not entry.tidy)})
@@ -89,14 +89,14 @@ class Touched:
                 self._rewrite(relation, self._before.graph.edges(name))
 
     @classmethod
-    def by(cls, run: Run, entry: Entry, new: Graph) -> "Touched":
+    def by(cls, run: Runner, entry: Entry, new: Graph) -> "Touched":
         """What appending a graph may change."""
         ids = {name: new.nodes(name).ids.tolist() for name in new.schema.node_types}
         return cls(run, entry, ids, {name: _pairs(new, kind) for name, kind in new.schema.relations.items()})
 
     @classmethod
     def around(
-        cls, run: Run, entry: Entry, node_type: str, id: str, also: Mapping[str, str] | None = None
+        cls, run: Runner, entry: Entry, node_type: str, id: str, also: Mapping[str, str] | None = None
     ) -> "Touched":
         """A node and its edges. `also` adds, by relation, the edges that pass a condition on `r` and `$id`."""
         nodes = bind(entry.name, entry.schema).nodes
@@ -159,7 +159,7 @@ def _checksum_of(graph: Graph, keys: Mapping[str, Array]) -> Checksum:
     return checksum(graph, keys, crcs)
 
 
-def _number_nodes(run: Run, stored: StoredGraph, node_type: str) -> int:
+def _number_nodes(run: Runner, stored: StoredGraph, node_type: str) -> int:
     """Mend the keys and ids of a type's nodes. Returns how many needed it."""
     nodes = stored.binding.nodes[node_type]
     values = [f"n.{KEY}", "n.id IS :: STRING", "elementId(n)"]

@@ -12,7 +12,7 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.address import SettingsError
-from pathrec.store.connection import Connection, Run, halving
+from pathrec.store.connection import Connection, Runner, halving
 from pathrec.store.cypher import quote
 from pathrec.store.layout import KEY, NodeBinding
 from pathrec.store.values import Columns, as_parameters, edge_values
@@ -22,6 +22,7 @@ _EVENTS_AN_EDGE = 4  # take as much of a transaction as one more edge
 _WRITERS = 2
 _NODE_BATCH = 20_000
 _BATCH_FLOATS = 4_000_000
+log = logging.getLogger(__name__)
 
 
 def node_batches(graph: Graph, node_type: str) -> Iterator[slice]:
@@ -30,7 +31,7 @@ def node_batches(graph: Graph, node_type: str) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, graph.size(node_type), step))
 
 
-def create_nodes(run: Run, labels: list[str], columns: Columns) -> list[str]:
+def create_nodes(run: Runner, labels: list[str], columns: Columns) -> list[str]:
     """Create a node for each row, and return their element ids."""
     properties, parameters = as_parameters(columns)
     [(created,)] = run(
@@ -41,7 +42,7 @@ def create_nodes(run: Run, labels: list[str], columns: Columns) -> list[str]:
     return created
 
 
-def create_draft_nodes(run: Run, labels: list[str], columns: Columns) -> list[str]:
+def create_draft_nodes(run: Runner, labels: list[str], columns: Columns) -> list[str]:
     """In as many transactions as the server's limits ask for, so `run` must give each query its own."""
 
     def write(rows: range) -> list[str]:
@@ -50,7 +51,7 @@ def create_draft_nodes(run: Run, labels: list[str], columns: Columns) -> list[st
     return [id for created in halving(write, range(len(columns[KEY]))) for id in created]
 
 
-def create_edges(run: Run, relation: Relation, edges: Edges, which: Array, ends: tuple[Array, Array]) -> None:
+def create_edges(run: Runner, relation: Relation, edges: Edges, which: Array, ends: tuple[Array, Array]) -> None:
     """Create the edges at some positions. `ends` has the element id of each source row and each target row."""
     # Each node is looked up once for the batch, and the edges point into those two lists.
     sources, source_at = np.unique(edges.source[which], return_inverse=True)
@@ -70,7 +71,7 @@ def create_edges(run: Run, relation: Relation, edges: Edges, which: Array, ends:
     )
 
 
-def create_all_edges(run: Run, graph: Graph, element_ids: Mapping[str, Array], advance: Advance) -> None:
+def create_all_edges(run: Runner, graph: Graph, element_ids: Mapping[str, Array], advance: Advance) -> None:
     """Several batches at a time, so `run` must give each a transaction of its own."""
 
     def write(batch: tuple[Relation, Array]) -> int:
@@ -102,9 +103,6 @@ def _apart(edges: Edges) -> list[Array]:
 
 def edge_batches(positions: Array) -> list[Array]:
     return [positions[start : start + EDGE_BATCH] for start in range(0, len(positions), EDGE_BATCH)]
-
-
-log = logging.getLogger(__name__)
 
 
 def _indexed(connection: Connection) -> dict[tuple[str, str], str]:

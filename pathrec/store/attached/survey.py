@@ -23,6 +23,13 @@ _KINDS: dict[frozenset[str], PropertyType] = {
     frozenset({"BOOLEAN"}): "bool",
     frozenset({"STRING"}): "str",
 }
+log = logging.getLogger(__name__)
+# Property names, the likeliest first.
+_KEYS = ("id", r".*[a-z_ -](Id|ID)|.*[_ -]id|uu?id", r"(?i).*id", r"(?i)key|sku|isbn|asin|code|email", "name|title")
+_NAMES = ("(?i)name", "(?i)title", "(?i)(display|full|user)[_ ]?name", "(?i).*[_ ]?(name|title)")
+_RATINGS = ("(?i)rating", "(?i)stars?", "(?i).*(rating|stars)", "(?i)score")
+_TIMES = ("(?i)time(stamp)?", "(?i)(created[_ ]?)?at|date|when")
+_MOMENTS = {"DATE", "LOCAL DATETIME", "ZONED DATETIME"}
 
 
 @dataclass(frozen=True)
@@ -92,15 +99,6 @@ class Survey:
             key: Property(count, frozenset(name.removesuffix(" NOT NULL") for name in types))
             for key, count, types in rows
         }
-
-
-log = logging.getLogger(__name__)
-# Property names, the likeliest first.
-_KEYS = ("id", r".*[a-z_ -](Id|ID)|.*[_ -]id|uu?id", r"(?i).*id", r"(?i)key|sku|isbn|asin|code|email", "name|title")
-_NAMES = ("(?i)name", "(?i)title", "(?i)(display|full|user)[_ ]?name", "(?i).*[_ ]?(name|title)")
-_RATINGS = ("(?i)rating", "(?i)stars?", "(?i).*(rating|stars)", "(?i)score")
-_TIMES = ("(?i)time(stamp)?", "(?i)(created[_ ]?)?at|date|when")
-_MOMENTS = {"DATE", "LOCAL DATETIME", "ZONED DATETIME"}
 
 
 @dataclass(frozen=True)
