@@ -156,7 +156,7 @@ def test_a_history_with_nothing_to_go_on_is_an_unknown_user(movies, history):
 @pytest.mark.parametrize(
     ("text", "status", "message"),
     [
-        ("customer,item,rating\nann,m1,5\nbob,m2,5\n", 0, "no column 'user' among customer"),
+        ("who,item,rating\nann,m1,5\nbob,m2,5\n", 0, "no column 'user' among who"),
         ("7,1,5\n8,2,5\n", 2, "user,item,rating"),
         ("user,item,rating\n", 2, "holds no item"),
     ],
@@ -165,6 +165,12 @@ def test_a_history_file_is_not_misread_in_silence(run, cli, tmp_path, text, stat
     (tmp_path / "new.csv").write_text(text)
     done = cli("recommend", "r", "--history", tmp_path / "new.csv")
     assert done.status == status and message in done.err
+
+
+def test_a_historys_columns_are_found_by_their_usual_headers(run):
+    rows = pd.DataFrame({"customer": ["ann", "bob"], "product": ["m1", "m2"], "stars": [5, 5]})
+    plain = rows.set_axis(["user", "item", "rating"], axis=1)
+    assert run.recommend(history=rows).equals(run.recommend(history=plain))
 
 
 def test_a_run_keeps_each_users_own_items():
