@@ -96,6 +96,8 @@ def truths(column: pd.Series) -> Array:
 def rounded(ids: pd.Series, from_text: bool) -> Array:
     """Which ids went through a float that was too short for them, so that different nodes would merge."""
     long = ids[(ids.str.len() > 4).to_numpy() & (ids.str.contains("+", regex=False) | ids.str.endswith(".0"))]
+    if long.empty:
+        return np.zeros(len(ids), bool)
     lost = long.str.fullmatch(INEXACT)
     if from_text:  # where an id that is there once has merged with nothing
         lost |= long.str.fullmatch(

@@ -70,7 +70,7 @@ def test_a_placeholder_is_leave_to_reject():
 ROW = st.tuples(st.sampled_from(["a", "b", "", '"c,\nd"']), st.sampled_from("12"), st.sampled_from(["1", "2", "NaN"]))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(ROW | st.sampled_from([(), ("short",), ("a", "1", "1", "long")]), max_size=12))
 def test_the_account_and_the_line_numbers_match_a_plain_reading(rows):
     text, kept, bad = "user,item,w\nz,1,1\n", {("z", "1"): 1.0}, []

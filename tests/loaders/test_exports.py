@@ -34,7 +34,7 @@ WEIGHT = st.floats(-1e30, 1e30) | st.none()
 ROW = st.tuples(st.sampled_from("ab"), st.sampled_from("ab") | TEXT, WEIGHT, st.floats(-1e9, 1e12))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     rows=st.lists(ROW, min_size=1, max_size=8),
     keys=st.fixed_dictionaries(

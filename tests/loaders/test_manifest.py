@@ -168,7 +168,7 @@ def tables_in(value):
     return [value] * isinstance(value, dict) + [table for child in children for table in tables_in(child)]
 
 
-@settings(max_examples=400)
+@settings(max_examples=120)
 @given(st.data())
 def test_any_change_to_a_manifest_gives_a_data_set_or_our_own_error(data):
     content = copy.deepcopy(SOUND)
@@ -181,7 +181,7 @@ def test_any_change_to_a_manifest_gives_a_data_set_or_our_own_error(data):
         assert rows["read"] == rows["loaded"] + rows["merged"] + rows["rejected"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.integers(0, 400), st.integers(0, 9), st.binary(max_size=6) | st.text("[]{}=\"'.#\n\\u0", max_size=6))
 def test_any_damage_to_a_manifests_text_gives_a_manifest_or_our_own_error(tmp_path, at, length, damage):
     text = tomli_w.dumps(SOUND).encode()

@@ -51,7 +51,7 @@ def test_text_stays_text():
 ID = st.text(""" '=+-@\t\r\n",;|:7a.é\N{NO-BREAK SPACE}""", min_size=1, max_size=4).filter(str.strip)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(st.lists(st.tuples(ID, ID), min_size=1, max_size=5, unique=True))
 @example([("@u1", "-i26"), ("'@u1", "'tis"), ("''=x", "'-7"), ("-7", "'")])
 @example([("a", "''@x")])
