@@ -16,6 +16,8 @@ def test_the_demo_leaves_a_data_set_and_a_run_that_the_commands_use(db, cli):
     as_integers = pathrec.open_run("demo").predict([(42, int(best["item"]))])
     assert as_integers["score"][0] == pytest.approx(best["score"])
 
+    # A home that holds the first release's demo has this version, by which the demo knows its own data.
+    assert db.dataset("movies").version == "fc4f2326172efc941377fdd1c638e209"
     by_matrices = cli("train", "movies", "semrec", "--engine", "matrix", "--json").json
     assert by_matrices["metrics"] == pytest.approx(shown["metrics"])
 
@@ -31,3 +33,7 @@ def test_the_demo_replaces_nothing_of_the_users(db, cli, tmp_path):
     assert db.datasets()["version"].tolist() == [version]
     assert pathrec.describe_run("demo")["model"] == "mean"
     assert (tmp_path / "ratings.csv").read_text().count("\n") == 5
+
+    pathrec.read(pathrec.demo_files(tmp_path / "demo")).train("mean", run="demo-data", split="none")
+    refused = cli("demo", "--name", "films", "--run", "demo-data")
+    assert (refused.status, "another model" in refused.err) == (2, True), refused.err

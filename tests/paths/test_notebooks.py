@@ -1,11 +1,12 @@
 """The example notebook, and how results look in one."""
 
+import ast
 from itertools import combinations
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+from IPython.core.formatters import DisplayFormatter
 
 import pathrec
 from tests.graphs import as_dataset, make_graph
@@ -13,10 +14,20 @@ from tests.graphs import as_dataset, make_graph
 MARKUP = "<script>$5 or $10</script>"
 
 
-def test_the_example_notebook_runs_and_leaves_nothing(db, tmp_path):
+def value_of(cell, names):
+    """Runs a cell in this process, and gives what a notebook shows for its last expression."""
+    *statements, last = ast.parse(cell).body
+    exec(compile(ast.Module(statements, []), "cell", "exec"), names)
+    value = eval(ast.unparse(last), names)
+    return None if value is None else DisplayFormatter().format(value)[0]
+
+
+def test_the_example_notebook_runs_and_leaves_nothing(db):
     notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "explore.ipynb", as_version=4)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [output.data for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    nbformat.validate(notebook)
+    names = {}
+    values = [value_of(cell.source, names) for cell in notebook.cells if cell.cell_type == "code"]
+    shown = [data for data in values if data]
     assert sum("image/png" in data for data in shown) == 3
     assert all("text/html" in data or "image/png" in data for data in shown)
     assert any("The Midnight Letter" in data["text/plain"] for data in shown)

@@ -1,4 +1,4 @@
-"""`paths`, `similar`, `why` and `export`, on a real database. Loading is the slow part, so each test asks a lot."""
+"""`paths`, `similar`, `why` and `export`, on a real database."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,11 @@ import scipy.sparse as sp
 from tests.paths.films import RATINGS, write_films
 
 SAME = "U(i)M(j)U|i=j"
+
+
+@pytest.fixture(scope="module")
+def stored_films(module_db, tmp_path_factory):
+    return module_db.load(write_films(tmp_path_factory.mktemp("films")))
 
 
 def scores(finished):
@@ -107,12 +112,14 @@ def test_bad_input_gets_a_message_and_writes_nothing(cli, stored_films, tmp_path
     assert set(tmp_path.iterdir()) == before
 
 
-def test_one_changed_rating_gives_a_fresh_answer(cli, db, stored_films, tmp_path):
+def test_one_changed_rating_gives_a_fresh_answer(cli, module_db, stored_films, tmp_path):
+    """Last, since it changes the films."""
+
     def answers():
         kept = [stored_films.why(SAME, 42, 7, engine=engine).score for engine in ("cypher", "matrix")]
         drawn = stored_films.subgraph(SAME, 42, 7).count / 3
         return [*kept, drawn, cli("why", "films", SAME, 42, 7, "--json").json["score"]]
 
     assert answers() == pytest.approx([1 / 3] * 4)
-    db.load(write_films(tmp_path, RATINGS.replace("7,2,1", "7,2,5")))
+    module_db.load(write_films(tmp_path, RATINGS.replace("7,2,1", "7,2,5")))
     assert answers() == pytest.approx([2 / 3] * 4)

@@ -7,10 +7,17 @@ import time
 import pexpect
 import pytest
 from prompt_toolkit.document import Document
+from prompt_toolkit.history import FileHistory
 
 from pathrec.cli.completion import ShellCompleter, words_of
 from pathrec.cli.shell import Runs, shell_commands
 from tests.graphs import make_graph
+from tests.paths.films import write_films
+
+
+@pytest.fixture(scope="module")
+def stored_films(module_db, tmp_path_factory):
+    return module_db.load(write_films(tmp_path_factory.mktemp("films")))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +116,11 @@ def answer(shell, keys, expected):
 
 
 def test_in_a_terminal(stored_films, home):
+    FileHistory(home / "shell_history").store_string("why U(i)M(j)U|i=j 42 7")
     with start("films") as shell:
+        shell.send("\x1b[A")
+        shell.expect_exact("42 7")
+        answer(shell, "", r"0\.3333")
         for keys, completed in [("simi\t", "lar"), (" MU\t", "U.*M"), (" matr\t", 'Matrix"')]:
             shell.send(keys)
             shell.expect(completed)
@@ -125,18 +136,13 @@ def test_in_a_terminal(stored_films, home):
         assert shell.wait() == 0
     assert '+similar MUM "The Matrix"' in (home / "shell_history").read_text()
 
-    with start("films") as shell:
-        shell.send("\x1b[A")
-        shell.expect_exact("42 7")
-        answer(shell, "", r"0\.3333")
 
-
-def test_ctrl_c_ends_the_query_in_the_database(db):
+def test_ctrl_c_ends_the_query_in_the_database(module_db):
     rows = [(user, movie, (user + movie) % 5) for user in range(200) for movie in range(100)]
-    db._write(make_graph({"RATED": ("User", "Movie", rows)}, name="dense"))
+    module_db._write(make_graph({"RATED": ("User", "Movie", rows)}, name="dense"))
 
     def counting():
-        queries = db._connection.read("SHOW TRANSACTIONS YIELD currentQuery")
+        queries = module_db._connection.read("SHOW TRANSACTIONS YIELD currentQuery")
         return any("sum(walks)" in (query or "") for (query,) in queries)
 
     def wait_until(state, tries):
