@@ -23,13 +23,19 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def context(browser):
+    return browser.new_context(
+        viewport={"width": 1400, "height": 1000},
+        permissions=["clipboard-read", "clipboard-write"],
+        reduced_motion="reduce",
+    )
+
+
 @pytest.fixture
-def page(browser):
+def page(context):
     faults = []
-    with browser.new_context(
-        viewport={"width": 1400, "height": 1000}, permissions=["clipboard-read", "clipboard-write"]
-    ) as context:
-        page = context.new_page()
+    with context.new_page() as page:
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
