@@ -32,7 +32,8 @@ def _function(name: str) -> Any:
 
 
 def _summary(found: Any) -> str:
-    return (found.help if isinstance(found, TyperGroup) else found.__doc__ or "").partition("\n")[0]
+    text = found.help if isinstance(found, TyperGroup) else found.__doc__
+    return (text or "").partition("\n")[0]
 
 
 class _Commands(Mapping[str, Any]):
@@ -51,7 +52,8 @@ class _Commands(Mapping[str, Any]):
 
 class _ByTask(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _Commands()})
+        settings["commands"] = _Commands()
+        super().__init__(**settings)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, held in _SECTIONS.items():

@@ -19,7 +19,7 @@ from pathrec.cli import output
 from pathrec.cli.commands import explore
 from pathrec.cli.commands.data import schema
 from pathrec.cli.completion import ShellCompleter, words_of
-from pathrec.cli.options import Out, RunName, TopK, Where, build
+from pathrec.cli.options import Command, Out, RunName, TopK, Where, build
 from pathrec.errors import InputError, choices, explained
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,8 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         output.show({"run": chosen.name}, repr(chosen))
 
     borrowed = (explore.similar, explore.why, explore.paths, explore.export, schema)
-    built = [*(build(function, name) for function in borrowed), *map(build, (path, find, recommend, explain, use))]
+    own: list[Command] = [path, find, recommend, explain, use]
+    built = [*(build(function, name) for function in borrowed), *map(build, own)]
     return {command.name: command for command in built}
 
 

@@ -63,7 +63,7 @@ def run(service: Serving, run: str) -> RunRecord:
     """A finished run's settings, test results and learning curves."""
     info = service.runs.info(run)
     main = info.graph_schema.main
-    return RunRecord(**info.to_json() | {"run": run, "user_type": main.source, "item_type": main.target})
+    return RunRecord.model_validate(info.to_json() | {"run": run, "user_type": main.source, "item_type": main.target})
 
 
 @router.get("/runs/{run}/nodes")
