@@ -27,7 +27,13 @@ def home() -> Path:
     # Whoever writes there reports a folder that cannot be used.
     with suppress(OSError):
         if not folder.exists() or folder.stat().st_mode & _OTHERS:
-            for private in [folder] if _is_ours(folder) else [folder / name for name in _FOLDERS]:
+            inside = [folder / name for name in _FOLDERS]
+            for private in [folder] if _is_ours(folder) else inside:
+                _make_private(private)
+            # An earlier release's runs are closed too, so that they stay private if they are moved.
+            for private in filter(
+                Path.is_dir, [*inside, *(record.parent for record in folder.glob("runs/*/run.json"))]
+            ):
                 _make_private(private)
     return folder
 

@@ -32,9 +32,10 @@ def test_a_new_home_its_runs_and_a_dump_are_private(data, tmp_path, monkeypatch)
 
 
 def test_an_open_home_is_closed_by_the_next_command(data, home, cli):
-    data.train("mean", split="none")
-    home.chmod(0o755)
-    assert cli("runs").status == 0 and mode(home) == 0o700
+    folders = [data.train("mean", split="none").folder, home / "runs", home]
+    for folder in folders:
+        folder.chmod(0o755)
+    assert cli("runs").status == 0 and set(map(mode, folders)) == {0o700}
 
 
 @pytest.mark.parametrize("kind", ["shared with other files", "the account's home", "sticky"])

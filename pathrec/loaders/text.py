@@ -124,10 +124,11 @@ def detect_encoding(content: bytes, path: Path) -> str:
 
 def decode(content: bytes, path: Path, encoding: str) -> bytes:
     """The same text as UTF-8, with Unix line ends and no byte-order mark."""
-    if encoding == "cp1252" and not content.isascii():
+    if encoding == "cp1252":
+        # It decodes any bytes, so a later export in UTF-8 would pass with its accents garbled.
         with suppress(UnicodeError):
             content.decode()
-            log.warning(f'{path} looks like UTF-8, but was read as `encoding` says. Set encoding = "utf-8".')
+            encoding = "utf-8"
     try:
         # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
         text = (

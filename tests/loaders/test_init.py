@@ -107,7 +107,7 @@ def test_what_was_sniffed_is_written_down_and_settles_the_next_export(caplog):
     saved("r.csv", f"{header}Zoë;1;1,250;01/02/2024\n".encode("cp1252"))
     assert edges(pathrec.read(draft)) == [("Zoë", "1", 1.25, 1706745600)]
     saved("r.csv", f"{header}Zoë;1;1;01/02/2024\n")
-    assert pathrec.read(draft) and "looks like UTF-8" in caplog.text
+    assert edges(pathrec.read(draft)) == [("Zoë", "1", 1, 1706745600)]
 
 
 def test_what_files_or_columns_disagree_on_is_not_written_down():
