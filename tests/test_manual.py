@@ -20,6 +20,7 @@ import pathrec
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python) run\n(.*?)^```$(?:\n+```text output\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
+WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text())]
 # A here-document with its body, or else a line with its continuations.
 COMMAND = re.compile(r"[^\n]*<<\s*'?(\w+)'?[^\n]*\n.*?\n\1$|(?:\\\n|[^\n])+", re.MULTILINE | re.DOTALL)
 WILDCARD = re.compile(r"( ?\.\.\. ?|~[-+]?\d+(?:\.\d+)?)")
@@ -89,14 +90,13 @@ def shell(code, cli):
             yield subprocess.check_output(["bash", "-euo", "pipefail", "-c", command], text=True)
 
 
-@pytest.mark.parametrize("page", [one for one in PAGES if EXAMPLE.search(one.read_text())], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_examples_print_what_is_shown(page, after_demo, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     names, transcript, missing = {"__name__": "manual"}, [], []
-    examples = EXAMPLE.findall(page.read_text())
-    for language, code, shown in examples:
+    for language, code, shown in EXAMPLE.findall(page.read_text()):
         if language == "python":
             capsys.readouterr()
             exec(compile(code, str(page), "exec"), names)
@@ -107,7 +107,13 @@ def test_examples_print_what_is_shown(page, after_demo, cli, capsys, tmp_path, m
         missing.append(first_missing(shown, printed))
     print(*transcript, sep="\n")
     assert not any(missing), missing
-    assert sum(bool(shown) for *_, shown in examples) == page.read_text().count("```text output"), "A stray output"
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
+def test_a_page_with_examples_checks_some_output(page):
+    shown = [output for *_, output in EXAMPLE.findall(page.read_text()) if re.search(r"\w", output)]
+    assert shown
+    assert len(shown) == page.read_text().count("```text output"), "An output block follows no example"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -119,3 +125,21 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", one).lower().replace(" ", "-") for one in headings], name
+
+
+@pytest.mark.parametrize(
+    ("term", "pages"),
+    {
+        "cold start": ["recommending", "evaluation", "lattice"],
+        "early stopping": ["training", "hoprec", "lattice"],
+        "fold-in": ["recommending"],
+        "ensemble": ["auto"],
+        "stacking": ["auto"],
+        "leakage": ["evaluation"],
+        "leave-one-out": ["evaluation"],
+        "hyperparameter": ["tuning", "training"],
+        "negative sampling": ["hoprec", "lattice"],
+    }.items(),
+)
+def test_a_search_for_the_fields_term_finds_its_pages(term, pages):
+    assert [page for page in pages if term not in (ROOT / "docs" / f"{page}.md").read_text().lower()] == []
