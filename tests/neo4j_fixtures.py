@@ -89,6 +89,11 @@ def indexing(db, monkeypatch):
         monkeypatch.setattr(module, name, getattr(writer, name))
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that make indexes go first, while there are no plans to lose."""
+    items.sort(key=lambda item: "indexing" not in getattr(item, "fixturenames", ()))
+
+
 def _emptied(connection, patch):
     patch.setenv("NEO4J_URI", connection.address.uri)
     patch.setenv("NEO4J_USERNAME", connection.address.username)

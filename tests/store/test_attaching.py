@@ -99,7 +99,7 @@ def test_loaded_nodes_with_the_same_labels_and_ids_stay_apart(db):
         assert db.dataset("theirs").similar("UMU", "ann", measure="count", engine=engine)["score"].tolist() == [1]
 
 
-def test_an_index_silences_the_warning(own, caplog):
+def test_an_index_silences_the_warning(own, indexing, caplog):
     own._connection.write("CREATE INDEX IF NOT EXISTS FOR (n:Book) ON (n.isbn)")
     with caplog.at_level(logging.WARNING):
         own.attach("shop")
