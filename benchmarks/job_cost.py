@@ -38,7 +38,7 @@ def main() -> None:
     print("| ratings | job, s | peak, MB | run folder, MB | opening it, s |\n| ---: | ---: | ---: | ---: | ---: |")
     for count in sorted(parser.parse_args().edges):
         with temporary_home():
-            run = generated(count).train("mean", threads=2)
+            run = generated(count).train("mean", threads=2, refit=False)
             record, size = run.record, sum(file.stat().st_size for file in run.folder.iterdir())
             started = time.perf_counter()
             pathrec.open_run(run.folder)

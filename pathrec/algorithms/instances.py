@@ -5,7 +5,7 @@ import pandas as pd
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.following import hop
+from pathrec.algorithms.exploration import hop
 from pathrec.algorithms.hops import spans
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError

@@ -1,4 +1,4 @@
-"""The source of path counts that queries and models use, whichever engine does the counting."""
+"""The source of path counts that queries and models use, whichever engine counts; and the `matrix` engine."""
 
 import copy
 import hashlib
@@ -12,8 +12,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import MemoryCache, Value, kept_on_disk, sparse_bytes
-from pathrec.algorithms.hops import MAX_EDGES
-from pathrec.algorithms.matrix_counter import MatrixCounter
+from pathrec.algorithms.hops import MAX_EDGES, Follower
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, upper_bounds
 from pathrec.algorithms.similarity import Similarity
@@ -21,6 +20,25 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.path import Chain, MetaPath
+
+
+class MatrixCounter:
+    def count(self, graph: Graph, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
+        rows = np.arange(graph.size(chain.source)) if rows is None else rows
+        nodes = graph.size(chain.target)
+        width = nodes * len(chain.allowed)
+        index = np.int32 if width < 2**31 else np.int64
+        values, columns, starts = [np.zeros(0)], [np.zeros(0, index)], np.zeros(len(rows) + 1, index)
+        for origin, choice, walks in Follower(graph, chain, range(len(chain.steps)) if walk else ()).ends(rows):
+            filled = np.diff(walks.indptr)
+            values.append(walks.data)
+            columns.append((walks.indices + np.repeat(choice * nodes, filled)).astype(index))
+            np.add.at(starts, origin + 1, filled)
+            if len(chain.steps) > 1:  # in case the estimate was too low
+                check_counts(graph, chain, sum(map(len, values)), "path", "at least")
+        parts = np.concatenate(values), np.concatenate(columns), np.cumsum(starts, dtype=index)
+        return sp.csr_array(parts, shape=(len(rows), width))
+
 
 CACHE_FORMAT = 1
 # Neo4j follows edges a hundred times slower than scipy, and holds one node's walks in its heap.

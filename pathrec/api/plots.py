@@ -89,7 +89,7 @@ def _curves(figure: "Figure", run: Run) -> None:
     figure.set_size_inches(max(3.6 * columns, 5), 0.4 + 2.8 * rows)
     names = (_one_line(name, 16 * columns) for name in (run.name, run.info.model, run.info.dataset))
     figure.suptitle("{}: {} on {}".format(*names))
-    across = "parts tried for the blend" if run.info.model == "auto" else "step"
+    across = "candidates tried for the ensemble" if run.info.model == "auto" else "step"
     for number, name in enumerate(measured, 1):
         axes = figure.add_subplot(rows, columns, number, title=_one_line(name, 30), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

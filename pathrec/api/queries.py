@@ -12,7 +12,7 @@ import pandas as pd
 
 from pathrec._progress import track
 from pathrec.algorithms.blocks import running
-from pathrec.algorithms.following import estimator, joiner
+from pathrec.algorithms.exploration import estimator, joiner
 from pathrec.algorithms.instances import as_counts, counts_between, edge_values, instances
 from pathrec.algorithms.measures import check_measure, measures_for
 from pathrec.algorithms.node_scores import node_scores

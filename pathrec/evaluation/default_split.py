@@ -61,7 +61,7 @@ def _returning(split: Split) -> Iterator[bool]:
 
 
 def _each_users_latest(graph: Graph) -> SplitSpec:
-    """`last` draws lots among equal times, which would train on the rest of a tested basket."""
+    """`last` breaks ties of time at random, which would train on the rest of a tested basket."""
     edges = graph.edges(graph.schema.main.name)
     assert edges.time is not None
     order = np.lexsort((edges.time, edges.source))

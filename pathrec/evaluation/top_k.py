@@ -58,7 +58,7 @@ class Ranker:
     left_out: Sparse  # a row for every user
     allowed: Array  # a mask of items
     k: int
-    # Evaluation draws lots between equal scores anew for each user, so that no order of items is favoured.
+    # Evaluation breaks ties at random, anew for each user, so that no order of items is favoured.
     shuffle_ties: bool = False
     order: Array | None = None  # of the items, for ties that are not shuffled
 

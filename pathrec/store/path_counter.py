@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.matrix_counter import MatrixCounter
+from pathrec.algorithms.path_counts import MatrixCounter
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.path import Chain, Step, Stop

@@ -5,7 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pathrec
-from pathrec.algorithms.matrix_counter import MatrixCounter
+from pathrec.algorithms.path_counts import MatrixCounter
 from pathrec.errors import InputError, TrainingError
 from pathrec.jobs import experiment
 from pathrec.jobs.search_space import extremes, plain_space

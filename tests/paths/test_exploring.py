@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pathrec import InputError, NotFoundError
-from pathrec.algorithms.following import estimator, joiner
+from pathrec.algorithms.exploration import estimator, joiner
 from pathrec.graph_schema.lookup import find_node
 from pathrec.graph_schema.nodes import Nodes
 from tests.graphs import as_dataset, make_graph

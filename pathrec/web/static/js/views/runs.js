@@ -57,7 +57,7 @@ function linesOf(points, measure, stages) {
 }
 
 function learning({ run, model, curves: recorded }) {
-  const across = model === "auto" ? "by parts tried for the blend" : "by step";
+  const across = model === "auto" ? "by candidates tried for the ensemble" : "by step";
   const points = recorded.map((point, at) => ({ step: at + 1, ...point }));
   const stages = [...new Set(points.map(({ stage }) => stage))];
   const held = new Set(points.flatMap((point) => Object.keys(point).filter((key) => typeof point[key] === "number")));
