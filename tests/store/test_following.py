@@ -158,7 +158,7 @@ def readings(monkeypatch):
     return names
 
 
-def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_stale(db, indexing, home, readings):
+def own_changes(db):
     db.publish(db._write(small("other")).train("popular", run="other", split="none"))
     dataset = db._write(full())
     friends = {"FRIEND": ("User", "User", [("al", "bob")]), "RATED": ("User", "Movie", [("ann", "007", 1, 40)])}
@@ -170,6 +170,15 @@ def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_st
     run, graph = dataset.train("mean", split="none"), dataset._graph
     db._write(small("other", RATINGS[1:]))
     db.publish("other")
+    return dataset, run, graph
+
+
+def test_only_other_peoples_commits_cause_a_reading_and_only_edits_make_a_run_stale(db, indexing, home, readings):
+    # Neo4j registers each name that is new to it in a commit of its own, which looks like someone else's.
+    own_changes(db)
+    db._connection.write("MATCH (n) DETACH DELETE n")
+    readings.clear()
+    dataset, run, graph = own_changes(db)
     shutil.rmtree(home / "copies")
     assert pathrec.connect().dataset("test").version == dataset.version
     assert "test" not in readings  # while its new labels and indexes may have caused a reading of the other
