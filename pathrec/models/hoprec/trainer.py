@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _FIRST_CHECK, _USUAL, _MOST = 4, 20, 100
 _FEW = 5_000
 _GROWTH = 1.6  # checks grow apart, so that they cost little however long training is
-_LEAST_GAIN = 1.02
+_LEAST_GAIN = 1.005  # on sparse data a check gains only a percent or two, long before training levels off
 _POINTS = 10  # on the learning curve of a run whose length is known
 _LEAST_RATE = 1e-4
 
