@@ -128,7 +128,7 @@ def scale(folder, users=150_000, items=30_000, count=3_000_000):
     nodes = {"User": {}, "Item": {}, "Genre": {}}
     with pathrec.connect() as db:
         db.load({"name": "generated", "nodes": nodes, "relations": relations}, frames=frames)
-    cost, memory, record = command("train", "generated", "semrec", "--threads", "2")
+    cost, memory, record = command("train", "generated", "semrec", "--no-refit", "--threads", "2")
     print(f"{users:,} users, {len(user):,} ratings: {cost}, {memory:.0f} MB (target 4 GB)")
     print(f"  {record['metrics']}; baselines {record['baselines']}")
 
