@@ -26,14 +26,12 @@ def home() -> Path:
         raise InputError(f"PATHREC_HOME cannot be {named!r}: {error} Give the folder's whole path.") from None
     # Whoever writes there reports a folder that cannot be used.
     with suppress(OSError):
-        if not folder.exists() or folder.stat().st_mode & _OTHERS:
+        if not folder.exists() or _is_open(folder):
             inside = [folder / name for name in _FOLDERS]
-            for private in [folder] if _is_ours(folder) else inside:
-                _make_private(private)
             # An earlier release's runs are closed too, so that they stay private if they are moved.
-            for private in filter(
-                Path.is_dir, [*inside, *(record.parent for record in folder.glob("runs/*/run.json"))]
-            ):
+            # Only once: a folder with other uses stays open, and every request comes by here.
+            runs = [record.parent for record in folder.glob("runs/*/run.json")] if _is_open(folder / "runs") else []
+            for private in [*runs, *([*filter(Path.is_dir, inside), folder] if _is_ours(folder) else inside)]:
                 _make_private(private)
     return folder
 
@@ -45,6 +43,10 @@ def shell_history() -> Path:
 def downloads() -> Path:
     """Things that can be fetched or computed again, shared by every home."""
     return _make_private(platformdirs.user_cache_path("pathrec"))
+
+
+def _is_open(folder: Path) -> bool:
+    return folder.exists() and bool(folder.stat().st_mode & _OTHERS)
 
 
 def _is_ours(folder: Path) -> bool:
