@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.blocks import Block, BlockMap, Result, Shared, row_blocks
 from pathrec.errors import TrainingError
 
-Shared = TypeVar("Shared")
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 ScoreFunction = Callable[[Array], Array]
 
 NO_ITEM = -1
@@ -26,9 +22,6 @@ def top_k(
 
     Equal scores are drawn by `salts`, or else follow this `order` of the columns, or else their own.
     """
-    if order is not None:
-        items, scores = top_k(block[:, order], k, left_out[:, order].sorted_indices(), allowed[order], salts)
-        return np.where(items == NO_ITEM, NO_ITEM, order[items]), scores
     # Imported here: numba is slow to load, and ratings are evaluated without it.
     from pathrec.evaluation._top_k import best_columns
 
@@ -37,6 +30,9 @@ def top_k(
         raise TrainingError(
             f"The model gave scores of shape {block.shape} for {left_out.shape[0]} users and {len(allowed)} items."
         )
+    if order is not None:
+        items, scores = top_k(block[:, order], k, left_out[:, order].sorted_indices(), allowed[order], salts)
+        return np.where(items == NO_ITEM, NO_ITEM, order[items]), scores
     shape = (len(block), max(1, min(k, len(allowed))))
     items, scores = np.full(shape, NO_ITEM, np.int32), np.full(shape, -np.inf, block.dtype)
     indptr, indices = (np.asarray(part, np.int64) for part in (left_out.indptr, left_out.indices))
