@@ -14,6 +14,7 @@ import pydantic
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
+from pathrec.graph_schema.history import Histories
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
@@ -40,6 +41,15 @@ class Prediction(NamedTuple):
     rating: Array | None = None  # rating models only, within the scale
 
 
+@dataclass(frozen=True, eq=False)
+class Sessions:
+    """Whole histories that the model was not fitted on: of new users, or of known ones with later events."""
+
+    events: Histories  # the likings, in order
+    values: Sparse  # the same without order: a rating or a confidence for each item
+    users: Array  # the model's row for each, or -1 for a new user
+
+
 class Evidence(NamedTuple):
     """A user or an item behind a part of a score."""
 
@@ -54,6 +64,7 @@ class Part(NamedTuple):
     source: str
     contribution: float
     evidence: Sequence[Evidence] = ()
+    reason: str | None = None  # in words. "{item}" stands for the name of its first piece of evidence
 
 
 class Table(NamedTuple):
@@ -179,6 +190,10 @@ class Model(ABC):
     def predict_for(self, history: Sparse) -> Prediction:
         """`scores_for` as a prediction of whole rows. A rating model whose scores are not ratings adds those."""
         return Prediction(require(self, FoldsIn).scores_for(history))
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        """`predict_for`, unless the model reads the order of events or knows more of a user than the history."""
+        return self.predict_for(sessions.values)
 
     def tables(self) -> dict[str, Table]:
         """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""

@@ -56,6 +56,7 @@ class Options:
     record: Callable[[dict[str, float]], None] = lambda point: None
     # Asked after each point of the curve. Once true, `fit` ends as soon as it can, with the best model that it has.
     should_stop: Callable[[], bool] = lambda: False
+    include_seen: bool = False  # whether repeats are targets too
     refit_follows: bool = False  # a model with a time budget keeps some of it for that
     chosen: State | None = None  # in a refit, what `Model.chosen` gave after the tested fit
 

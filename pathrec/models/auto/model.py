@@ -193,7 +193,7 @@ def _weighted_parts(score: float, members: Iterable[tuple[float, Sequence[Part]]
     """The rating members' parts, each times its member's weight. Those that several have, like biases, are joined."""
     found = {"mean": Part("mean", 0.0)}
     for weight, parts in members:
-        for source, contribution, evidence in parts:
+        for source, contribution, evidence, _ in parts:
             scaled = [
                 piece._replace(contribution=piece.contribution and weight * piece.contribution) for piece in evidence
             ]
