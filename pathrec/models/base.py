@@ -15,6 +15,7 @@ import pydantic
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
+from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
@@ -48,6 +49,19 @@ class Sessions:
     events: Histories  # the likings, in order
     values: Sparse  # the same without order: a rating or a confidence for each item
     users: Array  # the model's row for each, or -1 for a new user
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, which: Array | slice) -> "Sessions":
+        """Those that a mask, an index array or a slice selects."""
+        rows, events = np.arange(len(self))[which], self.events
+        sizes = np.diff(events.offsets)[rows]
+        offsets = np.r_[0, sizes.cumsum()]
+        at = np.arange(offsets[-1]) + np.repeat(events.offsets[rows] - offsets[:-1], sizes)
+        weight, time = (None if column is None else column[at] for column in (events.weight, events.time))
+        taken = Histories(offsets, events.item[at], events.kind[at], weight, time)
+        return Sessions(taken, self.values[rows], self.users[rows])
 
 
 class Evidence(NamedTuple):
@@ -193,7 +207,21 @@ class Model(ABC):
 
     def predict_sessions(self, sessions: Sessions) -> Prediction:
         """`predict_for`, unless the model reads the order of events or knows more of a user than the history."""
+        if self.lacks(FoldsIn) and (sessions.users >= 0).all():
+            return Prediction(self.scores(sessions.users))
         return self.predict_for(sessions.values)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        """`explain` for a single session: parts that add up to the item's entry in `predict_sessions`."""
+        return [Part("model", float(self.predict_sessions(session).score[0, item]))]
+
+    def refresh(self, data: Training, change: Change) -> None:
+        """Take on the rows, histories and counts of `data`, the present graph. Learned weights stay.
+
+        The earlier model still answers from the same arrays, so replace them and write into none. Without this
+        method, the run folds in new and changed users, and ranks new items last.
+        """
+        raise NotImplementedError
 
     def tables(self) -> dict[str, Table]:
         """Such as "weights" (of paths or modalities), "user_embeddings" and "item_embeddings"."""

@@ -1,6 +1,6 @@
 """A model with a fallback for cold start: the users and items that it knows nothing of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.evaluation.top_k import not_finite
-from pathrec.models.base import Evidence, Model, Part, RelatesItems, Table, require, unreached
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.history import Histories
+from pathrec.models.base import Evidence, Model, Part, RelatesItems, Sessions, Table, require, unreached
 from pathrec.models.training import State, Training
 
 # As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
@@ -129,15 +131,18 @@ class Scorer:
         return Answers(*columns)
 
     def predict_for(self, history: Sparse) -> Answers:
-        """A row of all items for each new user. One with an empty history is a fallback."""
-        personal = (np.diff(history.indptr) > 0) & self.personal.any()  # every user may have been forgotten
+        """`predict_sessions` for new users, from a row of ratings or confidences for each."""
+        entries = history.tocoo()
+        events = Histories.ordered(history.shape[0], Edges(entries.row, entries.col))
+        return self.predict_sessions(Sessions(events, history, np.full(history.shape[0], -1)))
+
+    def predict_sessions(self, sessions: Sessions) -> Answers:
+        """A row of all items for each session, whose `users` are the run's rows. An empty new one is a fallback."""
+        personal = self._personal(sessions)
         score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
         rating = score.copy() if self.scale else None
         if personal.any():
-            if self.item_rows is not None:
-                entries = history.data, _in_model(self.item_rows, history.indices), history.indptr
-                history = sp.csr_array(entries, shape=(len(personal), len(self.item_rows)))
-            given = self.model.predict_for(history[personal])
+            given = self.model.predict_sessions(self._for_model(sessions.take(personal)))
             score[personal] = self._kept_items(given.score)
             if rating is not None:
                 rating[personal] = self._kept_items(
@@ -145,10 +150,33 @@ class Scorer:
                 )
         return Answers(score, np.broadcast_to(~personal[:, None], score.shape), rating)
 
+    def _personal(self, sessions: Sessions) -> Array:
+        filled = (np.diff(sessions.values.indptr) > 0) & self.personal.any()  # every user may have been forgotten
+        return filled | ((sessions.users >= 0) & self.knows(sessions.users))
+
+    def _for_model(self, sessions: Sessions) -> Sessions:
+        events, values = sessions.events, sessions.values
+        if self.item_rows is not None:
+            entries = values.data, _in_model(self.item_rows, values.indices), values.indptr
+            values = sp.csr_array(entries, shape=(len(sessions), len(self.item_rows)))
+            events = replace(events, item=_in_model(self.item_rows, events.item).astype(np.int32))
+        users, known = np.full(len(sessions), -1), (sessions.users >= 0) & (sessions.users < len(self.personal))
+        users[known] = _in_model(self.user_rows, sessions.users[known])
+        return Sessions(events, values, users)
+
     def explain(self, user: int, item: int) -> list[Part]:
         if not self._asks_model(np.array([user]))[0]:
             return [Part("popularity", float(self.item_part[item]))]
-        parts = self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
+        return self._of_run(
+            self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
+        )
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        if not self._personal(session)[0]:
+            return [Part("popularity", float(self.for_anyone[item]))]
+        return self._of_run(self.model.explain_session(self._for_model(session), int(_in_model(self.item_rows, item))))
+
+    def _of_run(self, parts: list[Part]) -> list[Part]:
         return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]
 
     def _in_run(self, piece: Evidence) -> Evidence:
