@@ -16,6 +16,8 @@ RepeatRule = Literal["latest", "mean", "sum", "count"]
 MAX_LEVELS = 128
 # Columns of a side relation whose rows also name a user and an item: their ids, and the time of that interaction.
 PROVENANCE = ("_row:user", "_row:item", "_row:time")
+# The column of each event's basket. A user's events with an equal value are one basket; an empty value is none.
+BASKET = "_basket"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Relation:
     timed: bool = False
     repeats: RepeatRule = "latest"
     columns: tuple[str, ...] = ()  # text kept on the edges, such as a split column
+    positions: bool = False  # the times only order each source's own events: there are no durations or windows
+
+    @property
+    def has_baskets(self) -> bool:
+        return BASKET in self.columns
 
     @property
     def has_provenance(self) -> bool:
@@ -57,7 +64,8 @@ class Relation:
     @property
     def has_events(self) -> bool:
         """Whether a pair that is listed again keeps all its rows, to be merged again after a split or an append."""
-        return self.timed or (self.repeats == "mean" and self.weight is not None) or self.has_provenance
+        averaged = self.repeats == "mean" and self.weight is not None
+        return self.timed or averaged or self.has_provenance or self.has_baskets
 
     def level_of(self, weights: Array) -> Array:
         """Each weight's level. A missing weight (NaN) has none."""
@@ -102,10 +110,14 @@ class Schema:
         return self.relations[next(iter(self.interactions))]
 
     def to_json(self) -> dict[str, Any]:
+        relations = [asdict(relation) for relation in self.relations.values()]
+        for stored in relations:
+            if not stored["positions"]:  # versions are digests of this form, and older data has no such key
+                del stored["positions"]
         # Lists, because the order of relations matters and JSON objects do not promise one.
         return {
             "node_types": [asdict(node_type) for node_type in self.node_types.values()],
-            "relations": [asdict(relation) for relation in self.relations.values()],
+            "relations": relations,
             "interactions": [list(pair) for pair in self.interactions.items()],
         }
 

@@ -54,7 +54,8 @@ def _relation(spec: RelationSpec, stored: Relation | None) -> Relation:
         feedback=feedback,
         bins=spec.bins if isinstance(spec.bins, tuple) else None,
         quantiles=spec.bins if isinstance(spec.bins, int) else None,
-        timed=spec.time is not None,
+        timed=spec.order is not None,
+        positions=spec.position is not None,
         repeats=spec.repeats,
     )
     if stored is None:
@@ -64,7 +65,9 @@ def _relation(spec: RelationSpec, stored: Relation | None) -> Relation:
         == (stored.source, stored.target),
         f"have {'a' if stored.weight else 'no'} `weight`": stored.repeats == "count"
         or bool(relation.weight) == bool(stored.weight),
+        f"have {'a' if stored.positions else 'no'} `position`": relation.positions == stored.positions,
         f"have {'a' if stored.timed else 'no'} `time`": relation.timed == stored.timed,
+        "have no `basket`": stored.has_baskets or not spec.basket,
         f'have repeats = "{stored.repeats}"': spec.repeats == stored.repeats or "repeats" not in spec.model_fields_set,
     }
     for need, met in needs.items():

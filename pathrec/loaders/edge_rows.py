@@ -10,7 +10,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges, pair_keys
-from pathrec.graph_schema.schema import PROVENANCE, Relation
+from pathrec.graph_schema.schema import BASKET, PROVENANCE, Relation
 from pathrec.loaders.ledger import file_digests
 from pathrec.loaders.manifest import End, RelationSpec, name_problem
 from pathrec.loaders.node_rows import Listed, note_ids
@@ -20,7 +20,6 @@ from pathrec.loaders.rows import Rows
 from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column
 from pathrec.loaders.text import Budget
-from pathrec.loaders.times import times
 from pathrec.loaders.values import banded, cure, first_cuts, folded, quantile_cuts, weights
 
 log = logging.getLogger(__name__)
@@ -80,7 +79,8 @@ class EdgeRows:
         if relation.symmetric:
             rows, kept = _one_way(rows, self.origins, lengths, relation)
             rows, lengths = rows.take(kept), None if lengths is None else lengths[kept]
-        if lengths is not None and rule == "count" and rows.time is None and PROVENANCE[0] not in rows.columns:
+        keeps_events = rows.time is not None or PROVENANCE[0] in rows.columns or BASKET in rows.columns
+        if lengths is not None and rule == "count" and not keeps_events:
             rows, rule = replace(rows, weight=lengths.astype(np.float64)), "sum"  # no event is kept
         elif lengths is not None:
             files = [Path(name) for name in self.file_names]
@@ -126,9 +126,14 @@ def read_edges(
         if spec.empty_weight == "keep":
             unread &= (rows.text(spec.weight) != "").to_numpy()
         rows.require(unread, spec.weight, "bad value", "a number")
-    if spec.time:
-        time = times(rows.text(spec.time), rows.place, spec.time_format)
-        rows.require(np.isnan(time), spec.time, "bad value", "a date or a time (see `time_format`)")
+    if spec.order:
+        time = rows.times(spec)
+        unread = np.isnan(time)
+        if spec.empty_time == "keep":
+            unread &= (rows.text(spec.order) != "").to_numpy()
+        rows.require(
+            unread, spec.order, "bad value", "a date or a time (see `time_format`)" if spec.time else "a number"
+        )
     read = rows.good.copy()
     for at, end in enumerate(ends):
         if end.node in listed and end.unlisted != "add":
@@ -139,6 +144,9 @@ def read_edges(
     # A dump brings its own, and appended rows keep the columns that the stored ones have.
     if not rows.has(PROVENANCE[0]) and (isinstance(spare, bool) or PROVENANCE[0] in spare):
         kept |= provenance(rows, spec, neighbours, integers)
+    if spec.basket:
+        kept[BASKET] = rows.text(spec.basket)
+        time = None if time is None else _basket_times(time, coded[0][0], kept[BASKET], read)
     for at, end in enumerate(ends):
         note_ids(rows, end.node, *coded[at])
     for main in neighbours.interactions[:1] if PROVENANCE[0] in kept else ():
@@ -167,6 +175,13 @@ def _end(rows: Rows, end: End, optional: bool, integers: bool, stored: Stored | 
         return banded(values, np.array(end.bins))
     cuts = first_cuts(stored.bands(rows.tally.part, end.node) if stored else ())
     return banded(values, cuts if len(cuts) else quantile_cuts(values[rows.good], end.bins))
+
+
+def _basket_times(time: Array, users: Array, baskets: pd.Series, read: Array) -> Array:
+    """A basket is one moment: its lines take the time of the first, so that no cut in time parts them."""
+    keys = pair_keys(users, baskets.factorize()[0])
+    first = pd.Series(np.where(read, time, np.nan)).groupby(keys).transform("min")
+    return np.where(baskets == "", time, first)
 
 
 def _absent(

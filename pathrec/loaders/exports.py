@@ -142,8 +142,9 @@ def _relation_section(graph: Graph, relation: Relation, files: _Files) -> Sectio
             "columns": list(relation.columns),
         }
     )
-    if relation.timed:
-        section.keys.update(time=time, time_format="seconds")
+    if rows.time is not None:
+        section.keys.update({"position": time} if relation.positions else {"time": time, "time_format": "seconds"})
+        section.set("empty_time", "keep" if np.isnan(rows.time).any() else None)
     return section
 
 

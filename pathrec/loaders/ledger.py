@@ -8,7 +8,7 @@ from pandas.util import hash_array
 
 from pathrec._types import Array
 from pathrec.graph_schema.edges import Edges
-from pathrec.graph_schema.schema import PROVENANCE
+from pathrec.graph_schema.schema import BASKET, PROVENANCE
 from pathrec.loaders.manifest import RelationSpec
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import Table, header_key
@@ -29,14 +29,14 @@ def file_digests(rows: Rows, spec: RelationSpec, edges: Edges, ends: Sequence[pd
     if spec.symmetric:
         source, target = np.minimum(source, target), np.maximum(source, target)
     hashes = hash_array(source) ^ target
-    for values in (edges.weight, edges.time, *map(edges.columns.get, PROVENANCE)):
+    for values in (edges.weight, edges.time, *map(edges.columns.get, (*PROVENANCE, BASKET))):
         if values is not None:
             hashes = hash_array(hashes) ^ hash_array(values)
     digests, start, lengths = {}, 0, rows.run_lengths
     for table in rows.tables:
         own, start = slice(start, start + len(table)), start + len(table)
         if read[own].any():
-            others = _other_columns(table, spec) if spec.time is None and spec.repeats != "latest" else {}
+            others = _other_columns(table, spec) if spec.order is None and spec.repeats != "latest" else {}
             cells = sum((_cell_hashes(cells)[read[own]] for cells in others.values()), np.zeros(1, np.uint64))
             parts = hashes[own][read[own]], np.array(list(others), object), cells
             copies = np.uint64(1) if lengths is None else lengths[own][read[own]].astype(np.uint64)

@@ -223,19 +223,27 @@ class RelationSpec(FileSpec):
     bins: Bins | None = None
     time: OneColumn | None = None
     time_format: Annotated[str, PlainValidator(_time_format)] | None = None
+    empty_time: Literal["error", "keep"] = "error"
+    position: OneColumn | None = None
+    basket: OneColumn | None = None
     symmetric: bool = False
     feedback: Literal["rating", "implicit"] | None = None
     repeats: RepeatRule = "latest"
     columns: list[OneColumn] | None = None
 
     @property
+    def order(self) -> Column | None:
+        """The column that orders events."""
+        return self.time or self.position
+
+    @property
     def needed(self) -> list[Column]:
-        values = [column for column in (self.weight, self.time) if column]
+        values = [column for column in (self.weight, self.order, self.basket) if column]
         return [*self.source.column, *self.target.column, *values, *(self.columns or ()), *super().needed]
 
     @property
     def layout(self) -> Layout:
-        has_events = self.repeats != "latest" or self.time is not None
+        has_events = self.repeats != "latest" or bool(self.order or self.basket)
         return replace(super().layout, runs=has_events and not (self.source.bins or self.target.bins))
 
     @model_validator(mode="after")
@@ -244,6 +252,10 @@ class RelationSpec(FileSpec):
             raise ValueError("a symmetric relation must join a node type to itself")
         if self.source.column == self.target.column and not self.target.bins and not self.target.split:
             raise ValueError("`from` and `to` name the same column")
+        if self.position and (self.time or self.time_format):
+            raise ValueError("give `time` or `position`, not both")
+        if self.symmetric and (self.position or self.basket):
+            raise ValueError("a `position` or a `basket` belongs to the `from` node, so it cannot be symmetric")
         weighed = self.weight or self.repeats == "count"
         # Every relation of an attached graph merges by the mean, and its dump says so.
         idle = self.repeats == "latest" or (self.repeats, self.feedback) == ("mean", "implicit")

@@ -14,7 +14,6 @@ from pathrec.graph_schema.schema import PROVENANCE
 from pathrec.loaders.manifest import End, RelationSpec
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.table import Column
-from pathrec.loaders.times import times
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def provenance(rows: Rows, spec: RelationSpec, others: Siblings, integers: Colle
     if len(places) < 2 or places == set(own):  # a split hides an edge between the pair itself anyway
         return {}
     ids = [rows.named_ids(end.column, end.node in integers) for end in (user, item)]
-    return dict(zip(PROVENANCE, [*ids, _moments(rows, kinds if spec.time is None else [])], strict=True))
+    return dict(zip(PROVENANCE, [*ids, _moments(rows, kinds if spec.order is None else [])], strict=True))
 
 
 def _place(rows: Rows, columns: Sequence[Column]) -> tuple[int, ...]:
@@ -62,8 +61,8 @@ def _place(rows: Rows, columns: Sequence[Column]) -> tuple[int, ...]:
 
 def _moments(rows: Rows, kinds: Sequence[RelationSpec]) -> pd.Series:
     for kind in kinds:
-        if kind.time and rows.has(kind.time):
+        if kind.order and rows.has(kind.order):
             with suppress(InputError):  # these rows alone may not tell the day from the month
-                codes, seconds = pd.factorize(times(rows.text(kind.time), rows.place, kind.time_format))
+                codes, seconds = pd.factorize(rows.times(kind))
                 return pd.Series(pd.Index([*map(repr, seconds.tolist()), ""], dtype="str")[codes])
     return pd.Series("", index=range(len(rows.good)), dtype="str")

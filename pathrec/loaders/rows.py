@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 from pathrec._types import Array
 from pathrec.errors import choices
 from pathrec.loaders import limits, values
-from pathrec.loaders.manifest import FileSpec
+from pathrec.loaders.manifest import FileSpec, RelationSpec
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
 from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
 from pathrec.loaders.text import Budget
+from pathrec.loaders.times import times
 from pathrec.loaders.values import EXACT_ID, as_integers, rounded
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,11 @@ class Rows:
 
     def numbers(self, column: Column) -> Array:
         return values.numbers(self.text(column), self.place, self.spec.decimal, self.tables[0].separator)
+
+    def times(self, spec: RelationSpec) -> Array:
+        """The times or the positions of a relation that has either."""
+        assert spec.order
+        return times(self.text(spec.time), self.place, spec.time_format) if spec.time else self.numbers(spec.order)
 
     def ids(self, columns: Sequence[Column], optional: bool = False, integers: bool = False) -> pd.Series:
         """Each row's id. Several columns are joined by "|". Rows without one go."""
