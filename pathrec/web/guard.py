@@ -37,6 +37,7 @@ class Options:
     time_limit: float = 60
     max_k: int = 1000
     trust: Sequence[str] = ()
+    allow_writes: bool = False
 
     def __post_init__(self) -> None:
         token = self.token
@@ -80,17 +81,19 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, with_headers)
 
-    def _refusal(self, path: str, headers: Headers) -> Response | None:
+    def _refusal(self, scope: Scope) -> Response | None:
+        path, headers = scope["path"], Headers(scope=scope)
         if not self._is_ours(headers.get("host", "")):
             return failure(400, "The Host header does not name this server. To use this name, add --allow-host NAME.")
         # The page's own files hold no data, and it asks for the token itself.
         if path in ("/", "/docs", "/api/v1/health") or path.startswith("/static/"):
             return None
         elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if elsewhere and headers.get("sec-fetch-dest") != "document":
+        # A link may lead here. A form may not.
+        if elsewhere and (scope["method"], headers.get("sec-fetch-dest")) != ("GET", "document"):
             return failure(403, "Pages of other sites may not call this API. Call it from your application's server.")
         scheme, _, given = headers.get("authorization", "").partition(" ")
         token = self._options.token
