@@ -5,8 +5,14 @@ import pytest
 import pathrec
 
 
-def test_the_demo_leaves_a_data_set_and_a_run_that_the_commands_use(db, cli):
-    shown = cli("demo", "--json").json
+def test_the_demo_leaves_a_data_set_and_a_run_that_the_commands_use(db, cli, tmp_path, monkeypatch):
+    with monkeypatch.context() as first_release:
+        first_release.setattr("pathrec.loaders.demo._in_order", lambda random, ratings, movies: ratings)
+        earlier = db.load(pathrec.demo_files(tmp_path / "files"))
+    assert earlier.version == "fc4f2326172efc941377fdd1c638e209"
+    earlier.train("semrec", run="demo", split="none", engine="matrix")
+
+    shown = cli("demo", "--files", tmp_path / "files", "--json").json
     assert shown["metrics"]["rmse"] < shown["baselines"]["bias"]["rmse"] < shown["baselines"]["mean"]["rmse"]
     assert cli("similar", "movies", "M(>=4)U(>=4)M", "1", "-k", "5", "--json").json == shown["similar"]
 
@@ -16,8 +22,8 @@ def test_the_demo_leaves_a_data_set_and_a_run_that_the_commands_use(db, cli):
     as_integers = pathrec.open_run("demo").predict([(42, int(best["item"]))])
     assert as_integers["score"][0] == pytest.approx(best["score"])
 
-    # A home that holds the first release's demo has this version, by which the demo knows its own data.
-    assert db.dataset("movies").version == "fc4f2326172efc941377fdd1c638e209"
+    # The demo knows its own data by this version. If it changes, the demo must still know this one.
+    assert db.dataset("movies").version == "b242b6af8b4b03e65f56c965c5a52750"
     by_matrices = cli("train", "movies", "semrec", "--engine", "matrix", "--json").json
     assert by_matrices["metrics"] == pytest.approx(shown["metrics"])
 

@@ -1,5 +1,6 @@
 """The demo's film network. All of it is generated: no film, person or rating in it is real."""
 
+import hashlib
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -24,6 +25,8 @@ Pine Poplar Rowan Spruce Willow Yew"""
 _STONES = """Agate Basalt Beryl Chalk Cobalt Flint Garnet Gneiss Granite Gypsum Jasper Jet Marble Mica Obsidian Onyx
 Opal Pumice Pyrite Quartz Ruby Schist Shale Slate Talc Topaz Tuff Zircon Galena Spinel Borax Calcite"""
 _CIRCLES = 12
+# The first release's demo had other dates. Its ratings.csv may be replaced like this one's.
+_FIRST_RATINGS = "b743a99409df5ed04b921d56fd9bc24385f921f3609ff62ca68ca1443ba784b7"
 
 _MANIFEST = """\
 # Synthetic data for pathrec's demo: no film, person or rating here is real.
@@ -93,7 +96,8 @@ def demo_files(folder: str | PathLike[str]) -> Path:
     files = {f"{name}.csv": rows.to_csv(index=False, lineterminator="\n") for name, rows in _tables().items()}
     contents = {folder / name: text.encode() for name, text in {**files, "movies.toml": _MANIFEST}.items()}
     for path, content in contents.items():
-        if path.exists() and path.read_bytes() != content:
+        held = path.read_bytes() if path.exists() else content
+        if held != content and hashlib.sha256(held).hexdigest() != _FIRST_RATINGS:
             raise InputError(f"{path} exists and is not the demo's. Choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in contents.items():
@@ -110,12 +114,8 @@ def _tables() -> dict[str, pd.DataFrame]:
     circles = random.integers(_CIRCLES, size=len(users))
     tastes = random.normal(size=(_CIRCLES, traits.shape[1]))[circles]
     tastes += 0.4 * random.normal(size=tastes.shape)
-    return {
-        "users": users,
-        "movies": movies,
-        "ratings": _ratings(random, tastes @ traits.T),
-        "friends": _friends(random, circles),
-    }
+    ratings, friends = _ratings(random, tastes @ traits.T), _friends(random, circles)
+    return {"users": users, "movies": movies, "ratings": _in_order(random, ratings, movies), "friends": friends}
 
 
 def _movies(random: np.random.Generator) -> tuple[pd.DataFrame, Array]:
@@ -150,6 +150,21 @@ def _ratings(random: np.random.Generator, liking: Array) -> pd.DataFrame:
     dates = np.datetime64("2024-01-01") + random.integers(730, size=len(user))
     rating = np.clip(stars.round(), 1, 5).astype(int)
     return pd.DataFrame({"user": user + 1, "movie": movie + 1, "rating": rating, "date": dates})
+
+
+def _in_order(random: np.random.Generator, ratings: pd.DataFrame, movies: pd.DataFrame) -> pd.DataFrame:
+    """Deal each user's dates out again: a director's films come in runs, the oldest first, as sequels do.
+
+    From run to run, the user drifts through the genres.
+    """
+    rows = ratings.join(movies.set_index("movie"), on="movie").sort_values(["user", "director", "year", "movie"])
+    user, director = rows["user"].to_numpy(), pd.Index(_TREES.split()).get_indexer(rows["director"].str.split().str[1])
+    starts = (np.diff(user, prepend=0) != 0) | (np.diff(director, prepend=-1) != 0) | (random.random(len(rows)) < 0.15)
+    run = starts.cumsum()
+    phase = director % len(_GENRES) / len(_GENRES) + random.random(user.max() + 1)[user]
+    order = np.lexsort((run, (phase + random.normal(0, 0.2, run.max() + 1)[run]) % 1, user))
+    dates = ratings.sort_values(["user", "date"])["date"].to_numpy()
+    return ratings.assign(date=pd.Series(dates, index=rows.index[order]))
 
 
 def _friends(random: np.random.Generator, circles: Array) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from pathrec.errors import InputError
 
 _USER, _MOVIE = "42", "1"
 _SAME_RATINGS, _SAME_FANS = "U(i)M(j)U|i=j", "M(>=4)U(>=4)M"
+_FIRST_VERSION = "fc4f2326172efc941377fdd1c638e209"  # of the first release's demo, which had other dates
 
 
 def demo(
@@ -28,7 +29,7 @@ def demo(
     with connect() as database, TemporaryDirectory() as scratch:
         manifest = pathrec.demo_files(files or scratch)
         _spare_users_work(database, manifest, name, run)
-        movies = database.load(manifest, name=name)
+        movies = database.load(manifest, name=name, replace=True)
         report = movies.report
         assert report is not None
         similar = movies.similar(_SAME_FANS, _MOVIE, k=5)
@@ -64,13 +65,13 @@ def _spare_users_work(database: "pathrec.Database", manifest: Path, name: str, r
     record = pathrec.describe_run(run) if run in set(pathrec.list_runs()["run"]) else {}
     if not record and name not in set(stored["name"]):
         return
-    version = pathrec.read(manifest).version
-    if name in set(stored["name"]) - set(stored["name"][stored["version"] == version]):
+    versions = [pathrec.read(manifest).version, _FIRST_VERSION]
+    if name in set(stored["name"]) - set(stored["name"][stored["version"].isin(versions)]):
         raise InputError(f"The data set {name!r} holds other data. Give the demo another name with --name.")
     for fit in filter(None, (record, record.get("attempt"))):
         job = fit["job"]
         # An unfinished training has recorded no version.
-        if not (fit["data"]["version"] == version if "data" in fit else job["dataset"] == name):
+        if not (fit["data"]["version"] in versions if "data" in fit else job["dataset"] == name):
             raise InputError(f"The run {run!r} was trained on other data. Give the demo's another name with --run.")
         if job["model"] != "semrec" or job["settings"] or job["tune"]:
             raise InputError(f"The run {run!r} holds another model. Give the demo's another name with --run.")
