@@ -16,7 +16,8 @@ from pathrec.loaders.values import EXACT_ID, INEXACT, numbers, weights
 log = logging.getLogger(__name__)
 
 # A score is what a model gave, and a note is mostly text.
-_SYNONYMS = {"user": words.USERS, "item": words.ITEMS, "rating": (words.RATINGS | {"vote"}) - {"score", "note"}}
+_RATINGS = (words.RATINGS | {"vote"}) - {"score", "note"}
+_SYNONYMS = {"user": words.USERS, "item": words.ITEMS, "rating": _RATINGS, "time": words.TIMES}
 
 
 def read_columns(source: Source, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -70,6 +71,8 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
 
 
 def _means(header: str, name: str) -> bool:
+    if name == "time":
+        return not words.TIMES.isdisjoint(words.nouns(header))
     subject = set(words.nouns(header)) - (frozenset() if name == "rating" else words.IDS)
     return bool(subject) and subject <= _SYNONYMS[name]
 

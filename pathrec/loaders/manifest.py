@@ -131,6 +131,7 @@ class FileSpec(_Spec):
     quote: Literal['"', "'", ""] | None = None
     escape: Literal["\\"] | None = None
     sheet: str | None = None
+    lists: bool = False
     decimal: Literal[".", ","] | None = None
     where: dict[OneColumn, Texts] = {}
     missing: Texts = ()
@@ -150,12 +151,13 @@ class FileSpec(_Spec):
         names = tuple(sorted({column for column in self.needed if isinstance(column, str)}))
         width = max([len(set(self.needed)), *(c for c in self.needed if isinstance(c, int))])
         header = bool(names or self.header)
-        return Layout(
-            names, width, header, self.skip, self.separator, self.encoding, self.quote, self.sheet, self.escape
-        )
+        dialect = self.separator, self.encoding, self.quote, self.sheet, self.escape
+        return Layout(names, width, header, self.skip, *dialect, lists=self.lists)
 
     @model_validator(mode="after")
     def _header_fits(self) -> Any:
+        if self.lists and (self.layout.names or self.layout.least_width > 3):
+            raise ValueError("with lists = true, the columns are 1 (the owner), 2 (an entry) and 3 (its position)")
         if self.header is False and self.layout.names:
             raise ValueError(f"with header = false, name {self.layout.names[0]!r} by its number, from 1")
         return self

@@ -13,6 +13,7 @@ import pandas as pd
 from pathrec._row_files import has_guards, unguarded
 from pathrec.errors import InputError
 from pathrec.loaders import structured
+from pathrec.loaders.lists import read_lists
 from pathrec.loaders.structured import read_json_lines
 from pathrec.loaders.table import Layout, Table
 from pathrec.loaders.text import decode, detect_encoding, ending, media_type, read_bytes
@@ -74,6 +75,8 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
     content = content if ours else decode(content, path, encoding)
     if ending(path) in WORKBOOK_ENDINGS and re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", content):
         raise InputError(f"{path} is HTML or XML under a workbook's name. Open it, and save it as .xlsx or CSV.")
+    if layout.lists:
+        return replace(read_lists(content, path, layout), encoding=encoding)
     if ending(path) in JSON_ENDINGS:
         return replace(read_json_lines(content, path, layout), encoding=encoding)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import

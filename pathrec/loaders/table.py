@@ -41,6 +41,7 @@ class Layout:
     sniff_escape: bool = False  # takes a pass over the file, so `init` does it once for all loads
     guarded: bool = False  # whether it may be rows that pathrec wrote and another program saved again
     runs: bool = False  # whether the caller can take `Table.run_lengths`
+    lists: bool = False  # whether it holds a list for each id, and no table
 
 
 class Broken(NamedTuple):

@@ -10,7 +10,7 @@ def _set(text: str) -> frozenset[str]:
 
 USERS = _set(
     "user customer client member visitor buyer shopper reviewer reader listener viewer player account person "
-    "student subscriber patron borrower guest kunde nutzer benutzer cliente usuario utilisateur"
+    "household student subscriber patron borrower guest kunde nutzer benutzer cliente usuario utilisateur"
 )
 ITEMS = _set(
     "item product movie film book article song track album artist game business restaurant recipe course video "

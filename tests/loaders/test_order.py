@@ -1,12 +1,15 @@
 """Positions, baskets and events without a time."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import pathrec
 from pathrec import InputError
 from pathrec.graph_schema.schema import BASKET
-from tests.loaders.reading import manifest, read, saved
+from tests.loaders.reading import edges, manifest, read, saved
 
 LINES = "user,item,order,at\nann,tea,1,12\nann,jam,1,10\nann,tea,2,30\nbob,tea,1,20\nbob,jam,,25\nbob,oats,,26\n"
 
@@ -64,3 +67,55 @@ def test_positions_and_baskets_survive_neo4j_an_append_and_a_dump(db, tmp_path):
     assert events(stored) == events(whole)
     stored.dump(tmp_path / "dump")
     assert db.load(tmp_path / "dump" / "manifest.toml", name="copy").version == whole.version
+
+
+def test_sequences_with_their_attributes_and_times():
+    saved("Toys.txt", "1 5 7 5\n2 7\n\n1 9")
+    saved("Toys_times.txt", "1 86400 86400 172800\n2 86400\n1 259200\n")
+    saved("Toys_item2attributes.json", '{"5": [1, 2], "8": [2], "7": []}')
+    dataset = pathrec.read(".", preset="sequences")
+    assert events(dataset, "INTERACTED") == [("1", "5", 1), ("1", "5", 3), ("1", "7", 2), ("1", "9", 4), ("2", "7", 1)]
+    assert edges(dataset, "HAS_ATTRIBUTE") == [("5", "1"), ("5", "2"), ("8", "2")]
+    timed = pathrec.read("Toys.txt", preset="timed-sequences")
+    assert [time for *_, time in events(timed, "INTERACTED")] == [86400, 172800, 86400.001, 259200, 86400]
+
+    saved("Tools.txt", "1 2 3\n")
+    with pytest.raises(InputError, match=r"has Tools\.txt, Toys\.txt\. Name the one file"):
+        pathrec.read(".", preset="sequences")
+    saved("Tools_times.txt", "1 86400\n")
+    with pytest.raises(InputError, match="a time for each item"):
+        pathrec.read("Tools.txt", preset="timed-sequences")
+
+
+def test_baskets():
+    dataset = pathrec.read(saved("shop.json", '{"a": [[1, 2], [], ["x", 1]], "b": [[2]]}'), preset="baskets")
+    expected = [("a", "1", 1, "1"), ("a", "1", 3, "3"), ("a", "2", 1, "1"), ("a", "x", 3, "3"), ("b", "2", 1, "1")]
+    assert events(dataset, "BOUGHT") == expected
+
+
+@pytest.mark.parametrize(
+    "content", ["[[1, 2]]", '{"a": [1, [2]]}', '{"a": {"b": 1}}', '{"a": [1', '{"a": ["\\ud800"]}']
+)
+def test_json_that_holds_no_lists_of_ids(content):
+    with pytest.raises(InputError, match=r"shop\.json.*(form|JSON)"):
+        pathrec.read(saved("shop.json", content), preset="baskets")
+
+
+@pytest.mark.parametrize(
+    ("preset", "file", "counts"),
+    [
+        ("sequences", "amazon-sequences/Beauty.txt", [22_363, 12_101, 198_502]),
+        ("baskets", "tafeng", [13_858, 11_997, 571_933]),
+    ],
+)
+def test_published_sequences(shared, preset, file, counts):
+    graph = pathrec.read(shared / "data" / file, preset=preset)._graph
+    assert [graph.size("User"), graph.size("Item"), len(graph.edges(graph.schema.main.name).unmerged())] == counts
+
+
+def test_the_example_order_log_is_drafted_with_its_baskets():
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "orders.py")["main"](Path("shop"))
+    schema = pathrec.read(pathrec.init("shop"))._graph.schema
+    assert (schema.main.name, schema.main.timed, schema.main.has_baskets) == ("ORDERS", True, True)
+    assert [t.letter for t in schema.node_types.values()] == ["C", "P", "Ca", "B"]
+    assert list(schema.node_types["Product"].properties) == ["category", "brand", "price", "in_stock"]

@@ -34,6 +34,11 @@ def describe(section: Section, export: Export, ends: list[Field], spare: list[Fi
         else:
             section.set("time_format", timed[0].date_order)
 
+    if baskets := [
+        field for field in filled if field.says(words.BASKETS) and field.says(words.IDS) and not field.is_unique
+    ]:
+        section.set("basket", baskets[0].label, "guess: rows with one value were bought together")
+
     numbers = [field for field in filled if field.is_number and field not in timed]
     ratings = [field for field in filled if field.says(words.RATINGS) and field.is_number]
     varying = [field for field in numbers if field.cells[rows].nunique() > 1]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 
 from pathrec.errors import InputError, choices
-from pathrec.loaders.presets import movielens, multimodal, networks, recbole
+from pathrec.loaders.presets import movielens, multimodal, networks, recbole, sequences
 from pathrec.loaders.presets.movielens import fetch_movielens
 from pathrec.loaders.presets.plan import Plan
 from pathrec.loaders.sources import expanded
@@ -22,7 +22,11 @@ PRESETS: dict[str, Callable[[Plan], None]] = {
     "recbole": recbole.recbole,
     "lattice": multimodal.lattice,
     "mmrec": multimodal.mmrec,
+    "sequences": sequences.sequences,
+    "timed-sequences": sequences.timed_sequences,
+    "baskets": sequences.baskets,
 }
+_OF_ONE_FILE = ("sequences", "timed-sequences", "baskets")
 
 
 def open_preset(name: str, folder: object) -> Plan:
@@ -30,9 +34,13 @@ def open_preset(name: str, folder: object) -> Plan:
         raise InputError(f"There is no preset {name!r}. {choices(name, PRESETS)}")
     if folder is None and name == "movielens-small":
         folder = fetch_movielens()
-    if not isinstance(folder, str | PathLike) or not expanded(folder).is_dir():
+    path = expanded(folder) if isinstance(folder, str | PathLike) else None
+    if path and path.is_file() and name in _OF_ONE_FILE:
+        plan = Plan(name, path.parent, path.name)
+    elif path and path.is_dir():
+        plan = Plan(name, path)
+    else:
         found = "" if folder is None else f", and {folder} is no folder"
         raise InputError(f"The {name} preset needs the folder of the unpacked data{found}.")
-    plan = Plan(name, expanded(folder))
     PRESETS[name](plan)
     return plan

@@ -1,5 +1,6 @@
 """What a preset makes of a folder: a manifest, and frames for whatever is no plain table."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ def present(frame: pd.DataFrame, name: str) -> str | None:
 class Plan:
     preset: str
     folder: Path
+    chosen: str | None = None  # the file that was named in place of its folder
     nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
     relations: list[dict[str, Any]] = field(default_factory=list)
     frames: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -55,6 +57,17 @@ class Plan:
             f"{self.folder} has no {' or '.join(patterns)}, which the {self.preset} preset needs. "
             "Name the folder of the unpacked data, or draft a manifest with `pathrec init`."
         )
+
+    def only(self, *patterns: str, unless: str) -> str:
+        """The file that was named, or else the folder's only one whose name does not hold the expression `unless`."""
+        if self.chosen:
+            return self.chosen
+        files = (name for pattern in patterns for end in ("", ".gz") for name in self.matches(pattern + end))
+        found = [name for name in dict.fromkeys(files) if not re.search(f"(?i:^readme|^licen[cs]e)|{unless}", name)]
+        if len(found) != 1:
+            held = ", ".join(found[:10]) or f"no {' or '.join(patterns)}"
+            raise InputError(f"{self.folder} has {held}. Name the one file for the {self.preset} preset to read.")
+        return found[0]
 
     def table(self, file: str, layout: Layout) -> Table:
         table = read_table(self.folder / file, layout)
