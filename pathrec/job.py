@@ -41,9 +41,9 @@ class Tune:
 
 
 _SPLITS = (
-    "random:0.2, per-user:0.2, last:N, last-basket:N, time:DATE, kfold:1/5, cold-items:0.2, cold-users:0.2, "
-    "column:NAME, files:TRAIN,[VALID,]TEST or none. The default tests on the latest rows if there are times, "
-    "else on a random fifth."
+    "random:0.2, per-user:0.2, last:N, leave-one-out, last-basket:N, time:DATE, kfold:1/5, cold-items:0.2, "
+    "cold-users:0.2, column:NAME, files:TRAIN,[VALID,]TEST or none. The default tests on the latest rows if there "
+    "are times, else on a random fifth."
 )
 
 
@@ -60,6 +60,9 @@ class Job:
     core: Annotated[
         int | None, Option("Keep only users and items with N interactions or more.", "N", (1, 2**31 - 1), "rows")
     ] = None
+    include_seen: Annotated[
+        bool, Option("Repeats are targets too: they are learned from, ranked and scored.", kind="rows")
+    ] = False
     refit: Annotated[bool | None, Option("After the test, train again on everything. On unless --split is given.")] = (
         None
     )
@@ -123,13 +126,13 @@ def option_names(*kinds: str, without: Collection[str] = ()) -> list[str]:
     return [key for key, (_, one) in options().items() if (one.kind in kinds or not kinds) and key not in without]
 
 
-def with_options(names: Collection[str]) -> Callable[[_Function], _Function]:
+def with_options(names: Collection[str], of: type = Job) -> Callable[[_Function], _Function]:
     """Show these options in place of a function's `**options`, and refuse any others."""
 
     def decorate(function: _Function) -> _Function:
         added = [
-            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=getattr(Job, key), annotation=kind)
-            for key, (kind, _) in options().items()
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=getattr(of, key), annotation=kind)
+            for key, (kind, _) in options(of).items()
             if key in names
         ]
         signature = inspect.signature(function)

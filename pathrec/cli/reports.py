@@ -6,6 +6,7 @@ import pathrec
 from pathrec.cli import output
 
 _LEVELS_SHOWN = 12
+_COMMON_REPEATS = 0.1
 
 
 def show_schema(dataset: "pathrec.Dataset", *lines: str) -> None:
@@ -70,7 +71,22 @@ def results(evaluation: "pathrec.Evaluation") -> list[Any]:
     if not evaluation.metrics:
         return ["No rows were held out, so there are no test results."]
     counts = "Tested on {rows:,} rows of {users:,} users; fallbacks: {fallbacks:,}.".format(**evaluation.tested)
+    if "repeats" in evaluation.tested:
+        counts += " Of the rows, {repeats:,} repeat an earlier pair.".format(**evaluation.tested)
     return [counts, "", evaluation.table()]
+
+
+def protocol(record: "pathrec.RunRecord") -> list[str]:
+    """Publications differ in what they do with each user's validation items, so that is said."""
+    split = record.split
+    if not split.spec.startswith(("last", "leave")) or split.valid_use is None:
+        return []
+    use = {
+        "learned": "were learned from too",
+        "history": "were history at the test, and were not learned from",
+        "left out": f"were not learned from. Nor were they history at the test, since {record.model} takes none",
+    }[split.valid_use]
+    return [f"Under {split.spec}, each user's validation rows {use}."]
 
 
 def training(record: "pathrec.RunRecord") -> list[Any]:
@@ -79,7 +95,7 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
 
     reason = f", since {record.split.reason}" if record.split.reason else ""
     refit = " After the test, the run learned from every row." if record.job.refit and record.metrics else ""
-    pieces: list[Any] = [f"The split is {record.split.spec}{reason}.{refit}"]
+    pieces: list[Any] = [f"The split is {record.split.spec}{reason}.{refit}", *protocol(record)]
     if paths := record.paths:
         pieces.append("Paths: " + "   ".join(paths))
     if record.tuning:
@@ -91,12 +107,20 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
         pieces += [f"Trials: {counts}. The best on the validation rows (trial 0 is untuned):", shown, ""]
     if record.summary:
         pieces += [pd.DataFrame(record.summary), ""]
-    return [*pieces, *results(record.evaluation)]
+    pieces += results(record.evaluation)
+    if record.task == "ranking" and record.split.repeats >= _COMMON_REPEATS and not record.job.include_seen:
+        hint = (
+            f"{record.split.repeats:.0%} of the events repeat an earlier pair, and this run neither recommends nor "
+            "scores those. --include-seen would learn, rank and score them too."
+        )
+        pieces += ["", hint]
+    return pieces
 
 
-def show_evaluation(evaluation: "pathrec.Evaluation") -> None:
+def show_evaluation(evaluation: "pathrec.Evaluation", *lines: str) -> None:
     import pandas as pd
 
     slices = pd.DataFrame(evaluation.slices)
     wide = slices.columns.str.match("precision|map|hit_rate")
-    output.show(evaluation.to_json(), *results(evaluation), "", "By training interactions:", slices.loc[:, ~wide])
+    pieces = [*lines, *results(evaluation), "", "By training interactions:", slices.loc[:, ~wide]]
+    output.show(evaluation.to_json(), *pieces)

@@ -19,9 +19,11 @@ _ENOUGH_RETURNING = 100
 _FEWEST_RETURNING = 10
 
 
-def default_split(graph: Graph, seed: int = 0, min_rating: float | None = None, core: int | None = None) -> Split:
+def default_split(
+    graph: Graph, seed: int = 0, min_rating: float | None = None, core: int | None = None, include_seen: bool = False
+) -> Split:
     def made(spec: SplitSpec, reason: str) -> Split:
-        return replace(split_graph(graph, spec, seed, min_rating, core), reason=reason)
+        return replace(split_graph(graph, spec, seed, min_rating, core, include_seen=include_seen), reason=reason)
 
     main, at_random = graph.schema.main, SplitSpec("random", TEST_SHARE)
     times = graph.edges(main.name).unmerged().time
@@ -31,6 +33,11 @@ def default_split(graph: Graph, seed: int = 0, min_rating: float | None = None, 
     if not len(times) or times.min() == times.max():
         return made(at_random, f"the times of {main.name} put no row before another")
 
+    if main.positions:
+        with suppress(InputError):  # nobody has two moments
+            return made(_each_users_latest(graph, include_seen), f"{main.name} has positions and no times")
+        return made(at_random, f"no user has events at two positions of {main.name}")
+
     by_time = None
     with suppress(InputError):  # the filters leave nothing on one side of the cut
         by_time = made(SplitSpec("time", _cut(times)), f"{main.name} has times, and training must not see the future")
@@ -38,7 +45,7 @@ def default_split(graph: Graph, seed: int = 0, min_rating: float | None = None, 
     if by_time and (main.symmetric or all(_returning(by_time))):
         return by_time
     with suppress(InputError):  # nobody has two moments
-        return made(_each_users_latest(graph), "too few users return after a cut in time")
+        return made(_each_users_latest(graph, include_seen), "too few users return after a cut in time")
     return by_time or made(at_random, "neither a cut in time nor each user's latest leaves rows to test")
 
 
@@ -60,9 +67,10 @@ def _returning(split: Split) -> Iterator[bool]:
     yield enough(split.validation_evaluator())
 
 
-def _each_users_latest(graph: Graph) -> SplitSpec:
+def _each_users_latest(graph: Graph, by_event: bool) -> SplitSpec:
     """`last` breaks ties of time at random, which would train on the rest of a tested basket."""
     edges = graph.edges(graph.schema.main.name)
+    edges = edges.unmerged() if by_event else edges
     assert edges.time is not None
     order = np.lexsort((edges.time, edges.source))
     tied = (np.diff(edges.source[order]) == 0) & (np.diff(edges.time[order]) == 0)

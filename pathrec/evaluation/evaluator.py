@@ -45,6 +45,7 @@ class Evaluator:
     rows: Edges
     candidates: Array  # a mask of the items to rank
     one_type: bool = False  # whether users and items are the same nodes
+    include_seen: bool = False  # whether a user's own items are ranked, and are hits, too
 
     @cached_property
     def _trained(self) -> Sparse:
@@ -54,7 +55,8 @@ class Evaluator:
 
     @cached_property
     def left_out(self) -> Sparse:
-        return with_itself(self._trained, len(self.candidates)) if self.one_type else self._trained
+        seen = sp.csr_array(self._trained.shape, dtype=bool) if self.include_seen else self._trained
+        return with_itself(seen, len(self.candidates)) if self.one_type else seen
 
     @cached_property
     def activity(self) -> metrics.Activity:
@@ -63,8 +65,13 @@ class Evaluator:
 
     @cached_property
     def relevant(self) -> Edges:
-        """A pair that came up again after a time split is not ranked, so no list can be asked to hold it."""
+        """No list can be asked to hold a pair that is not ranked, such as one that came up again after a time cut."""
         return self.rows.take(~among(self.rows.keys, pair_keys(*self.left_out.tocoo().coords)))
+
+    @cached_property
+    def repeated(self) -> Array:
+        """A mask of the `relevant` rows whose pair is also a training pair."""
+        return among(self.relevant.keys, pair_keys(*self.trained.tocoo().coords))
 
     @cached_property
     def users(self) -> Array:
@@ -81,7 +88,10 @@ class Evaluator:
 
     def check(self) -> None:
         if not len(self.users):
-            raise InputError("Every test pair is also a training pair, so nothing is left to test. Use other rows.")
+            raise InputError(
+                "Every test pair is also a training pair, so nothing is left to test. "
+                "Use other rows, or train with --include-seen."
+            )
 
     def ranking(self, scores: ScoreFunction, ks: Sequence[int], runner: BlockMap) -> metrics.Evaluation:
         self.check()
@@ -89,8 +99,8 @@ class Evaluator:
 
     def lists(self, lists: Array, ks: Sequence[int]) -> metrics.Evaluation:
         """`lists` has a row for each of `users`."""
-        catalogue = int(self.candidates.sum())
-        return metrics.measure_lists(self.users, lists, self.relevant, ks, self.activity, catalogue)
+        catalogue, repeated = int(self.candidates.sum()), self.repeated if self.include_seen else None
+        return metrics.measure_lists(self.users, lists, self.relevant, ks, self.activity, catalogue, repeated)
 
     def sampled(self, seed: int) -> "Evaluator":
         if len(self.users) <= VALIDATION_USERS:
@@ -104,6 +114,20 @@ class Evaluator:
 
     def ndcgs(self, scores: ScoreFunction, runner: BlockMap) -> Array:
         """For each of `users`."""
-        hits = metrics.find_hits(self.users, self._rank(scores, VALIDATION_K, runner), self.relevant)
+        return self._ndcgs(metrics.find_hits(self.users, self._rank(scores, VALIDATION_K, runner), self.relevant))
+
+    def ndcgs_of_one_list(self, scores: Array) -> Array:
+        """`ndcgs` of the same scores for everyone, at the cost of the rows and not of users times items."""
+        ranked = np.flatnonzero(self.candidates)
+        rank = np.full(self.left_out.shape[1], len(ranked) + VALIDATION_K)
+        rank[ranked[np.argsort(-scores[ranked], kind="stable")]] = np.arange(len(ranked))
+        rows, left_out = self.relevant.take(rank[self.relevant.target] < len(ranked)), self.left_out.tocoo()
+        skipped = np.sort(pair_keys(left_out.row, rank[left_out.col]))
+        above = np.searchsorted(skipped, pair_keys(rows.source, rank[rows.target])) - self.left_out.indptr[rows.source]
+        hits = np.zeros((len(self.users), VALIDATION_K + 1), bool)
+        hits[np.searchsorted(self.users, rows.source), np.minimum(rank[rows.target] - above, VALIDATION_K)] = True
+        return self._ndcgs(hits)
+
+    def _ndcgs(self, hits: Array) -> Array:
         relevant = np.bincount(self.relevant.source)[self.users]
         return metrics.list_metrics(hits, relevant, VALIDATION_K)[f"ndcg@{VALIDATION_K}"]

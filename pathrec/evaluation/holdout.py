@@ -19,7 +19,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.edges import Edges
 
-TIMED_KINDS = ("time", "last", "last-basket")
+TIMED_KINDS = ("time", "last", "last-basket", "leave-one-out")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class SplitSpec:
     def __str__(self) -> str:
         """The text that `parse_split` reads back."""
         match self.kind:
-            case "none":
+            case "none" | "leave-one-out":
                 return self.kind
             case "time":
                 return f"time:{_moment_text(self.value)}"
@@ -89,6 +89,7 @@ _KINDS: dict[str, tuple[Callable[[str], Any], str]] = {
     "per-user": (_share, f"per-user:{_SHARE}"),
     "last": (_count, "last:N, where N is 1 or more"),
     "last-basket": (_count, "last-basket:N, where N is 1 or more"),
+    "leave-one-out": (lambda text: _checked(None, not text), "leave-one-out"),
     "time": (_moment, "time:DATE, such as time:2015-01-31 or time:2015-01-31T12:00, or seconds since 1970"),
     "kfold": (_fold, "kfold:FOLD/FOLDS, such as kfold:1/5 for the first of five folds"),
     "cold-items": (_share, f"cold-items:{_SHARE}"),
@@ -123,6 +124,7 @@ class SplitHash:
 
     users: Array
     items: Array
+    timed: bool = False  # whether a pair is drawn anew for each of its times
 
     @classmethod
     def draw(cls, user_ids: Array, item_ids: Array, seed: int) -> "SplitHash":
@@ -135,7 +137,14 @@ class SplitHash:
         return SplitHash(_mixed(~self.users), _mixed(~self.items))
 
     def pairs(self, edges: Edges) -> Array:
-        return _mixed(self.users[edges.source] + self.items[edges.target])
+        drawn = _mixed(self.users[edges.source] + self.items[edges.target])
+        return event_keys(drawn, edges.time) if self.timed else drawn
+
+
+def event_keys(pairs: Array, times: Array | None) -> Array:
+    """A hash of each pair's key with its time. Rows of one pair at one moment share it, as do those with no time."""
+    assert times is not None
+    return _mixed(_mixed(pairs.astype(np.uint64)) ^ (np.nan_to_num(times, nan=-np.inf) + 0.0).view(np.uint64))
 
 
 def lowest(hashes: Array, count: int) -> Array:

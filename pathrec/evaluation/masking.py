@@ -1,4 +1,4 @@
-"""Views of a graph in which held-out pairs leave no trace, and the filters that apply before a split."""
+"""Views of a graph in which held-out pairs or events leave no trace, and the filters that apply before a split."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError
+from pathrec.evaluation.holdout import event_keys
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.graph import Graph, View
-from pathrec.graph_schema.schema import PROVENANCE
+from pathrec.graph_schema.schema import PROVENANCE, Relation
 
 
 def among(keys: Array, others: Array) -> Array:
@@ -31,21 +32,29 @@ def _where(edges: Edges, keep: Array) -> Edges:
     return edges if keep.all() else edges.take(keep)
 
 
-def _parallel(graph: Graph, held: Edges) -> dict[str, Edges]:
+def _comparable(relation: Relation, main: Relation) -> bool:
+    """Whether its times can be held against those of the evaluated relation."""
+    return relation.timed and relation.positions == main.positions
+
+
+def _parallel(graph: Graph, held: Edges, left: Edges | None, cut_follows: bool) -> dict[str, Edges]:
     """The other relations between users and items, in either direction, without the held-out pairs."""
     main = graph.schema.main
+    gone = held if left is None else held.take(~among(held.keys, left.keys))
     visible = {}
     for name, relation in graph.schema.relations.items():
         forwards = (relation.source, relation.target) == (main.source, main.target)
         backwards = (relation.target, relation.source) == (main.source, main.target)
-        if name != main.name and (forwards or backwards):
-            keys = [held.keys] * forwards + [pair_keys(held.target, held.source)] * backwards
+        if name != main.name and (forwards or backwards) and not (cut_follows and _comparable(relation, main)):
             edges = graph.edges(name)
+            # A weight or a time may come from the held-out event. A bare edge tells no more than the pair's others.
+            pairs = gone if edges.weight is None and edges.time is None else held
+            keys = [pairs.keys] * forwards + [pair_keys(pairs.target, pairs.source)] * backwards
             visible[name] = _where(edges, ~among(edges.keys, np.concatenate(keys)))
     return visible
 
 
-def _derived(graph: Graph, held: Edges, cut: float | None = None) -> dict[str, Edges]:
+def _derived(graph: Graph, held: Edges, left: Edges | None, cut: float | None) -> dict[str, Edges]:
     """The side relations without what their rows of held-out pairs made. Given a cut, a row's own time decides."""
     main = graph.schema.main
     if isinstance(graph, View) and graph.base.schema.main.name != main.name:
@@ -59,11 +68,18 @@ def _derived(graph: Graph, held: Edges, cut: float | None = None) -> dict[str, E
             pairs = pair_keys(_each(graph.nodes(main.source).rows, users), _each(graph.nodes(main.target).rows, items))
             hidden = among(pairs, keys)
             if cut is not None:
-                time = _each(lambda texts: np.array([float(text or "nan") for text in texts]), moments)
+                time = _each(_times, moments)
                 hidden = np.where(np.isnan(time), hidden, time >= cut)
+            elif left is not None:
+                time = _each(_times, moments)
+                hidden &= np.isnan(time) | ~among(event_keys(pairs, time), event_keys(left.keys, left.time))
             if hidden.any():
                 visible[name] = rows.take(~hidden).merged(relation.repeats)
     return visible
+
+
+def _times(texts: Array) -> Array:
+    return np.array([float(text or "nan") for text in texts])
 
 
 def _each(read: Callable[[Array], Array], cells: Array) -> Array:
@@ -72,10 +88,15 @@ def _each(read: Callable[[Array], Array], cells: Array) -> Array:
     return read(np.where(pd.isna(distinct), "", distinct))[codes]
 
 
-def _without(graph: Graph, held: Edges, cut: float | None = None) -> Graph:
-    """With no trace of the `held` pairs in any relation but the evaluated one."""
-    graph = _showing(graph, _derived(graph, held, cut))
-    return _showing(graph, _parallel(graph, held))
+def _without(
+    graph: Graph, held: Edges, left: Edges | None = None, cut: float | None = None, cut_follows: bool = False
+) -> Graph:
+    """With no trace of the `held` pairs in any relation but the evaluated one, beyond their events that are `left`.
+
+    If a `cut_follows`, that takes care of the timed relations between users and items.
+    """
+    graph = _showing(graph, _derived(graph, held, left, cut))
+    return _showing(graph, _parallel(graph, held, left, cut_follows))
 
 
 def keeping(graph: Graph, keep: Array, held: Edges) -> Graph:
@@ -84,20 +105,27 @@ def keeping(graph: Graph, keep: Array, held: Edges) -> Graph:
     return _showing(_without(graph, held), {main: _where(graph.edges(main), keep)})
 
 
+def keeping_events(graph: Graph, left: Edges, held: Edges, cut_follows: bool = False) -> Graph:
+    """`keeping`, where a pair may have both events that are `left` and `held` ones."""
+    main = graph.schema.main
+    return _showing(_without(graph, held, left, cut_follows=cut_follows), {main.name: left.merged(main.repeats)})
+
+
 def among_nodes(graph: Graph, users: Array, items: Array) -> Graph:
     """Only the interactions, of every kind, between the marked users and items."""
     kinds = {name: graph.edges(name) for name in graph.schema.interactions}
     return _showing(graph, {name: _where(e, users[e.source] & items[e.target]) for name, e in kinds.items()})
 
 
-def before(graph: Graph, cut: float, held: Edges) -> Graph:
+def before(graph: Graph, cut: float, held: Edges, include_seen: bool = False) -> Graph:
     """Every timed relation as it stood before a time. An untimed one cannot tell, and loses the `held` pairs."""
+    main = graph.schema.main
     timed = {
         name: graph.edges(name).before(cut, relation.repeats)
         for name, relation in graph.schema.relations.items()
-        if relation.timed
+        if _comparable(relation, main)
     }
-    return _showing(_without(graph, held, cut), timed)
+    return _showing(_without(graph, held, timed[main.name] if include_seen else None, cut, cut_follows=True), timed)
 
 
 def before_each_users(graph: Graph, held: Edges) -> Graph:
@@ -108,11 +136,12 @@ def before_each_users(graph: Graph, held: Edges) -> Graph:
     np.fmin.at(cuts, held.source, held.time)
     visible = {}
     for name, relation in graph.schema.relations.items():
-        if relation.timed and name != main.name and main.source in (relation.source, relation.target):
+        if _comparable(relation, main) and name != main.name and main.source in (relation.source, relation.target):
             events = graph.edges(name).unmerged()
             ends = [(relation.source, events.source), (relation.target, events.target)]
             cut = np.min([cuts[rows] for node_type, rows in ends if node_type == main.source], axis=0)
-            if (later := events.time >= cut).any():
+            # An event without a time may be a later one.
+            if (later := (cut < np.inf) & ~(events.time < cut)).any():
                 visible[name] = events.take(~later).merged(relation.repeats)
     return _showing(graph, visible)
 

@@ -26,7 +26,7 @@ class Evaluation:
     intervals: dict[str, list[float]] = field(default_factory=dict)
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     slices: list[dict[str, Any]] = field(default_factory=list)
-    tested: dict[str, int] = field(default_factory=dict)  # counts of rows, users and fallbacks
+    tested: dict[str, int] = field(default_factory=dict)  # counts of rows, users, fallbacks and any repeats
     # Columns with an entry for each test user (lists) or test row (ratings): what a paired test needs.
     details: dict[str, Array] = field(default_factory=dict, compare=False)
     # Of the fit that was tested.
@@ -104,10 +104,25 @@ def find_hits(users: Array, lists: Array, test: Edges) -> Array:
     return among(pair_keys(users[:, None], lists).ravel(), test.keys).reshape(lists.shape)
 
 
+def _of_part(part: str, users: Array, lists: Array, rows: Edges, k: int) -> dict[str, float]:
+    """The same lists against a part of the test rows, for the users who have some of those."""
+    relevant = np.bincount(rows.source, minlength=users.max() + 1)[users]
+    if not (has := relevant > 0).any():
+        return {}
+    each = list_metrics(find_hits(users[has], lists[has], rows), relevant[has], k)
+    return {f"{name}_{part}@{k}": float(each[f"{name}@{k}"].mean()) for name in ("recall", "ndcg")}
+
+
 def measure_lists(
-    users: Array, lists: Array, test: Edges, ks: Sequence[int], activity: Activity, catalogue: int
+    users: Array,
+    lists: Array,
+    test: Edges,
+    ks: Sequence[int],
+    activity: Activity,
+    catalogue: int,
+    repeated: Array | None = None,
 ) -> Evaluation:
-    """`users` are all those with a test row, and `lists` has a row of items for each."""
+    """`users` are all those with a test row, and `lists` has a row of items for each. `repeated` masks `test`."""
     hits, relevant = find_hits(users, lists, test), np.bincount(test.source)[users]
     each: dict[str, Array] = {}
     metrics: dict[str, float] = {}
@@ -117,6 +132,9 @@ def measure_lists(
         metrics |= {name: float(values.mean()) for name, values in at_k.items()}
         shown = lists[:, :k]
         metrics[f"coverage@{k}"] = min(np.count_nonzero(np.bincount(shown[shown >= 0])) / catalogue, 1.0)
+        if repeated is not None:
+            metrics |= _of_part("new", users, lists, test.take(~repeated), k)
+            metrics |= _of_part("repeated", users, lists, test.take(repeated), k)
     slices = [
         band | {name: float(values[inside].mean()) for name, values in each.items()}
         for band, inside in _bands("user", activity.users[users])
@@ -127,7 +145,8 @@ def measure_lists(
         for band, inside in _bands("item", activity.items[test.target])
     ]
     intervals = {name: np.minimum(_interval(values, users), 1).tolist() for name, values in each.items()}
-    return Evaluation("", metrics, intervals, slices=slices, details={"user": users, **each})
+    tested = {} if repeated is None else {"repeats": int(repeated.sum())}
+    return Evaluation("", metrics, intervals, slices=slices, tested=tested, details={"user": users, **each})
 
 
 def _errors(error: Array) -> dict[str, float]:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,23 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.evaluation import holdout, masking
 from pathrec.evaluation.evaluator import Evaluator, interacted
-from pathrec.evaluation.holdout import TIMED_KINDS, SplitHash, SplitSpec
+from pathrec.evaluation.holdout import TIMED_KINDS, SplitHash, SplitSpec, event_keys
 from pathrec.evaluation.masking import Filter
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.schema import Relation
 
 log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.1
 # Fewer rows than this would choose settings by chance.
 MIN_VALIDATION_ROWS = 10
+# A period of validation holds at most this share of the visible events. If it has too few, it is their last tenth.
+_MOST_VALIDATION, _ENOUGH_FOR_A_PERIOD = 1 / 3, 100
+DAY = 86_400.0
+
+Ahead = Literal["event", "basket", "period"]
+_AHEAD: dict[str, Ahead] = {"last": "event", "leave-one-out": "event", "last-basket": "basket", "time": "period"}
 _PART_OF = {
     **dict.fromkeys(["train", "training"], 0),
     **dict.fromkeys(["valid", "validation", "val", "dev"], 1),
@@ -54,16 +62,25 @@ class Split:
     reason: str | None = None  # why it was chosen, if none was named
     # The pairs that lists leave out, for the test and for validation, if there are more than the graphs hold.
     seen: tuple[Sparse, Sparse] | None = None
+    include_seen: bool = False
+    history: Graph | None = None  # of leave-one-out: `graph` and the validation rows, which the test gives as history
+    ahead: Ahead | None = None  # what the validation rows are to `inner`, if they follow it in time
+    period: float | None = None  # in seconds, if they are a period
+
+    @property
+    def at_test(self) -> Graph:
+        """All that is known of the users at the test."""
+        return self.history or self.graph
 
     def test_evaluator(self) -> Evaluator:
-        return self._evaluator(self.seen[0] if self.seen else interacted(self.graph), self.test)
+        return self._evaluator(self.seen[0] if self.seen else interacted(self.at_test), self.test)
 
     def validation_evaluator(self) -> Evaluator:
         return self._evaluator(self.seen[1] if self.seen else interacted(self.inner), self.validation)
 
     def _evaluator(self, seen: Sparse, rows: Edges) -> Evaluator:
         main = self.graph.schema.main
-        return Evaluator(seen, rows, self.candidates, main.source == main.target)
+        return Evaluator(seen, rows, self.candidates, main.source == main.target, self.include_seen)
 
     def likings(self, thresholded: bool) -> "Split":
         """For ranking: a weight of 0 or less is seen, but neither learned from nor a hit.
@@ -82,9 +99,10 @@ class Split:
             )
         if not inner.edge_count(main):
             inner, validation = graph, validation.take(np.arange(0))
-        same = graph is self.graph and inner is self.inner
-        seen = None if same else (interacted(self.graph), interacted(self.inner))
-        return replace(self, graph=graph, inner=inner, validation=validation, test=test, seen=seen)
+        history = self.history and masking.likings(self.history, kinds)
+        same = graph is self.graph and inner is self.inner and history is self.history
+        seen = None if same else (interacted(self.at_test), interacted(self.inner))
+        return replace(self, graph=graph, inner=inner, validation=validation, test=test, seen=seen, history=history)
 
     def rated(self, model: str) -> "Split":
         """For rating prediction: without the held-out pairs that have no rating to compare with."""
@@ -114,6 +132,8 @@ class Split:
         train, test = hashes.pairs(self.graph.edges(self.graph.schema.main.name)), hashes.pairs(self.test)
         values = 0 if self.test.weight is None else (test * pd.util.hash_array(self.test.weight)).sum()
         sums = [len(train), int(train.sum()), len(test), int(test.sum()), int(values)]
+        # The same pairs are another test if repeats count, or if the validation rows are history.
+        sums += [True] * self.include_seen + [len(self.validation)] * (self.history is not None)
         return hashlib.sha256(json.dumps(sums).encode()).hexdigest()[:16]
 
 
@@ -125,44 +145,67 @@ def split_graph(
     core: int | None = None,
     parts: Parts | None = None,
     test: bool = True,
+    include_seen: bool = False,
 ) -> Split:
-    """`parts` holds the rows of a `files` split. Without `test`, every row is learned from, as a refit needs."""
+    """`parts` holds the rows of a `files` split. Without `test`, every row is learned from, as a refit needs.
+
+    With `include_seen`, events are held out and not pairs, as far as times tell them apart.
+    """
     main = graph.schema.main
-    if spec.kind in TIMED_KINDS and not main.timed:
-        raise InputError(
-            f"A {spec.kind} split needs times, and {main.name} has none. "
-            'Name its time column in the manifest (time = "..."), or use another split.'
-        )
-    validation_like = spec if test or spec.kind in TIMED_KINDS else SplitSpec("none")
+    _check_times(main, spec)
+    by_event, like = include_seen and main.timed, spec if test or spec.kind in TIMED_KINDS else SplitSpec("none")
     spec = spec if test else SplitSpec("none")
-    admitted = Filter.fit(graph, min_rating, None if spec.kind == "time" else core)
+    # Where a pair may be on both sides the filters come last, or held-out rows would decide which others count.
+    filters_last = spec.kind == "time" or by_event
+    admitted = Filter.fit(graph, min_rating, None if filters_last else core)
+    visible = graph if filters_last else admitted.applied(graph)
     user_ids, item_ids = graph.nodes(main.source).ids, graph.nodes(main.target).ids
     hashes = SplitHash.draw(user_ids, item_ids, seed)
     validation = None
     if parts is not None:
         user_ids, item_ids = parts.user_ids, parts.item_ids
     if spec.kind in ("files", "column"):
-        given = parts.edges if parts else _by_column(graph, spec.value)
-        visible, validation, held = _given(graph, given, admitted)
-    elif spec.kind == "time":
-        # The filters come last here, or later rows would decide which of the earlier ones count.
-        visible, held = _hold_out(graph, spec, hashes)
+        given = parts.edges if parts else _by_column(graph, spec.value, by_event)
+        visible, validation, held = _given(visible, given, by_event)
+    else:
+        visible, held = _hold_out(visible, spec, hashes, by_event)
+    if filters_last:
         if core and visible.edge_count(main.name):
             admitted = Filter.fit(visible, min_rating, core)
-        visible, held = admitted.applied(visible), held.take(admitted.admits(held))
-    else:
-        visible, held = _hold_out(admitted.applied(graph), spec, hashes)
+        visible = admitted.applied(visible)
+    unrated = spec.kind in ("files", "column")
+    held = held.take(admitted.admits(held, unrated))
     for part, rows in [("training", visible.edges(main.name)), ("test", held)]:
         if not len(rows) and spec.kind != "none":
             raise InputError(f"The {spec.kind} split leaves no {part} rows. {_advice(graph, spec)}")
+    if validation is not None:
+        validation = validation.take(admitted.admits(validation, unrated))
     inner, included = visible, validation is None or not len(validation)
+    task, period = _task(graph, visible, like)
     if validation is None or included:
-        inner, validation = _hold_out(visible, _for_validation(visible, validation_like), hashes.again())
+        inner, validation = _hold_out(visible, task, hashes.again(), by_event)
         if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
             inner, validation = visible, validation.take(np.arange(0))
+    history = None
+    if spec.kind == "leave-one-out" and inner is not visible:
+        history, visible, included = visible, inner, False
     if main.symmetric:
         validation, held = (both_ways(rows, graph.size(main.source)) for rows in (validation, held))
-    return Split(spec, visible, inner, validation, included, held, user_ids, item_ids, admitted.items)
+    made = Split(spec, visible, inner, validation, included, held, user_ids, item_ids, admitted.items)
+    return replace(made, include_seen=include_seen, history=history, ahead=_AHEAD.get(task.kind), period=period)
+
+
+def _check_times(main: Relation, spec: SplitSpec) -> None:
+    if spec.kind in TIMED_KINDS and not main.timed:
+        raise InputError(
+            f"A {spec.kind} split needs times, and {main.name} has none. "
+            'Name its time column in the manifest (time = "..."), or use another split.'
+        )
+    if spec.kind == "time" and main.positions:
+        raise InputError(
+            f"A time split needs times, and {main.name} has positions, which order only each user's own events. "
+            "Use last:1, leave-one-out or last-basket:1."
+        )
 
 
 def both_ways(rows: Edges, size: int) -> Edges:
@@ -179,57 +222,89 @@ def _advice(graph: Graph, spec: SplitSpec) -> str:
     return f"Choose a time between {first} and {last}."
 
 
-def _for_validation(graph: Graph, spec: SplitSpec) -> SplitSpec:
-    """Validation rows are held out the way that the test rows were, so that choices carry over."""
+def _task(whole: Graph, visible: Graph, spec: SplitSpec) -> tuple[SplitSpec, float | None]:
+    """Validation rows are held out the way that the test rows were, so that choices carry over. Also their period."""
     if spec.kind == "time":
-        times = graph.edges(graph.schema.main.name).time
-        assert times is not None
-        return SplitSpec("time", float(np.nanquantile(times, 1 - VALIDATION_SHARE)))
+        main = whole.schema.main.name
+        times, latest = visible.edges(main).unmerged().time, whole.edges(main).unmerged().time
+        assert times is not None and latest is not None
+        return _period_before(np.sort(times[~np.isnan(times)]), spec.value, float(np.nanmax(latest)))
     if spec.kind in TIMED_KINDS:
-        return spec
-    return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE)
+        return spec, None
+    return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE), None
 
 
-def _hold_out(graph: Graph, spec: SplitSpec, hashes: SplitHash) -> tuple[Graph, Edges]:
+def _period_before(times: Array, cut: float, last: float) -> tuple[SplitSpec, float | None]:
+    """The last period of the sorted `times` that is as long as the one from `cut` to `last`, within limits."""
+    if not len(times):
+        return SplitSpec("none"), None
+    # Whole days, so that both periods begin at the same hour, and the hour of the last test row plays no part.
+    in_days = last - cut >= DAY / 2 or not (times % DAY).any()
+    length = ((last - cut) // DAY + 1) * DAY if in_days else last - cut
+    end = cut if times[-1] < cut else np.nextafter(times[-1], np.inf)
+    start = max(end - length, times[int(len(times) * (1 - _MOST_VALIDATION))])
+    if np.count_nonzero(times >= start) < _ENOUGH_FOR_A_PERIOD:
+        start = min(start, np.quantile(times, 1 - VALIDATION_SHARE))
+    return SplitSpec("time", float(start)), round(float(end - start), 3)
+
+
+def _hold_out(graph: Graph, spec: SplitSpec, hashes: SplitHash, by_event: bool) -> tuple[Graph, Edges]:
+    main = graph.schema.main
+    edges = graph.edges(main.name)
+    if spec.kind == "none":
+        return graph, edges.take(np.arange(0))
+    if spec.kind == "time":
+        events = edges.unmerged()
+        later = events.take(events.time >= spec.value).merged(main.repeats)
+        return masking.before(graph, spec.value, later, by_event), later
+    if spec.kind.startswith("cold"):
+        return _cold(graph, spec, hashes)
+    ordered = spec.kind in TIMED_KINDS
+    if by_event:
+        events = edges.unmerged()
+        # Rows of one pair at one moment go together, or one would give the other away.
+        _, first, back = np.unique(event_keys(events.keys, events.time), return_index=True, return_inverse=True)
+        held = _chosen(events.take(first), spec, replace(hashes, timed=not ordered))[back]
+        rows = events.take(held).merged(main.repeats)
+        visible = masking.keeping_events(graph, events.take(~held), rows, cut_follows=ordered)
+    else:
+        held = _chosen(edges, spec, hashes)
+        rows = edges.take(held)
+        visible = masking.keeping(graph, ~held, rows)
+    return masking.before_each_users(visible, rows.unmerged() if by_event else rows) if ordered else visible, rows
+
+
+def _chosen(edges: Edges, spec: SplitSpec, hashes: SplitHash) -> Array:
+    match spec.kind:
+        case "random":
+            return holdout.at_random(edges, hashes, spec.value)
+        case "kfold":
+            return holdout.in_fold(edges, hashes, *spec.value)
+        case "per-user":
+            return holdout.per_user(edges, hashes, spec.value)
+        case "last-basket":
+            return holdout.latest_baskets(edges, spec.value)
+    return holdout.latest(edges, hashes, spec.value or 1)
+
+
+def _cold(graph: Graph, spec: SplitSpec, hashes: SplitHash) -> tuple[Graph, Edges]:
     main = graph.schema.main
     edges = graph.edges(main.name)
     users, items = np.ones(len(hashes.users), bool), np.ones(len(hashes.items), bool)
-    match spec.kind:
-        case "none":
-            return graph, edges.take(np.arange(0))
-        case "time":
-            events = edges.unmerged()
-            later = events.take(events.time >= spec.value).merged(main.repeats)
-            return masking.before(graph, spec.value, later), later
-        case "random":
-            held = holdout.at_random(edges, hashes, spec.value)
-        case "kfold":
-            held = holdout.in_fold(edges, hashes, *spec.value)
-        case "per-user":
-            held = holdout.per_user(edges, hashes, spec.value)
-        case "last":
-            held = holdout.latest(edges, hashes, spec.value)
-        case "last-basket":
-            held = holdout.latest_baskets(edges, spec.value)
-        case _ if main.symmetric:
-            users = items = ~holdout.cold_nodes(np.r_[edges.source, edges.target], hashes.users, spec.value)
-            held = ~(users[edges.source] & users[edges.target])
-        case "cold-users":
-            users = ~holdout.cold_nodes(edges.source, hashes.users, spec.value)
-            held = ~users[edges.source]
-        case _:
-            items = ~holdout.cold_nodes(edges.target, hashes.items, spec.value)
-            held = ~items[edges.target]
-    rows = edges.take(held)
-    visible = masking.keeping(graph, ~held, rows)
-    if spec.kind in TIMED_KINDS:
-        return masking.before_each_users(visible, rows), rows
-    return masking.among_nodes(visible, users, items) if spec.kind.startswith("cold") else visible, rows
+    if main.symmetric:
+        users = items = ~holdout.cold_nodes(np.r_[edges.source, edges.target], hashes.users, spec.value)
+    elif spec.kind == "cold-users":
+        users = ~holdout.cold_nodes(edges.source, hashes.users, spec.value)
+    else:
+        items = ~holdout.cold_nodes(edges.target, hashes.items, spec.value)
+    warm = users[edges.source] & items[edges.target]
+    rows = edges.take(~warm)
+    return masking.among_nodes(masking.keeping(graph, warm, rows), users, items), rows
 
 
-def _by_column(graph: Graph, column: str) -> list[Edges]:
+def _by_column(graph: Graph, column: str, by_event: bool) -> list[Edges]:
     main = graph.schema.main
-    edges = graph.edges(main.name)
+    edges = graph.edges(main.name).unmerged() if by_event else graph.edges(main.name)
     if column not in edges.columns:
         raise InputError(
             f"{main.name} keeps no column {column!r}. List it under the relation's `columns` in the manifest, "
@@ -242,23 +317,39 @@ def _by_column(graph: Graph, column: str) -> list[Edges]:
             f"The column {column!r} of {main.name} holds {labels[numbers.index(-1)]!r}. "
             "Each row must say train, valid or test."
         )
-    return [edges.take(np.array(numbers)[codes] == number) for number in range(3)]
+    parts = [edges.take(np.array(numbers)[codes] == number) for number in range(3)]
+    return [part.merged(main.repeats) for part in parts] if by_event else parts
 
 
-def _given(graph: Graph, parts: Sequence[Edges], admitted: Filter) -> tuple[Graph, Edges | None, Edges]:
+def _given(graph: Graph, parts: Sequence[Edges], by_event: bool) -> tuple[Graph, Edges | None, Edges]:
     """The visible graph, the validation rows if they are named, and the test rows."""
     main = graph.schema.main
     train, *named, test = parts
-    graph = admitted.applied(graph)
-    keys = graph.edges(main.name).keys
-    listed = masking.among(keys, train.keys)
+    edges = graph.edges(main.name)
     held = Edges(np.concatenate([p.source for p in parts[1:]]), np.concatenate([p.target for p in parts[1:]]))
-    twice = listed & masking.among(keys, held.keys)
-    if twice.any():
-        log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")
-    visible = masking.keeping(graph, listed & ~twice, held)
+    if by_event:
+        events = edges.unmerged()
+        keys, left = event_keys(events.keys, events.time), masking.among(events.keys, train.keys)
+        for rows in (part.unmerged() for part in parts[1:] if part.time is not None):
+            left &= ~masking.among(keys, event_keys(rows.keys, rows.time))
+        visible = masking.keeping_events(graph, events.take(left), held)
+    else:
+        listed = masking.among(edges.keys, train.keys)
+        twice = listed & masking.among(edges.keys, held.keys)
+        if twice.any():
+            log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")
+        visible = masking.keeping(graph, listed & ~twice, held)
     validation = None
     for rows in named:
-        known = (rows.source < len(admitted.users)) & (rows.target < len(admitted.items))
-        validation = rows.take(known & admitted.admits(rows, unrated=True) & ~masking.among(rows.keys, test.keys))
-    return visible, validation, test.take(admitted.admits(test, unrated=True))
+        known = (rows.source < graph.size(main.source)) & (rows.target < graph.size(main.target))
+        validation = rows.take(known & (by_event | ~masking.among(rows.keys, test.keys)))
+    return visible, validation, test
+
+
+def repeat_share(graph: Graph) -> float:
+    """The share of the evaluated relation's events that repeat a pair of an earlier moment."""
+    edges = graph.edges(graph.schema.main.name)
+    if edges.time is None or edges.events is None:
+        return 0.0
+    events = edges.unmerged()
+    return 1 - len(edges) / len(np.unique(event_keys(events.keys, events.time)))

@@ -112,7 +112,7 @@ def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comp
         if record.split.fingerprint != first.split.fingerprint:
             raise InputError(
                 f"{first_name!r} and {name!r} were tested on different splits ({_why_apart(first, record)}). "
-                "Train them on the same data with the same --split, --seed, --min-rating and --core."
+                "Train them on the same data with the same --split, --seed, --min-rating, --core and --include-seen."
             )
         cost = {"seconds": record.seconds, "peak_mib": round(record.peak_memory / 2**20)}
         entries.append(_run_row(run, {"run": name, "model": record.model}, cost))

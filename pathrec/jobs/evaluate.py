@@ -7,7 +7,6 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import Split
@@ -15,7 +14,7 @@ from pathrec.evaluation.top_k import NO_ITEM
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.training import Training
-from pathrec.runs.evaluate import Cutoffs, fit_baselines, measure, summarise
+from pathrec.runs.evaluate import Cutoffs, fit_baselines, history_at_test, measure, summarise
 from pathrec.runs.tables import TableSource, label, numbered, read_table
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,7 @@ def evaluate_lists(data: Training, split: Split, source: TableSource, k: Cutoffs
     if repeated.any():
         log.warning("%d entries of %s repeat an item of the same list, and are dropped.", repeated.sum(), label(source))
     users, items = _pairs(table[~repeated], split)
-    if seen := among(pair_keys(users, items), pair_keys(*evaluator.trained.tocoo().coords)).sum():
+    if seen := among(pair_keys(users, items), pair_keys(*evaluator.left_out.tocoo().coords)).sum():
         log.warning("%d entries of %s are training pairs, and count as misses.", seen, label(source))
     place = pd.Series(users).groupby(users).cumcount().to_numpy()
     row = pd.Index(evaluator.users).get_indexer(pd.Index(users))
@@ -67,7 +66,7 @@ def evaluate_lists(data: Training, split: Split, source: TableSource, k: Cutoffs
         log.warning(
             "No list holds a test item. `pathrec recommend` leaves those out: score a run with `pathrec evaluate RUN`."
         )
-    return _beside_baselines("lists", measured, data, evaluator, ks, missing)
+    return _beside_baselines("lists", measured, data, split, ks, missing)
 
 
 def evaluate_predictions(data: Training, split: Split, source: TableSource) -> Evaluation:
@@ -86,14 +85,15 @@ def evaluate_predictions(data: Training, split: Split, source: TableSource) -> E
     predicted = np.where(at < 0, known.mean(), given.weight[at])
     if (predicted == test.weight).all():
         log.warning("The column %r equals the true ratings. Name the predicted column 'prediction'.", column)
-    evaluator = split.test_evaluator()
-    measured = measure_ratings(test, np.clip(predicted, known.min(), known.max()), at < 0, evaluator.activity)
-    return _beside_baselines("predictions", measured, data, evaluator, None, at < 0)
+    activity = split.test_evaluator().activity
+    measured = measure_ratings(test, np.clip(predicted, known.min(), known.max()), at < 0, activity)
+    return _beside_baselines("predictions", measured, data, split, None, at < 0)
 
 
 def _beside_baselines(
-    name: str, measured: Evaluation, data: Training, evaluator: Evaluator, ks: list[int] | None, missing: Array
+    name: str, measured: Evaluation, data: Training, split: Split, ks: list[int] | None, missing: Array
 ) -> Evaluation:
     baselines = fit_baselines("ranking" if ks else "rating", data)
-    others = {key: measure(scorer, evaluator, ks, data.options.blocks) for key, scorer in baselines.items()}
+    evaluator, history = split.test_evaluator(), history_at_test(split)
+    others = {key: measure(scorer, evaluator, ks, data.options.blocks, history) for key, scorer in baselines.items()}
     return summarise(name, measured, others, evaluator.relevant if ks else evaluator.rows, missing)

@@ -4,7 +4,7 @@ import copy
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -30,22 +30,35 @@ from pathrec.jobs.split_files import read_parts
 from pathrec.models.base import Model
 from pathrec.models.registry import make_model
 from pathrec.models.training import Options, State, Training, Validation
-from pathrec.runs.evaluate import beside_baselines, fit_baselines
+from pathrec.runs.evaluate import beside_baselines, fit_baselines, history_at_test
 from pathrec.runs.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
 
 def make_split(
-    graph: Graph, split: str | None, seed: int = 0, min_rating: float | None = None, core: int | None = None
+    graph: Graph,
+    split: str | None,
+    seed: int = 0,
+    min_rating: float | None = None,
+    core: int | None = None,
+    include_seen: bool = False,
 ) -> Split:
+    main = graph.schema.main
+    if include_seen and not main.timed:
+        log.warning("%s has no times, so a repeated pair is one event, and no held-out row is a repeat.", main.name)
     if split is None:
-        made = default_split(graph, seed, min_rating, core)
+        made = default_split(graph, seed, min_rating, core, include_seen)
         log.info("Splitting by %s.", made.spec)
         return made
     spec = parse_split(split)
-    parts = read_parts(graph, spec.value) if spec.kind == "files" else None
-    return split_graph(graph, spec, seed, min_rating, core, parts)
+    parts = read_parts(graph, spec.value, include_seen and main.timed) if spec.kind == "files" else None
+    test = spec.kind != "none"
+    if not test and main.timed:
+        # With no test to mirror, the validation rows are those of a refit after the default split.
+        with suppress(InputError):
+            spec = default_split(graph, seed, min_rating, core, include_seen).spec
+    return split_graph(graph, spec, seed, min_rating, core, parts, test, include_seen)
 
 
 @dataclass(eq=False)
@@ -63,12 +76,15 @@ class _ValidationScore:
 
 
 def training_data(counts: PathCounts, split: Split, options: Options) -> Training:
+    options = replace(options, include_seen=split.include_seen)
     outer = counts if split.graph is counts.graph else counts.on(split.graph)
     if not len(split.validation):
         return Training(outer, options)
     inner = Training(counts.on(split.inner) if split.included else outer, options)
     score = _ValidationScore(split, options)
-    validation = Validation(inner, split.validation, split.included, score, lambda: score.evaluator)
+    validation = Validation(
+        inner, split.validation, split.included, score, lambda: score.evaluator, ahead=split.ahead, period=split.period
+    )
     return Training(outer, options, validation)
 
 
@@ -82,8 +98,9 @@ def prepare(
     options: Options | None = None,
 ) -> tuple[Training, Split]:
     """What to fit a model on, and the split, whose `test` holds the test rows."""
-    made = make_split(counts.graph, split, seed, min_rating, core)
-    return training_data(counts, made, options or Options(seed=seed)), made
+    options = options or Options(seed=seed)
+    made = make_split(counts.graph, split, seed, min_rating, core, options.include_seen)
+    return training_data(counts, made, options), made
 
 
 class Fit(NamedTuple):
@@ -91,6 +108,7 @@ class Fit(NamedTuple):
     baselines: dict[str, Scorer]
     evaluator: Evaluator
     seconds: float
+    history: State | None  # as `history_at_test` gives it
 
     def state(self) -> State:
         """All that testing it again needs, beside the test rows."""
@@ -101,7 +119,7 @@ class Fit(NamedTuple):
         model, results = self.scorer.model, Evaluation(name)
         if len(self.evaluator.rows):
             ks = DEFAULT_K if model.task == "ranking" else None
-            results = beside_baselines(name, self.scorer, self.baselines, self.evaluator, ks, blocks)
+            results = beside_baselines(name, self.scorer, self.baselines, self.evaluator, ks, blocks, self.history)
         return replace(results, settings=model.settings.model_dump(mode="json"), seconds=self.seconds)
 
 
@@ -113,15 +131,15 @@ def working(job: Job, scheduler: str | None) -> Iterator[BlockMap]:
 
 def job_split(graph: Graph, job: Job, task: str, spec: str | None = None) -> Split:
     """The job's split, or another one under the job's seed and filters."""
-    return _for_task(
-        make_split(graph.targeting(job.target), spec or job.split, job.seed, job.min_rating, job.core), job, task
-    )
+    graph = graph.targeting(job.target)
+    made = make_split(graph, spec or job.split, job.seed, job.min_rating, job.core, job.include_seen)
+    return _for_task(made, job, task)
 
 
 def refit_split(graph: Graph, job: Job, task: str, tested: Split) -> Split:
-    return _for_task(
-        split_graph(graph.targeting(job.target), tested.spec, job.seed, job.min_rating, job.core, test=False), job, task
-    )
+    graph = graph.targeting(job.target)
+    made = split_graph(graph, tested.spec, job.seed, job.min_rating, job.core, None, False, job.include_seen)
+    return _for_task(made, job, task)
 
 
 def _for_task(split: Split, job: Job, task: str) -> Split:
@@ -130,7 +148,9 @@ def _for_task(split: Split, job: Job, task: str) -> Split:
 
 def job_options(job: Job, **more: Any) -> Options:
     threads = job.threads or cores()
-    return Options(job.seed, threads, job.device, **{"blocks": Threads(threads), **more})
+    return Options(
+        job.seed, threads, job.device, **{"blocks": Threads(threads), "include_seen": job.include_seen, **more}
+    )
 
 
 def fit(model: Model, counts: PathCounts, split: Split, options: Options) -> Fit:
@@ -144,7 +164,7 @@ def fit(model: Model, counts: PathCounts, split: Split, options: Options) -> Fit
     edges = data.graph.edges(data.graph.schema.main.name)
     probe = np.linspace(0, len(edges) - 1, 16).astype(int)
     scorer.predict(edges.source[probe], edges.target[probe])
-    return Fit(scorer, fit_baselines(model.task, data), split.test_evaluator(), seconds)
+    return Fit(scorer, fit_baselines(model.task, data), split.test_evaluator(), seconds, history_at_test(split))
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,9 +207,10 @@ class Experiment:
         if split is not None:
             views = {
                 id(g): View(graph.targeting(self.job.target), g.visible) if isinstance(g, View) else graph
-                for g in (split.graph, split.inner)
+                for g in (split.graph, split.inner, split.at_test)
             }
-            split = replace(split, graph=views[id(split.graph)], inner=views[id(split.inner)])
+            history = split.history and views[id(split.history)]
+            split = replace(split, graph=views[id(split.graph)], inner=views[id(split.inner)], history=history)
         return Experiment(PathCounts(graph), replace(self.job, threads=self.job.threads or 1), self.kind, split)
 
 
@@ -223,6 +244,12 @@ MAX_FOLDS = 100
 def cross_validate(counts: PathCounts, kind: type[Model], job: Job, folds: int, scheduler: str | None) -> pd.DataFrame:
     if not isinstance(folds, int) or not 2 <= folds <= MAX_FOLDS:
         raise InputError(f"There must be from 2 to {MAX_FOLDS} folds, not {folds!r}.")
+    if (main := counts.graph.targeting(job.target).schema.main).timed:
+        log.warning(
+            "The folds ignore the order of %s, so each model learns from events later than those that it is tested "
+            "on, and may score far higher than in use. `pathrec train` without --split tests on later rows only.",
+            main.name,
+        )
     rows: list[dict[str, float]] = []
     with working(job, scheduler) as blocks, track("Training on each fold", folds) as advance:
         specs = [f"kfold:{fold}/{folds}" for fold in range(1, folds + 1)]

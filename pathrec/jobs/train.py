@@ -12,17 +12,18 @@ from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.evaluation.evaluator import interacted
 from pathrec.evaluation.metrics import Evaluation
-from pathrec.evaluation.splits import Split
-from pathrec.graph_schema.graph import MemoryGraph
+from pathrec.evaluation.splits import Split, repeat_share
+from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.history import Histories
 from pathrec.job import Job
 from pathrec.jobs import resources
 from pathrec.jobs.experiment import Experiment, Fit, fit, job_options, job_split, refit_split, training_data, working
-from pathrec.models.base import Model
+from pathrec.models.base import FoldsIn, Model
 from pathrec.models.registry import make_model
 from pathrec.models.training import State
 from pathrec.runs.checkpoint import Checkpointer, checkpointing, choose_name
 from pathrec.runs.erase import without_forgotten
+from pathrec.runs.evaluate import history_at_test
 from pathrec.runs.files import save_run
 from pathrec.runs.record import DataRecord, RunRecord, SplitRecord
 from pathrec.runs.run import Run
@@ -76,7 +77,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
             settings=model.settings.model_dump(mode="json"),
             summary=model.summary(),
             job=job,
-            split=SplitRecord(str(job.split), split.fingerprint, **split.sizes, reason=split.reason),
+            split=_split_record(graph, job, split, model),
             data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
             schema=graph.schema.to_json(),
             versions=resources.library_versions(),
@@ -104,6 +105,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
                 "rows": [split.test.source, split.test.target, split.test.weight],
                 "details": results.details,
                 "candidates": split.candidates,
+                "history": history_at_test(split),
                 **state,
             },
             kind=type(model),
@@ -112,6 +114,14 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
         with changing_runs():
             save_run(without_forgotten(replace(run, tested=first), progress.forgotten()))
     return run.scoring_with(kept.scorer)
+
+
+def _split_record(graph: Graph, job: Job, split: Split, model: Model) -> SplitRecord:
+    record = SplitRecord(str(job.split), split.fingerprint, **split.sizes, reason=split.reason)
+    if len(split.validation):
+        reads_history = split.history is not None and model.task == "ranking" and not model.lacks(FoldsIn)
+        record = replace(record, valid_use="learned" if split.included else "history" if reads_history else "left out")
+    return replace(record, repeats=repeat_share(graph))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import check_format
 from pathrec.evaluation.evaluator import Evaluator
+from pathrec.evaluation.splits import Ahead
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.history import Histories
@@ -74,6 +75,10 @@ class Validation:
     score: Callable[[Callable[[Array], Array]], float]
     evaluator: Callable[[], Evaluator]  # the one behind `score`
     deadline: float = math.inf  # a reading of `time.monotonic`
+    # What the rows are to `training`, like the test rows to the outer data: each user's next "event", their next
+    # "basket", or everyone's next "period". None if they were drawn with no regard to time.
+    ahead: Ahead | None = None
+    period: float | None = None  # its length in seconds
 
     @property
     def late(self) -> bool:
@@ -119,6 +124,15 @@ class Training:
     def histories(self) -> Histories:
         """Every user's visible events in order, with their times and repeats."""
         return Histories.of(self.graph)
+
+    @cached_property
+    def now(self) -> float | None:
+        """The time of the last visible interaction. None if they have no times, or only positions."""
+        schema = self.graph.schema
+        timed = [name for name in schema.interactions if schema.relations[name].timed]
+        times = (self.graph.edges(name).unmerged().time for name in timed if not schema.relations[name].positions)
+        last = max((np.fmax.reduce(one, initial=-np.inf) for one in times if one is not None), default=-np.inf)
+        return float(last) if np.isfinite(last) else None
 
     @cached_property
     def ratings(self) -> Edges:

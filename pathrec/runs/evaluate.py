@@ -3,21 +3,25 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pathrec._types import Array
 from pathrec.algorithms.blocks import BlockMap
+from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
-from pathrec.evaluation.evaluator import Evaluator
+from pathrec.evaluation.evaluator import Evaluator, padded
 from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
-from pathrec.evaluation.splits import both_ways
+from pathrec.evaluation.splits import Split, both_ways
 from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.history import Histories
+from pathrec.models.base import Sessions
 from pathrec.models.baselines.popular import Popular
 from pathrec.models.registry import model_class
-from pathrec.models.training import Training
+from pathrec.models.training import State, Training
 from pathrec.runs.scorer import Scorer
 from pathrec.runs.tables import TableSource, numbered, read_table
 
@@ -32,15 +36,39 @@ BASELINES = {"rating": ["mean", "bias"], "ranking": ["popular"]}
 
 def fit_baselines(task: str, data: Training) -> dict[str, Scorer]:
     scorers = {}
-    for name in BASELINES[task]:
+    for name in BASELINES[task] + ["frequent"] * (task == "ranking" and data.options.include_seen):
         model = model_class(name)()
         model.fit(data)
         scorers[name] = Scorer.around(model, data)
     return scorers
 
 
-def measure(scorer: Scorer, evaluator: Evaluator, ks: Sequence[int] | None, runner: BlockMap) -> Evaluation:
+def history_at_test(split: Split) -> State | None:
+    """Every user's history, where the test knows more of it than training did."""
+    if split.history is None:
+        return None
+    known = Training(PathCounts(split.history))
+    return {"events": vars(known.histories), "values": known.interactions}
+
+
+def _sessions(history: State, users: int) -> Sessions:
+    """For this many users. Those past the history's last have no events."""
+    events, values = Histories(**history["events"]), history["values"]
+    events = replace(events, offsets=np.pad(events.offsets, (0, users - len(events)), mode="edge"))
+    return Sessions(events, padded(values, (users, values.shape[1])), np.arange(users))
+
+
+def _session_scores(scorer: Scorer, sessions: Sessions, users: Array) -> Array:
+    return scorer.predict_sessions(sessions.take(users)).score
+
+
+def measure(
+    scorer: Scorer, evaluator: Evaluator, ks: Sequence[int] | None, runner: BlockMap, history: State | None = None
+) -> Evaluation:
     """Lists at each of `ks`; without any, ratings."""
+    if ks and history and scorer.scale is None:
+        sessions = _sessions(history, evaluator.left_out.shape[0])
+        return evaluator.ranking(partial(_session_scores, scorer, sessions), ks, runner)
     if ks:
         return evaluator.ranking(scorer.scores, ks, runner)
     answers = scorer.predict(evaluator.rows.source, evaluator.rows.target)
@@ -52,7 +80,8 @@ def summarise(
     model: str, results: Evaluation, baselines: dict[str, Evaluation], rows: Edges, fallback: Array
 ) -> Evaluation:
     tested = {"rows": len(rows), "users": len(np.unique(results.details["user"])), "fallbacks": int(fallback.sum())}
-    return replace(results, model=model, baselines={key: one.metrics for key, one in baselines.items()}, tested=tested)
+    others = {key: one.metrics for key, one in baselines.items()}
+    return replace(results, model=model, baselines=others, tested=tested | results.tested)
 
 
 def beside_baselines(
@@ -62,9 +91,10 @@ def beside_baselines(
     evaluator: Evaluator,
     ks: Sequence[int] | None,
     runner: BlockMap,
+    history: State | None = None,
 ) -> Evaluation:
-    results = measure(scorer, evaluator, ks, runner)
-    others = {key: measure(other, evaluator, ks, runner) for key, other in baselines.items() if key != name}
+    results = measure(scorer, evaluator, ks, runner, history)
+    others = {key: measure(other, evaluator, ks, runner, history) for key, other in baselines.items() if key != name}
     fallback = ~scorer.knows(evaluator.users) if ks else results.details["fallback"]
     return summarise(name, results, others, evaluator.relevant if ks else evaluator.rows, fallback)
 
@@ -81,6 +111,7 @@ def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, runner: Block
         return run.info.evaluation
     if ks is None and rows.weight is None:
         raise InputError("The test rows have no ratings. Add a rating column, or give -k to evaluate lists.")
+    history = None if run.info.job.refit else run.test.get("history")
     # A refit has learned from the run's own test rows, so only the fit before it can be measured on those.
     if run.info.job.refit and among(rows.keys, own.keys).any():
         first = run.before_refit()
@@ -88,9 +119,9 @@ def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, runner: Block
             raise InputError(f"{name!r} was refitted on its test rows. Leave out -k, or give other rows with --test.")
         if first is not None:
             log.info("The refit has learned from some of these rows, so the fit before it is tested.")
-            run, scorer = first, first.scorer
+            run, scorer, history = first, first.scorer, first.test.get("history")
     trained = run.test["trained"]
-    evaluator = Evaluator(trained, rows, run.test["candidates"], run.one_type)
+    evaluator = Evaluator(trained, rows, run.test["candidates"], run.one_type, run.info.job.include_seen)
     if test is not None and (known := len(rows) - len(evaluator.relevant)):
         evaluator.check()
         log.warning("The run was trained on %s of the test pairs. They are left out.", f"{known:,}")
@@ -100,7 +131,7 @@ def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, runner: Block
         popular = Popular()
         popular.restore({"counts": trained.sum(axis=0)})
         baselines = {"popular": Scorer(popular, scorer.personal, 0, 0 * scorer.user_part, popular.counts, None)}
-    return beside_baselines(run.info.model, scorer, baselines, evaluator, ks, runner)
+    return beside_baselines(run.info.model, scorer, baselines, evaluator, ks, runner, history)
 
 
 def _test_rows(run: "Run", source: TableSource) -> Edges:

@@ -35,6 +35,9 @@ class SplitRecord:
     valid: int
     test: int
     reason: str | None = None  # why it was chosen, if the job named none
+    # What became of the validation rows: "learned" from, given as "history" at the test, or "left out" of both.
+    valid_use: Literal["learned", "history", "left out"] | None = None
+    repeats: float = 0.0  # the share of the data's events that repeat an earlier pair
 
 
 @dataclass(frozen=True)

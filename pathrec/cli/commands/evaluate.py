@@ -165,7 +165,7 @@ def _spare_other_files(files: list[Path]) -> None:
 
     def is_part(file: Path) -> bool:
         with file.open("rb") as text:
-            return text.readline(100).strip() in (b"user,item", b"user,item,rating")
+            return text.readline(100).strip().removesuffix(b",time") in (b"user,item", b"user,item,rating")
 
     there = [file for file in files if file.exists()]
     if there and not (there == files and all(map(is_part, files))):
@@ -194,7 +194,9 @@ def evaluate(
     if lists is None and predictions is None:
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
-        reports.show_evaluation(opened(name, trust).evaluate(k=k or None, test=test))
+        run = opened(name, trust)
+        protocol = reports.protocol(run.info) if test is None else []
+        reports.show_evaluation(run.evaluate(k=k or None, test=test), *protocol)
         return
     if test is not None:
         raise InputError("--test is for a run. For lists or predictions, give --split files:TRAIN,TEST.")
