@@ -54,6 +54,7 @@ class Database:
         server = file_name(f"{address.uri} {address.database or 'neo4j'}") if address else "local"
         self._registry = DatasetRegistry(self._connection, home(), server)
         self._counted: dict[str, Engines] = {}
+        self._own_server = address is None
 
     def __enter__(self) -> Self:
         return self

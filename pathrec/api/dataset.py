@@ -54,6 +54,11 @@ class Dataset:
         """Changes whenever the data does."""
         return self._graph.version
 
+    def snapshot(self) -> "Dataset":
+        """The data set as it is now, which does not follow later changes."""
+        engines = self._current()
+        return Dataset(lambda: engines)
+
     def schema(self) -> dict[str, Any]:
         """Node types and relations with their counts, as `pathrec schema --json` prints them."""
         from pathrec.api.summaries import describe

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.graph_schema.schema import PROVENANCE, RepeatRule
+from pathrec.graph_schema.schema import BASKET, PROVENANCE, RepeatRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,8 @@ class Edges:
             total[np.abs(total) < 1e-14 * np.fmax.reduceat(np.abs(rows.weight), starts)] = 0
             weight = total / np.maximum(weighed, 1) if rule == "mean" else total
             edges = replace(edges, weight=np.where(weighed > 0, weight, np.nan))
-        if (rows.time is None and rule != "mean" and PROVENANCE[0] not in rows.columns) or len(edges) == len(rows):
+        told_apart = rows.time is not None or {PROVENANCE[0], BASKET} & rows.columns.keys()
+        if not (told_apart or rule == "mean") or len(edges) == len(rows):
             return edges
         events = rows.take(np.repeat(sizes > 1, sizes))
         return replace(edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events)

@@ -17,15 +17,36 @@ from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Schema
 
 
+@dataclass(frozen=True)
+class Changed:
+    """The rows that some writes touched."""
+
+    pairs: Mapping[str, tuple[Array, Array]]  # by relation: the two ends of each pair that was added, set or deleted
+    nodes: Mapping[str, Array]  # by node type: those that are new, or whose values were set
+
+
 class Graph(ABC):
     name: str
     schema: Schema
     server: str | None = None  # identifies the database that holds the graph
+    position: int = 0  # in a loaded data set's change log. Grows with each of pathrec's writes
 
     @property
     @abstractmethod
     def version(self) -> str:
         """Hexadecimal text that changes whenever the content does."""
+
+    @property
+    def lineage(self) -> str:
+        """Stays the same over records and appends, which move no row. Any other change starts another."""
+        return self.fingerprint
+
+    def changed_since(self, position: int) -> Changed | None:
+        """What differs from the graph of this lineage at an earlier position, if that is known."""
+        return None
+
+    def read_tables(self) -> None:  # noqa: B027
+        """Hold all nodes, properties and edges in memory, so that long work outlasts changes to the data set."""
 
     @cached_property
     def fingerprint(self) -> str:

@@ -107,7 +107,7 @@ def _joined(old: Schema, new: Schema) -> Schema:
         stored = relations.setdefault(name, given)
         agree(f"whether {name} has a weight", bool(stored.weight), bool(given.weight))
         agree(f"the columns of {name}", sorted(stored.columns), sorted(given.columns))
-        for key in ("source", "target", "symmetric", "timed", "repeats"):
+        for key in ("source", "target", "symmetric", "timed", "positions", "repeats"):
             agree(f"`{key}` of {name}", getattr(stored, key), getattr(given, key))
         if stored.quantiles and stored.bins is None:  # it had no rows to cut
             relations[name] = replace(stored, bins=given.bins)

@@ -21,7 +21,7 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.catalogue import Entry
-from pathrec.store.connection import Connection
+from pathrec.store.connection import Commit, Connection
 from pathrec.store.layout import Binding
 from pathrec.store.reader import Reader, as_nodes, read_edges
 from pathrec.store.values import edge_arrays, edges_of
@@ -83,6 +83,7 @@ class ChangedError(ServerError):
 
 class StoredGraph(Graph):
     server: str
+    commit: Commit | None = None  # the last at which this was known to be current
 
     def __init__(self, connection: Connection, entry: Entry, binding: Binding, server: str) -> None:
         self.connection = connection
@@ -102,6 +103,10 @@ class StoredGraph(Graph):
     @abstractmethod
     def refreshed(self) -> "StoredGraph | None":
         """This object while it is current, and else the data set as it is now, if there still is one."""
+
+    def is_current(self) -> bool:
+        """Whether nothing was committed since this was last found current. Then Cypher sees just this version."""
+        return self.connection.last_commit() == self.commit
 
     def check_unchanged(self) -> None:
         """Call after reading and before using what was read: then no answer mixes two versions."""

@@ -24,7 +24,7 @@ from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.schema import NodeType, Relation, Schema
 from pathrec.store import catalogue
 from pathrec.store.catalogue import Checksum, Entry, State, checksum
-from pathrec.store.connection import Commit, Connection
+from pathrec.store.connection import Connection
 from pathrec.store.cypher import quote
 from pathrec.store.graph import READINGS, ChangedError, StoredGraph, agree, dataset_folder, file_name, tables_of
 from pathrec.store.layout import Binding, NodeBinding, bind, is_key
@@ -108,8 +108,6 @@ def _has_strays(reader: Reader, relation: Relation, count: int) -> bool:
 
 
 class LoadedGraph(StoredGraph):
-    commit: Commit | None = None  # the last at which this was known to be current
-
     def refreshed(self) -> "LoadedGraph | None":
         return open_loaded(self.connection, self.name, self)
 

@@ -123,14 +123,14 @@ class AttachedGraph(StoredGraph):
         """Open the graph as it is now, from its copies if nothing was committed since."""
         self.attachment = attachment
         server = connection.identity()
-        self._commit = connection.last_commit()
+        self.commit = connection.last_commit()
         seen, snapshot = dataset_folder(server, attachment.name) / f"seen{CACHE_FORMAT}.json", None
         state = {}
         with suppress(OSError, ValueError):
             state = json.loads(seen.read_text())
         if state.get("asked") != self._asked():
             earlier = json.loads(state["entry"])["version"] if state else None
-            snapshot, self._commit = _settled(connection, attachment, self._commit, earlier)
+            snapshot, self.commit = _settled(connection, attachment, self.commit, earlier)
             # Keys that turn from integers to text leave the content as it was, but not the copies.
             layout = [str(keys.dtype) for keys in snapshot.keys.values()], snapshot.parallel, attachment.binding
             entry = replace(Entry.of(snapshot.graph), stamp=file_name(f"{snapshot.graph.version} {layout}"))
@@ -147,16 +147,16 @@ class AttachedGraph(StoredGraph):
                 draft.write_text(json.dumps(state))
 
     def _asked(self) -> str:
-        return file_name(f"{self._commit} {self.attachment}")
+        return file_name(f"{self.commit} {self.attachment}")
 
     def refreshed(self) -> "AttachedGraph":
         """This object while the content is the same, and else the graph as it is now."""
-        if self.connection.last_commit() == self._commit:
+        if self.connection.last_commit() == self.commit:
             return self
         now = AttachedGraph(self.connection, self.attachment)
         if now.entry.stamp != self.entry.stamp:
             return now
-        self._commit = now._commit
+        self.commit = now.commit
         return self
 
     def _row_order(self, node_type: str, numbers: Array) -> Array:
