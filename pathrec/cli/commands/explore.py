@@ -193,13 +193,16 @@ def serve(
     ] = None,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="The longest that a request may take.")] = 60,
     max_k: Annotated[int, typer.Option(min=1, metavar="N", help="The longest list that a client may ask for.")] = 1000,
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Open the routes that record events, forget users and refresh runs.")
+    ] = False,
     trust: Trust = None,
 ) -> None:
     """Serve the explorer page and the JSON API."""
     from pathrec.web.app import address_of, create_app, listen, server_for
     from pathrec.web.guard import Options
 
-    options = Options(host, token, allow_host or (), time_limit, max_k, trust or ())
+    options = Options(host, token, allow_host or (), time_limit, max_k, trust or (), allow_writes)
     with listen(host, port) as listener, connect() as database, suppress(KeyboardInterrupt):
         server, url = server_for(create_app(database, options), listener), address_of(listener)
         show(
