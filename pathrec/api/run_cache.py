@@ -12,12 +12,18 @@ from pathrec.runs.record import RunRecord
 from pathrec.runs.run import Run, Trust, open_run
 from pathrec.runs.storage import RECORD, is_name, locate, present, run_folder, run_names
 
-_KEPT = 8
+KEPT = 8
+
+
+@dataclass(eq=False)
+class OpenRun:
+    name: str
+    run: Run
 
 
 @dataclass
 class _Entry:
-    run: Run | None = None
+    held: OpenRun | None = None
     stamp: tuple[int, ...] = ()
     opening: threading.Lock = field(default_factory=threading.Lock)
 
@@ -39,6 +45,9 @@ class RunCache:
 
     def get(self, name: str) -> Run:
         """The same object until the run is trained again."""
+        return self._held(name).run
+
+    def _held(self, name: str) -> OpenRun:
         try:
             folder, stamp = self._located(name)
         except NotFoundError:
@@ -48,13 +57,25 @@ class RunCache:
         with self._lock:
             entry = self._entries.setdefault(name, _Entry())
             self._entries.move_to_end(name)
-            if len(self._entries) > _KEPT:
+            if len(self._entries) > KEPT:
                 self._entries.popitem(last=False)
         with entry.opening:
-            if entry.run is None or entry.stamp != stamp:
-                entry.run = None  # so that the old and the new model are not in memory together
-                entry.run, entry.stamp = open_run(folder, trust=self._trust), stamp
-            return entry.run
+            if entry.held is None or (entry.stamp != stamp and self._outdated(entry.held, folder)):
+                entry.held = None  # so that the old and the new model are not in memory together
+                entry.held = self._open(name, folder)
+            entry.stamp = stamp
+            return entry.held
+
+    def _all_held(self) -> list[OpenRun]:
+        with self._lock:
+            return [held for entry in self._entries.values() if (held := entry.held)]
+
+    def _open(self, name: str, folder: Path) -> OpenRun:
+        return OpenRun(name, open_run(folder, trust=self._trust))
+
+    def _outdated(self, held: OpenRun, folder: Path) -> bool:
+        """Whether to read a folder that has been written again."""
+        return True
 
     def _located(self, name: str) -> tuple[Path, tuple[int, ...]]:
         """A run's folder, and a stamp that changes when it is replaced."""
