@@ -7,19 +7,24 @@ import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError, choices
-from pathrec.models.base import Evidence
-from pathrec.runs.recommend import Ids, find_items, find_users
+from pathrec.models.base import Evidence, Part
+from pathrec.rules import Rules
+from pathrec.runs.audience import Audience
+from pathrec.runs.history import History
+from pathrec.runs.lookup import Ids, find_items, find_users
+from pathrec.runs.shaping import boosts
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
 
+_PARTS = {"source": "str", "contribution": "float64", "reason": "str"}
 _EVIDENCE = {"source": "str", "kind": "str", "id": "str", "name": "str"}
 _NUMBERS = dict.fromkeys(["strength", "rating", "contribution"], "float64")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """`parts` add up to `score`. `evidence` lists the users and items behind each part."""
+    """`parts` add up to `score`; some have a `reason` in words. `evidence` lists the users and items behind each."""
 
     user: str
     item: str
@@ -35,8 +40,8 @@ class Explanation:
         rating = "" if self.rating is None else f", predicted rating {self.rating:.2f}"
         fallback = " (a fallback: nothing personal to go on)" if self.fallback else ""
         lines = [f"{item} for user {self.user}: score {self.score:.4f}{rating}{fallback}", ""]
-        for source, contribution in self.parts.itertuples(index=False):
-            lines.append(f"{contribution:+10.4f}  {source}")
+        for source, contribution, reason in self.parts.itertuples(index=False):
+            lines.append(f"{contribution:+10.4f}  {source}" + (f": {reason}" if pd.notna(reason) else ""))
             lines += map(_evidence_line, self.evidence[self.evidence["source"] == source].to_dict("records"))
         return "\n".join(lines)
 
@@ -52,25 +57,47 @@ def _evidence_line(row: dict[Any, Any]) -> str:
     return f"{'':14}{share}{', '.join([who, *notes])}"
 
 
-def explain(run: "Run", user: object, item: object) -> Explanation:
-    users, items = find_users(run.users, [user]), find_items(run, [item])
-    answers = run.scorer.predict(users, items)
-    parts = run.scorer.explain(int(users[0]), int(items[0]))
+def explain(run: "Run", user: object, item: object, history: History | None, rules: Rules) -> Explanation:
+    audience, items = Audience.of(run, [user], history, strict=False), find_items(run, [item])
+    if audience.named is None or not audience.named.nnz:
+        find_users(run.users, [user])  # only a history makes a new user of an unknown id
+    answers = audience.predict(run.scorer, np.zeros(1, int), items, audience.from_sessions(run.scorer))
+    if audience.sessions is not None and (audience.folded[0] or audience.rows[0] == len(run.users)):
+        parts = run.scorer.explain_session(audience.sessions, int(items[0]))
+    else:
+        parts = run.scorer.explain(int(audience.rows[0]), int(items[0]))
+    score = float(answers.score[0])
+    for boost in boosts(run, rules):
+        if boost.fits[items[0]]:
+            before, score = score, float(boost.applied(np.array(score)))
+            reason = f"{'raised' if boost.factor >= 1 else 'lowered'} by a rule, with the factor {boost.factor:g}"
+            parts = [*parts, Part(f"boost {boost.condition}", score - before, reason=reason)]
 
-    def named(source: str, piece: Evidence) -> tuple[Any, ...]:
+    def who(piece: Evidence) -> tuple[str | None, str | None]:
         nodes = run.users if piece.kind == "user" else run.items
-        who = (None, None) if piece.row is None else (nodes.ids[piece.row], nodes.names[piece.row])
-        return source, piece.kind, *who, piece.strength, piece.rating, piece.contribution
+        return (None, None) if piece.row is None else (nodes.ids[piece.row], nodes.names[piece.row])
 
-    evidence = [named(part.source, piece) for part in parts for piece in part.evidence]
+    def in_words(part: Part) -> str | None:
+        if part.reason is None or "{item}" not in part.reason:
+            return part.reason
+        # A reason about a node that has been forgotten goes with it.
+        name = who(part.evidence[0])[1] if part.evidence else None
+        return None if name is None else part.reason.replace("{item}", name)
+
+    shares = [(part.source, part.contribution, in_words(part)) for part in parts]
+    evidence = [
+        (part.source, piece.kind, *who(piece), piece.strength, piece.rating, piece.contribution)
+        for part in parts
+        for piece in part.evidence
+    ]
     return Explanation(
-        run.users.ids[users[0]],
+        audience.ids[0],
         run.items.ids[items[0]],
         run.items.names[items[0]],
-        float(answers.score[0]),
+        score,
         None if answers.rating is None else float(answers.rating[0]),
         bool(answers.fallback[0]),
-        pd.DataFrame([(part.source, float(part.contribution)) for part in parts], columns=["source", "contribution"]),
+        pd.DataFrame(shares, columns=list(_PARTS)).astype(_PARTS),
         pd.DataFrame(evidence, columns=[*_EVIDENCE, *_NUMBERS]).astype(_EVIDENCE | _NUMBERS),
     )
 

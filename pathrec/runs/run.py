@@ -11,29 +11,33 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from pathrec._html import pieces_html
-from pathrec._types import Sparse
+from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads, running
+from pathrec.algorithms.order import Transition
 from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation, cutoffs
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.lookup import matches
 from pathrec.graph_schema.nodes import Nodes
+from pathrec.job import with_options
 from pathrec.models.base import Model
 from pathrec.models.registry import model_class, model_name
 from pathrec.models.training import State
-from pathrec.runs import evaluate, explain, recommend, tombstones
+from pathrec.rules import PAGED_RULES, Rules
+from pathrec.runs import evaluate, explain, recommend, related, tombstones
+from pathrec.runs.audience import Audience
 from pathrec.runs.erase import without_forgotten
 from pathrec.runs.explain import Explanation
 from pathrec.runs.files import read_run
-from pathrec.runs.history import History, own_items, read_history
-from pathrec.runs.recommend import Ids, Unknown
+from pathrec.runs.history import History, own_items
+from pathrec.runs.lookup import Ids, Unknown, find_users
 from pathrec.runs.record import RunRecord
 from pathrec.runs.scorer import Scorer
+from pathrec.runs.shaping import ItemGroups, Shaper
 from pathrec.runs.storage import locate
-from pathrec.runs.tables import TableSource, numbered, read_table
+from pathrec.runs.tables import TableSource, read_table
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,8 @@ class Run:
     users: Nodes
     items: Nodes
     properties: pd.DataFrame  # of the items
+    neighbours: dict[str, Sparse] = field(default_factory=dict)  # of the items, as `item_neighbours` gives them
+    added: Array | None = None  # a mask of the items that came after the training, once it is refreshed
     # The test rows' ids that the data set lacks: their rows follow the last user's and the last item's.
     unknown_ids: dict[str, list[str]]
     histories: Histories  # every interaction that the data set held
@@ -80,6 +86,20 @@ class Run:
     def scorer(self) -> Scorer:
         assert self.kind is not None
         return Scorer.restored(self.kind, self.state)
+
+    @cached_property
+    def groups(self) -> ItemGroups:
+        return ItemGroups(self.info.graph_schema, self.properties, self.neighbours, self.seen)
+
+    @cached_property
+    def transitions(self) -> dict[str, Transition]:
+        return related.transitions(self)
+
+    @cached_property
+    def latest_time(self) -> float:
+        """Of any event; 0 if none has a time."""
+        times = np.zeros(0) if self.histories.time is None else self.histories.time
+        return float(np.nan_to_num(np.fmax.reduce(times, initial=np.nan)))
 
     def scoring_with(self, scorer: Scorer) -> "Run":
         """Given the scorer whose state it holds, the run need not restore it."""
@@ -142,87 +162,87 @@ class Run:
     def history(self, user: object) -> pd.DataFrame:
         """The user's own items, held-out ones included, with their ratings and times; the highest first."""
         run = self.current()
-        return own_items(run, recommend.find_users(run.users, [user])[0])
+        return own_items(run, find_users(run.users, [user])[0])
 
     def predict(
-        self, pairs: TableSource | Iterable[tuple[object, object]], *, unknown: Unknown = "fallback"
+        self,
+        pairs: TableSource | Iterable[tuple[object, object]],
+        *,
+        unknown: Unknown = "fallback",
+        history: History | None = None,
     ) -> pd.DataFrame:
         """The score of each (user, item), in order. `pairs` may be a frame or a file with those columns."""
         if not isinstance(pairs, str | os.PathLike | pd.DataFrame):
             pairs = pd.DataFrame(list(pairs), columns=["user", "item"], dtype=object)
-        table, run = read_table(pairs, ["user", "item"])[["user", "item"]], self.current()
-        codes, asked = pd.factorize(table["user"])
-        users = recommend.find_users(run.users, asked, strict=False)[codes]
-        items, unknown_user = numbered(run.items, table["item"])[0], ~run.scorer.knows(users)
-        keep = recommend.answered(
-            unknown_user | (items >= len(run.items)),
-            np.where(unknown_user, table["user"], table["item"]),
-            "pairs have an unknown id or a user who had no interactions in training",
-            unknown,
-        )
-        answers = run.scorer.predict_many(users[keep], items[keep])
-        columns = {name: values for name, values in answers._asdict().items() if values is not None}
-        return table[keep].reset_index(drop=True).assign(**columns)
+        table = read_table(pairs, ["user", "item"])[["user", "item"]]
+        return recommend.predictions(self.current(), table, history, unknown)
 
+    @with_options(PAGED_RULES, of=Rules)
     def recommend(
         self,
         users: Ids | None = None,
         k: int = 10,
         *,
-        where: str | None = None,
-        include_seen: bool = False,
-        allow: Ids | None = None,
-        deny: Ids | None = None,
-        unknown: Unknown | None = None,
         history: History | None = None,
+        include_seen: bool | None = None,
+        unknown: Unknown | None = None,
         scheduler: str | None = None,
+        **rules: Any,
     ) -> pd.DataFrame:
-        """The best k items for some users (by default all), or for new users given their `history`.
+        """The best k items for some users, by default all, under the `Rules` that shape a list.
 
+        `history` holds events that the run has not seen, in order: of these users, such as a cart, or else of new ones.
+        `include_seen` lists a user's own items too. By default it is as in training.
         `unknown` says what happens to users whom the model knows nothing of. By default an id that the data
         lacks is an error, and a user without training interactions gets a marked fallback.
-        `scheduler` is the address of a Dask scheduler, whose workers then make the known users' lists.
+        `scheduler` is the address of a Dask scheduler, whose workers then make the lists.
         """
-        options: dict[str, Any] = {"where": where, "include_seen": include_seen, "allow": allow, "deny": deny}
-        batches = self.recommend_batches(users, k, **options, unknown=unknown, history=history, scheduler=scheduler)
-        return pd.concat(batches, ignore_index=True)
+        first, *others = self.recommend_batches(
+            users, k, history=history, include_seen=include_seen, unknown=unknown, scheduler=scheduler, **rules
+        )
+        return pd.concat([first, *others], ignore_index=True) if others else first
 
+    @with_options(PAGED_RULES, of=Rules)
     def recommend_batches(
         self,
         users: Ids | None = None,
         k: int = 10,
         *,
-        where: str | None = None,
-        include_seen: bool = False,
-        allow: Ids | None = None,
-        deny: Ids | None = None,
-        unknown: Unknown | None = None,
         history: History | None = None,
+        include_seen: bool | None = None,
+        unknown: Unknown | None = None,
         scheduler: str | None = None,
+        **rules: Any,
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time, in bounded memory."""
         run, k = self.current(), cutoffs([k])[0]
-        allowed = recommend.allowed_items(run, where, allow, deny)
+        shaper, audience = Shaper.of(run, Rules.of(rules)), Audience.of(run, users, history, strict=unknown is None)
+        repeats = bool(run.info.job.include_seen if include_seen is None else include_seen)
 
-        def for_known_users() -> Iterator[pd.DataFrame]:
+        def batches() -> Iterator[pd.DataFrame]:
             with running(scheduler) as blocks:
-                yield from recommend.recommend(run, users, k, allowed, include_seen, unknown, blocks)
+                yield from recommend.lists(run, audience, k, shaper, repeats, unknown or "fallback", blocks)
 
-        if history is None:
-            return for_known_users()
-        if users is not None:
-            raise InputError("Give either users or a history. A history names its users in a `user` column.")
-        ids, values, named = read_history(run, history, strict=unknown is None)
-        left_out = sp.csr_array(named.shape, dtype=bool) if include_seen else named
-        return recommend.recommend_for(run, ids, values, left_out, k, allowed, unknown)
+        return batches()
 
-    def related(self, items: Ids, k: int = 10, *, by: str | None = None, where: str | None = None) -> pd.DataFrame:
-        """The k items that the model puts closest to each of these. `by` picks one view, such as a modality."""
+    @with_options(PAGED_RULES, of=Rules)
+    def related(
+        self, items: Ids, k: int = 10, *, by: str | None = None, combine: bool = False, **rules: Any
+    ) -> pd.DataFrame:
+        """The k items that the model puts closest to each of these, or with `combine` to all of them.
+
+        `by` picks one of `related_by()`, such as a modality, "next" or "together".
+        """
         run = self.current()
-        return recommend.related(run, items, cutoffs([k])[0], recommend.allowed_items(run, where, None, None), by)
+        return related.related(run, items, cutoffs([k])[0], Shaper.of(run, Rules.of(rules)), by, combine)
 
-    def explain(self, user: object, item: object) -> Explanation:
-        return explain.explain(self.current(), user, item)
+    def related_by(self) -> list[str]:
+        return related.views(self.current())
+
+    @with_options(["boost"], of=Rules)
+    def explain(self, user: object, item: object, *, history: History | None = None, **rules: Any) -> Explanation:
+        """The score that `recommend` gives with the same `history` and `boost`, taken apart."""
+        return explain.explain(self.current(), user, item, history, Rules.of(rules))
 
     def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:
         """Learned numbers, such as each user's path weights: for these users or items, or for all."""

@@ -102,7 +102,7 @@ def test_unknown_users_are_refused_skipped_or_given_the_fallback(client):
     ("body", "complaint"),
     [
         ({}, "either"),
-        ({"users": ["3"], "history": []}, "either"),
+        ({"users": ["3", "4"], "history": [{"item": "m0"}]}, "whose each event"),
         ({"users": ["3"], "k": 0}, "k: "),
         ({"users": ["3"], "k": 1001}, "at most 1,000"),
         ({"users": ["3"] * 101, "k": 1000}, "fewer users"),
@@ -111,7 +111,10 @@ def test_unknown_users_are_refused_skipped_or_given_the_fallback(client):
         ({"users": ["3"], "denny": []}, "denny: there is no such parameter"),
         ({"users": ["3"], "where": "yaer > 1"}, "year"),
         ({"history": "history.csv"}, "history: "),
-        ({"history": [{"item": "m0", "rating": 4}, {"item": "m1"}]}, "'m1' has no rating"),
+        ({"history": [{"item": "m0", "time": "soon"}]}, "event 1: 'soon' is no time"),
+        ({"history": [{"item": "m0", "relation": "LIKED"}]}, "RATED"),
+        ({"users": ["3"], "boost": ["year > 1"]}, "a condition and a factor"),
+        ({"users": ["3"], "offset": -1}, "offset"),
         ([], "JSON object"),
     ],
 )

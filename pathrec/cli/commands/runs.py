@@ -7,18 +7,27 @@ import typer
 
 import pathrec
 from pathrec.cli import output
-from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, Where, check_out, connect, opened
+from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, Where, check_out, connect, job_flags, opened
 from pathrec.errors import InputError, NotFoundError, choices
+from pathrec.rules import ITEM_LISTS, Rules
 
 _Policy = Literal["error", "skip", "fallback"]
 _UNKNOWN = "What to do about ids that the model knows nothing of."
+_History = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Events that the run has not seen, in order: a table of item, with any user, rating, time and relation.",
+    ),
+]
 
 
-def _items(entries: list[str] | None) -> list[str] | None:
-    """Each entry is a file of items, or else one item."""
-    if not entries:
-        return None
-    return [item for entry in entries for item in (pathrec.read_ids(entry) if _is_file(entry) else [entry])]
+def with_files_read(rules: dict[str, Any]) -> dict[str, Any]:
+    """Each entry of a list of items is a file of items, or else one item."""
+    return rules | {
+        key: [item for entry in rules[key] for item in (pathrec.read_ids(entry) if _is_file(entry) else [entry])]
+        for key in rules.keys() & ITEM_LISTS
+    }
 
 
 def _is_file(entry: str) -> bool:
@@ -32,63 +41,69 @@ def predict(
     run: RunName,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with the columns user and item.")],
     unknown: Annotated[_Policy, typer.Option(help=_UNKNOWN)] = "fallback",
+    history: _History = None,
     trust: Trust = None,
     out: Out = None,
 ) -> None:
     """Score pairs of a user and an item."""
     check_out(out)
-    output.show_rows(opened(run, trust).predict(file, unknown=unknown), out)
+    output.show_rows(opened(run, trust).predict(file, unknown=unknown, history=history), out)
 
 
+@job_flags(of=Rules)
 def recommend(
     run: RunName,
     users: Annotated[list[str] | None, typer.Argument(metavar="[USER]...", help="Ids or names.")] = None,
     everyone: Annotated[bool, typer.Option("--all", help="For every user.")] = False,
-    history: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="For new users: a table of item, with rating and user if there are any."),
-    ] = None,
+    history: _History = None,
     k: TopK = 10,
-    where: Where = None,
-    include_seen: Annotated[bool, typer.Option("--include-seen", help="Also the user's own items.")] = False,
-    allow: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Only these items.")] = None,
-    deny: Annotated[list[str] | None, typer.Option(metavar="FILE|ITEM", help="Never these items.")] = None,
+    include_seen: Annotated[
+        bool | None, typer.Option(help="Also the user's own items. [default: as in training]", show_default=False)
+    ] = None,
     unknown: Annotated[_Policy | None, typer.Option(help=_UNKNOWN)] = None,
     scheduler: Scheduler = None,
     trust: Trust = None,
     out: Out = None,
+    **rules: Any,
 ) -> None:
-    """List the best items that users have not seen."""
-    if bool(users) + everyone + (history is not None) != 1:
-        raise InputError("Say whom to recommend to, in one way: name users, or give --all or --history FILE.")
+    """List the best items for users, for a user with a cart, or for a session."""
+    if everyone == (bool(users) or history is not None):
+        raise InputError("Say whom to recommend to: name users, or give --history FILE, or both; or else give --all.")
     check_out(out)
-    options: dict[str, Any] = {"allow": _items(allow), "deny": _items(deny), "unknown": unknown, "history": history}
-    options["scheduler"] = scheduler
-    batches = opened(run, trust).recommend_batches(users or None, k, where=where, include_seen=include_seen, **options)
+    options = {"history": history, "include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
+    batches = opened(run, trust).recommend_batches(users or None, k, **options, **with_files_read(rules))
     output.show_batches(batches, out, "There is nothing to recommend.")
 
 
+@job_flags(of=Rules)
 def related(
     run: RunName,
     items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="Ids or names.")],
     k: TopK = 10,
-    by: Annotated[str | None, typer.Option(metavar="VIEW", help="One view of closeness, such as a modality.")] = None,
-    where: Where = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="VIEW", help="next, together, or a view of the model, such as a modality.")
+    ] = None,
+    combine: Annotated[bool, typer.Option("--combine", help="One list for all the items, not one for each.")] = False,
     trust: Trust = None,
     out: Out = None,
+    **rules: Any,
 ) -> None:
-    """List the items that a model puts closest to an item."""
-    output.show_rows(opened(run, trust).related(items, k, by=by, where=where), out, "No related items.")
+    """List the items that are closest to an item, or that users took next or together with it."""
+    found = opened(run, trust).related(items, k, by=by, combine=combine, **with_files_read(rules))
+    output.show_rows(found, out, "No related items.")
 
 
+@job_flags("boost", of=Rules)
 def explain(
     run: RunName,
-    user: Annotated[str, typer.Argument(metavar="USER", help="An id or a name.")],
+    user: Annotated[str, typer.Argument(metavar="USER", help="An id or a name; with --history, also a new one.")],
     item: Annotated[str, typer.Argument(metavar="ITEM", help="An id or a name.")],
+    history: _History = None,
     trust: Trust = None,
+    **rules: Any,
 ) -> None:
     """Take a score apart, and name the users and items behind each part."""
-    explanation = opened(run, trust).explain(user, item)
+    explanation = opened(run, trust).explain(user, item, history=history, **rules)
     output.show(vars(explanation), repr(explanation))
 
 

@@ -1,4 +1,4 @@
-"""Recommendations and predictions, for applications."""
+"""Recommendations, predictions, explanations and related items, for applications."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pathrec.errors import InputError, NotFoundError
-from pathrec.web.routes.shapes import rows
+from pathrec.web.routes.shapes import fields, rows
 from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk, collecting
 
 router = APIRouter(tags=["Recommendations"])
@@ -32,14 +32,43 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class _Choices(_Request):
-    k: int = Field(10, ge=1, description="How many items to give each user, up to the server's maximum.")
+_Boost = Annotated[
+    list[str] | None,
+    Field(description="A condition and a factor for the scores of the items that fit, such as `price < 20:1.5`."),
+]
+# A JSON body may give these as an object, as Python does.
+_Numbers = dict[str, float] | list[str] | None
+
+
+class _List(_Request):
+    """A list's length and its `Rules`."""
+
+    k: int = Field(10, ge=1, description="How many items to give in each list, up to the server's maximum.")
     where: str | None = Field(
         None, min_length=1, description="A condition on the items' properties, such as `year >= 2000`."
     )
     allow: list[_Id] | None = Field(None, description="Only these items.")
     deny: list[_Id] | None = Field(None, description="Never these items.")
-    include_seen: bool = False
+    boost: _Boost = None
+    at_most: list[str] | None = Field(
+        None, description="The most items for each neighbour of a type, or value of a property, such as `Genre:2`."
+    )
+    new_share: float = Field(0, description="The share of the places that is kept for new items.")
+    new: str | None = Field(
+        None, min_length=1, description="Which items are new. By default, those that the model was not trained on."
+    )
+    diversity: float = Field(0, description="From 0 to below 1: how far to avoid items like those above.")
+    offset: int = Field(0, description="Begin after this many places.")
+    after: list[_Id] | None = Field(None, description="Continue a list that has shown these items.")
+
+    def options(self, service: Service, *whom: str) -> dict[str, Any]:
+        """The arguments in Python, which are all the fields but `whom`."""
+        service.checked_k(self.k)
+        return {name: value for name, value in self if name not in whom}
+
+
+class _Choices(_List):
+    include_seen: bool | None = Field(None, description="Also the user's own items. By default, as in training.")
     unknown: _Unknown = "error"
 
 
@@ -49,16 +78,33 @@ class RecommendQuery(_Choices):
 
 class Interaction(_Request):
     item: _Id
-    rating: float | None = Field(None, description="Rating models need one for every item.")
+    rating: float | None = Field(None, description="A rating model reads only the items that have one.")
+    time: float | Annotated[str, Field(min_length=1, max_length=100)] | None = Field(
+        None, description="ISO 8601, or seconds since 1970. Events without one follow the others, in the order given."
+    )
+    relation: str | None = Field(None, min_length=1, description="One of the interactions; by default the target.")
+    user: _Id | None = Field(None, description="Whose event this is, where the request is for several users.")
+
+
+_History = Annotated[
+    list[Interaction] | None,
+    Field(description="Events that the run has not seen, in order: a user's cart, or a session with no user."),
+]
+
+
+def _events(history: list[Interaction] | None) -> list[dict[str, Any]] | None:
+    return None if history is None else [dict(event) for event in history]
 
 
 class RecommendRequest(_Choices):
     users: list[_Id] | None = Field(None, description="The users' ids.")
-    history: list[Interaction] | None = Field(None, description="In place of users: what one new user has done.")
+    history: _History = None
+    boost: _Numbers = Field(None, description='Factors by condition, such as `{"price < 20": 1.5}`.')  # type: ignore[assignment]
+    at_most: _Numbers = Field(None, description='Limits by node type or property, such as `{"Genre": 2}`.')  # type: ignore[assignment]
 
     @property
     def size(self) -> int:
-        return len(self.users or ())
+        return len(self.users or {event.user for event in self.history or ()})
 
 
 class Recommendation(BaseModel):
@@ -80,35 +126,27 @@ class Recommendations(BaseModel):
 @asks_run
 def recommend(service: Serving, run: str, query: Annotated[RecommendQuery, Query()]) -> Recommendations:
     """The best items for one user."""
-    return _recommend(service, run, query, users=[query.user])
+    return _recommend(service, run, [query.user], None, query.options(service, "user"))
 
 
 @router.post("/runs/{run}/recommend")
 @asks_run_in_bulk
 def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Recommendations:
-    """The best items for several users, or for a new user's history."""
-    if request.history is not None and request.users is None:
-        return _recommend(service, run, request, history=_history(request.history))
-    if request.users is None or request.history is not None:
-        raise InputError("Give either `users` or a `history`.")
-    if len(request.users) * service.checked_k(request.k) > MAX_ROWS:
+    """The best items for several users, for a user with a cart, or for a session."""
+    if request.users is None and request.history is None:
+        raise InputError("Give either `users` or a `history`, or both.")
+    options = request.options(service, "users", "history")
+    if request.size * request.k > MAX_ROWS:
         raise InputError(f"One answer may hold at most {MAX_ROWS:,} rows. Ask for fewer users at a time.")
-    return _recommend(service, run, request, users=request.users)
+    return _recommend(service, run, request.users, request.history, options)
 
 
-def _history(entries: list[Interaction]) -> list[str] | dict[str, float]:
-    unrated = [entry.item for entry in entries if entry.rating is None]
-    if 0 < len(unrated) < len(entries):
-        raise InputError(f"The history's item {unrated[0]!r} has no rating. Rate every item, or none.")
-    return unrated or {entry.item: entry.rating for entry in entries if entry.rating is not None}
-
-
-def _recommend(service: Service, run: str, choices: _Choices, **whom: Any) -> Recommendations:
-    service.checked_k(choices.k)
-    options = {name: getattr(choices, name) for name in _Choices.model_fields}
+def _recommend(
+    service: Service, run: str, users: list[str] | None, history: list[Interaction] | None, options: dict[str, Any]
+) -> Recommendations:
     opened = service.runs.get(run)
     with collecting() as warnings, _in_http_terms():
-        found = opened.recommend(**whom, **options)
+        found = opened.recommend(users, history=_events(history), **options)
     return Recommendations(recommendations=rows(found), warnings=warnings)
 
 
@@ -128,6 +166,7 @@ class Pair(_Request):
 class PredictRequest(_Request):
     pairs: list[Pair] = Field(min_length=1, max_length=MAX_ROWS)
     unknown: _Unknown = "fallback"
+    history: _History = None
 
     @property
     def size(self) -> int:
@@ -155,5 +194,82 @@ def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     pairs = [(pair.user, pair.item) for pair in request.pairs]
     opened = service.runs.get(run)
     with collecting() as warnings, _in_http_terms():
-        found = opened.predict(pairs, unknown=request.unknown)
+        found = opened.predict(pairs, unknown=request.unknown, history=_events(request.history))
     return Predictions(predictions=rows(found), warnings=warnings)
+
+
+class Part(BaseModel):
+    source: str
+    contribution: float
+    reason: str | None = Field(description="In words, where the model gives one.")
+
+
+class Evidence(BaseModel):
+    source: str = Field(description="The part that this stands behind.")
+    kind: str = Field(description="user, item, or rest for all those not listed.")
+    id: str | None
+    name: str | None
+    strength: float | None
+    rating: float | None
+    contribution: float | None
+
+
+class Explanation(BaseModel):
+    user: str
+    item: str
+    name: str
+    score: float
+    rating: float | None
+    fallback: bool
+    parts: list[Part] = Field(description="They add up to the score.")
+    evidence: list[Evidence]
+
+
+class ExplainQuery(_Request):
+    user: str = Field(description="An id, or else a whole name.")
+    item: str = Field(description="An id, or else a name.")
+    boost: _Boost = None
+
+
+class ExplainRequest(_Request):
+    user: _Id = Field("new", description="Leave it out for a session with no user.")
+    item: _Id
+    history: _History = None
+    boost: _Numbers = Field(None, description="As in the request for the list.")
+
+
+@router.get("/runs/{run}/explain")
+@asks_run
+def explain(service: Serving, run: str, query: Annotated[ExplainQuery, Query()]) -> Explanation:
+    """A score taken apart."""
+    return Explanation(**fields(service.runs.get(run).explain(query.user, query.item, boost=query.boost)))
+
+
+@router.post("/runs/{run}/explain")
+@asks_run
+def explain_session(service: Serving, run: str, request: ExplainRequest) -> Explanation:
+    """A score taken apart, for a user with a cart or for a session."""
+    found = service.runs.get(run).explain(
+        request.user, request.item, history=_events(request.history), boost=request.boost
+    )
+    return Explanation(**fields(found))
+
+
+class RelatedQuery(_List):
+    item: list[str] = Field(description="An id, or else a name. Several give one list for all of them.")
+    by: str | None = Field(None, description="One of the run's modalities, such as next or together.")
+
+
+class Related(BaseModel):
+    rank: int
+    item: str
+    name: str
+    score: float
+
+
+@router.get("/runs/{run}/related")
+@asks_run
+def related(service: Serving, run: str, query: Annotated[RelatedQuery, Query()]) -> list[Related]:
+    """The items that are closest to one or several, or that users took next or together with them."""
+    with collecting():
+        return rows(service.runs.get(run).related(query.item, combine=True, **query.options(service, "item")))

@@ -1,12 +1,12 @@
 """Runs: their results, and what their models know of a user or an item."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from pathrec import list_runs
-from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, Where, fields, rows
+from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, rows
 from pathrec.web.service import Serving, asks_run
 
 router = APIRouter(tags=["Runs"])
@@ -94,40 +94,6 @@ def history(service: Serving, run: str, user: NodeText, k: TopK = 10) -> History
     return History(count=len(seen), items=rows(seen.head(service.checked_k(k))))
 
 
-class Part(BaseModel):
-    source: str
-    contribution: float
-
-
-class Evidence(BaseModel):
-    source: str = Field(description="The part that this stands behind.")
-    kind: str = Field(description="user, item, or rest for all those not listed.")
-    id: str | None
-    name: str | None
-    strength: float | None
-    rating: float | None
-    contribution: float | None
-
-
-class Explanation(BaseModel):
-    user: str
-    item: str
-    name: str
-    score: float
-    rating: float | None
-    fallback: bool
-    parts: list[Part] = Field(description="They add up to the score.")
-    evidence: list[Evidence]
-
-
-@router.get("/runs/{run}/explain")
-@asks_run
-def explain(service: Serving, run: str, user: NodeText, item: NodeText) -> Explanation:
-    """A score taken apart."""
-    found = service.runs.get(run).explain(user, item)
-    return Explanation(**fields(found))
-
-
 class Weights(BaseModel):
     personal: bool = Field(description="False where all users share them.")
     weights: dict[str, float] = Field(description="Empty if the model learns none.")
@@ -148,26 +114,5 @@ def weights(service: Serving, run: str, user: NodeText) -> Weights:
 @router.get("/runs/{run}/modalities")
 @asks_run
 def modalities(service: Serving, run: str) -> list[str]:
-    """The model's separate views of which items are alike, for `related`."""
-    return service.runs.get(run).model.related_by()
-
-
-class Related(BaseModel):
-    rank: int
-    item: str
-    name: str
-    score: float
-
-
-@router.get("/runs/{run}/related")
-@asks_run
-def related(
-    service: Serving,
-    run: str,
-    item: NodeText,
-    k: TopK = 10,
-    by: Annotated[str | None, Query(description="One of the run's modalities.")] = None,
-    where: Where = None,
-) -> list[Related]:
-    """The items that the model puts closest to one item."""
-    return rows(service.runs.get(run).related([item], service.checked_k(k), by=by, where=where))
+    """The choices for `by` in `related`: the model's separate views and, where events have times, next and together."""
+    return service.runs.get(run).related_by()

@@ -8,6 +8,12 @@ import { ranked } from "../lists.js";
 import { empty, slot } from "../slot.js";
 import { asNodes, runFrame } from "./run-frame.js";
 
+const NOTHING = "The model relates it to nothing.";
+const COUNTED = {
+  next: { title: "Taken next", none: "Nobody took anything after this item." },
+  together: { title: "Taken together", none: "Nobody took anything at the same moment as this item." },
+};
+
 export async function itemView(run) {
   const [{ record, chosen, top }, modalities] = await Promise.all([
     runFrame(run, "item"),
@@ -25,7 +31,7 @@ export async function itemView(run) {
       return empty("No neighbours", rows.message, " Or ", elsewhere, ".");
     }
     if (!rows.length)
-      return empty("No neighbours", by ? `This item has no ${by} to go on.` : "The model relates it to nothing.");
+      return empty("No neighbours", by ? (COUNTED[by]?.none ?? `This item has no ${by} to go on.`) : NOTHING);
     return ranked(record.item_type, asNodes(rows), { pick: (id) => go({ item: id }), paint });
   }
 
@@ -34,6 +40,6 @@ export async function itemView(run) {
     views.forEach(({ by, body }, at) => body.load(item, () => neighbours(item, by, colour(at))));
   }
 
-  const columns = views.map(({ by, body }) => card(by ? `By ${by}` : "In the model as a whole", body));
+  const columns = views.map(({ by, body }) => card(by ? (COUNTED[by]?.title ?? `By ${by}`) : "In the model as a whole", body));
   return Object.assign(h(".stack", top, h(".columns", columns)), { update });
 }

@@ -26,9 +26,9 @@ async function explanation(record, user, item) {
   const found = await askRun(record.run, "explain", { user, item });
   const piece = (row) =>
     titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
-  const part = ({ source, contribution }) => {
+  const part = ({ source, contribution, reason }) => {
     const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
-    const under = behind.length > 0 && behind.map(piece).join(" \u00b7 ");
+    const under = [reason, behind.map(piece).join(" \u00b7 ")].filter(Boolean).join(": ") || null;
     // The mean is the same for everyone, and its bar would dwarf those that tell something.
     return { label: source, value: contribution, under, flat: source === "mean" };
   };
