@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +17,11 @@ from pathrec.api.recent import Event, RecentWrites
 from pathrec.api.run_cache import KEPT, OpenRun, RunCache
 from pathrec.api.server import local_server
 from pathrec.errors import PathrecError, ServerError, explained
+from pathrec.graph_schema.nodes import UNKNOWN
+from pathrec.models.base import FoldsIn
 from pathrec.runs import tombstones
 from pathrec.runs.files import read_record
+from pathrec.runs.lookup import Unknown, find_users
 from pathrec.runs.record import RunRecord
 from pathrec.runs.run import Run, Trust
 from pathrec.runs.storage import run_names
@@ -39,6 +42,11 @@ _FROM_FILES = "It was trained from files, and not from Neo4j."
 _OVERFLOW = "Writes arrive faster than this run is refreshed, so this answer may lack some of the latest."
 
 
+class Asking(NamedTuple):
+    history: Sequence[Event] | None
+    unknown: Unknown
+
+
 @dataclass(frozen=True)
 class Served:
     """A run at one moment. Use one for all of an answer."""
@@ -57,9 +65,30 @@ class Served:
         """Of the data set, as the run last took it in."""
         return self.run.info.data.version
 
-    def events(self, users: Iterable[str]) -> list[Event]:
-        """These users' recorded events that the run lacks, as rows for its `history`."""
-        return self._recent.events(self.run, users, self._after) if self._recent else []
+    def asking(self, users: Sequence[str], cart: Sequence[Event] | None = None, unknown: Unknown = "error") -> Asking:
+        """The `history` and `unknown` with which to ask the run about these users, so that their recorded events count.
+
+        `cart` is the request's own history. A new user with recorded events is no error, even if they tell nothing.
+        """
+        if self._recent is None or self._recent.last == self._after:
+            return Asking(cart, unknown)
+        run, rows = self.run, find_users(self.run.users, users, strict=False)
+        known = set(run.users.ids[rows[rows < len(run.users)]])
+        new = {user for user, row in zip(users, rows, strict=True) if row == len(run.users)}
+        events = self._recent.events(run, [*known, *new], self._after)
+        if not events:
+            return Asking(cart, unknown)
+        impersonal = new | set(run.users.ids[rows[(rows < len(run.users)) & ~run.scorer.knows(rows)]])
+        if unknown == "error" and impersonal <= {event["user"] for event in events}:
+            unknown = "fallback"
+        # A new item waits for the refresh.
+        usable = run.items.rows(event["item"] for event in events) != UNKNOWN
+        folds_in = not run.model.lacks(FoldsIn)
+        events = [one for one, kept in zip(events, usable, strict=True) if kept and (folds_in or one["user"] in known)]
+        if not events:
+            return Asking(cart, unknown)
+        owner = {"user": users[0]} if len(users) == 1 else {}
+        return Asking([*events, *(one if one.get("user") else one | owner for one in cart or ())], unknown)
 
 
 class Following(NamedTuple):
@@ -145,7 +174,7 @@ class LiveRuns(RunCache):
         if dataset not in self._recent:
             self._recent.setdefault(dataset, RecentWrites(dataset, self._database._connection.identity()))
         recorded = opened.record(events, items)
-        self._recent[dataset].add(recorded.events, recorded.items, mark)
+        self._recent[dataset].add(recorded.events, recorded.updates, mark)
         return recorded
 
     def refresh(self, name: str) -> Run:

@@ -15,6 +15,7 @@ from pathrec.runs.run import Run
 
 Event = dict[str, Any]  # user, item, relation, rating and time, as they were stored
 KEPT = 100_000  # events, and as many values of items
+_WITHOUT_PROPERTIES = "scorer", "transitions", "latest_time"  # what a run works out once, and an update leaves true
 
 
 class RecentWrites:
@@ -72,8 +73,6 @@ class RecentWrites:
 
     def events(self, run: Run, users: Iterable[str], after: int) -> list[Event]:
         """These users' interactions that the run lacks, as it can take them."""
-        if self.last == after:
-            return []
         interactions = run.info.graph_schema.interactions
         with self._lock:
             later = {
@@ -101,7 +100,9 @@ class RecentWrites:
                 items = replace(items, names=column)
             else:
                 properties[key] = column
-        return replace(run, items=items, properties=properties).scoring_with(run.scorer)
+        updated = replace(run, items=items, properties=properties)
+        vars(updated).update({name: vars(run)[name] for name in _WITHOUT_PROPERTIES if name in vars(run)})
+        return updated
 
 
 def _lacking(run: Run, user: str, events: list[Event]) -> list[Event]:
@@ -120,8 +121,7 @@ def _lacking(run: Run, user: str, events: list[Event]) -> list[Event]:
         return bool(same.any())
 
     items = run.items.rows(event["item"] for event in events)
-    # A new item waits for the refresh. Only a new user's stay, since that user would else be unknown.
-    return [event for event, item in zip(events, items, strict=True) if item != UNKNOWN and not is_held(event, item)]
+    return [event for event, item in zip(events, items, strict=True) if not is_held(event, item)]
 
 
 def _on_scale(run: Run, event: Event) -> Event:
