@@ -22,6 +22,7 @@ BUILT_IN = {
         "mean": "baselines.ratings:Mean",
         "bias": "baselines.ratings:Bias",
         "popular": "baselines.popular:Popular",
+        "frequent": "baselines.frequent:Frequent",
         "itemknn": "baselines.item_based:ItemKnn",
         "ease": "baselines.item_based:Ease",
         "rp3beta": "baselines.item_based:Rp3Beta",
