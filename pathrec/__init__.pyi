@@ -5,6 +5,8 @@ from .api.doctor import doctor as doctor
 from .api.files import check as check
 from .api.files import init as init
 from .api.files import read as read
+from .api.live import LiveRuns as LiveRuns
+from .api.live import Served as Served
 from .api.plots import plot as plot
 from .api.reproduce import reproduce as reproduce
 from .api.results import Joining as Joining

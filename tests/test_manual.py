@@ -93,6 +93,7 @@ def shell(code, cli):
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_examples_print_what_is_shown(page, after_demo, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     names, transcript, missing = {"__name__": "manual"}, [], []
