@@ -1,6 +1,7 @@
 """The factor model: what it learns from, and its answers."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,24 +11,30 @@ from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models import graph_features
-from pathrec.models.base import Evidence, Part, Prediction, Settings
+from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings
+from pathrec.models.change import Change, carried
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.erasure import Erasure
-from pathrec.models.training import State, Training
+from pathrec.models.factors import fold_in
+from pathrec.models.factors.drift import Drift, DriftWeights, chosen_weights
+from pathrec.models.training import Checkpoints, State, Training
 
 _KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
 _MOST_ATTRIBUTES = 8  # attributes of one kind for each rating, on average
 _LISTED = 3
 _BANDS_PER_E = 1.5
+_TRIAL_SWEEPS = 40  # of the chain without the validation rows, on which drift is chosen
 
 
 class FactorsSettings(Settings):
     dimensions: int = Field(16, ge=1, le=256, description="The length of each sampled vector")
     sweeps: int = Field(150, ge=1, le=100_000, description="Of the Gibbs sampler")
     attributes: bool = Field(True, description="Learn from other relations, properties and features too")
+    drift: DriftWeights | None = Field(None, description="Weights of windows in time. Default: those that validate")
 
 
 class _Likings(NamedTuple):
@@ -36,6 +43,15 @@ class _Likings(NamedTuple):
     name: str
     users: Sparse
     items: Sparse
+
+    def carried(self, data: Training, change: Change, present: Sparse | None) -> "_Likings":
+        """In the present rows. New items have those of their `present` attributes that were known."""
+        ends = {data.user_type: change.users, data.item_type: change.items}
+        columns = ends.get(_described_type(data.graph.schema, data.item_type, self.name) or "")
+        items = carried(self.items, change.items, columns)
+        if present is not None:
+            items = items + fold_in.in_earlier_columns(present, items, change.items.new)
+        return _Likings(self.name, carried(self.users, change.users, columns), items)
 
 
 def _having(matrices: Iterable[Sparse], items: int) -> Array:
@@ -51,15 +67,22 @@ class Factors(Embeddings):
     search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 32, 64], "attributes": [True, False]}
 
     def fit(self, data: Training) -> None:
+        self._sample(data)
+        if self.settings.drift is None:
+            self.settings = self.settings.model_copy(update={"drift": self._chosen_drift(data)})
+        self._follow_drift(data)
+
+    def _sample(self, data: Training) -> None:
         # Imported here: numba is slow to load, and a saved model answers without it.
         from pathrec.models.factors.gibbs import AttributeEffects, FactorsTrainer, Gibbs, PosteriorMean, Side
 
         settings, rated, values = self.settings, data.ratings, np.asarray(data.ratings.weight)
         self._mean, spread = float(values.mean()), float(values.std()) or 1.0
         self._scale = [float(values.min()), float(values.max())]
-        self._ratings = sp.csr_array((values.astype(np.float32), (rated.source, rated.target)), shape=data.shape)
+        self._ratings = _matrix(rated, data.shape)
+        self._sampled = _rated(self._ratings)
         types = data.user_type, data.item_type
-        of_users, of_items = (_described(data, kind) if settings.attributes else {} for kind in types)
+        of_users, of_items = (self._attributes(data, kind) for kind in types)
         width = settings.dimensions + 1
         users = Side(rated.source, rated.target, data.shape[0], width, [*of_users.values(), *_implied(data, types[0])])
         items = Side(rated.target, rated.source, data.shape[1], width, [*of_items.values(), *_implied(data, types[1])])
@@ -83,40 +106,89 @@ class Factors(Embeddings):
 
     @cached_property
     def _known_items(self) -> Array:
-        rated = np.bincount(self._ratings.indices, minlength=len(self._items)) > 0
-        return rated | self._described
+        return _rated(self._ratings) | self._described
+
+    def _rows(self, user_biases: Array, users: Array) -> Array:
+        """Every item's score for these biases and vectors, without the users' likings and drift."""
+        return users @ self._items.T + (self._mean + user_biases[:, None]) + (self._item_biases + self._drift.items)
 
     def scores(self, users: Array) -> Array:
-        scores = super().scores(users) + (self._mean + self._user_biases[users, None]) + self._item_biases
+        scores = self._rows(self._user_biases[users] + self._drift.users[users], self._users[users])
         for kind in self._likings:
             scores += (kind.items @ kind.users[users].T).T.toarray()
         return scores
 
-    def predict(self, users: Array, items: Array) -> Prediction:
+    def _steady(self, users: Array, items: Array) -> Array:
+        """The pairs' scores without drift."""
         score = super().predict(users, items).score + self._mean + self._user_biases[users] + self._item_biases[items]
         for kind in self._likings:
             for block in row_blocks(len(users), 2048, most=2**14):
                 score[block] += kind.users[users[block]].multiply(kind.items[items[block]]).sum(axis=1)
-        return Prediction(score, None, score.clip(*self._scale))
+        return score
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        score = self._steady(users, items) + self._drift.users[users] + self._drift.items[items]
+        return Prediction(score, None, score.clip(self._scale[0], self._scale[1]))
+
+    def predict_at(self, users: Array, items: Array, times: Array) -> Prediction:
+        score = self._steady(users, items) + self._drift.at(users, items, times)
+        return Prediction(score, None, score.clip(self._scale[0], self._scale[1]))
+
+    def _left_of(self, rows: Edges) -> Edges:
+        return Edges(rows.source, rows.target, rows.weight - self._steady(rows.source, rows.target), rows.time)
+
+    def _chosen_drift(self, data: Training) -> DriftWeights:
+        validation, main = data.validation, data.graph.schema.main
+        if validation is None or not main.timed:
+            return {}
+        model, inner = self, validation.training
+        if validation.included:
+            model = type(self)(**self.settings.model_dump() | {"sweeps": min(self.settings.sweeps, _TRIAL_SWEEPS)})
+            unrecorded = replace(data.options, checkpoints=Checkpoints(), record=lambda point: None)
+            model._sample(Training(inner.counts, unrecorded))
+        return chosen_weights(model._left_of(inner.ratings), model._left_of(validation.rows), main.positions)
+
+    def _follow_drift(self, data: Training) -> None:
+        if self.settings.drift and data.ratings.time is not None:
+            self._drift = Drift.of(self.settings.drift, self._left_of(data.ratings), data.shape)
+        else:
+            self._drift = Drift.none(data.shape)
+
+    @cached_property
+    def _user_prior(self) -> tuple[Array, Array]:
+        return fold_in.prior_of(np.column_stack([self._user_biases, self._users]), np.diff(self._ratings.indptr))
+
+    def _folded(self, users: Array, ratings: Sparse) -> tuple[Array, Array]:
+        """Each user's scores so far, and how far these `ratings` move the bias and the vector. A new user is -1."""
+        (centre, covariance), known = self._user_prior, users >= 0
+        scores = np.tile(self._rows(centre[:1], centre[None, 1:]), (len(users), 1))
+        scores[known] = self.scores(users[known])
+        held = self._ratings[users[known]].tocoo()
+        stored = sp.csr_array((held.data, (np.flatnonzero(known)[held.row], held.col)), shape=ratings.shape)
+        surprise = fold_in.surprises(ratings.astype(np.float32), stored, lambda rows, items: scores[rows, items])
+        return scores, fold_in.shifts(surprise, ratings, self._items, covariance, self._noise)
+
+    def _scores_after(self, users: Array, ratings: Sparse) -> Array:
+        scores, moved = self._folded(users, ratings)
+        return scores + moved[:, :1] + moved[:, 1:] @ self._items.T
 
     def scores_for(self, history: Sparse) -> Array:
         """The posterior mean of each new user's bias and vector, with the known users' spread as its prior."""
-        counts = np.diff(self._ratings.indptr)
-        known = np.column_stack([self._user_biases, self._users])
-        centre = np.average(known, axis=0, weights=counts)
-        prior = np.atleast_2d(np.cov(known.T, ddof=0, aweights=counts))
-        items = np.column_stack([np.ones(len(self._items)), self._items])
-        usual = self._mean + self._item_biases + items @ centre
-        shifts = np.zeros((history.shape[0], len(centre)))
-        for shift, start, stop in zip(shifts, history.indptr, history.indptr[1:], strict=False):
-            rated = history.indices[start:stop]
-            pulled = prior @ items[rated].T
-            system = pulled @ items[rated] + (self._noise + 1e-6) * np.eye(len(prior))
-            shift[:] = np.linalg.solve(system, pulled @ (history.data[start:stop] - usual[rated]))
-        return usual + shifts @ items.T
+        return self._scores_after(np.full(history.shape[0], -1), history)
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        return Prediction(self._scores_after(sessions.users, sessions.values))
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        user, (moved,) = int(session.users[0]), self._folded(session.users, session.values)[1]
+        vector = moved + (self._user_prior[0] if user < 0 else np.r_[self._user_biases[user], self._users[user]])
+        return self._parts(user, vector, session.values, item)
 
     def explain(self, user: int, item: int) -> list[Part]:
-        row = self._ratings[[user]]
+        return self._parts(user, np.r_[self._user_biases[user], self._users[user]], self._ratings[[user]], item)
+
+    def _parts(self, user: int, vector: Array, row: Sparse, item: int) -> list[Part]:
+        """For a user, or -1, with this bias and vector and this row of ratings."""
 
         def nearest(closeness: Array) -> list[Evidence]:
             """The user's ratings of the items most like this one."""
@@ -127,15 +199,65 @@ class Factors(Embeddings):
         alike = nearest(self._directions[row.indices] @ self._directions[item])
         parts = [
             Part("mean", self._mean),
-            Part("user bias", float(self._user_biases[user])),
+            Part("user bias", float(vector[0])),
             Part("item bias", float(self._item_biases[item])),
-            Part("taste", float(self._users[user] @ self._items[item]), alike),
+            Part("taste", float(vector[1:] @ self._items[item]), alike),
         ]
+        if drift := float(self._drift.items[item]):
+            parts.append(Part("item drift", drift, reason=f"people have lately rated it {_way(drift)} than usual"))
+        if user < 0:
+            return parts
+        if drift := float(self._drift.users[user]):
+            parts.append(Part("user drift", drift, reason=f"you have lately rated {_way(drift)} than usual"))
         for name, likings, held in self._likings:
             if liking := float(likings[[user]].multiply(held[[item]]).sum()):
                 shared = (held[row.indices] @ held[[item]].T).toarray().ravel()
                 parts.append(Part(f"liking by {name}", liking, nearest(shared)))
         return parts
+
+    def refresh(self, data: Training, change: Change) -> None:
+        """Users move with their new ratings, and so do the items that sampling had no rating of."""
+        before, rated = carried(self._ratings, change.users, change.items), data.ratings
+        self._ratings = _matrix(rated, data.shape)
+        self._sampled, self._described = (
+            change.items.carried(mask, False) for mask in (self._sampled, self._described)
+        )
+        users = change.users.carried(np.column_stack([self._user_biases, self._users]))
+        items = change.items.carried(np.column_stack([self._item_biases, self._items]))
+        counts, of_items = np.diff(before.indptr), dict[str, Sparse]()
+        if change.users.new.any():
+            kinds = list(self._attributes(data, data.user_type).values())
+            users[change.users.new] = fold_in.placed(users, counts > 0, change.users.new, kinds)
+        if change.items.new.any():
+            of_items = self._attributes(data, data.item_type)
+            items[change.items.new] = fold_in.placed(items, self._sampled, change.items.new, list(of_items.values()))
+            self._described |= change.items.new & _having(of_items.values(), data.shape[1])
+        self._likings = [kind.carried(data, change, of_items.get(kind.name)) for kind in self._likings]
+        self._take(users, items)
+        surprise, covariance = (
+            fold_in.surprises(self._ratings, before, self._steady),
+            fold_in.prior_of(users, counts)[1],
+        )
+        users += fold_in.shifts(surprise, self._ratings, self._items, covariance, self._noise)
+        self._take(users, items)
+        surprise = graph_features.scaled(fold_in.surprises(self._ratings, before, self._steady), 1, ~self._sampled)
+        surprise.eliminate_zeros()
+        if surprise.nnz:
+            covariance = fold_in.prior_of(items, self._sampled)[1]
+            items += fold_in.shifts(surprise.T.tocsr(), self._ratings.T.tocsr(), self._users, covariance, self._noise)
+            self._take(users, items)
+        values = self._ratings.data
+        self._scale = [float(values.min(initial=self._scale[0])), float(values.max(initial=self._scale[1]))]
+        self._follow_drift(data)
+
+    def _take(self, users: Array, items: Array) -> None:
+        self._user_biases, self._item_biases = users[:, 0].copy(), items[:, 0].copy()
+        self._keep(users[:, 1:].copy(), items[:, 1:].copy())
+
+    def _attributes(self, data: Training, node_type: str) -> dict[str, Sparse]:
+        kinds = graph_features.described(data, node_type) if self.settings.attributes else {}
+        found = {name: kind.matrix() for name, kind in kinds.items()}
+        return {name: graph_features.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
 
     def state(self) -> State:
         return super().state() | {
@@ -146,6 +268,8 @@ class Factors(Embeddings):
             "biases": [self._user_biases, self._item_biases],
             "leanings": self._likings,
             "described": self._described,
+            "sampled": self._sampled,
+            "drift": self._drift.state(),
         }
 
     def restore(self, state: State) -> None:
@@ -155,6 +279,8 @@ class Factors(Embeddings):
         self._likings = [_Likings(*kind) for kind in state["leanings"]]
         # Runs of release 0.1 tell only of the attributes that users have likings for.
         self._described = state.get("described", _having((one.items for one in self._likings), len(self._items)))
+        self._sampled = state["sampled"] if "sampled" in state else _rated(self._ratings)
+        self._drift = Drift(**state["drift"]) if "drift" in state else Drift.none(self._ratings.shape)
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
@@ -162,19 +288,29 @@ class Factors(Embeddings):
         node.erase(state["ratings"], node.user, node.item)
         node.erase(state["biases"][0], node.user)
         node.erase(state["biases"][1], node.item)
+        if "drift" in state:  # runs of release 0.1 have neither
+            Drift(**state["drift"]).forget(node)
+            node.erase(state["sampled"], node.item)
         for name, users, items in state["leanings"]:
             columns = _described_type(node.schema, node.item, name)
             node.erase(users, node.user, columns)
             node.erase(items, node.item, columns)
 
 
-def _described(data: Training, node_type: str) -> dict[str, Sparse]:
-    found = {name: kind.matrix() for name, kind in graph_features.described(data, node_type).items()}
-    return {name: graph_features.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
+def _matrix(ratings: Edges, shape: tuple[int, int]) -> Sparse:
+    return sp.csr_array((np.asarray(ratings.weight, np.float32), (ratings.source, ratings.target)), shape=shape)
+
+
+def _rated(ratings: Sparse) -> Array:
+    return np.bincount(ratings.indices, minlength=ratings.shape[1]) > 0
+
+
+def _way(drift: float) -> str:
+    return "higher" if drift > 0 else "lower"
 
 
 def _described_type(schema: Schema, node_type: str, name: str) -> str | None:
-    """The type of the nodes that are the columns of `_described`'s matrix of this name, if they are nodes."""
+    """The type of the nodes that are the columns of `_attributes`'s matrix of this name, if they are nodes."""
     types = {graph_features.step_name(node_type, step, other): other for step, other in steps_from(schema, node_type)}
     return node_type if name.startswith("feature ") else types.get(name)
 
