@@ -236,7 +236,7 @@ class Dataset:
         scheduler: str | None = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The test results of each fold, a row each. No run is saved."""
+        """The test results of each fold, a row each. The folds ignore time. No run is saved."""
         from pathrec.jobs.experiment import cross_validate
 
         counts, made, job = self._prepared(self._job(options), _made(model, settings))
@@ -253,7 +253,10 @@ class Dataset:
 
     @with_options(option_names("rows", without=["split"]))
     def split(self, split: str | None = None, **options: Any) -> pd.DataFrame:
-        """The rows that `train` would use: user, item, rating if any, and part (train, valid or test)."""
+        """The rows that `train` would use: user, item, rating if any, and part (train, valid or test).
+
+        With `include_seen` a row is an event, and has its time.
+        """
         from pathrec.jobs.split_files import split_rows
 
         return split_rows(_split(self._graph.in_id_order(), self._job(options | {"split": split})))
@@ -348,7 +351,7 @@ class Dataset:
 def _split(graph: Graph, job: Job) -> "Split":
     from pathrec.jobs.experiment import make_split
 
-    return make_split(graph, job.split, job.seed, job.min_rating, job.core)
+    return make_split(graph, job.split, job.seed, job.min_rating, job.core, job.include_seen)
 
 
 def _made(model: "Model | str", settings: Mapping[str, Any] | None) -> "Model":
