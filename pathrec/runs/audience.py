@@ -14,7 +14,7 @@ from pathrec.evaluation.evaluator import padded
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.models.base import FoldsIn, Sessions
 from pathrec.runs.history import Events, History, as_sessions, read_history
-from pathrec.runs.lookup import GO_ON, Ids, find_users, id_list
+from pathrec.runs.lookup import GO_ON, Ids, find_users, id_list, no_such_user
 from pathrec.runs.scorer import Answers, Scorer
 
 if TYPE_CHECKING:
@@ -56,12 +56,11 @@ class Audience:
         else:
             owners = events.user if users is None or events.user is None else _found(run, list(events.user))[0]
             audience = _with_events(run, ids, rows, owners, events)
-        if strict and users is not None:
-            given = np.zeros(len(ids)) if audience.named is None else np.diff(audience.named.indptr)
-            try:
-                find_users(run.users, ids[(rows == len(run.users)) & (given == 0)])
-            except NotFoundError as error:
-                raise NotFoundError(f"{error}\n{GO_ON}") from None
+        lost = rows == len(run.users)
+        if audience.named is not None:
+            lost &= np.diff(audience.named.indptr) == 0
+        if strict and users is not None and lost.any():
+            raise NotFoundError(f"{no_such_user(run.users, ids[lost.argmax()])}\n{GO_ON}")
         return audience
 
     def __len__(self) -> int:

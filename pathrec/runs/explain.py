@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pathrec.errors import InputError, choices
+from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.models.base import Evidence, Part
 from pathrec.rules import Rules
 from pathrec.runs.audience import Audience
 from pathrec.runs.history import History
-from pathrec.runs.lookup import Ids, find_items, find_users
+from pathrec.runs.lookup import Ids, find_items, find_users, no_such_user
 from pathrec.runs.shaping import boosts
 
 if TYPE_CHECKING:
@@ -58,9 +58,12 @@ def _evidence_line(row: dict[Any, Any]) -> str:
 
 
 def explain(run: "Run", user: object, item: object, history: History | None, rules: Rules) -> Explanation:
-    audience, items = Audience.of(run, [user], history, strict=False), find_items(run, [item])
-    if audience.named is None or not audience.named.nnz:
-        find_users(run.users, [user])  # only a history makes a new user of an unknown id
+    audience = Audience.of(run, None if user is None else [user], history, strict=user is None)
+    if user is None and (history is None or len(audience) != 1):
+        raise InputError("Name one user, or give the history of one session.")
+    if audience.rows[0] == len(run.users) and (audience.named is None or not audience.named.nnz):
+        raise NotFoundError(no_such_user(run.users, audience.ids[0]))
+    items = find_items(run, [item])
     answers = audience.predict(run.scorer, np.zeros(1, int), items, audience.from_sessions(run.scorer))
     if audience.sessions is not None and (audience.folded[0] or audience.rows[0] == len(run.users)):
         parts = run.scorer.explain_session(audience.sessions, int(items[0]))

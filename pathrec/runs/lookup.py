@@ -41,8 +41,12 @@ def find_users(users: Nodes, ids: Ids, strict: bool = True) -> Array:
     asked = id_list(ids)
     rows = find_rows(users, asked, strict=False)
     if strict and len(missing := np.flatnonzero(rows == len(users))):
-        raise NotFoundError(f"No {users.type} has the id or whole name {asked[missing[0]]!r:.200}.")
+        raise NotFoundError(no_such_user(users, asked[missing[0]]))
     return rows
+
+
+def no_such_user(users: Nodes, asked: str) -> str:
+    return f"No {users.type} has the id or whole name {asked!r:.200}."
 
 
 def find_items(run: "Run", ids: Ids) -> Array:

@@ -64,6 +64,7 @@ class Run:
     # The test rows and their detailed results; and the training pairs, candidates and baselines, to test again.
     test: State
     tested: State | None = None  # of a refitted run, the fit that was tested. It is read only on request
+    trained: "Run | None" = None  # of a refreshed run, the run as training left it. It is read only on request
     kind: type[Model] | None = None  # the model's class, once it is trusted
     mark: int = 0  # of the tombstones, from before the data was read
     _later: list["Run"] = field(default_factory=list, init=False)
@@ -241,7 +242,7 @@ class Run:
 
     @with_options(["boost"], of=Rules)
     def explain(self, user: object, item: object, *, history: History | None = None, **rules: Any) -> Explanation:
-        """The score that `recommend` gives with the same `history` and `boost`, taken apart."""
+        """The score that `recommend` gives with the same `history` and `boost`, taken apart. A session has no user."""
         return explain.explain(self.current(), user, item, history, Rules.of(rules))
 
     def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:

@@ -184,7 +184,7 @@ class Shaper:
             rules.new_share,
             run.groups.vectors if rules.diversity else None,
             rules.diversity,
-            find_rows(items, dict.fromkeys(rules.after or ()), strict=False),
+            find_rows(items, dict.fromkeys(rules.after), strict=False) if rules.after else np.arange(0),
             rules.offset,
         )
 

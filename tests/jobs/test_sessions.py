@@ -85,6 +85,7 @@ def test_the_same_items_in_another_order_give_another_list_and_reason(cli, tmp_p
             {"source": "next", "contribution": 1, "reason": f"taken after {{item}} \\1 <{last}>"},
             {"source": "rest", "contribution": 0, "reason": None},
         ]
+    assert run.explain(None, "f", history=["e"]).score == 1
     assert "next: taken after {item} \\1 <e>" in repr(run.explain("ann", "f", history=["e"]))
     (tmp_path / "seen.csv").write_text("Timestamp;item\n2024-05-02;c\n2024-05-01;a\n")
     assert cli("recommend", "r", "ann", "-k", 1, *asked).json[0]["item"] == "d"

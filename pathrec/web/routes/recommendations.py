@@ -232,7 +232,7 @@ class ExplainQuery(_Request):
 
 
 class ExplainRequest(_Request):
-    user: _Id = Field("new", description="Leave it out for a session with no user.")
+    user: _Id | None = Field(None, description="Leave it out for a session with no user.")
     item: _Id
     history: _History = None
     boost: _Numbers = Field(None, description="As in the request for the list.")
