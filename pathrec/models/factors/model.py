@@ -233,19 +233,20 @@ class Factors(Embeddings):
             items[change.items.new] = fold_in.placed(items, self._sampled, change.items.new, list(of_items.values()))
             self._described |= change.items.new & _having(of_items.values(), data.shape[1])
         self._likings = [kind.carried(data, change, of_items.get(kind.name)) for kind in self._likings]
-        self._take(users, items)
-        surprise, covariance = (
-            fold_in.surprises(self._ratings, before, self._steady),
-            fold_in.prior_of(users, counts)[1],
-        )
-        users += fold_in.shifts(surprise, self._ratings, self._items, covariance, self._noise)
-        self._take(users, items)
-        surprise = graph_features.scaled(fold_in.surprises(self._ratings, before, self._steady), 1, ~self._sampled)
-        surprise.eliminate_zeros()
-        if surprise.nnz:
-            covariance = fold_in.prior_of(items, self._sampled)[1]
-            items += fold_in.shifts(surprise.T.tocsr(), self._ratings.T.tocsr(), self._users, covariance, self._noise)
+        of_a_user, of_an_item = fold_in.prior_of(users, counts)[1], fold_in.prior_of(items, self._sampled)[1]
+
+        def surprises(among: Array) -> Sparse:
             self._take(users, items)
+            found = graph_features.scaled(fold_in.surprises(self._ratings, before, self._steady), columns=among)
+            found.eliminate_zeros()
+            return found
+
+        # A new item is first placed by its raters, so that its errors are not taken for their taste.
+        users += fold_in.shifts(surprises(self._sampled), self._ratings, self._items, of_a_user, self._noise)
+        if (news := surprises(~self._sampled)).nnz:
+            items += fold_in.shifts(news.T.tocsr(), self._ratings.T.tocsr(), self._users, of_an_item, self._noise)
+            users += fold_in.shifts(surprises(~self._sampled), self._ratings, self._items, of_a_user, self._noise)
+        self._take(users, items)
         values = self._ratings.data
         self._scale = [float(values.min(initial=self._scale[0])), float(values.max(initial=self._scale[1]))]
         self._follow_drift(data)
