@@ -96,6 +96,11 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
     reason = f", since {record.split.reason}" if record.split.reason else ""
     refit = " After the test, the run learned from every row." if record.job.refit and record.metrics else ""
     pieces: list[Any] = [f"The split is {record.split.spec}{reason}.{refit}", *protocol(record)]
+    if record.trending:
+        spans = {key: f"the last {days:g} days" if days else "all time" for key, days in record.trending.items()}
+        uses = {"baseline": "the baseline", "fallback": "unknown users"}
+        counted = ", and ".join(f"{span} for {uses[key]}" for key, span in spans.items())
+        pieces.append(f"Popularity is counted over {counted}.".replace("last 1 days", "last day"))
     if paths := record.paths:
         pieces.append("Paths: " + "   ".join(paths))
     if record.tuning:

@@ -66,6 +66,7 @@ class Split:
     history: Graph | None = None  # of leave-one-out: `graph` and the validation rows, which the test gives as history
     ahead: Ahead | None = None  # what the validation rows are to `inner`, if they follow it in time
     period: float | None = None  # in seconds, if they are a period
+    like: SplitSpec | None = None  # the split that drawn validation rows mirror, in a refit too
 
     @property
     def at_test(self) -> Graph:
@@ -164,7 +165,7 @@ def split_graph(
     validation = None
     if parts is not None:
         user_ids, item_ids = parts.user_ids, parts.item_ids
-    if spec.kind in ("files", "column"):
+    if named := spec.kind in ("files", "column"):
         given = parts.edges if parts else _by_column(graph, spec.value, by_event)
         visible, validation, held = _given(visible, given, by_event)
     else:
@@ -173,26 +174,29 @@ def split_graph(
         if core and visible.edge_count(main.name):
             admitted = Filter.fit(visible, min_rating, core)
         visible = admitted.applied(visible)
-    unrated = spec.kind in ("files", "column")
-    held = held.take(admitted.admits(held, unrated))
+    held = held.take(admitted.admits(held, unrated=named))
     for part, rows in [("training", visible.edges(main.name)), ("test", held)]:
         if not len(rows) and spec.kind != "none":
             raise InputError(f"The {spec.kind} split leaves no {part} rows. {_advice(graph, spec)}")
     if validation is not None:
-        validation = validation.take(admitted.admits(validation, unrated))
+        validation = validation.take(admitted.admits(validation, unrated=True))
+    like = _resembled(visible, held)[0] if named else like
     inner, included = visible, validation is None or not len(validation)
-    task, period = _task(graph, visible, like)
     if validation is None or included:
+        task, period = _task(graph, visible, like)
         inner, validation = _hold_out(visible, task, hashes.again(), by_event)
         if len(validation) < MIN_VALIDATION_ROWS or not inner.edge_count(main.name):
             inner, validation = visible, validation.take(np.arange(0))
+    else:
+        task, period = _resembled(visible, validation)
     history = None
     if spec.kind == "leave-one-out" and inner is not visible:
         history, visible, included = visible, inner, False
     if main.symmetric:
         validation, held = (both_ways(rows, graph.size(main.source)) for rows in (validation, held))
     made = Split(spec, visible, inner, validation, included, held, user_ids, item_ids, admitted.items)
-    return replace(made, include_seen=include_seen, history=history, ahead=_AHEAD.get(task.kind), period=period)
+    ahead = _AHEAD.get(task.kind)
+    return replace(made, include_seen=include_seen, history=history, ahead=ahead, period=period, like=like)
 
 
 def _check_times(main: Relation, spec: SplitSpec) -> None:
@@ -220,6 +224,23 @@ def _advice(graph: Graph, spec: SplitSpec) -> str:
         return f"{graph.name} has {len(edges):,} interactions. Check the split, or use --split none."
     first, last = (np.datetime64(int(end(edges.time)), "s") for end in (np.nanmin, np.nanmax))
     return f"Choose a time between {first} and {last}."
+
+
+def _resembled(visible: Graph, rows: Edges) -> tuple[SplitSpec, float | None]:
+    """The kind of split that the user's own held-out rows amount to, as far as their times tell. Also their period."""
+    main, unordered = visible.schema.main, (SplitSpec("none"), None)
+    rows, earlier = rows.unmerged(), visible.edges(main.name)
+    if rows.time is None or earlier.time is None or not len(rows) or not len(earlier):
+        return unordered
+    if not main.positions and rows.time.min() > earlier.time.max():
+        return SplitSpec("time", float(rows.time.min())), float(rows.time.max() - earlier.time.max())
+    latest = np.full(max(rows.source.max(), earlier.source.max()) + 1, -np.inf)
+    np.fmax.at(latest, earlier.source, earlier.time)
+    if not (rows.time >= latest[rows.source]).all():
+        return unordered
+    sizes = np.unique(rows.source, return_counts=True)[1]
+    in_baskets = sizes.max() > 1 and len(np.unique(event_keys(rows.source, rows.time))) == len(sizes)
+    return SplitSpec("last-basket", 1) if in_baskets else SplitSpec("last", int(np.median(sizes))), None
 
 
 def _task(whole: Graph, visible: Graph, spec: SplitSpec) -> tuple[SplitSpec, float | None]:

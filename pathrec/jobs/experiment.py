@@ -138,7 +138,9 @@ def job_split(graph: Graph, job: Job, task: str, spec: str | None = None) -> Spl
 
 def refit_split(graph: Graph, job: Job, task: str, tested: Split) -> Split:
     graph = graph.targeting(job.target)
-    made = split_graph(graph, tested.spec, job.seed, job.min_rating, job.core, None, False, job.include_seen)
+    made = split_graph(
+        graph, tested.like or tested.spec, job.seed, job.min_rating, job.core, None, False, job.include_seen
+    )
     return _for_task(made, job, task)
 
 

@@ -34,7 +34,7 @@ def read_parts(graph: Graph, files: Sequence[str], by_event: bool = False) -> Pa
         Edges(source, target, _column(table, "rating"), _column(table, "time")).merged("latest")
         for source, target, table in zip(np.split(users, ends), np.split(items, ends), tables, strict=True)
     )
-    filled = _with_stored_values(train, stored)
+    loaded = _at(train, stored, stored.weight)
     absent = np.flatnonzero(~among(train.keys, stored.keys))
     if len(absent):
         user, item = user_ids[train.source[absent[0]]], item_ids[train.target[absent[0]]]
@@ -45,8 +45,8 @@ def read_parts(graph: Graph, files: Sequence[str], by_event: bool = False) -> Pa
         if 2 * len(absent) > len(train):
             raise InputError(f"{problem} A training file picks from the loaded edges: check its columns and ids.")
         log.warning("%s They are left out: load them to train on them.", problem)
-    if main.feedback == "rating" and train.weight is not None and filled.weight is not None:
-        differing = np.count_nonzero(np.abs(train.weight - filled.weight) > 1e-6)
+    if main.feedback == "rating" and train.weight is not None and loaded is not None:
+        differing = np.count_nonzero(np.abs(train.weight - loaded) > 1e-6)
         if differing:
             log.warning("%d ratings in %s differ from the loaded ones, which are used.", differing, files[0])
     for file, part in zip(files[1:], held, strict=True):
@@ -56,7 +56,11 @@ def read_parts(graph: Graph, files: Sequence[str], by_event: bool = False) -> Pa
         if len(new):
             example = f"user {user_ids[part.source[new[0]]]!r} with item {item_ids[part.target[new[0]]]!r}"
             log.warning("%d pairs in %s have an id that %s lacks, such as %s.", len(new), file, graph.name, example)
-    held = [part if part.weight is not None else _with_stored_values(part, stored) for part in held]
+    held = [
+        part if part.weight is not None else replace(part, weight=_at(part, stored, stored.weight)) for part in held
+    ]
+    if not by_event:
+        held = [replace(part, time=_at(part, stored, stored.time)) for part in held]
     return Parts([train, *held], user_ids, item_ids)
 
 
@@ -74,13 +78,13 @@ def _check_not_loaded(file: str, held: Edges, train: Edges, stored: Edges) -> No
         )
 
 
-def _with_stored_values(part: Edges, stored: Edges) -> Edges:
-    """NaN for the pairs that are not stored."""
-    if stored.weight is None or not len(stored):
-        return replace(part, weight=None)
+def _at(part: Edges, stored: Edges, values: Array | None) -> Array | None:
+    """The stored edges' `values` for these pairs. NaN for those that are not stored."""
+    if values is None or not len(stored):
+        return None
     keys = stored.keys
     at = np.minimum(np.searchsorted(keys, part.keys), len(keys) - 1)
-    return replace(part, weight=np.where(keys[at] == part.keys, stored.weight[at], np.nan))
+    return np.where(keys[at] == part.keys, values[at], np.nan)
 
 
 def split_rows(split: Split) -> pd.DataFrame:

@@ -27,6 +27,8 @@ from pathrec.runs.evaluate import history_at_test
 from pathrec.runs.files import save_run
 from pathrec.runs.record import DataRecord, RunRecord, SplitRecord
 from pathrec.runs.run import Run
+from pathrec.runs.scorer import Scorer
+from pathrec.runs.shaping import item_neighbours
 from pathrec.runs.storage import changing_runs, run_folder
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
         job = job.resolved(str(split.spec))
         # Read before training, so that a change to the data in the meantime cannot cost a finished model.
         users, items, properties = graph.nodes(main.source), graph.nodes(main.target), graph.properties(main.target)
-        histories, seen = Histories.of(graph), interacted(graph).sorted_indices()
+        histories, seen, neighbours = Histories.of(graph), interacted(graph).sorted_indices(), item_neighbours(graph)
         if model.task == "ranking" and main.feedback == "rating" and job.min_rating is None:
             log.info("Every rating above 0 counts as a liking here. To keep only the high ones, add --min-rating.")
         estimate = resources.check_memory(model, job.model, training_data(counts, split, job_options(job)))
@@ -76,6 +78,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
             task=model.task,
             settings=model.settings.model_dump(mode="json"),
             summary=model.summary(),
+            trending=_trending(first or state, kept.scorer),
             job=job,
             split=_split_record(graph, job, split, model),
             data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
@@ -100,6 +103,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
             },
             histories=histories,
             seen=seen,
+            neighbours=neighbours,
             state=state.pop("model"),
             test={
                 "rows": [split.test.source, split.test.target, split.test.weight],
@@ -114,6 +118,15 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
         with changing_runs():
             save_run(without_forgotten(replace(run, tested=first), progress.forgotten()))
     return run.scoring_with(kept.scorer)
+
+
+def _trending(tested: State, kept: Scorer) -> dict[str, float]:
+    baseline = tested["baselines"].get("popular")
+    windows = {
+        "baseline": baseline and baseline["settings"].get("days"),
+        "fallback": kept.state()["fallback"].get("days"),
+    }
+    return {key: days for key, days in windows.items() if days is not None}
 
 
 def _split_record(graph: Graph, job: Job, split: Split, model: Model) -> SplitRecord:

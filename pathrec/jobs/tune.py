@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,6 +38,10 @@ class _Order(NamedTuple):
     seconds: float  # left of the budget
 
 
+class _Interrupted(Exception):
+    """Ends a user's own model that goes on recording without asking `should_stop`."""
+
+
 def _try(experiment: Experiment, order: _Order) -> Trial:
     """Fit without the validation rows, and score on them. A higher `quality` is better."""
     assert experiment.split is not None
@@ -48,7 +53,7 @@ def _try(experiment: Experiment, order: _Order) -> Trial:
 
     def record(point: dict[str, float]) -> None:
         if stopped():
-            return  # a user's own model that does not ask `should_stop` runs to its end
+            raise _Interrupted
         if time.perf_counter() - started > order.seconds:
             trial["state"] = "late"
         elif "validation" in point:
@@ -62,7 +67,8 @@ def _try(experiment: Experiment, order: _Order) -> Trial:
     try:
         model = experiment.model(order.settings)
         resources.check_memory(model, experiment.job.model, data)
-        model.fit(data)
+        with suppress(_Interrupted):
+            model.fit(data)
         trial["quality"] = max(curve, default=None) if stopped() else _quality(model, data)
         if not order.number:
             trial["settings"] = model.settings.model_dump(mode="json")

@@ -16,13 +16,16 @@ from pathrec.evaluation.evaluator import Evaluator, padded
 from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import Split, both_ways
+from pathrec.evaluation.top_k import ScoreFunction
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Sessions
 from pathrec.models.baselines.popular import Popular
 from pathrec.models.registry import model_class
 from pathrec.models.training import State, Training
+from pathrec.rules import Rules
 from pathrec.runs.scorer import Scorer
+from pathrec.runs.shaping import shaped_scores
 from pathrec.runs.tables import TableSource, numbered, read_table
 
 if TYPE_CHECKING:
@@ -32,6 +35,7 @@ log = logging.getLogger(__name__)
 
 Cutoffs = int | Sequence[int] | None
 BASELINES = {"rating": ["mean", "bias"], "ranking": ["popular"]}
+_NO_RULES = Rules()
 
 
 def fit_baselines(task: str, data: Training) -> dict[str, Scorer]:
@@ -58,6 +62,12 @@ def _sessions(history: State, users: int) -> Sessions:
     return Sessions(events, padded(values, (users, values.shape[1])), np.arange(users))
 
 
+def _ranked_by(scorer: Scorer, evaluator: Evaluator, history: State | None) -> ScoreFunction:
+    if history is None or scorer.scale:
+        return scorer.scores
+    return partial(_session_scores, scorer, _sessions(history, evaluator.left_out.shape[0]))
+
+
 def _session_scores(scorer: Scorer, sessions: Sessions, users: Array) -> Array:
     return scorer.predict_sessions(sessions.take(users)).score
 
@@ -66,11 +76,8 @@ def measure(
     scorer: Scorer, evaluator: Evaluator, ks: Sequence[int] | None, runner: BlockMap, history: State | None = None
 ) -> Evaluation:
     """Lists at each of `ks`; without any, ratings."""
-    if ks and history and scorer.scale is None:
-        sessions = _sessions(history, evaluator.left_out.shape[0])
-        return evaluator.ranking(partial(_session_scores, scorer, sessions), ks, runner)
     if ks:
-        return evaluator.ranking(scorer.scores, ks, runner)
+        return evaluator.ranking(_ranked_by(scorer, evaluator, history), ks, runner)
     answers = scorer.predict(evaluator.rows.source, evaluator.rows.target)
     assert answers.rating is not None
     return measure_ratings(evaluator.rows, answers.rating, answers.fallback, evaluator.activity)
@@ -99,15 +106,19 @@ def beside_baselines(
     return summarise(name, results, others, evaluator.relevant if ks else evaluator.rows, fallback)
 
 
-def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, runner: BlockMap) -> Evaluation:
+def evaluate_run(
+    run: "Run", k: Cutoffs, test: TableSource | None, runner: BlockMap, rules: Rules = _NO_RULES
+) -> Evaluation:
+    """With `rules`, the lists that they shape stand beside the run's own."""
+    shaped = rules != _NO_RULES
     name, scorer, own = run.info.run, run.scorer, Edges(*run.test["rows"])
     rows = own if test is None else _test_rows(run, test)
-    ks = cutoffs(k) if k is not None or scorer.scale is None else None
+    ks = cutoffs(k) if k is not None or scorer.scale is None or shaped else None
     if ks and run.info.job.min_rating is None:
         rows = rows.take(rows.liked)
     if not len(rows):
         raise InputError(f"There are no test rows to evaluate {name!r} on. Give some with --test FILE.")
-    if k is None and test is None:
+    if k is None and test is None and not shaped:
         return run.info.evaluation
     if ks is None and rows.weight is None:
         raise InputError("The test rows have no ratings. Add a rating column, or give -k to evaluate lists.")
@@ -131,7 +142,12 @@ def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, runner: Block
         popular = Popular()
         popular.restore({"counts": trained.sum(axis=0)})
         baselines = {"popular": Scorer(popular, scorer.personal, 0, 0 * scorer.user_part, popular.counts, None)}
-    return beside_baselines(run.info.model, scorer, baselines, evaluator, ks, runner, history)
+    plain = beside_baselines(run.info.model, scorer, baselines, evaluator, ks, runner, history)
+    if not (shaped and ks):
+        return plain
+    scores = shaped_scores(run, rules, _ranked_by(scorer, evaluator, history), evaluator, max(ks))
+    others = {plain.model: plain.metrics, **plain.baselines}
+    return replace(evaluator.ranking(scores, ks, runner), model="shaped", baselines=others, tested=plain.tested)
 
 
 def _test_rows(run: "Run", source: TableSource) -> Edges:

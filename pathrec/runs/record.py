@@ -18,6 +18,7 @@ from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.schema import Schema
 from pathrec.job import Job
 from pathrec.models.registry import BUILT_IN
+from pathrec.runs.drift import Refreshed
 
 # Format 1 kept one merged event for each pair, where 2 keeps histories.
 FORMAT = 2
@@ -74,6 +75,8 @@ class RunRecord:
     task: Literal["rating", "ranking"]
     settings: dict[str, Any]  # with those that the model chose
     summary: list[dict[str, Any]]
+    # With times: the days in which the "baseline" `popular` and the "fallback" count users. 0 is the whole history.
+    trending: dict[str, float] = field(default_factory=dict)
     job: Job
     split: SplitRecord
     data: DataRecord
@@ -86,6 +89,7 @@ class RunRecord:
     seconds: float
     estimated_memory: int
     peak_memory: int
+    refreshed: Refreshed | None = None  # then `data` and `schema` are those of the latest refresh
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "RunRecord":

@@ -71,6 +71,18 @@ def test_hopeless_trials_are_pruned(movies):
     assert (trials["state"] == "pruned").any()
 
 
+def test_a_model_that_only_records_its_curve_is_stopped_when_pruned(movies):
+    class Counted(Favours):
+        ended = 0
+
+        def fit(self, data):
+            super().fit(data)
+            Counted.ended += 1
+
+    states = movies.tune(Counted(), trials=12, refit=False).trials["state"]
+    assert Counted.ended == (states != "pruned").sum() + 1 < 13
+
+
 def test_paths_are_counted_once_for_all_trials(rich, monkeypatch):
     counted, count = [], MatrixCounter.count
     monkeypatch.setattr(MatrixCounter, "count", lambda *given: counted.append(1) or count(*given))

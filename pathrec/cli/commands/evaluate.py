@@ -10,6 +10,7 @@ import typer
 
 import pathrec
 from pathrec.cli import output, reports
+from pathrec.cli.commands.runs import with_files_read
 from pathrec.cli.job_options import parse_settings
 from pathrec.cli.options import (
     MODELS,
@@ -28,6 +29,7 @@ from pathrec.cli.options import (
 )
 from pathrec.errors import InputError
 from pathrec.job import option_names
+from pathrec.rules import RULES, Rules
 
 
 def runs(
@@ -172,6 +174,7 @@ def _spare_other_files(files: list[Path]) -> None:
         raise InputError(f"{there[0]} exists, and is not from an earlier split. Name another folder.")
 
 
+@job_flags(*RULES, of=Rules)
 @job_flags(*option_names("rows"))
 def evaluate(
     name: Annotated[
@@ -191,13 +194,16 @@ def evaluate(
     **splitting: Any,
 ) -> None:
     """Score a run, or the lists or predictions that another tool made."""
+    rules = with_files_read({key: splitting.pop(key) for key in RULES if key in splitting})
     if lists is None and predictions is None:
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
         run = opened(name, trust)
         protocol = reports.protocol(run.info) if test is None else []
-        reports.show_evaluation(run.evaluate(k=k or None, test=test), *protocol)
+        reports.show_evaluation(run.evaluate(k=k or None, test=test, **rules), *protocol)
         return
+    if rules:
+        raise InputError("Rules shape a run's lists. Name a run, or leave them out.")
     if test is not None:
         raise InputError("--test is for a run. For lists or predictions, give --split files:TRAIN,TEST.")
     with connect() as db:
