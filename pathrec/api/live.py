@@ -250,6 +250,9 @@ class LiveRuns(RunCache):
         self._opening = False
 
     def _look(self) -> None:
+        for held in self._followed():
+            with suppress(Exception):  # this drops a run that was removed, and opens one that was trained again
+                self._held(held.name, used=False)
         followed, asked = self._followed(), time.monotonic()
         if not followed or (commit := self._last_commit()) is None:
             return

@@ -47,7 +47,7 @@ class RunCache:
         """The same object until the run is trained again."""
         return self._held(name).run
 
-    def _held(self, name: str) -> OpenRun:
+    def _held(self, name: str, used: bool = True) -> OpenRun:
         try:
             folder, stamp = self._located(name)
         except NotFoundError:
@@ -56,7 +56,8 @@ class RunCache:
             raise
         with self._lock:
             entry = self._entries.setdefault(name, _Entry())
-            self._entries.move_to_end(name)
+            if used:
+                self._entries.move_to_end(name)
             if len(self._entries) > KEPT:
                 self._entries.popitem(last=False)
         with entry.opening:

@@ -2,14 +2,14 @@
 
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import FileResponse, RedirectResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
@@ -19,7 +19,8 @@ from pathrec import Database
 from pathrec.errors import InputError, ServerError
 from pathrec.web.failures import Failure, answer_failures, only_what_is_described
 from pathrec.web.guard import Guard, Options
-from pathrec.web.routes import datasets, paths, recommendations, runs, similarity
+from pathrec.web.metrics import Measured
+from pathrec.web.routes import datasets, paths, recommendations, runs, similarity, writes
 from pathrec.web.service import Service, Serving, relaying
 from pathrec.web.workers import RequestLimits
 
@@ -35,9 +36,14 @@ _server = APIRouter(tags=["Server"])
 
 class Health(BaseModel):
     status: Literal["ok", "busy"] = Field(
-        description="Busy while even small batches or questions about data sets must wait."
+        description="Busy while even small batches, writes or questions about data sets must wait."
     )
+    ready: bool = Field(description="Not busy, and each open run has been compared with its data set once.")
     running: int = Field(description="The requests that are being worked on.")
+    database: Literal["up", "down", "unused"] = Field(description="As the open runs last found Neo4j.")
+    refreshing: bool
+    lag: float = Field(description="The seconds since all open runs were last known to be current.")
+    allow_writes: bool
     max_k: int
     time_limit: float = Field(description="In seconds.")
 
@@ -47,9 +53,15 @@ async def health(service: Serving) -> Health:
     """Whether the server can answer, and its limits. Needs no token and no database."""
     if service.run_workers.stalled:
         raise ServerError("The server is overloaded: even requests for one user must wait. Send fewer at a time.")
+    busy, following = any(workers.stalled for workers in service.workers.values()), service.runs.following()
     return Health(
-        status="busy" if any(workers.stalled for workers in service.workers) else "ok",
-        running=sum(workers.running for workers in service.workers),
+        status="busy" if busy else "ok",
+        ready=following.caught_up and not busy,
+        running=sum(workers.running for workers in service.workers.values()),
+        database=following.database,
+        refreshing=following.refreshing,
+        lag=max(following.lags.values(), default=0),
+        allow_writes=service.options.allow_writes,
         max_k=service.options.max_k,
         time_limit=service.options.time_limit,
     )
@@ -60,9 +72,9 @@ def create_app(database: Database, options: Options) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with relaying():
+        with relaying(), closing(service):
+            service.runs.start()
             yield
-        service.close()
 
     app = FastAPI(
         title="pathrec",
@@ -78,15 +90,21 @@ def create_app(database: Database, options: Options) -> FastAPI:
     app.add_middleware(RequestLimits, seconds=options.time_limit)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_LARGEST_BODY)
     app.add_middleware(Guard, options=options)
+    app.add_middleware(Measured, metrics=service.metrics)
     answer_failures(app)
 
     # This only declares the token in the OpenAPI document; the guard checks it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if options.token else []
     api = APIRouter(prefix="/api/v1", responses=_FAILURES, dependencies=[Depends(only_what_is_described)])
-    for module in (recommendations, runs, similarity, paths, datasets):
+    for module in (recommendations, writes, runs, similarity, paths, datasets):
         api.include_router(module.router, dependencies=bearer)
     api.include_router(_server)
     app.include_router(api)
+
+    @app.get("/metrics", include_in_schema=False)  # where Prometheus looks
+    @app.get("/api/v1/metrics", include_in_schema=False)
+    async def metrics() -> Response:
+        return service.metrics.response()
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:

@@ -16,8 +16,20 @@ from starlette.responses import Response
 from pathrec._deadline import TimeLimitError
 from pathrec.errors import InputError, NotFoundError, PathrecError, ServerError, choices
 
+
+class ForbiddenError(PathrecError):
+    """This server does not do that, or not for this caller."""
+
+
 # The first that fits: a wrong NEO4J_URI is an InputError too, but not the client's.
-_STATUSES = [(TimeLimitError, 504), (ServerError, 503), (NotFoundError, 404), (InputError, 400), (PathrecError, 500)]
+_STATUSES = [
+    (ForbiddenError, 403),
+    (TimeLimitError, 504),
+    (ServerError, 503),
+    (NotFoundError, 404),
+    (InputError, 400),
+    (PathrecError, 500),
+]
 
 
 class Failure(BaseModel):

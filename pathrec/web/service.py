@@ -1,4 +1,4 @@
-"""What the routes share: the database, the open runs, the limits, the threads and the library's warnings."""
+"""What the routes share: the database, the open runs, the limits, the threads, the metrics and the warnings."""
 
 import functools
 import logging
@@ -7,27 +7,58 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Annotated, Any
 
+import pandas as pd
 from fastapi import Depends, Request
 
-from pathrec import Database, RunCache
+from pathrec import Database, Dataset, LiveRuns, Served
+from pathrec._deadline import Deadline
 from pathrec.errors import InputError
 from pathrec.web.guard import Options
+from pathrec.web.metrics import Metrics, answer_headers
 from pathrec.web.workers import Answer, Workers
 
 _FEW = 16  # users
+_LONGEST_WRITE = 24 * 3600  # seconds
 
 
 class Service:
     def __init__(self, database: Database, options: Options) -> None:
         self.database, self.options = database, options
         # A data set follows changes by itself, so keeping it saves each request a round trip to Neo4j.
-        self.dataset = functools.cache(database.dataset)
-        self.runs = RunCache(options.trust)
+        self._dataset = functools.cache(database.dataset)
+        self.runs = LiveRuns(database, options.trust)
         # Apart, so that neither a slow database nor a batch holds up one user's recommendations.
         self.database_workers = Workers(options.time_limit, quantum=2)
         self.batch_workers = Workers(options.time_limit, quantum=1)
         self.run_workers = Workers(options.time_limit, quantum=options.time_limit)
-        self.workers = self.database_workers, self.batch_workers, self.run_workers
+        # A write has no quantum: started again, an event without a key would be stored twice.
+        self.event_workers = Workers(options.time_limit, quantum=None)
+        self.upkeep_workers = Workers(options.time_limit, quantum=None)
+        self.workers = {
+            "datasets": self.database_workers,
+            "batches": self.batch_workers,
+            "runs": self.run_workers,
+            "events": self.event_workers,
+            "upkeep": self.upkeep_workers,
+        }
+        self.metrics = Metrics(self.runs, self.workers)
+
+    def dataset(self, name: str) -> Dataset:
+        """The data set as it is now. The answer's header names its version."""
+        dataset = self._dataset(name).snapshot()
+        answer_headers({"Pathrec-Version": dataset.version})
+        return dataset
+
+    def served(self, name: str) -> Served:
+        """The run as it is now. The answer's headers say what it reflects."""
+        served = self.runs.served(name)
+        answer_headers({"Pathrec-Version": served.version, "Pathrec-Freshness": served.freshness})
+        return served
+
+    def about(self, served: Served, found: pd.DataFrame, warnings: list[str]) -> dict[str, Any]:
+        """The fields of `FromRun`, for an answer with these rows, whose fallbacks are counted."""
+        self.metrics.count_rows(served.name, len(found), int(found["fallback"].to_numpy().sum()))
+        return {"version": served.version, "freshness": served.freshness, "warnings": served.warnings + warnings}
 
     def checked_k(self, k: int) -> int:
         if k > self.options.max_k:
@@ -35,7 +66,8 @@ class Service:
         return k
 
     def close(self) -> None:
-        for workers in self.workers:
+        self.runs.close()
+        for workers in self.workers.values():
             workers.close()
 
 
@@ -69,6 +101,20 @@ def asks_run_in_bulk(route: Callable[..., Answer]) -> Callable[..., Awaitable[An
     return _on(
         lambda service, request, **_: service.batch_workers if request.size > _FEW else service.run_workers, route
     )
+
+
+def writes(pool: str) -> Callable[[Callable[..., Answer]], Callable[..., Awaitable[Answer]]]:
+    """The same for a route that writes. Once begun it runs to its end, though its client leaves or its time is up."""
+
+    def decorate(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
+        @functools.wraps(route)
+        def to_its_end(service: Service, **arguments: Any) -> Answer:
+            with Deadline(_LONGEST_WRITE).applied():
+                return route(service, **arguments)
+
+        return _on(lambda service, **_: service.workers[pool], to_its_end)
+
+    return decorate
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)

@@ -25,10 +25,10 @@ class Workers:
     """A feedback queue of two levels. Each question gets one quantum of time, and then needs a place among the large.
 
     If there is none, it is cancelled, and starts again in its turn: while it waits, it holds no thread, lock or
-    memory. So questions must be idempotent.
+    memory. So questions must be idempotent, unless there is no quantum.
     """
 
-    def __init__(self, seconds: float, quantum: float) -> None:
+    def __init__(self, seconds: float, quantum: float | None) -> None:
         self._seconds, self._quantum = seconds, quantum
         self._pool = ThreadPoolExecutor(_SMALL + _LARGE)
         self._small, self._large = asyncio.Semaphore(_SMALL), asyncio.Semaphore(_LARGE)

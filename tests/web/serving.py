@@ -1,9 +1,12 @@
 """Servers for tests: one that is called in process, and one on a loopback socket."""
 
 import threading
+import time
 from contextlib import contextmanager
 
+import pytest
 from fastapi.testclient import TestClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from pathrec.errors import ServerError
 from pathrec.web.app import address_of, create_app, listen, server_for
@@ -24,6 +27,20 @@ def client_of(database=None, **options):
 def answer(response, status=200):
     assert response.status_code == status, response.text
     return response.json() if status == 200 else response.json()["error"]
+
+
+def metrics_of(client):
+    """Each sample's value, by its name and its labels' values."""
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+
+
+def until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("It never came about.")
 
 
 def records(table):

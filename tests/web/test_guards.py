@@ -17,6 +17,11 @@ def client():
     return client_of(allowed_hosts=["Recs.example"])
 
 
+@pytest.fixture(scope="module")
+def writable():
+    return client_of(allow_writes=True)
+
+
 @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:9", "[::1]:8000", "recs.example:443"])
 def test_our_own_names_pass(client, host):
     assert answer(client.get("/runs", headers={"Host": host})) == []
@@ -33,6 +38,21 @@ def test_another_site_may_link_here_but_not_call(client):
     answer(client.get("/runs", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}))
 
 
+@pytest.mark.parametrize("route", ["/events", "/items", "/forget", "/runs/shop/refresh"])
+def test_a_write_needs_the_switch_and_comes_from_no_other_site(client, writable, route):
+    assert "--allow-writes" in answer(client.post(route), 403)
+    for headers in [
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"},  # a form
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "empty"},
+        {"Origin": "http://localhost:9000"},
+        {"Origin": "null"},
+    ]:
+        assert "other sites" in answer(writable.post(route, headers=headers), 403)
+    assert writable.post(route, headers={"Origin": "http://localhost:8000"}).status_code in (400, 404)
+    assert "--allow-host" in answer(writable.post(route, headers={"Host": "other.example"}), 400)
+    assert writable.post(route, json={"dataset": "x" * 5_000_000}).status_code == 413
+
+
 def test_with_a_token_every_route_that_holds_data_demands_it():
     client, bearer = client_of(host="0.0.0.0", token=TOKEN), {"Authorization": f"Bearer {TOKEN}"}
     described = answer(client.get("http://localhost/openapi.json", headers=bearer))
@@ -40,6 +60,7 @@ def test_with_a_token_every_route_that_holds_data_demands_it():
         for method in methods if path != "/api/v1/health" else []:
             for given in ["", TOKEN, "Bearer ", f"Bearer {TOKEN}x", "Bearer é".encode()]:
                 answer(client.request(method, f"http://localhost{path}", headers={"Authorization": given}), 401)
+    answer(client.get("http://localhost/metrics"), 401)
     assert answer(client.get("/runs", headers=bearer | {"Host": "192.0.2.1:8000"})) == []
     answer(client.get("/runs", headers=bearer | {"Host": "other.example"}), 400)
     assert answer(client.get("/health"))["status"] == "ok"

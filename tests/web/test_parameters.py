@@ -9,7 +9,7 @@ JSON = {"Content-Type": "application/json"}
 
 @pytest.fixture(scope="module")
 def client():
-    return client_of()
+    return client_of(allow_writes=True)
 
 
 def routes(client):
@@ -25,7 +25,8 @@ def test_no_route_takes_an_unknown_parameter(client):
     for method, address, parameters in routes(client):
         for name in [*sorted(everywhere - parameters)[::4], "run", "K", "deny[]", ""]:
             error = answer(client.request(method, address, params={name: "1"}), 400)
-            assert f"{name!r}: there is no such parameter" in error and ("JSON body" in error) == (method == "post")
+            has_body = method == "post" and not address.endswith("/refresh")
+            assert f"{name!r}: there is no such parameter" in error and ("JSON body" in error) == has_body
 
 
 def test_only_lists_may_be_repeated(client):
@@ -34,17 +35,32 @@ def test_only_lists_may_be_repeated(client):
         for name in parameters:
             if "given 2 times" not in client.request(method, address, params={name: ["1", "1"]}).text:
                 repeatable.add(f"{address.rpartition('/')[2]}?{name}")
-    lists = "recommend?allow recommend?deny similar?path similar?weight cypher?path cypher?weight"
-    assert repeatable == set(lists.split())
+    rules = [
+        f"{route}?{name}"
+        for route in ("recommend", "related")
+        for name in ("allow", "deny", "boost", "at_most", "after")
+    ]
+    lists = "related?item explain?boost similar?path similar?weight cypher?path cypher?weight"
+    assert repeatable == {*rules, *lists.split()}
 
 
 def test_no_route_drops_a_body_or_a_key(client):
     good = {"recommend": '"history": [{"item": "1"%s}]%s', "predict": '"pairs": [{"user": "1", "item": "1"%s}]%s'}
+    others = {
+        "events": {"dataset": "shop", "events": []},
+        "items": {"dataset": "shop", "items": []},
+        "forget": {"dataset": "shop", "user": "1"},
+        "explain": {"user": "1", "item": "1"},
+    }
     for method, address, _ in routes(client):
         if method == "get":
             assert "takes no body" in answer(client.request(method, address, json={"k": 1}), 400)
             continue
-        body = "{" + good[address.rpartition("/")[2]] + "}"
+        if (name := address.rpartition("/")[2]) not in good:
+            error = answer(client.post(address, json={"other": 1, **others.get(name, {})}), 400)
+            assert "takes no body" in error if name == "refresh" else "other: there is no such" in error
+            continue
+        body = "{" + good[name] + "}"
         assert "no finished run" in answer(client.post(address, content=body % ("", ""), headers=JSON), 404)
         for extra, complaint in [
             (("", ', "other": 1'), "other: there is no such"),

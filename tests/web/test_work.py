@@ -15,17 +15,9 @@ from pathrec._deadline import checkpoint
 from pathrec.runs.scorer import Scorer
 from pathrec.web.workers import Workers
 from tests.graphs import as_dataset, make_graph
-from tests.web.serving import NoDatabase, answer, client_of, listening
+from tests.web.serving import NoDatabase, answer, client_of, listening, until
 
 ENDLESS = "UNWIND range(1, 1000000) AS a UNWIND range(1, 1000000) AS b RETURN sum(a % b)"
-
-
-def until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("It never came about.")
 
 
 def running(address):

@@ -26,6 +26,14 @@ class Found(Node):
     near: bool = Field(description="True where this is only a near miss.")
 
 
+class FromRun(BaseModel):
+    version: str = Field(description="Of the data set, as the run last took it in. Posted events count before that.")
+    freshness: Literal["current", "behind", "offline", "frozen"] = Field(
+        description="Whether that is the latest version; a refresh is to come; Neo4j is down; or the run cannot follow."
+    )
+    warnings: list[str] = Field(description="Such as ids that the run lacks.")
+
+
 def rows(table: pd.DataFrame) -> list[Any]:
     """A dict for each row, with None for what is missing."""
     names = list(table.columns)
