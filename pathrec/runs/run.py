@@ -25,7 +25,7 @@ from pathrec.job import with_options
 from pathrec.models.base import Model
 from pathrec.models.registry import model_class, model_name
 from pathrec.models.training import State
-from pathrec.rules import PAGED_RULES, Rules
+from pathrec.rules import PAGED_RULES, RULES, Rules
 from pathrec.runs import evaluate, explain, recommend, related, tombstones
 from pathrec.runs.audience import Audience
 from pathrec.runs.erase import without_forgotten
@@ -249,12 +249,16 @@ class Run:
         """Learned numbers, such as each user's path weights: for these users or items, or for all."""
         return explain.learned_table(self.current(), table, ids)
 
-    def evaluate(self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None) -> Evaluation:
+    @with_options(RULES, of=Rules)
+    def evaluate(
+        self, *, k: int | Sequence[int] | None = None, test: TableSource | None = None, **rules: Any
+    ) -> Evaluation:
         """The test results: as recorded, at other list lengths `k`, or on other `test` rows.
 
+        With `Rules`, they are those of the shaped lists, beside the model's own.
         A refitted run has learned from its own test rows, so on those the results are the first fit's.
         """
-        return evaluate.evaluate_run(self.current(), k, test, Threads())
+        return evaluate.evaluate_run(self.current(), k, test, Threads(), Rules.of(rules))
 
     def _heading(self) -> str:
         return f"{self.info.model} on {self.info.dataset}, split {self.info.split.spec}"

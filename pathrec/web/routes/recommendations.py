@@ -1,7 +1,7 @@
 """Recommendations, predictions, explanations and related items, for applications."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pathrec.errors import InputError, NotFoundError
-from pathrec.web.routes.shapes import fields, rows
+from pathrec.web.routes.shapes import FromRun, fields, rows
 from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk, collecting
 
 router = APIRouter(tags=["Recommendations"])
@@ -25,7 +25,6 @@ _Id = Annotated[
 _Unknown = Annotated[
     Literal["error", "skip", "fallback"], Field(description="What happens where the model has nothing to go on.")
 ]
-_Warnings = Annotated[list[str], Field(description="Such as ids that the run lacks.")]
 
 
 class _Request(BaseModel):
@@ -92,7 +91,7 @@ _History = Annotated[
 ]
 
 
-def _events(history: list[Interaction] | None) -> list[dict[str, Any]] | None:
+def _events(history: list[Interaction] | None) -> Sequence[dict[str, Any]] | None:
     return None if history is None else [dict(event) for event in history]
 
 
@@ -117,9 +116,8 @@ class Recommendation(BaseModel):
     fallback: bool = Field(description="True where the model had nothing personal to go on.")
 
 
-class Recommendations(BaseModel):
+class Recommendations(FromRun):
     recommendations: list[Recommendation]
-    warnings: _Warnings
 
 
 @router.get("/runs/{run}/recommend")
@@ -144,10 +142,12 @@ def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Rec
 def _recommend(
     service: Service, run: str, users: list[str] | None, history: list[Interaction] | None, options: dict[str, Any]
 ) -> Recommendations:
-    opened = service.runs.get(run)
+    served, events = service.served(run), _events(history)
     with collecting() as warnings, _in_http_terms():
-        found = opened.recommend(users, history=_events(history), **options)
-    return Recommendations(recommendations=rows(found), warnings=warnings)
+        if users is not None:
+            events, options["unknown"] = served.asking(users, events, options["unknown"])
+        found = served.run.recommend(users, history=events, **options)
+    return Recommendations(recommendations=rows(found), **service.about(served, found, warnings))
 
 
 @contextmanager
@@ -182,9 +182,8 @@ class Prediction(BaseModel):
     fallback: bool
 
 
-class Predictions(BaseModel):
+class Predictions(FromRun):
     predictions: list[Prediction]
-    warnings: _Warnings
 
 
 @router.post("/runs/{run}/predict")
@@ -192,10 +191,11 @@ class Predictions(BaseModel):
 def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     """The score of each pair of a user and an item, in order."""
     pairs = [(pair.user, pair.item) for pair in request.pairs]
-    opened = service.runs.get(run)
+    served, users = service.served(run), list(dict.fromkeys(user for user, _ in pairs))
     with collecting() as warnings, _in_http_terms():
-        found = opened.predict(pairs, unknown=request.unknown, history=_events(request.history))
-    return Predictions(predictions=rows(found), warnings=warnings)
+        events, unknown = served.asking(users, _events(request.history), request.unknown)
+        found = served.run.predict(pairs, unknown=unknown, history=events)
+    return Predictions(predictions=rows(found), **service.about(served, found, warnings))
 
 
 class Part(BaseModel):
@@ -214,7 +214,7 @@ class Evidence(BaseModel):
     contribution: float | None
 
 
-class Explanation(BaseModel):
+class Explanation(FromRun):
     user: str
     item: str
     name: str
@@ -242,17 +242,25 @@ class ExplainRequest(_Request):
 @asks_run
 def explain(service: Serving, run: str, query: Annotated[ExplainQuery, Query()]) -> Explanation:
     """A score taken apart."""
-    return Explanation(**fields(service.runs.get(run).explain(query.user, query.item, boost=query.boost)))
+    return _explain(service, run, query.user, query.item, None, query.boost)
 
 
 @router.post("/runs/{run}/explain")
 @asks_run
 def explain_session(service: Serving, run: str, request: ExplainRequest) -> Explanation:
     """A score taken apart, for a user with a cart or for a session."""
-    found = service.runs.get(run).explain(
-        request.user, request.item, history=_events(request.history), boost=request.boost
-    )
-    return Explanation(**fields(found))
+    return _explain(service, run, request.user, request.item, request.history, request.boost)
+
+
+def _explain(
+    service: Service, run: str, user: str | None, item: str, history: list[Interaction] | None, boost: _Numbers
+) -> Explanation:
+    served, events = service.served(run), _events(history)
+    with collecting() as warnings:
+        events = events if user is None else served.asking([user], events).history
+        found = served.run.explain(user, item, history=events, boost=boost)
+    about = {"version": served.version, "freshness": served.freshness, "warnings": [*served.warnings, *warnings]}
+    return Explanation(**fields(found), **about)
 
 
 class RelatedQuery(_List):
@@ -272,4 +280,4 @@ class Related(BaseModel):
 def related(service: Serving, run: str, query: Annotated[RelatedQuery, Query()]) -> list[Related]:
     """The items that are closest to one or several, or that users took next or together with them."""
     with collecting():
-        return rows(service.runs.get(run).related(query.item, combine=True, **query.options(service, "item")))
+        return rows(service.served(run).run.related(query.item, combine=True, **query.options(service, "item")))

@@ -6,7 +6,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from pathrec import list_runs
-from pathrec.web.routes.shapes import Found, NodeText, SearchText, TopK, rows
+from pathrec.web.metrics import answer_headers
+from pathrec.web.routes.shapes import Found, FromRun, NodeText, SearchText, TopK, rows
 from pathrec.web.service import Serving, asks_run
 
 router = APIRouter(tags=["Runs"])
@@ -62,8 +63,26 @@ class RunRecord(BaseModel):
 def run(service: Serving, run: str) -> RunRecord:
     """A finished run's settings, test results and learning curves."""
     info = service.runs.info(run)
+    answer_headers({"Pathrec-Version": info.data.version})
     main = info.graph_schema.main
     return RunRecord.model_validate(info.to_json() | {"run": run, "user_type": main.source, "item_type": main.target})
+
+
+class Freshness(FromRun):
+    lag: float = Field(description="The seconds since the run was last known to be current.")
+    problem: str | None = Field(description="Why it is frozen.")
+    refreshed: dict[str, Any] | None = Field(
+        description="What refreshing has taken in, and whether training would pay."
+    )
+
+
+@router.get("/runs/{run}/freshness")
+@asks_run
+def freshness(service: Serving, run: str) -> Freshness:
+    """How closely the served run follows its data set."""
+    served = service.served(run)
+    told = {name: getattr(served, name) for name in ("version", "freshness", "warnings", "lag", "problem")}
+    return Freshness(**told, refreshed=served.run.record.get("refreshed"))
 
 
 @router.get("/runs/{run}/nodes")
@@ -72,7 +91,7 @@ def run_nodes(
     service: Serving, run: str, kind: Literal["user", "item"], q: SearchText = "", k: TopK = 10
 ) -> list[Found]:
     """Search a run's users or items."""
-    return rows(service.runs.get(run).find(kind, q, service.checked_k(k)))
+    return rows(service.served(run).run.find(kind, q, service.checked_k(k)))
 
 
 class SeenItem(BaseModel):
@@ -89,8 +108,8 @@ class History(BaseModel):
 @router.get("/runs/{run}/history")
 @asks_run
 def history(service: Serving, run: str, user: NodeText, k: TopK = 10) -> History:
-    """The items that a user had when the run was trained, the highest rated first."""
-    seen = service.runs.get(run).history(user)
+    """The items that a user has, the highest rated first."""
+    seen = service.served(run).run.history(user)
     return History(count=len(seen), items=rows(seen.head(service.checked_k(k))))
 
 
@@ -103,7 +122,7 @@ class Weights(BaseModel):
 @asks_run
 def weights(service: Serving, run: str, user: NodeText) -> Weights:
     """The weight of each path or modality for a user."""
-    opened = service.runs.get(run)
+    opened = service.served(run).run
     table = opened.model.tables().get("weights")
     if table is None or table.per == "item":
         return Weights(personal=False, weights={})
@@ -115,4 +134,4 @@ def weights(service: Serving, run: str, user: NodeText) -> Weights:
 @asks_run
 def modalities(service: Serving, run: str) -> list[str]:
     """The choices for `by` in `related`: the model's separate views and, where events have times, next and together."""
-    return service.runs.get(run).related_by()
+    return service.served(run).run.related_by()
