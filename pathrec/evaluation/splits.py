@@ -247,9 +247,9 @@ def _task(whole: Graph, visible: Graph, spec: SplitSpec) -> tuple[SplitSpec, flo
     """Validation rows are held out the way that the test rows were, so that choices carry over. Also their period."""
     if spec.kind == "time":
         main = whole.schema.main.name
-        times, latest = visible.edges(main).unmerged().time, whole.edges(main).unmerged().time
-        assert times is not None and latest is not None
-        return _period_before(np.sort(times[~np.isnan(times)]), spec.value, float(np.nanmax(latest)))
+        times = visible.edges(main).unmerged().time
+        assert times is not None
+        return _period_before(np.sort(times[~np.isnan(times)]), spec.value, last_time(whole.edges(main)))
     if spec.kind in TIMED_KINDS:
         return spec, None
     return SplitSpec(spec.kind if spec.kind.startswith("cold") else "random", VALIDATION_SHARE), None
@@ -260,8 +260,11 @@ def _period_before(times: Array, cut: float, last: float) -> tuple[SplitSpec, fl
     if not len(times):
         return SplitSpec("none"), None
     # Whole days, so that both periods begin at the same hour, and the hour of the last test row plays no part.
-    in_days = last - cut >= DAY / 2 or not (times % DAY).any()
-    length = ((last - cut) // DAY + 1) * DAY if in_days else last - cut
+    length = last - cut
+    if not (times % DAY).any():  # dates, the last of which stands for its whole day
+        length = (length // DAY + 1) * DAY
+    elif length >= DAY / 2:
+        length = np.ceil(length / DAY) * DAY
     end = cut if times[-1] < cut else np.nextafter(times[-1], np.inf)
     start = max(end - length, times[int(len(times) * (1 - _MOST_VALIDATION))])
     if np.count_nonzero(times >= start) < _ENOUGH_FOR_A_PERIOD:
@@ -365,6 +368,12 @@ def _given(graph: Graph, parts: Sequence[Edges], by_event: bool) -> tuple[Graph,
         known = (rows.source < graph.size(main.source)) & (rows.target < graph.size(main.target))
         validation = rows.take(known & (by_event | ~masking.among(rows.keys, test.keys)))
     return visible, validation, test
+
+
+def last_time(edges: Edges) -> float:
+    """Of any of their events; -inf if none has one."""
+    times = [rows.time for rows in (edges, edges.events) if rows is not None and rows.time is not None]
+    return max((float(np.fmax.reduce(one, initial=-np.inf)) for one in times), default=-np.inf)
 
 
 def repeat_share(graph: Graph) -> float:

@@ -17,7 +17,7 @@ from pathrec.algorithms.blocks import BlockMap, Threads, cores
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import check_format
 from pathrec.evaluation.evaluator import Evaluator
-from pathrec.evaluation.splits import Ahead
+from pathrec.evaluation.splits import Ahead, last_time
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.history import Histories
@@ -129,10 +129,9 @@ class Training:
     def now(self) -> float | None:
         """The time of the last visible interaction. None if they have no times, or only positions."""
         schema = self.graph.schema
-        timed = [name for name in schema.interactions if schema.relations[name].timed]
-        times = (self.graph.edges(name).unmerged().time for name in timed if not schema.relations[name].positions)
-        last = max((np.fmax.reduce(one, initial=-np.inf) for one in times if one is not None), default=-np.inf)
-        return float(last) if np.isfinite(last) else None
+        names = [name for name in schema.interactions if not schema.relations[name].positions]
+        last = max((last_time(self.graph.edges(name)) for name in names), default=-math.inf)
+        return last if math.isfinite(last) else None
 
     @cached_property
     def ratings(self) -> Edges:
