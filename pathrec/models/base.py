@@ -218,8 +218,8 @@ class Model(ABC):
     def refresh(self, data: Training, change: Change) -> None:
         """Take on the rows, histories and counts of `data`, the present graph. Learned weights stay.
 
-        The earlier model still answers from the same arrays, so replace them and write into none. Without this
-        method, the run folds in new and changed users, and ranks new items last.
+        It is called on a model restored as training left it. Another still answers from the same arrays, so replace
+        them and write into none. Without this method, `CarriedOver` stands between the model and the present rows.
         """
         raise NotImplementedError
 

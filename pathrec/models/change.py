@@ -16,9 +16,10 @@ ABSENT = -1
 class Rows:
     """The users, or the items. The arrays have an entry for each present row."""
 
-    before: Array  # its row in the model so far; ABSENT for a newcomer
-    changed: Array  # whether its interactions differ from those that the model was last given. True of newcomers
+    before: Array  # its row in the trained model; ABSENT for a newcomer
+    changed: Array  # whether its interactions differ from those that the model was trained on. True of newcomers
     size_before: int
+    idle: Array | bool = False  # whether training knew it, but had no interaction of it
 
     def __len__(self) -> int:
         return len(self.before)
@@ -26,6 +27,11 @@ class Rows:
     @cached_property
     def new(self) -> Array:
         return self.before == ABSENT
+
+    @cached_property
+    def learned(self) -> Array:
+        """Those that training had interactions of."""
+        return ~(self.new | self.idle)
 
     @cached_property
     def after(self) -> Array:

@@ -1,5 +1,6 @@
 """The base of models whose score is the dot product of a user's vector and an item's, and fold-in for them."""
 
+from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.base import Model, Prediction, Table
+from pathrec.models.base import Model, Prediction, Sessions, Table
+from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
-from pathrec.models.training import State
+from pathrec.models.peers import peers_of, unlearned
+from pathrec.models.training import State, Training
 
 _RIDGE = 1.0  # as a share of the mean variance of the item vectors
 
@@ -82,6 +85,95 @@ class Embeddings(Model):
     def forget(cls, state: State, node: Erasure) -> None:
         node.erase(state["users"], node.user)
         node.erase(state["items"], node.item)
+
+
+class RankingEmbeddings(Embeddings):
+    """Follows new events by fold-in. A known user's vector moves as far as the fold-in of the user's history does."""
+
+    _seen: Sparse | None = None  # the histories that the users' vectors stand for; some runs of format 1 lack them
+    _peers: Sparse | None = None  # of the items that a refresh has placed
+
+    @abstractmethod
+    def _folded(self, history: Sparse) -> Array:
+        """A vector for each history, without the column of the biases."""
+
+    @property
+    def _taste(self) -> slice:
+        return slice(-1 if self._biased else None)
+
+    def _reached(self, users: Array) -> Array:
+        """Whether these users' vectors were learned from anything."""
+        assert self._seen is not None
+        return np.diff(self._seen.indptr)[users] > 0
+
+    def _moved(self, users: Array, history: Sparse) -> Array:
+        """As `_folded`, for users who were `_reached`: their own vectors keep what no history of theirs tells."""
+        assert self._seen is not None
+        own, then, now = self._users[users, self._taste], self._folded(self._seen[users]), self._folded(history)
+        scale = np.where(then.any(axis=1, keepdims=True), _lengths(own) / _lengths(then), 1)
+        moved = own + scale * (now - then)
+        return moved * (scale * _lengths(now) / _lengths(moved))
+
+    def _vectors(self, users: Array, history: Sparse) -> Array:
+        """Of users who now have these whole histories; a new one is -1."""
+        vectors = np.ones((len(users), self._items.shape[1]), np.float32)
+        known = np.flatnonzero(users >= 0)
+        if self._seen is None:
+            known = known[:0]
+        elif len(known := known[self._reached(users[known])]):
+            vectors[known] = self._users[users[known]]
+            if len(moved := known[np.diff((self._seen[users[known]] != history[known]).indptr) > 0]):
+                vectors[moved, self._taste] = self._moved(users[moved], history[moved])
+        if len(others := np.setdiff1d(np.arange(len(users)), known)):
+            vectors[others, self._taste] = self._folded(history[others])
+        return vectors
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._vectors(np.full(history.shape[0], -1), history) @ self._items.T
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        return Prediction(self._vectors(sessions.users, sessions.values) @ self._items.T)
+
+    def refresh(self, data: Training, change: Change) -> None:
+        peers, placed = peers_of(data, change.items), unlearned(data, change.items)
+        items = change.items.carried(self._items)
+        items[placed] = self._between(peers[placed] @ items)
+        if change.items.learned.any():
+            items[placed & (np.diff(peers.indptr) == 0)] = items[change.items.learned].mean(axis=0)
+        self._keep(change.users.carried(self._users), items)
+        self._peers, self._seen = peers, self._seen if self._seen is None else carried(self._seen, *change)
+        history = data.interactions
+        differs = change.users.changed if self._seen is None else np.diff((self._seen != history).indptr) > 0
+        users = np.flatnonzero(differs | change.users.new)
+        for block in row_blocks(len(users), 32 * items.shape[1]):
+            self._users[users[block]] = self._vectors(users[block], history[users[block]])
+        self._seen = history
+        self._keep(self._users, items)
+
+    def _between(self, means: Array) -> Array:
+        """The vectors of placed items, from the means of their peers'."""
+        return means
+
+    @property
+    def _placed(self) -> Array:
+        return np.zeros(len(self._items), bool) if self._peers is None else np.diff(self._peers.indptr) > 0
+
+    def state(self) -> State:
+        return {**super().state(), "peers": self._peers}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._peers = state.get("peers")
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        if (peers := state.get("peers")) is not None:
+            node.erase(peers, node.item, node.item)
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 class ItemSpace:

@@ -16,9 +16,11 @@ from scipy.linalg import lapack
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import TrainingError
-from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Settings, largest_first, leading
+from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Sessions, Settings, largest_first, leading
+from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import scaled
+from pathrec.models.peers import peers_of
 from pathrec.models.training import State, Training, hill_climb
 
 _Quality = Callable[..., float | None]  # of the settings that it is given by name; None if not measured
@@ -31,6 +33,7 @@ class ItemBased(Model):
     grid: ClassVar[Sequence[float]]
     history: Sparse
     weights: Sparse
+    peers: Sparse | None = None  # an item that came after training and has no weights takes the mean of theirs
 
     @abstractmethod
     def _learn(self, data: Training, value: float) -> None:
@@ -78,7 +81,26 @@ class ItemBased(Model):
         return quality
 
     def scores(self, users: Array) -> Array:
-        return self._times_weights(self.history[users])
+        return self._scored(self.history[users])
+
+    def _scored(self, history: Sparse) -> Array:
+        if self.peers is None:
+            return self._times_weights(history)
+        scores, placed = self._times_weights(history + history @ self.peers), np.flatnonzero(np.diff(self.peers.indptr))
+        scores[:, placed] = (self.peers[placed] @ scores.T).T
+        return scores
+
+    def refresh(self, data: Training, change: Change) -> None:
+        self.history = self._prepared(data.interactions)
+        without = ~self._carry_weights(data, change)
+        peers = scaled(peers_of(data, change.items), without)
+        peers.eliminate_zeros()
+        self.peers = peers if peers.nnz else None
+
+    def _carry_weights(self, data: Training, change: Change) -> Array:
+        """Bring `weights` to the present rows, and say which items have their own."""
+        self.weights = carried(self.weights, change.items, change.items)
+        return change.items.learned
 
     def predict(self, users: Array, items: Array) -> Prediction:
         score, warm = np.zeros(len(users)), np.diff(self.history.indptr)[users] > 0
@@ -86,21 +108,35 @@ class ItemBased(Model):
         return Prediction(score)
 
     def scores_for(self, history: Sparse) -> Array:
-        return self._times_weights(self._prepared(history))
+        return self._scored(self._prepared(history))
 
     def _rows(self, items: Array) -> Array:
-        return self._times_weights(sp.eye_array(self.history.shape[1], format="csr", dtype=np.float32)[items])
+        return self._scored(sp.eye_array(self.history.shape[1], format="csr", dtype=np.float32)[items])
 
-    def _column(self, items: Array, item: int) -> Array:
-        return self.weights[items][:, [item]].toarray().ravel()
+    def _weights_times(self, columns: Sparse) -> Array:
+        """`weights` times one row of values for the items."""
+        return (self.weights @ columns.T).toarray().ravel()
+
+    def _column(self, item: int) -> Array:
+        """Every item's weight on this one."""
+        itself = sp.csr_array(([1.0], ([0], [item])), shape=(1, self.history.shape[1]))
+        if self.peers is None:
+            return self._weights_times(itself)
+        column = self._weights_times(itself + self.peers[[item]])
+        return column + self.peers @ column
 
     def related(self, items: Array, by: str | None = None) -> Array:
         rows = self._rows(items)
         return np.where(rows > 0, rows, -np.inf)
 
     def explain(self, user: int, item: int) -> list[Part]:
-        row = self.history[[user]]
-        weights = self._column(row.indices, item).astype(float)
+        return self._parts(self.history[[user]], item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        return self._parts(self._prepared(session.values), item)
+
+    def _parts(self, row: Sparse, item: int) -> list[Part]:
+        weights = self._column(item)[row.indices].astype(float)
         shares = row.data * weights
         evidence = leading(
             largest_first(shares), shares, lambda at: Evidence("item", int(row.indices[at]), float(weights[at]))
@@ -108,19 +144,26 @@ class ItemBased(Model):
         return [Part("history", float(shares.sum()), evidence)]
 
     def state(self) -> State:
-        return {"history": self.history, "weights": self.weights}
+        return {"history": self.history, "weights": self.weights, "peers": self.peers}
 
     def restore(self, state: State) -> None:
-        self.history, self.weights = state["history"], state["weights"]
+        self.history, self.weights, self.peers = state["history"], state["weights"], state.get("peers")
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
         node.erase(state["history"], node.user, node.item)
+        if state.get("peers") is not None:
+            node.erase(state["peers"], node.item, node.item)
+        cls._forget_weights(state, node)
+
+    @staticmethod
+    def _forget_weights(state: State, node: Erasure) -> None:
         node.erase(state["weights"], node.item, node.item)
 
 
 _ALPHAS = (1.0, 0.75, 0.5, 0.25)
 _USUAL_BETA = 0.3  # while alpha is chosen
+_MOST_RECOUNTED = 1e8  # pairs of items within histories: about a second's work
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +203,14 @@ class _Neighbours(Settings):
 
 class _Pruned(ItemBased):
     settings: _Neighbours
+
+    def _carry_weights(self, data: Training, change: Change) -> Array:
+        """The weights are counts, so they are counted again where that is quick."""
+        seen = data.interactions
+        if np.square(np.diff(seen.indptr), dtype=float).sum() > _MOST_RECOUNTED:
+            return super()._carry_weights(data, change)
+        self._learn(data, getattr(self.settings, self.open_setting))
+        return seen.sum(axis=0) > 0
 
     def memory(self, data: Training) -> tuple[int, str]:
         items = data.shape[1]
@@ -290,10 +341,18 @@ class Ease(ItemBased):
         scores[:, self.items] = history[:, self.items] @ self.weights
         return scores
 
-    def _column(self, items: Array, item: int) -> Array:
-        column = np.zeros(self.history.shape[1], np.float32)
-        column[self.items] = self.weights[:, self.items == item].sum(axis=1)
-        return column[items]
+    def _weights_times(self, columns: Sparse) -> Array:
+        column, held = np.zeros(self.history.shape[1]), columns[:, self.items]
+        column[self.items] = self.weights[:, held.indices] @ held.data
+        return column
+
+    def _carry_weights(self, data: Training, change: Change) -> Array:
+        rows = change.items.after[self.items]
+        kept = np.argsort(rows)[np.count_nonzero(rows < 0) :]
+        if not np.array_equal(kept, np.arange(len(rows))):
+            self.weights = self.weights[np.ix_(kept, kept)]
+        self.items = rows[kept]
+        return np.isin(np.arange(len(change.items)), self.items)
 
     def state(self) -> State:
         return {**super().state(), "items": self.items}
@@ -302,9 +361,8 @@ class Ease(ItemBased):
         super().restore(state)
         self.items = state["items"]
 
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        node.erase(state["history"], node.user, node.item)
+    @staticmethod
+    def _forget_weights(state: State, node: Erasure) -> None:
         if node.type == node.item:
             own = state["items"] == node.row
             state["weights"][own] = state["weights"][:, own] = 0

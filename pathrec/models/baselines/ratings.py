@@ -8,7 +8,8 @@ from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
-from pathrec.models.base import Model, Part, Prediction, Range, Settings
+from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Settings
+from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
 
@@ -20,8 +21,8 @@ def deviations(biases: Biases, ratings: Sparse, user_biases: Array) -> Sparse:
     return sp.csr_array((centred, ratings.indices, ratings.indptr), ratings.shape)
 
 
-def bias_parts(biases: Biases, user: int, item: int) -> list[Part]:
-    return [Part("mean", biases.mean), Part("user bias", biases.users[user]), Part("item bias", biases.items[item])]
+def bias_parts(biases: Biases, user_bias: float, item: int) -> list[Part]:
+    return [Part("mean", biases.mean), Part("user bias", user_bias), Part("item bias", biases.items[item])]
 
 
 class Mean(Model):
@@ -33,6 +34,9 @@ class Mean(Model):
 
     def fit(self, data: Training) -> None:
         self._mean, self._items = float(np.mean(np.asarray(data.ratings.weight))), data.shape[1]
+
+    def refresh(self, data: Training, change: Change) -> None:
+        self.fit(data)
 
     def scores(self, users: Array) -> Array:
         return np.full((len(users), self._items), self._mean)
@@ -70,22 +74,32 @@ class Bias(Model):
         self.settings = BiasSettings(user_penalty=penalties.user, item_penalty=penalties.item)
         self._biases, self._scale = problem.fit(penalties), (float(ratings.min()), float(ratings.max()))
 
+    def refresh(self, data: Training, change: Change) -> None:
+        """The biases are damped means, so they follow the ratings. The penalties stay."""
+        self.fit(data)
+
     def _scores(self, user_biases: Array) -> Array:
         return self._biases.mean + user_biases[:, None] + self._biases.items
 
     def scores(self, users: Array) -> Array:
         return self._scores(self._biases.users[users])
 
-    def scores_for(self, history: Sparse) -> Array:
+    def _folded(self, history: Sparse) -> Array:
         assert self.settings.user_penalty is not None
-        return self._scores(self._biases.for_new_users(history, self.settings.user_penalty))
+        return self._biases.for_new_users(history, self.settings.user_penalty)
+
+    def scores_for(self, history: Sparse) -> Array:
+        return self._scores(self._folded(history))
 
     def predict(self, users: Array, items: Array) -> Prediction:
         score = self._biases.of(users, items)
         return Prediction(score, None, score.clip(*self._scale))
 
     def explain(self, user: int, item: int) -> list[Part]:
-        return bias_parts(self._biases, user, item)
+        return bias_parts(self._biases, self._biases.users[user], item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        return bias_parts(self._biases, self._folded(session.values)[0], item)
 
     def state(self) -> State:
         return {"biases": vars(self._biases), "scale": self._scale}

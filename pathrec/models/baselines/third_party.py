@@ -15,8 +15,9 @@ from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
 from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
-from pathrec.models.embeddings import Embeddings, ItemSpace, check_finite, diverged
-from pathrec.models.training import Options, Training
+from pathrec.models.embeddings import ItemSpace, RankingEmbeddings, check_finite, diverged
+from pathrec.models.erasure import Erasure
+from pathrec.models.training import Options, State, Training
 
 
 class _Settings(Settings):
@@ -50,9 +51,8 @@ class KosSettings(WarpSettings):
     n: int = Field(10, ge=1, le=1000, description="... of n of the user's items")
 
 
-class _ThirdParty(Embeddings):
+class _ThirdParty(RankingEmbeddings):
     settings: _Settings
-    collaborative = True
     _library: ClassVar[str]
 
     def fit(self, data: Training) -> None:
@@ -67,7 +67,29 @@ class _ThirdParty(Embeddings):
         with threadpool_limits(1, "blas"), track(f"Training {self.name}", self.settings.epochs) as advance:
             vectors = self._train(library, matrix, data.options, advance)
         check_finite(self.name, *vectors)
+        self._seen = given
         self._keep(*vectors)
+
+    @property
+    def collaborative(self) -> bool:  # type: ignore[override]
+        return self._seen is None
+
+    @cached_property
+    def _known_items(self) -> Array:
+        return self._placed | (self._seen is None or self._seen.sum(axis=0) > 0)
+
+    def state(self) -> State:
+        return {**super().state(), "seen": self._seen}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._seen = state.get("seen")
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
+        if state.get("seen") is not None:
+            node.erase(state["seen"], node.user, node.item)
 
     @abstractmethod
     def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]: ...
@@ -126,17 +148,26 @@ class Als(_Implicit):
     def _make(self, library: Any, **shared: Any) -> Any:
         return library.AlternatingLeastSquares(alpha=self.settings.alpha, **shared)
 
-    def scores_for(self, history: Sparse) -> Array:
+    @cached_property
+    def _gram(self) -> Array:
+        # Without the placed items, which were no part of training's problem.
+        learned = self._items[~self._placed]
+        return learned.T @ learned
+
+    def _moved(self, users: Array, history: Sparse) -> Array:
+        return self._folded(history)
+
+    def _folded(self, history: Sparse) -> Array:
         """The least squares that every user solves in training."""
         items, alpha, regularisation = self._items, self.settings.alpha, self.settings.regularisation
         assert alpha is not None and regularisation is not None
-        gram = items.T @ items + regularisation * np.eye(items.shape[1])
+        gram = self._gram + regularisation * np.eye(items.shape[1])
         users = np.zeros((history.shape[0], items.shape[1]), np.float32)
         for user in range(len(users)):
             held = slice(*history.indptr[user : user + 2])
             seen, weight = items[history.indices[held]], alpha * history.data[held]
             users[user] = np.linalg.solve(gram + (seen.T * (weight - 1)) @ seen, seen.T @ weight)
-        return users @ items.T
+        return users
 
 
 class _Pairwise(_ThirdParty):
@@ -154,8 +185,8 @@ class _Pairwise(_ThirdParty):
         lengths = np.linalg.norm(self._users[:, :-1], axis=1)
         return float(lengths @ lengths / (lengths.sum() or 1))
 
-    def scores_for(self, history: Sparse) -> Array:
-        return self._space.new_users(history, self._usual_length) @ self._items[:, :-1].T + self._items[:, -1]
+    def _folded(self, history: Sparse) -> Array:
+        return self._space.new_users(history, self._usual_length)
 
 
 class Bpr(_Implicit, _Pairwise):

@@ -2,26 +2,30 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError
-from pathrec.models.base import Evidence, Part, Prediction, Range, Table, leading
-from pathrec.models.embeddings import Embeddings, ItemSpace
+from pathrec.models.base import Evidence, Part, Prediction, Range, Sessions, Table, leading
+from pathrec.models.change import Change
+from pathrec.models.embeddings import ItemSpace, RankingEmbeddings
 from pathrec.models.erasure import Erasure
+from pathrec.models.graph_features import scaled
 from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.hoprec.trainer import HopRecTrainer
-from pathrec.models.hoprec.walks import Walker, choose_paths, order_routes, with_defaults
+from pathrec.models.hoprec.walks import Walker, choose_paths, order_routes, path_route, with_defaults
 from pathrec.models.paths import Route
 from pathrec.models.training import State, Training
 
 log = logging.getLogger(__name__)
 
 
-class HopRec(Embeddings):
+class HopRec(RankingEmbeddings):
     """Yang, Chen, Wang and Tsai, "HOP-Rec: High-Order Proximity for Implicit Recommendation" (RecSys 2018).
 
     Beyond the paper, walks along the meta paths in `paths` supply positives too.
@@ -29,6 +33,7 @@ class HopRec(Embeddings):
 
     name = "hoprec"
     settings: HopRecSettings
+    _seen: Sparse
     search_space: ClassVar[Mapping[str, Any]] = {
         "dimensions": [64, 128, 256],
         "orders": [1, 2, 3],
@@ -60,12 +65,12 @@ class HopRec(Embeddings):
         users = trained["users"]
         self._walked = walker.starts > 0
         users[~self._walked] = users[self._walked].mean(axis=0)  # rather than their random start
-        self._interactions, self._paths = data.interactions, walker.paths
+        self._seen, self._paths = data.interactions, walker.paths
         self._keep(users, trained["items"])
 
     @cached_property
     def _orders(self) -> list[Route]:
-        return order_routes(self._interactions, self.settings.orders, self.settings.next_exponent)
+        return order_routes(self._seen, self.settings.orders, self.settings.next_exponent)
 
     @cached_property
     def _space(self) -> ItemSpace:
@@ -73,21 +78,53 @@ class HopRec(Embeddings):
 
     @cached_property
     def _known_items(self) -> Array:
-        return np.any([self._interactions.sum(axis=0) > 0, *(route.ends() for route in self._paths)], axis=0)
+        return np.any([self._placed, self._seen.sum(axis=0) > 0, *(route.ends() for route in self._paths)], axis=0)
 
     def predict(self, users: Array, items: Array) -> Prediction:
         return Prediction(super().predict(users, items).score, ~self._walked[users])
 
     def explain(self, user: int, item: int) -> list[Part]:
-        sizes = {"user": len(self._users), "item": len(self._items)}
-        return _route_parts(self._space, self._users[user], user, item, self._orders + self._paths, sizes)
+        return self._parts(self._users[user], user, item, self._orders + self._paths)
 
-    def scores_for(self, history: Sparse) -> Array:
-        return self._space.new_users(history, self._usual_length) @ self._items.T
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        """The orders start from the session's items. Only a known user has the first step of a path."""
+        out = scaled(session.values, columns=self._seen.sum(axis=0).clip(1) ** self.settings.next_exponent)
+        starts = [(route, out / (out.sum() or 1)) for route in self._orders]
+        starts += [(route, route.steps[0][session.users]) for route in self._paths if session.users[0] >= 0]
+        routes = [replace(route, steps=[first, *route.steps[1:]]) for route, first in starts]
+        return self._parts(self._vectors(session.users, session.values)[0], 0, item, routes)
+
+    def _parts(self, vector: Array, user: int, item: int, routes: Sequence[Route]) -> list[Part]:
+        sizes = {"user": len(self._users), "item": len(self._items)}
+        return _route_parts(self._space, vector, user, item, routes, sizes)
+
+    def _folded(self, history: Sparse) -> Array:
+        return self._space.new_users(history, self._usual_length)
+
+    def _reached(self, users: Array) -> Array:
+        return self._walked[users]
+
+    def refresh(self, data: Training, change: Change) -> None:
+        self._walked, exponent = change.users.carried(self._walked), self.settings.path_exponent
+        self._paths = [
+            path_route(data, data.counts.path(text), route.confidence, exponent)
+            for text, route in zip(self.settings.paths or [], self._paths, strict=True)
+        ]
+        super().refresh(data, change)
+        length, own = self._usual_length, np.diff(self._seen.indptr) > 0
+        walked = np.any([own, *(np.diff(route.steps[0].indptr) > 0 for route in self._paths)], axis=0)
+        # Those with friends alone, say, are folded in from where their walks end.
+        others = np.flatnonzero(walked & ~own & (~self._walked | change.users.changed))
+        for block in row_blocks(len(others), 8 * max(data.shape)):
+            ends = sum(route.confidence * route.reach(others[block]) for route in self._paths)
+            self._users[others[block]] = self._space.new_users(ends, length)
+        self._walked = walked
+        self._keep(self._users, self._items)
 
     @cached_property
     def _usual_length(self) -> float:
-        return float(np.median(np.linalg.norm(self._users, axis=1)[self._walked]))
+        lengths = np.linalg.norm(self._users, axis=1)[self._walked]
+        return float(np.median(lengths)) if len(lengths) else 1.0
 
     def tables(self) -> dict[str, Table]:
         names = [f"order {k}" for k in range(1, self.settings.orders + 1)] + [route.name for route in self._paths]
@@ -108,11 +145,11 @@ class HopRec(Embeddings):
 
     def state(self) -> State:
         paths = [vars(route) for route in self._paths]
-        return {**super().state(), "walked": self._walked, "interactions": self._interactions, "paths": paths}
+        return {**super().state(), "walked": self._walked, "interactions": self._seen, "paths": paths}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._walked, self._interactions = state["walked"], state["interactions"]
+        self._walked, self._seen = state["walked"], state["interactions"]
         self._paths = [Route(**route) for route in state["paths"]]
 
     @classmethod

@@ -8,11 +8,15 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.neighbours import ExactSearch, feature_neighbours, normalised
+from pathrec.algorithms.similarity import Similarity
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.listing import list_paths
 from pathrec.graph_schema.path import MetaPath
+from pathrec.models.change import Rows
+from pathrec.models.graph_features import scaled
 from pathrec.models.lattice.settings import LatticeSettings
 from pathrec.models.paths import checked_paths
+from pathrec.models.peers import cosines, nearest_learned
 from pathrec.models.training import Training
 
 log = logging.getLogger(__name__)
@@ -74,9 +78,26 @@ def _of_feature(name: str, settings: LatticeSettings, data: Training, own_search
     return Modality(name, graph, None if sp.issparse(feature) else feature)
 
 
-def _along(path: MetaPath, k: int, data: Training) -> Sparse:
+def of_newcomers(settings: LatticeSettings, data: Training, items: Rows, rows: Array) -> list[Sparse]:
+    """For each modality, items by items: the nearest learned items of these rows, with weights that add up to 1."""
+    if not len(rows):
+        return [
+            sp.csr_array((len(items),) * 2, dtype=np.float32)
+            for _ in (*(settings.features or []), *(settings.paths or []))
+        ]
+    views = [cosines(data.graph.feature(data.item_type, name)) for name in settings.features or []]
+    views += [_similarity(data.counts.path(text), data).rows for text in settings.paths or []]
+    found = [nearest_learned(data, items, rows, view, settings.neighbours) for view in views]
+    return [scaled(near, 1 / near.sum(axis=1).clip(1e-12)) for near in found]
+
+
+def _similarity(path: MetaPath, data: Training) -> Similarity:
     measure = "pathsim" if path.chain.symmetric and len(path.chain.steps) % 2 == 0 else "hetesim"
-    others = data.counts.similarity(path, measure).neighbours(k - 1, data.options.blocks)
+    return data.counts.similarity(path, measure)
+
+
+def _along(path: MetaPath, k: int, data: Training) -> Sparse:
+    others = _similarity(path, data).neighbours(k - 1, data.options.blocks)
     # As with features, an item is one of its own neighbours, even where many others tie with it.
     return sp.csr_array(others + sp.diags_array((np.diff(others.indptr) > 0).astype(float)))
 

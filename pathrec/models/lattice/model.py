@@ -9,18 +9,21 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, check_format, choices, missing_extra
-from pathrec.models.base import Evidence, Part, Range, Table
-from pathrec.models.embeddings import Embeddings, check_finite
+from pathrec.models.base import Evidence, Part, Range, Sessions, Table, largest_first, leading
+from pathrec.models.change import Change, carried
+from pathrec.models.embeddings import RankingEmbeddings, check_finite
 from pathrec.models.erasure import Erasure
-from pathrec.models.lattice.modalities import resolved
+from pathrec.models.graph_features import scaled
+from pathrec.models.lattice.modalities import of_newcomers, resolved
 from pathrec.models.lattice.sampling import sym_normalise
 from pathrec.models.lattice.settings import FORMAT, BackboneSettings, LatticeSettings
+from pathrec.models.peers import peers_of, unlearned
 from pathrec.models.training import State, Training
 
 _TORCH_BYTES = 600 * 2**20
 
 
-class BackboneModel(Embeddings):
+class BackboneModel(RankingEmbeddings):
     settings: BackboneSettings
     search_space: ClassVar[dict[str, Any]] = {
         "temperature": Range(0.07, 0.5, log=True),
@@ -30,6 +33,7 @@ class BackboneModel(Embeddings):
         "users": ["history", "ids"],
     }
     _state: State
+    _seen: Sparse
     _biased = True
 
     @property
@@ -49,23 +53,58 @@ class BackboneModel(Embeddings):
 
     @cached_property
     def _known_items(self) -> Array:
-        return self._state["seen"].sum(axis=0) > 0
+        return self._placed | (self._seen.sum(axis=0) > 0)
 
-    def scores_for(self, history: Sparse) -> Array:
+    def _folded(self, history: Sparse) -> Array:
         liked = (history != 0).astype(np.float32)
-        users = sym_normalise(liked, self._state["seen"].sum(axis=0)) @ self._state["history"]
+        users = sym_normalise(liked, self._degrees) @ self._state["history"]
         if self.settings.temperature is not None:
             users /= self.settings.temperature * np.linalg.norm(users, axis=1, keepdims=True).clip(1e-12)
-        return np.insert(users, users.shape[1], 1, axis=1) @ self._items.T
+        return users
+
+    @cached_property
+    def _degrees(self) -> Array:
+        return _fold_in_degrees(self._state["seen"], self._placed)
+
+    def refresh(self, data: Training, change: Change) -> None:
+        # What an item adds to a history stays as it was learned, whatever its degree has become.
+        adds = change.items.carried(self._state["history"] / np.sqrt(self._degrees.clip(1e-12))[:, None])
+        adds[~change.items.learned] = 0
+        adds += (peers := peers_of(data, change.items)) @ adds
+        degrees = _fold_in_degrees(data.interactions, np.diff(peers.indptr) > 0)
+        self._state = self._state | {"seen": data.interactions, "history": adds * np.sqrt(degrees)[:, None]}
+        super().refresh(data, change)
+        self._state |= super().state()
+
+    def _between(self, means: Array) -> Array:
+        if self.settings.temperature is not None:  # a mean of unit vectors is short, and would lose to every other
+            means[:, :-1] /= np.linalg.norm(means[:, :-1], axis=1, keepdims=True).clip(1e-12)
+        return means
 
     def explain(self, user: int, item: int) -> list[Part]:
-        parts = self._modality_parts(user, item)
+        return self._parts(self._users[user], self._seen[[user]].indices, item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        return self._parts(self._vectors(session.users, session.values)[0], session.values.indices, item)
+
+    def _parts(self, user: Array, history: Array, item: int) -> list[Part]:
+        parts = [self._peers_part(user, item)] if self._placed[item] else self._modality_parts(user, history, item)
         if self.settings.popularity:
             parts.append(Part("popularity", float(self._items[item, -1])))
-        score = float(self.predict(np.array([user]), np.array([item])).score[0])
+        score = float(user @ self._items[item])
         return [Part("backbone", score - sum(part.contribution for part in parts)), *parts]
 
-    def _modality_parts(self, user: int, item: int) -> list[Part]:
+    def _peers_part(self, user: Array, item: int) -> Part:
+        assert self._peers is not None
+        peers, whole = self._peers[[item]], float(user[:-1] @ self._items[item, :-1])
+        shares = peers.data * (self._items[peers.indices, :-1] @ user[:-1])
+
+        def piece(at: int) -> Evidence:
+            return Evidence("item", int(peers.indices[at]), float(peers.data[at]))
+
+        return Part("similar items", whole, leading(largest_first(shares), shares, piece, whole))
+
+    def _modality_parts(self, user: Array, history: Array, item: int) -> list[Part]:
         return []
 
     def memory(self, data: Training) -> tuple[int, str]:
@@ -79,13 +118,18 @@ class BackboneModel(Embeddings):
     def restore(self, state: State) -> None:
         check_format(state["format"], FORMAT, f"This {self.name} model")
         super().restore(state)
-        self._state = state
+        self._state, self._seen = state, state["seen"]
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
         super().forget(state, node)
         node.erase(state["seen"], node.user, node.item)
         node.erase(state["history"], node.item)
+
+
+def _fold_in_degrees(seen: Sparse, placed: Array) -> Array:
+    """A placed item counts in a history even before anyone has had it."""
+    return np.maximum(seen.sum(axis=0), placed)
 
 
 class Mf(BackboneModel):
@@ -123,9 +167,20 @@ class Lattice(BackboneModel):
         self.settings = resolved(self.settings, data)
         super().fit(data)
 
-    def _modality_parts(self, user: int, item: int) -> list[Part]:
+    def refresh(self, data: Training, change: Change) -> None:
+        state, items = dict(self._state), change.items
+        # The trained items' vectors hold what their neighbours gave them, so only the others get new neighbours.
+        others = unlearned(data, items)
+        for number, near in enumerate(of_newcomers(self.settings, data, items, np.flatnonzero(others))):
+            kept = scaled(carried(state[f"graph_{number}"], items, items), ~others)
+            state[f"graph_{number}"] = kept + state["weights"][number] * near
+        self._state = state | {name: items.carried(state[name]) for name in ("spread", "reach", "borrows")}
+        self._state["reach"][others] = 0
+        super().refresh(data, change)
+
+    def _modality_parts(self, user: Array, history: Array, item: int) -> list[Part]:
         state, parts = self._state, []
-        history, vector = state["seen"][[user]].indices, self._users[user, :-1].astype(float) * state["reach"][item]
+        vector = user[:-1].astype(float) * state["reach"][item]
         for number, name in enumerate(state["names"]):
             edges = state[f"graph_{number}"][[item]]
             shares = edges.data * (self._passed_on(item, edges.indices) @ vector)
@@ -145,11 +200,12 @@ class Lattice(BackboneModel):
         state = self._state
         if not state["borrows"][item]:
             return state["spread"][neighbours]
-        return self._items[neighbours, :-1] * (state["seen"].sum(axis=0)[neighbours, None] > 0)
+        lends = (self._seen.sum(axis=0) > 0) & ~self._placed
+        return self._items[neighbours, :-1] * lends[neighbours, None]
 
     @cached_property
     def _known_items(self) -> Array:
-        known = self._state["seen"].sum(axis=0) > 0
+        known = self._placed | (self._seen.sum(axis=0) > 0)
         for number in range(len(self._state["names"])):
             graph = self._state[f"graph_{number}"]
             known |= (graph - sp.diags_array(graph.diagonal())).sum(axis=1) > 0

@@ -1,7 +1,8 @@
 """The SemRec model: a bias estimate, plus a weighted sum of neighbourhood predictors along meta paths."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,10 +13,11 @@ from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads, row_blocks
-from pathrec.models.base import Model, Part, Prediction, Range, Table
+from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table
 from pathrec.models.baselines.ratings import bias_parts
+from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
-from pathrec.models.semrec.features import PathFeatures, fit_baseline
+from pathrec.models.semrec.features import PathFeatures, fit_baseline, half_path_of
 from pathrec.models.semrec.paths import default_paths, given_paths, prefetch_counts
 from pathrec.models.semrec.predictors import (
     Baseline,
@@ -127,41 +129,86 @@ class SemRec(Model):
             estimate, inverse = self._on_pairs(users[order], items[order]), np.argsort(order)
         return Prediction(estimate.score[inverse], estimate.fallback[inverse], estimate.rating[inverse])
 
-    def _on_all_items(self, ratings: Sparse, user_biases: Array, users: Array | None, weights: Array) -> Prediction:
-        scores, predicted, biases = np.empty(ratings.shape), np.empty(ratings.shape), self._baseline.biases
-        for rows in row_blocks(len(scores), 64 * max(self._baseline.ratings.shape), most=32):
-            batch = UserBatch(ratings[rows], user_biases[rows], None if users is None else users[rows])
-            sums = (predictor.on_all_items(batch) for predictor in self._predictors)
-            estimate = self._combine(biases.mean + batch.biases[:, None] + biases.items, weights[:, rows, None], sums)
+    def _on_all_items(self, users: UserBatch) -> _Estimate:
+        sums, biases = (predictor.on_all_items(users) for predictor in self._predictors), self._baseline.biases
+        weights = self._batch_weights(users)[:, :, None]
+        return self._combine(biases.mean + users.biases[:, None] + biases.items, weights, sums)
+
+    def _batch_weights(self, batch: UserBatch) -> Array:
+        return np.tile(self._unified[:, None], len(batch.biases)) if batch.users is None else self._weights(batch.users)
+
+    def _stored(self, users: Array) -> UserBatch:
+        return UserBatch(self._baseline.ratings[users], self._baseline.biases.users[users], users, folded=False)
+
+    def _folded(self, history: Sparse, users: Array) -> UserBatch:
+        """Biases and similarities come from the ratings. The users are all known, or all new."""
+        assert self.settings.user_penalty is not None
+        biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
+        return UserBatch(history.astype(float), biases, users if users[0] >= 0 else None)
+
+    def _in_blocks(self, groups: list[Array], batch: Callable[[Array], UserBatch]) -> Prediction:
+        """The groups divide the rows of the result, and no batch spans two."""
+        shape = self._baseline.ratings.shape
+        scores, predicted = np.empty((2, sum(map(len, groups)), shape[1]))
+        for rows in (group[block] for group in groups for block in row_blocks(len(group), 64 * max(shape), most=32)):
+            estimate = self._on_all_items(batch(rows))
             scores[rows], predicted[rows] = estimate.score, estimate.rating
         return Prediction(scores, rating=predicted)
 
     def scores(self, users: Array) -> Array:
-        ratings, biases = self._baseline.ratings[users], self._baseline.biases.users[users]
-        return self._on_all_items(ratings, biases, users, self._weights(users)).score
+        return self._in_blocks([np.arange(len(users))], lambda rows: self._stored(users[rows])).score
 
     def scores_for(self, history: Sparse) -> Array:
         return self.predict_for(history).score
 
     def predict_for(self, history: Sparse) -> Prediction:
-        """Fold-in: new users get biases and similarities from their ratings, and the unified weights."""
-        assert self.settings.user_penalty is not None
-        biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
-        return self._on_all_items(history.astype(float), biases, None, np.tile(self._unified[:, None], len(biases)))
+        return self._with_ratings(history, np.full(history.shape[0], -1))
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        return self._with_ratings(sessions.values, sessions.users)
+
+    def _with_ratings(self, history: Sparse, users: Array) -> Prediction:
+        """Fold-in. A known user keeps the personal weights and the other edges; a new one has the unified weights."""
+        groups = [np.flatnonzero(users >= 0), np.flatnonzero(users < 0)]
+        return self._in_blocks(groups, lambda rows: self._folded(history[rows], users[rows]))
 
     def explain(self, user: int, item: int) -> list[Part]:
-        users, baseline = np.array([user]), self._baseline
-        unclipped, rating, margin, _ = (float(one[0]) for one in self._on_pairs(users, np.array([item])))
-        weights = self._weights(users)[:, 0]
+        users = np.array([user])
+        return self._parts(self._stored(users), item, [one[0] for one in self._on_pairs(users, np.array([item]))])
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        user = self._folded(session.values, session.users)
+        return self._parts(user, item, [one[0, item] for one in self._on_all_items(user)])
+
+    def _parts(self, user: UserBatch, item: int, estimate: Iterable[float]) -> list[Part]:
+        baseline, (unclipped, rating, margin, _) = self._baseline, map(float, estimate)
+        weights = self._batch_weights(user)[:, 0]
         by_path = [one.explain(user, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]
         if baseline.centred:
-            parts = bias_parts(baseline.biases, user, item)
+            parts = bias_parts(baseline.biases, user.biases[0], item)
         else:
             from_prior = unclipped - sum(part.contribution for part in by_path)
             parts = [Part("bias estimate, for silent paths", from_prior)] if abs(from_prior) > 1e-12 else []
         parts += sorted((part for part in by_path if part.evidence), key=lambda part: -abs(part.contribution))
         adjustments = [Part("limit of the scale", rating - unclipped), Part("caution, for ranking only", -margin)]
         return parts + [part for part in adjustments if part.contribution]
+
+    def refresh(self, data: Training, change: Change) -> None:
+        """The biases and the counts follow the ratings. Every weight, penalty, sharpening and damping stays."""
+        self._baseline = baseline = fit_baseline(data, self.settings)[0]
+        paths, predictors = iter(given_paths(data, self.settings.paths or [])), list[PathPredictor]()
+        for one in self._predictors:
+            # A path's item-based predictor follows its user-based one.
+            if isinstance(one, UserBasedPredictor):
+                path = next(paths)
+                half_path, similarity = half_path_of(data, path.chain), data.counts.similarity(path)
+                predictors.append(replace(one, baseline=baseline, similarity=similarity, half_path=half_path))
+            else:
+                assert half_path is not None
+                predictors.append(replace(one, baseline=baseline, tail=half_path.tail))
+        self._predictors = predictors
+        if self._personal is not None:
+            self._personal = change.users.carried(self._personal.T, self._unified).T
 
     def tables(self) -> dict[str, Table]:
         names, users = [one.name for one in self._predictors], np.arange(self._baseline.ratings.shape[0])

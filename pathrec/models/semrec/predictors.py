@@ -53,6 +53,7 @@ class UserBatch(NamedTuple):
     ratings: Sparse
     biases: Array
     users: Array | None  # None for new users
+    folded: bool = True  # whether the ratings may be others than the model holds
 
 
 class WeightedSums(NamedTuple):
@@ -119,20 +120,27 @@ class UserBasedPredictor:
     def on_pairs(self, users: Array, items: Array, blocks: BlockMap) -> WeightedSums:
         return WeightedSums.from_intensity(self._intensity.on_pairs(users, items, blocks)[0], self.sharpening)
 
+    def _counts(self, batch: UserBatch) -> Sparse | None:
+        """The users' rows of the half path. A new user has none of the edges that are no ratings."""
+        left, users = self.similarity.left, batch.users
+        if self.half_path is None or not batch.folded:
+            return None if users is None else left[users]
+        return self.half_path.fold_in(batch.ratings, left.shape[1])
+
     def on_all_items(self, batch: UserBatch) -> WeightedSums:
-        left = self.similarity.left
-        if batch.users is not None:
-            rows = left[batch.users]
-        elif self.half_path is not None:
-            rows = self.half_path.fold_in(batch.ratings, left.shape[1])
-        else:
+        if (rows := self._counts(batch)) is None:
             return WeightedSums(np.zeros(batch.ratings.shape), np.zeros(batch.ratings.shape))
         return WeightedSums.from_intensity(self._intensity.on_all_items(rows, batch.users), self.sharpening)
 
-    def explain(self, user: int, item: int, weight: float) -> Part:
-        rated = self.baseline.by_item.values[[item]]
+    def explain(self, user: UserBatch, item: int, weight: float) -> Part:
+        if (row := self._counts(user)) is None:
+            return Part(self.name, 0.0)
+        rated, similarity = self.baseline.by_item.values[[item]], self.similarity
         raters = rated.indices
-        similarities = self.similarity.rows(np.array([user]))[0, raters] * (raters != user)
+        both = similarity.across(row).multiply(row).sum() + similarity.own_counts[raters]
+        similarities = 2 * similarity.products(row)[0, raters] / np.where(both > 0, both, 1)
+        if user.users is not None:
+            similarities *= raters != user.users[0]
 
         def evidence(at: int) -> Evidence:
             rater = int(raters[at])
@@ -190,14 +198,14 @@ class ItemBasedPredictor:
 
         return _item_based_sums(deviations(self.baseline.biases, batch.ratings, batch.biases), weighted_sum)
 
-    def explain(self, user: int, item: int, weight: float) -> Part:
-        rated = self._deviations(np.array([user]))
+    def explain(self, user: UserBatch, item: int, weight: float) -> Part:
+        rated = deviations(self.baseline.biases, user.ratings, user.biases)
         others = rated.indices
         similarities = self._vectors[others] @ self._vectors[[item]].toarray()[0] * (others != item)
 
         def evidence(at: int) -> Evidence:
             other = int(others[at])
-            return Evidence("item", other, float(similarities[at]), float(self.baseline.ratings[user, other]))
+            return Evidence("item", other, float(similarities[at]), float(user.ratings.data[at]))
 
         return _part(self, weight, similarities, rated.data, evidence)
 
