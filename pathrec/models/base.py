@@ -187,6 +187,10 @@ class Model(ABC):
             score[pairs] = self.scores(distinct[start : start + block])[position[pairs] - start, items[pairs]]
         return Prediction(score)
 
+    def predict_at(self, users: Array, items: Array, times: Array) -> Prediction:
+        """`predict` for ratings that are given at these times, where `predict` is for now. NaN is now."""
+        return self.predict(users, items)
+
     def explain(self, user: int, item: int) -> list[Part]:
         """Parts that add up to the pair's score."""
         return [Part("model", float(self.predict(np.array([user]), np.array([item])).score[0]))]

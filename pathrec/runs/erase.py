@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pathrec._types import Array, Sparse
+from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Schema
 from pathrec.models.base import Model
+from pathrec.models.carried_over import CarriedOver
 from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.models.training import State
@@ -30,7 +32,7 @@ _ENDS = "users", "items"
 
 def ids_of(run: "Run", node_type: str) -> list[str]:
     ends = [end for end in _ENDS if getattr(run, end).type == node_type]
-    return [id for end in ends for id in _ids(run, end)]
+    return [id for end in ends for id in _ids(run, end)] + (ids_of(run.trained, node_type) if run.trained else [])
 
 
 def _ids(run: "Run", end: str) -> list[str]:
@@ -41,14 +43,24 @@ def without_forgotten(run: "Run", tombstones: Sequence[Tombstone]) -> "Run":
     """A copy without these nodes, or `run` itself if it holds none of them."""
     found = [(one.type, id) for one in tombstones if (id := one.find(ids_of(run, one.type))) is not None]
     if found:
-        run = replace(run, **copied({"state": run.state, "test": run.test, "tested": run.tested}))
+        run = _copied(run)
     for node_type, id in dict.fromkeys(found):
         run = erased(run, node_type, id)
     return run
 
 
+def _copied(run: "Run") -> "Run":
+    states = copied({"state": run.state, "test": run.test, "tested": run.tested})
+    return replace(run, **states, trained=run.trained and _copied(run.trained))
+
+
 def erased(run: "Run", node_type: str, id: str) -> "Run":
     """This uses `run` up: its states, which may be large, are changed in place."""
+    if run.trained is not None:
+        trained = erased(run.trained, node_type, id)
+        # Behind a stand-in is the trained model itself, with the nodes that have left the data since.
+        state = run.state | {"model": trained.state["model"]} if "stand_in" in run.state else run.state
+        run = replace(run, trained=trained, state=state, info=replace(run.info, split=trained.info.split))
     kept = [(np.array(_ids(run, end), object) != id) | (getattr(run, end).type != node_type) for end in _ENDS]
     users, items = kept[0][: len(run.users)], kept[1][: len(run.items)]
     schema = run.info.graph_schema
@@ -67,6 +79,9 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
         "trained": cut(run.test["trained"]),
         "candidates": run.test["candidates"][kept[1][: len(run.test["candidates"])]],
     }
+    if history := run.test.get("history"):
+        events = Histories(**history["events"]).among(users, items)
+        test["history"] = {"events": vars(events), "values": cut(history["values"])}
     return replace(
         run,
         info=run.info if len(rows["user"]) == len(source) else _on_other_rows(run.info, kept),
@@ -94,7 +109,10 @@ def _erase_scorer(state: State, kind: type[Model], schema: Schema, users: Array,
             held[row], fallback[key] = False, held
             erasures[node_type] = Erasure(schema, node_type, row, len(held))
     for erasure in erasures.values():
-        kind.forget(state["model"], erasure)
+        if "stand_in" in state:
+            CarriedOver.forget(state["stand_in"], erasure)
+        else:
+            kind.forget(state["model"], erasure)
     emptied = (np.diff(trained.indptr) > 0) & (np.diff(trained[:, items].indptr) == 0)
     fallback["personal"] = (fallback["personal"] & ~emptied)[users]
     fallback["user_part"], fallback["item_part"] = fallback["user_part"][users], fallback["item_part"][items]
@@ -103,6 +121,8 @@ def _erase_scorer(state: State, kind: type[Model], schema: Schema, users: Array,
 def _test_columns(columns: dict[str, Any], users: Array, items: Array) -> dict[str, Any]:
     """Parallel columns without the node's entries, and with those of "user" and "item" numbered anew."""
     masks = {key: mask for key, mask in [("user", users), ("item", items)] if key in columns}
+    if not masks:
+        return columns
     stays = np.all([mask[columns[key]] for key, mask in masks.items()], axis=0)
     numbered = {key: (mask.cumsum() - 1).astype(columns[key].dtype)[columns[key]] for key, mask in masks.items()}
     return {key: None if column is None else column[stays] for key, column in (columns | numbered).items()}

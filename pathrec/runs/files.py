@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 import shutil
 import tomllib
 import uuid
 import zipfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _NODES, _JOB = "nodes.json", "job.toml"
+_TRAINED = "trained"  # in a refreshed run's folder: the run as training left it
 _DATA = _NODES, "model.npz", "data.npz", "tested.npz"
 
 
@@ -65,13 +68,34 @@ def save_run(run: "Run") -> None:
 
 def rewrite_run(run: "Run") -> None:
     """Replace a run's data in one step, and keep its other files. Call while `changing_runs`."""
+    with _replacing(run) as draft:
+        if run.trained is not None:
+            _write(draft / _TRAINED, run.trained)
+
+
+def save_refreshed(run: "Run") -> None:
+    """As `rewrite_run`, but the files that training left move along unread."""
+    with _replacing(run) as draft:
+        source = run.folder / _TRAINED if (run.folder / _TRAINED).exists() else run.folder
+        (draft / _TRAINED).mkdir(exist_ok=True)
+        for name in (name for name in (RECORD, *_DATA) if (source / name).exists()):
+            try:
+                os.link(source / name, draft / _TRAINED / name)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(source / name, draft / _TRAINED / name)
+
+
+@contextmanager
+def _replacing(run: "Run") -> Iterator[Path]:
     folder, work = run.folder, work_folder(run.folder)
-    run = replace(run, info=replace(run.info, id=uuid.uuid4().hex))
-    others = [entry.name for entry in work.glob("*")]
+    # A training under this name keeps its files there. A folder is what a killed save has left.
+    others = [entry.name for entry in work.glob("*") if entry.is_file()]
     with saving(folder):
+        clear_work(folder, keep=others)
         try:
             shutil.copytree(folder, work / "new", ignore=shutil.ignore_patterns(RECORD, *_DATA))
-            _write(work / "new", run)
+            _write(work / "new", replace(run, info=replace(run.info, id=uuid.uuid4().hex)))
+            yield work / "new"
             swap_in(work / "new", folder)
         finally:
             clear_work(folder, keep=others)
@@ -118,13 +142,17 @@ def read_record(folder: Path) -> RunRecord:
     raise NotFoundError(f"The run in {folder} has been removed.")
 
 
-def read_run(folder: Path, with_model: bool, with_tested: bool) -> dict[str, Any]:
-    """The fields of a `Run`, all from one version of it."""
+def read_run(folder: Path, with_model: bool, with_tested: bool, trained: bool = False) -> dict[str, Any]:
+    """The fields of a `Run`, all from one version of it; with `trained`, from before any refresh."""
     failed = None
     while True:
         record = read_record(folder)
         try:
-            found = _read(present(folder) or folder, with_model, with_tested)
+            place, info = present(folder) or folder, record
+            if trained and record.refreshed:
+                place /= _TRAINED
+                info = RunRecord.from_json(json.loads((place / RECORD).read_text()))
+            found = _read(place, with_model, with_tested)
         except DAMAGE as error:
             # Files move while a run is replaced. Only the same run failing twice is damage.
             if record.id == failed:
@@ -132,7 +160,7 @@ def read_run(folder: Path, with_model: bool, with_tested: bool) -> dict[str, Any
             failed = record.id
             continue
         if read_record(folder).id == record.id:
-            return {"info": record, **found}
+            return {"info": info, **found}
 
 
 def _read(folder: Path, with_model: bool, with_tested: bool) -> dict[str, Any]:
@@ -172,12 +200,15 @@ def origin(place: Path) -> tuple[str, str | None]:
 
 
 def read_names(place: Path) -> list[tuple[str, dict[str, str]]]:
-    """For a run's users, and then its items: their type, and the name of each id."""
+    """For a run's users, and then its items: their type, and the name of each id that it holds or was trained on."""
     stored = json.loads((place / _NODES).read_text())
     ends = [(_nodes(stored[end]), stored["strangers"][end]) for end in ("users", "items")]
-    return [(nodes.type, dict(zip([*nodes.ids, *more], [*nodes.names, *more], strict=True))) for nodes, more in ends]
+    found = [(nodes.type, dict(zip([*nodes.ids, *more], [*nodes.names, *more], strict=True))) for nodes, more in ends]
+    if not (place / _TRAINED).exists():
+        return found
+    return [(kind, then | now) for (kind, now), (_, then) in zip(found, read_names(place / _TRAINED), strict=True)]
 
 
 def data_files(folder: Path) -> list[Path]:
     """Those that tell of single nodes."""
-    return [folder / name for name in _DATA if (folder / name).exists()]
+    return [file for place in (folder, folder / _TRAINED) for name in _DATA if (file := place / name).exists()]

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +133,10 @@ def _erase_finished(name: str, dataset: str, server: str | None, kind: str, id: 
 def _readable(folder: Path, with_tested: bool) -> Run | None:
     """None only for lasting damage. A refusal of the system's may pass, and must not cost the run."""
     try:
-        return Run.read(folder, with_tested=with_tested)
+        run = Run.read(folder, with_tested=with_tested)
+        return (
+            replace(run, trained=Run.read(folder, with_tested=with_tested, trained=True)) if run.info.refreshed else run
+        )
     except (DamagedRun, NotFoundError) as error:
         if isinstance(error.__cause__, OSError) and not isinstance(error.__cause__, FileNotFoundError):
             raise error.__cause__ from None

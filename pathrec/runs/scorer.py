@@ -12,6 +12,9 @@ from pathrec.evaluation.top_k import not_finite
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Evidence, Model, Part, RelatesItems, Sessions, Table, require, unreached
+from pathrec.models.baselines.popular import Popular, best_window, popularity, popularity_part
+from pathrec.models.carried_over import CarriedOver
+from pathrec.models.change import ABSENT, Change, Rows
 from pathrec.models.training import State, Training
 
 # As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
@@ -39,13 +42,17 @@ class Scorer:
     # Once nodes are forgotten, the model has more rows than the run: these mask those that the run still has.
     user_rows: Array | None = None
     item_rows: Array | None = None
+    days: float | None = None  # of the window in which the fallback's items are popular; 0 is the whole history
 
     @classmethod
-    def around(cls, model: Model, data: Training) -> "Scorer":
+    def around(cls, model: Model, data: Training, days: float | None = None) -> "Scorer":
+        """The fallback's window of `days` is chosen on the validation rows, unless it is given."""
         users, items = data.shape
         if model.task == "ranking":
             personal = ~unreached([model], np.arange(users), np.diff(data.interactions.indptr))
-            return cls(model, personal, 0.0, np.zeros(users), data.interactions.sum(axis=0), None)
+            if days is None:
+                days = model.settings.days if isinstance(model, Popular) else best_window(data)
+            return cls(model, personal, 0.0, np.zeros(users), popularity(data, days), None, days=days)
         rated = data.ratings
         assert rated.weight is not None
         mean, counts = float(rated.weight.mean()), np.bincount(rated.source, minlength=users)
@@ -55,21 +62,38 @@ class Scorer:
         by_user = np.bincount(rated.source, rest - by_item[rated.target], users) / (counts + _DAMPING)
         return cls(model, counts > 0, mean, by_user, by_item, [float(rated.weight.min()), float(rated.weight.max())])
 
+    def refreshed(self, data: Training, change: Change) -> "Scorer":
+        """Another, with the rows of `data`. `change` is from the run's rows."""
+        change = Change(_from_model(self.user_rows, change.users), _from_model(self.item_rows, change.items))
+        if type(self.model).refresh is Model.refresh:
+            stand_in = CarriedOver.around(self.model, data, change)
+            scorer = Scorer.around(stand_in, data, self.days)
+            return replace(scorer, personal=scorer.personal & stand_in.reached)
+        model = Scorer.restored(type(self.model), self.state()).model
+        model.refresh(data, change)
+        return Scorer.around(model, data, self.days)
+
+    @property
+    def fitted(self) -> Model:
+        """The model that was trained, without any stand-in."""
+        return self.model.model if isinstance(self.model, CarriedOver) else self.model
+
     def state(self) -> State:
         unused = {"model", *(key for key in ("user_rows", "item_rows") if getattr(self, key) is None)}
         fallback = {key: value for key, value in vars(self).items() if key not in unused}
         settings = self.model.settings.model_dump(mode="json")
-        return {"settings": settings, "model": self.model.state(), "fallback": fallback}
+        state = {"settings": settings, "model": self.fitted.state(), "fallback": fallback}
+        return state if self.fitted is self.model else state | {"stand_in": self.model.state()}
 
     @classmethod
     def restored(cls, kind: type[Model], state: State) -> "Scorer":
         model = kind(**state["settings"])
         model.restore(state["model"])
-        return cls(model, **state["fallback"])
+        return cls(CarriedOver(model, state["stand_in"]) if "stand_in" in state else model, **state["fallback"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker gets what a run would hold, and nothing that training left on the model.
-        return Scorer.restored, (type(self.model), self.state())
+        return Scorer.restored, (type(self.fitted), self.state())
 
     def knows(self, users: Array) -> Array:
         return _at(self.personal, users)
@@ -104,12 +128,13 @@ class Scorer:
         block[asked], block[~asked] = known, fallback
         return block
 
-    def predict(self, users: Array, items: Array) -> Answers:
+    def predict(self, users: Array, items: Array, times: Array | None = None) -> Answers:
         score = self._clipped(self.base + _at(self.user_part, users) + _at(self.item_part, items))
         fallback, rating = np.ones(len(users), bool), score.copy()
         asked = self._asks_model(users) & (items < len(self.item_part))
         if asked.any():
-            given = self.model.predict(_in_model(self.user_rows, users[asked]), _in_model(self.item_rows, items[asked]))
+            pairs = _in_model(self.user_rows, users[asked]), _in_model(self.item_rows, items[asked])
+            given = self.model.predict(*pairs) if times is None else self.model.predict_at(*pairs, times[asked])
             score[asked] = given.score
             rating[asked] = given.score if given.rating is None else given.rating
             fallback[asked] = ~self.personal[users[asked]] if given.fallback is None else given.fallback
@@ -117,7 +142,7 @@ class Scorer:
             raise not_finite()
         return Answers(score, fallback, self._clipped(rating) if self.scale else None)
 
-    def predict_many(self, users: Array, items: Array) -> Answers:
+    def predict_many(self, users: Array, items: Array, times: Array | None = None) -> Answers:
         """`predict`, a block of users at a time, so that it can be cancelled."""
         order = np.argsort(users, kind="stable")
         starts = np.flatnonzero(np.diff(users[order], prepend=-1))[_USERS_AT_ONCE::_USERS_AT_ONCE]
@@ -125,7 +150,7 @@ class Scorer:
         for block in np.split(order, starts):
             if parts:
                 checkpoint()
-            parts.append(self.predict(users[block], items[block]))
+            parts.append(self.predict(users[block], items[block], None if times is None else times[block]))
         back = np.argsort(order)
         columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
         return Answers(*columns)
@@ -166,14 +191,14 @@ class Scorer:
 
     def explain(self, user: int, item: int) -> list[Part]:
         if not self._asks_model(np.array([user]))[0]:
-            return [Part("popularity", float(self.item_part[item]))]
+            return [popularity_part(self.item_part[item], self.days)]
         return self._of_run(
             self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
         )
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         if not self._personal(session)[0]:
-            return [Part("popularity", float(self.for_anyone[item]))]
+            return [popularity_part(self.for_anyone[item], self.days)]
         return self._of_run(self.model.explain_session(self._for_model(session), int(_in_model(self.item_rows, item))))
 
     def _of_run(self, parts: list[Part]) -> list[Part]:
@@ -205,6 +230,12 @@ class Scorer:
 
 def _in_model(kept: Array | None, rows: Any) -> Any:
     return rows if kept is None else np.flatnonzero(kept)[rows]
+
+
+def _from_model(kept: Array | None, rows: Rows) -> Rows:
+    if kept is None:
+        return rows
+    return replace(rows, before=np.r_[np.flatnonzero(kept), ABSENT][rows.before], size_before=len(kept))
 
 
 def _at(values: Array, rows: Array) -> Array:

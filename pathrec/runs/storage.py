@@ -82,7 +82,7 @@ def changing_runs() -> FileLock:
 
 def swap_in(draft: Path, folder: Path) -> None:
     """Make `draft` the run. Killed at any point, this leaves the old run or the new one, whole."""
-    for file in filter(Path.is_file, draft.iterdir()):
+    for file in filter(Path.is_file, draft.rglob("*")):
         with file.open("rb+") as written:
             os.fsync(written.fileno())
     old = work_folder(folder) / "old"

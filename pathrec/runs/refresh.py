@@ -1,0 +1,221 @@
+"""Bringing a run to its data set's present state, without training.
+
+Every refresh starts from the run as training left it, so the result depends on that and on the present data alone.
+"""
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import Threads, cores
+from pathrec.algorithms.path_counts import PathCounts
+from pathrec.errors import InputError
+from pathrec.evaluation import masking
+from pathrec.evaluation.evaluator import interacted
+from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.graph_schema.history import Histories
+from pathrec.graph_schema.nodes import Nodes
+from pathrec.models.change import ABSENT, Change, Rows, carried
+from pathrec.models.training import Options, Training
+from pathrec.runs import tombstones
+from pathrec.runs.drift import Refreshed, drift
+from pathrec.runs.erase import without_forgotten
+from pathrec.runs.files import read_record, save_refreshed
+from pathrec.runs.record import DataRecord, RunRecord, now
+from pathrec.runs.storage import changing_runs
+
+if TYPE_CHECKING:
+    from pathrec.runs.run import Run
+
+
+def refresh(run: "Run", read: Callable[[], PathCounts], save: bool) -> "Run":
+    """`read` gives the data as it is now. The result is `run.current()` itself if that lacks nothing."""
+    # Before the data is read, so that a node which is forgotten from here on cannot come back.
+    mark = tombstones.mark()
+    run = refreshed(run.current(), read(), mark)
+    if save and run.info.refreshed:
+        with changing_runs():
+            stored = read_record(run.folder)
+            check_same_training(run, stored)
+            if _behind(stored, run.info):
+                save_refreshed(run := run.current())
+    return run.current()
+
+
+def check_same_training(run: "Run", stored: RunRecord) -> None:
+    if (stored.created, stored.seconds) != (run.info.created, run.info.seconds):
+        raise InputError(f"The run {run.name!r} has been replaced. Open it again.")
+
+
+def _behind(stored: RunRecord, record: RunRecord) -> bool:
+    if not (stored.refreshed and record.refreshed):
+        return True
+    return stored.data != record.data and stored.refreshed.time <= record.refreshed.time
+
+
+def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
+    """In memory; `run` stays as it is. `mark` is that of the tombstones, from before the data was read."""
+    started, begun, stored, record = time.perf_counter(), now(), counts.graph, run.info
+    _check_data_set(run, stored)
+    if stored.version == record.data.version and (record.refreshed or _learned_all(record)):
+        return run
+    stored.read_tables()
+    graph, trained = _targeted(record, stored), run.as_trained()
+    main, job = graph.schema.main, record.job
+    users, items = graph.nodes(main.source), graph.nodes(main.target)
+
+    admitted = masking.Filter.fit(graph, job.min_rating, job.core)
+    visible = learned = admitted.applied(graph)
+    if record.task == "ranking":
+        learned = masking.likings(visible, list(graph.schema.interactions)[job.min_rating is not None :])
+    threads = job.threads or cores()
+    options = Options(job.seed, threads, job.device, Threads(threads), include_seen=job.include_seen)
+    data = Training(counts if learned is stored else counts.on(learned), options)
+    histories, seen = data.histories if learned is graph else Histories.of(graph), interacted(graph).sorted_indices()
+    pairs = seen if visible is graph else interacted(visible)
+
+    since_training = _Difference(trained, users, items, histories)
+    latest = since_training if trained is run else _Difference(run, users, items, histories)
+    scorer = trained.scorer.refreshed(data, _change(trained, since_training, pairs))
+    report = Refreshed(
+        begun,
+        0.0,
+        trained.info.data.version,
+        *latest.counts(),
+        drift(run, latest.new_targets(), options.blocks),
+    )
+    none = np.zeros(0, np.int32)
+    result = replace(
+        run,
+        info=replace(
+            record,
+            id=uuid.uuid4().hex,
+            data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
+            schema=graph.schema.to_json(),
+            refreshed=replace(report, seconds=time.perf_counter() - started),
+        ),
+        users=users,
+        items=items,
+        properties=graph.properties(main.target),
+        unknown_ids={"users": [], "items": []},
+        histories=histories,
+        seen=seen,
+        state=scorer.state(),
+        test={
+            "rows": [none, none, None],
+            "details": {},
+            "candidates": admitted.items,
+            "trained": pairs,
+            "baselines": {},
+        },
+        tested=None,
+        trained=replace(trained).scoring_with(trained.scorer),
+        mark=mark,
+    ).scoring_with(scorer)
+    return _without_returning(result, latest) if isinstance(stored, MemoryGraph) else result
+
+
+def _learned_all(record: RunRecord) -> bool:
+    return bool(record.job.refit) or record.job.split == "none"
+
+
+def _check_data_set(run: "Run", graph: Graph) -> None:
+    """Forgetting finds a run by its data set, so a run never moves to another."""
+    record = run.info
+    if graph.name != record.dataset:
+        raise InputError(f"The run {run.name!r} is of the data set {record.dataset!r}, not of {graph.name!r}.")
+    if not tombstones.same_server(record.data.server, graph.server):
+        raise InputError(
+            f"The run {run.name!r} is of another database's {record.dataset!r}. Connect to that, or train it here."
+        )
+
+
+def _targeted(record: RunRecord, graph: Graph) -> Graph:
+    was = record.graph_schema.main
+    if was.name in graph.schema.relations:
+        graph = graph.targeting(record.job.target)
+        main = graph.schema.main
+        rated = record.task == "ranking" or main.feedback == "rating"
+        if (main.name, main.source, main.target) == (was.name, was.source, was.target) and rated:
+            return graph
+    raise InputError(
+        f"The run {record.run!r} predicts {was.source} -{was.name}-> {was.target}, which {graph.name!r} no longer has "
+        "as it was. Train it again."
+    )
+
+
+class _Difference:
+    """Between what a run holds and the present data. Nodes are matched by id, and events by their content."""
+
+    def __init__(self, run: "Run", users: Nodes, items: Nodes, histories: Histories) -> None:
+        self._run, self._histories = run, histories
+        self.ends = [
+            Rows(_rows(held, present), np.zeros(len(present), bool), len(held))
+            for held, present in [(run.users, users), (run.items, items)]
+        ]
+        then, self._events = run.histories.events(), histories.events()
+        then = replace(then, source=self.ends[0].after[then.source], target=self.ends[1].after[then.target])
+        earlier, later = _hashes(then, run.histories.kind), _hashes(self._events, histories.kind)
+        self._is_new = ~masking.among(later, earlier)
+        self.new, self.gone = self._events.take(self._is_new), then.take(~masking.among(earlier, later))
+
+    def counts(self) -> list[dict[str, int]]:
+        """What is new, and what is gone."""
+        new = [*(int(end.new.sum()) for end in self.ends), len(self.new)]
+        gone = [*(int((end.after == ABSENT).sum()) for end in self.ends), len(self.gone)]
+        return [dict(zip(["users", "items", "events"], counts, strict=True)) for counts in (new, gone)]
+
+    def new_targets(self) -> Edges:
+        """The new events of the run's users that a test would hold, in its rows. New items follow its last."""
+        record, (users, items) = self._run.info, self.ends
+        events = self.new.take((self._histories.kind[self._is_new] == 0) & ~users.new[self.new.source])
+        if record.job.min_rating is not None:
+            events = events.take(np.asarray(events.weight) >= record.job.min_rating)
+        else:
+            events = events.take(events.liked if record.task == "ranking" else ~np.isnan(np.asarray(events.weight)))
+        item_rows = np.where(items.new, items.size_before + items.new.cumsum() - 1, items.before)
+        return replace(events, source=users.before[events.source], target=item_rows[events.target])
+
+
+def _rows(held: Nodes, present: Nodes) -> Array:
+    """Each present node's row among those held."""
+    return pd.Index(held.ids, dtype=object).get_indexer(pd.Index(present.ids, dtype=object))
+
+
+def _hashes(events: Edges, kinds: Array) -> Array:
+    hashes = pd.util.hash_array(pair_keys(events.source, events.target)) + kinds
+    for values in (events.weight, events.time):
+        known = np.zeros(len(events)) if values is None else np.nan_to_num(values) + 0.0
+        hashes = pd.util.hash_array(hashes + pd.util.hash_array(known))
+    return hashes
+
+
+def _change(trained: "Run", difference: _Difference, pairs: Sparse) -> Change:
+    """`pairs` are those that the job's filters admit now. The fit may have lacked some that its run held."""
+    fitted = trained.test["trained"]
+    touched = [difference.new, difference.gone, Edges(*(carried(fitted, *difference.ends) != pairs).tocoo().coords)]
+    held_out = [] if _learned_all(trained.info) else trained.test["rows"][:2]
+    active = [fitted.sum(axis=1) > 0, (fitted.sum(axis=0) if trained.scorer.scale else trained.scorer.item_part) > 0]
+    ends = []
+    for number, (rows, end) in enumerate(zip(difference.ends, ("source", "target"), strict=True)):
+        changed = rows.new | np.isin(np.arange(len(rows)), np.concatenate([getattr(one, end) for one in touched]))
+        if held_out:
+            changed |= np.isin(rows.before, held_out[number])
+        ends.append(replace(rows, changed=changed, idle=rows.carried(~active[number], False)))
+    return Change(*ends)
+
+
+def _without_returning(run: "Run", difference: _Difference) -> "Run":
+    """A database leaves out the nodes that it has forgotten. Files do not."""
+    newcomers = {
+        nodes.type: nodes.ids[rows.new] for nodes, rows in zip((run.users, run.items), difference.ends, strict=True)
+    }
+    forgotten = tombstones.since(0, run.info.dataset, run.info.data.server)
+    return without_forgotten(run, [one for one in forgotten if one.find(newcomers.get(one.type, ())) is not None])
