@@ -88,6 +88,8 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
         users=Nodes(run.users.type, run.users.ids[users], run.users.names[users]),
         items=Nodes(run.items.type, run.items.ids[items], run.items.names[items]),
         properties=run.properties[items].reset_index(drop=True),
+        neighbours={name: matrix[items] for name, matrix in run.neighbours.items()},
+        added=None if run.added is None else run.added[items],
         unknown_ids={
             end: np.array(run.unknown_ids[end], object)[mask[len(getattr(run, end)) :]].tolist()
             for end, mask in zip(_ENDS, kept, strict=True)

@@ -109,7 +109,8 @@ def _write(folder: Path, run: "Run") -> None:
     nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.unknown_ids}
     (folder / _NODES).write_text(json.dumps({**nodes, "properties": properties}))
     write_state(folder / "model.npz", run.state)
-    write_state(folder / "data.npz", {"seen": run.seen, "histories": vars(run.histories), "test": run.test})
+    items = {"neighbours": list(run.neighbours.items()), "added": run.added}
+    write_state(folder / "data.npz", {"seen": run.seen, "histories": vars(run.histories), "test": run.test, **items})
     if run.tested is not None:
         write_state(folder / "tested.npz", run.tested)
     (folder / RECORD).write_text(json.dumps(replace(run.info, format=FORMAT).to_json(), indent=1))
@@ -173,6 +174,8 @@ def _read(folder: Path, with_model: bool, with_tested: bool) -> dict[str, Any]:
         "users": users,
         "items": items,
         "properties": pd.DataFrame(columns, index=range(len(items))),
+        "neighbours": dict(data.get("neighbours", ())),
+        "added": data.get("added"),
         "unknown_ids": nodes["strangers"],
         "histories": Histories(**data["histories"]) if "histories" in data else _format_1_histories(data),
         "seen": data["seen"],

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,10 @@ from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes
 from pathrec.models.base import RelatesItems, require
-from pathrec.runs import recommend
+from pathrec.rules import Rules
+from pathrec.runs import recommend, related
+from pathrec.runs.audience import Audience
+from pathrec.runs.shaping import Shaper
 from pathrec.store import publishing
 from pathrec.store.attached.graph import AttachedGraph
 from pathrec.store.graph import StoredGraph
@@ -38,12 +41,13 @@ class Results:
     k: int
     users: Array  # the rows of those that the data set still holds
     items: Array
-    allowed: Array
+    shaper: Shaper
 
     def recommendations(self) -> Parts:
         run = self.run
         properties = ["rank", "score", "fallback", *(["rating"] if self.run.scorer.scale else [])]
-        lists = recommend.recommend(run, run.users.ids[self.users], self.k, self.allowed, False, None, Threads())
+        audience = Audience.of(run, run.users.ids[self.users], None, strict=True)
+        lists = recommend.lists(run, audience, self.k, self.shaper, run.info.job.include_seen, "fallback", Threads())
         rows = (table.rename(columns={"user": "source", "item": "target"}) for table in lists)
         return {"recommendations": (Part("RECOMMENDED", run.users.type, run.items.type, properties), rows)}
 
@@ -55,7 +59,7 @@ class Results:
             with track("Finding similar items", len(self.items)) as advance:
                 for block in row_blocks(len(self.items), 8 * self.k, most=_NODES_AT_ONCE):
                     ids = items.ids[self.items[block]]
-                    table = recommend.related(self.run, ids, self.k, self.allowed, None)
+                    table = related.related(self.run, ids, self.k, self.shaper, None)
                     yield table.rename(columns={"item": "target"})
                     advance(len(ids))
 
@@ -106,16 +110,18 @@ def publish(
     tag: str,
     what: Sequence[str],
     k: int,
-    where: str | None,
+    **rules: Any,
 ) -> dict[str, Any]:
     for wanted in what or [""]:
         if wanted not in _PARTS:
             raise InputError(f"A run cannot publish {wanted!r}. {choices(wanted, _PARTS)}")
     users, items = _still_held(graph, run.users), _still_held(graph, run.items)
-    allowed = recommend.allowed_items(run, where, None, None) & items
-    if not allowed.any():
-        raise InputError(f"No item fits {where!r}, so there is nothing to publish. Widen the condition.")
-    results = Results(run, k, np.flatnonzero(users), np.flatnonzero(items), allowed)
+    shaper = Shaper.of(run, given := Rules.of(rules))
+    shaper = replace(shaper, allowed=shaper.allowed & items)
+    if not shaper.allowed.any():
+        condition = repr(given.where) if given.where else "the rules"
+        raise InputError(f"No item fits {condition}, so there is nothing to publish. Widen the condition.")
+    results = Results(run, k, np.flatnonzero(users), np.flatnonzero(items), shaper)
     chosen = {key: part for wanted in what for key, part in _PARTS[wanted](results).items()}
     parts = {key: part for key, (part, _) in chosen.items()}
     publication = Publication(

@@ -29,6 +29,7 @@ from pathrec.runs.drift import Refreshed, drift
 from pathrec.runs.erase import without_forgotten
 from pathrec.runs.files import read_record, save_refreshed
 from pathrec.runs.record import DataRecord, RunRecord, now
+from pathrec.runs.shaping import item_neighbours
 from pathrec.runs.storage import changing_runs
 
 if TYPE_CHECKING:
@@ -42,16 +43,10 @@ def refresh(run: "Run", read: Callable[[], PathCounts], save: bool) -> "Run":
     run = refreshed(run.current(), read(), mark)
     if save and run.info.refreshed:
         with changing_runs():
-            stored = read_record(run.folder)
-            check_same_training(run, stored)
+            run.check_not_replaced(stored := read_record(run.folder))
             if _behind(stored, run.info):
                 save_refreshed(run := run.current())
     return run.current()
-
-
-def check_same_training(run: "Run", stored: RunRecord) -> None:
-    if (stored.created, stored.seconds) != (run.info.created, run.info.seconds):
-        raise InputError(f"The run {run.name!r} has been replaced. Open it again.")
 
 
 def _behind(stored: RunRecord, record: RunRecord) -> bool:
@@ -104,6 +99,8 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
         users=users,
         items=items,
         properties=graph.properties(main.target),
+        neighbours=item_neighbours(graph),
+        added=since_training.ends[1].new,
         unknown_ids={"users": [], "items": []},
         histories=histories,
         seen=seen,

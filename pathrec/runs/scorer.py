@@ -164,16 +164,21 @@ class Scorer:
     def predict_sessions(self, sessions: Sessions) -> Answers:
         """A row of all items for each session, whose `users` are the run's rows. An empty new one is a fallback."""
         personal = self._personal(sessions)
-        score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
-        rating = score.copy() if self.scale else None
-        if personal.any():
-            given = self.model.predict_sessions(self._for_model(sessions.take(personal)))
-            score[personal] = self._kept_items(given.score)
-            if rating is not None:
-                rating[personal] = self._kept_items(
-                    self._clipped(given.score if given.rating is None else given.rating)
-                )
+        if len(personal) and personal.all():
+            score, rating = self._model_sessions(sessions)
+        else:
+            score = np.tile(self.for_anyone.astype(float), (len(personal), 1))
+            rating = score.copy() if self.scale else None
+            if personal.any():
+                score[personal], rated = self._model_sessions(sessions.take(personal))
+                if rating is not None:
+                    rating[personal] = rated
         return Answers(score, np.broadcast_to(~personal[:, None], score.shape), rating)
+
+    def _model_sessions(self, sessions: Sessions) -> tuple[Array, Array | None]:
+        score, _, rating = self.model.predict_sessions(self._for_model(sessions))
+        rating = self._kept_items(self._clipped(score if rating is None else rating)) if self.scale else None
+        return self._kept_items(score), rating
 
     def _personal(self, sessions: Sessions) -> Array:
         filled = (np.diff(sessions.values.indptr) > 0) & self.personal.any()  # every user may have been forgotten
