@@ -7,10 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._deadline import checkpoint
-from pathrec._types import Array, Sparse
+from pathrec._types import Array
 from pathrec.evaluation.top_k import not_finite
-from pathrec.graph_schema.edges import Edges
-from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Evidence, Model, Part, RelatesItems, Sessions, Table, require, unreached
 from pathrec.models.baselines.popular import Popular, best_window, popularity, popularity_part
 from pathrec.models.carried_over import CarriedOver
@@ -154,12 +152,6 @@ class Scorer:
         back = np.argsort(order)
         columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
         return Answers(*columns)
-
-    def predict_for(self, history: Sparse) -> Answers:
-        """`predict_sessions` for new users, from a row of ratings or confidences for each."""
-        entries = history.tocoo()
-        events = Histories.ordered(history.shape[0], Edges(entries.row, entries.col))
-        return self.predict_sessions(Sessions(events, history, np.full(history.shape[0], -1)))
 
     def predict_sessions(self, sessions: Sessions) -> Answers:
         """A row of all items for each session, whose `users` are the run's rows. An empty new one is a fallback."""

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from pathrec import InputError, Model, Part, Prediction
+from pathrec import InputError, Model, Part, Prediction, SemRec
 from pathrec.models.baselines.item_based import ItemKnn
 from pathrec.models.baselines.popular import Popular
 from pathrec.models.path_score import PathScore
@@ -18,7 +18,7 @@ SMALL = {"hoprec": {"dimensions": 32}, **{name: {"dimensions": 16, "max_epochs":
 BOTH = [FoldsIn, RelatesItems]
 CAPABILITIES = {
     "mean": [],
-    **{name: [FoldsIn] for name in ["bias", "popular", "pathscore", "semrec"]},
+    **{name: [FoldsIn] for name in ["bias", "popular", "frequent", "pathscore", "semrec"]},
     **dict.fromkeys(["itemknn", "rp3beta", "ease", "als", "bpr", "warp", "kos", "hoprec", "factors", *TORCH], BOTH),
 }
 
@@ -28,13 +28,23 @@ def test_every_model_keeps_the_contract(name):
     if name in NEEDS and not find_spec(NEEDS[name]):
         pytest.skip(f"{NEEDS[name]} is not installed")
     model = model_class(name)(**SMALL.get(name, {}))
-    check_model(model, personal=name not in ("mean", "bias", "popular"), capabilities=CAPABILITIES[name])
+    check_model(model, personal=name not in ("mean", "bias", "popular", "frequent"), capabilities=CAPABILITIES[name])
 
 
 # Among the rating members only `factors` relates items, and it adds nothing on this network.
 @pytest.mark.parametrize(("task", "capabilities"), [("rating", [FoldsIn]), ("ranking", BOTH)])
 def test_auto_keeps_it_for_both_tasks(task, capabilities):
     check_model(model_class("auto")(task=task), capabilities=capabilities)
+
+
+@pytest.mark.parametrize("kind", [ItemKnn, Popular, SemRec])
+def test_a_model_without_refresh_keeps_it_behind_a_stand_in(kind):
+    check_model(type("Own", (kind,), {"refresh": Model.refresh})(), personal=kind is not Popular)
+
+
+def test_neighbours_that_are_too_many_to_count_again_keep_it(monkeypatch):
+    monkeypatch.setattr("pathrec.models.baselines.item_based._MOST_RECOUNTED", 0)
+    check_model(ItemKnn())
 
 
 class Peeks(ItemKnn):
@@ -58,6 +68,23 @@ class DependsOnTheBatch(ItemKnn):
         return super().scores(users) * len(users)
 
 
+class KeepsItsRows(ItemKnn):
+    def refresh(self, data, change):
+        self.history = data.interactions
+
+
+class WritesInPlace(ItemKnn):
+    def refresh(self, data, change):
+        earlier = self.history
+        super().refresh(data, change)
+        earlier.data *= 2
+
+
+class ExplainsHalfASession(ItemKnn):
+    def explain_session(self, session, item):
+        return [Part("half", super().explain_session(session, item)[0].contribution / 2)]
+
+
 class LosesFoldIn(PathScore):
     def state(self):
         state = super().state()
@@ -72,6 +99,9 @@ class LosesFoldIn(PathScore):
         (Forgets, "its state"),
         (ExplainsHalf, "add up"),
         (DependsOnTheBatch, "batch"),
+        (KeepsItsRows, "only moves rows"),
+        (WritesInPlace, "must not write"),
+        (ExplainsHalfASession, "explain_session must add up"),
         (LosesFoldIn, "must have the capability FoldsIn"),
     ],
 )
