@@ -9,7 +9,7 @@ from pathrec.cli.options import RunName, Trust
 
 def refresh(run: RunName, trust: Trust = None) -> None:
     """Bring a run to its data set's present state, without training, and say whether training would pay."""
-    before = pathrec.open_run(run, trust=trust or (), warn=False)
+    before = pathrec.open_run(run, trust=trust or (), stale_ok=True)
     after = before.refresh()
     changed, report = after.info.id != before.info.id, after.record["refreshed"]
     lines = [f"The run {after.name!r} is up to date with {after.info.dataset!r}."]
@@ -22,7 +22,7 @@ def refresh(run: RunName, trust: Trust = None) -> None:
     if report:
         lines.append(report["drift"]["advice"])
     if report and report["drift"]["train"]:
-        lines.append(f"To train it again: pathrec train --job {after.folder / 'job.toml'} --run {after.name}")
+        lines.append(f"To train it again: pathrec train --config {after.folder / 'job.toml'} --run {after.name}")
     result = {"run": after.name, "dataset": after.info.dataset, "version": after.info.data.version, "changed": changed}
     output.show(result | {"refreshed": report}, *lines)
 
