@@ -12,7 +12,6 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.evaluation.top_k import NO_ITEM, spread
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.rules import Rules
 from pathrec.runs.audience import Audience
 from pathrec.runs.history import History
 from pathrec.runs.lookup import Unknown, answered
@@ -111,15 +110,3 @@ def _predicted(scorer: Scorer, audience: Audience, who: Array, items: Array) -> 
     back = np.argsort(np.concatenate(places))
     columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
     return Answers(*columns)
-
-
-def allowed_items(run: "Run", where: str | None, *_: object) -> Array:
-    return Shaper.of(run, Rules(where=where)).allowed
-
-
-def recommend(run: "Run", users: Array, k: int, allowed: Array, *_: object) -> Iterator[pd.DataFrame]:
-    return run.recommend_batches(users, k, deny=run.items.ids[~allowed])
-
-
-def related(run: "Run", items: Array, k: int, allowed: Array, *_: object) -> pd.DataFrame:
-    return run.related(items, k, deny=run.items.ids[~allowed])

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
+import pathrec
 from pathrec._html import pieces_html
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads, running
@@ -23,7 +24,7 @@ from pathrec.graph_schema.lookup import matches
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.job import with_options
 from pathrec.models.base import Model
-from pathrec.models.registry import model_class, model_name
+from pathrec.models.registry import BUILT_IN, model_class, model_name
 from pathrec.models.training import State
 from pathrec.rules import PAGED_RULES, RULES, Rules
 from pathrec.runs import evaluate, explain, recommend, related, tombstones
@@ -38,6 +39,9 @@ from pathrec.runs.scorer import Scorer
 from pathrec.runs.shaping import ItemGroups, Shaper
 from pathrec.runs.storage import locate
 from pathrec.runs.tables import TableSource, read_table
+
+if TYPE_CHECKING:
+    from pathrec import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +71,13 @@ class Run:
     trained: "Run | None" = None  # of a refreshed run, the run as training left it. It is read only on request
     kind: type[Model] | None = None  # the model's class, once it is trusted
     mark: int = 0  # of the tombstones, from before the data was read
+    source: "Dataset | None" = None  # the one that trained it, if that was in this process
     _later: list["Run"] = field(default_factory=list, init=False)
 
     @classmethod
-    def read(cls, folder: Path, with_model: bool = True, with_tested: bool = False) -> "Run":
+    def read(cls, folder: Path, with_model: bool = True, with_tested: bool = False, trained: bool = False) -> "Run":
         """Its data alone: no code that it names is imported."""
-        return cls(folder=folder, mark=tombstones.mark(), **read_run(folder, with_model, with_tested))
+        return cls(folder=folder, mark=tombstones.mark(), **read_run(folder, with_model, with_tested, trained))
 
     def current(self) -> "Run":
         """Without the nodes forgotten since. That numbers the rows anew, so one answer takes it only once."""
@@ -107,11 +112,40 @@ class Run:
         vars(self)["scorer"] = scorer
         return self
 
+    def refresh(self, dataset: "Dataset | None" = None) -> "Run":
+        """Bring this run and its folder to the data set's present state, without training. Gives the new run.
+
+        This object answers as that one from then on. `record["refreshed"]` says what changed, and whether training
+        would pay. By default the data set is the one that trained it here, or else that of its name in the database.
+        """
+        if (dataset := dataset or self.source) is None:
+            with pathrec.connect() as db:
+                run = db.dataset(self.info.dataset).refresh(self)
+        else:
+            run = dataset.refresh(self)
+        self._later[:] = [] if run is self else [run]
+        return run
+
+    def check_not_replaced(self, stored: RunRecord) -> None:
+        if (stored.created, stored.seconds) != (self.info.created, self.info.seconds):
+            raise InputError(f"The run {self.name!r} has been replaced. Open it again.")
+
+    def as_trained(self) -> "Run":
+        """This run before any refresh. That one has the test."""
+        if self.trained or not self.info.refreshed:
+            return self.trained or self
+        stored = Run.read(self.folder, with_model=bool(self.state), trained=True)
+        self.check_not_replaced(stored.info)
+        # Whatever can name code is the opened run's, which was checked against `trust`.
+        info = replace(self.info, data=stored.info.data, schema=stored.info.schema, refreshed=None)
+        state = stored.state and stored.state | {"settings": self.state["settings"]}
+        baselines = {name: one for name, one in stored.test["baselines"].items() if name in BUILT_IN}
+        return replace(stored, info=info, state=state, test=stored.test | {"baselines": baselines}, kind=self.kind)
+
     def before_refit(self) -> "Run | None":
         """A refitted run with the fit that was tested, if it has kept that."""
-        stored = Run.read(self.folder, with_model=False, with_tested=True)
-        if (stored.info.created, stored.info.seconds) != (self.info.created, self.info.seconds):
-            raise InputError(f"The run {self.name!r} has been replaced. Open it again.")
+        stored = Run.read(self.folder, with_model=False, with_tested=True, trained=True)
+        self.check_not_replaced(stored.info)
         if stored.seen.shape != self.seen.shape:
             raise InputError(
                 f"{self.folder} still holds a forgotten node. Move it among the runs, and forget the node again."
@@ -134,7 +168,7 @@ class Run:
     @property
     def model(self) -> Model:
         """The fitted model, with the settings that it chose."""
-        return self.current().scorer.model
+        return self.current().scorer.fitted
 
     @property
     def record(self) -> dict[str, Any]:
@@ -271,13 +305,17 @@ class Run:
         return f"Run {self.name!r}: {self._heading()}\n{self.info.evaluation}"
 
 
-def open_run(run: str | os.PathLike[str], *, trust: Trust = ()) -> Run:
-    """Open a run by its name or its folder. `trust` names the outside classes that it may import."""
+def open_run(run: str | os.PathLike[str], *, trust: Trust = (), stale_ok: bool = False) -> Run:
+    """Open a run by its name or its folder. `trust` names the outside classes that it may import.
+
+    A warning says if its data set is known to have changed, unless `stale_ok`.
+    """
     stored = Run.read(locate(run))
-    warn_if_stale(stored.info)
+    if not stale_ok:
+        warn_if_stale(stored.info)
     opened = replace(stored, kind=_trusted_class(stored, trust))
     try:
-        model = opened.scorer.model
+        model = opened.scorer.fitted
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"The run {stored.info.run!r} is damaged, or the code of {stored.info.model} has changed since "
@@ -291,10 +329,12 @@ def open_run(run: str | os.PathLike[str], *, trust: Trust = ()) -> Run:
 def warn_if_stale(record: RunRecord) -> None:
     if happened := {"changed": "has changed", "dropped": "has been dropped"}.get(record.data_state):
         log.warning(
-            "The data set %r %s since the run %r was trained. The run answers from the data as it was.",
+            "The data set %r %s since the run %r was %s. The run answers from the data as it was.%s",
             record.dataset,
             happened,
             record.run,
+            "refreshed" if record.refreshed else "trained",
+            f" To follow it: pathrec refresh {record.run}" * (record.data_state == "changed"),
         )
 
 

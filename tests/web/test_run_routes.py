@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pathrec
+from pathrec.rules import PAGED_RULES
+from pathrec.runs.scorer import Scorer
 from tests.graphs import as_dataset
 from tests.web.names import ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
@@ -164,3 +166,29 @@ def test_outside_code_is_imported_only_if_the_server_was_started_with_it(client,
     assert "served_model" not in sys.modules
     with client_of(trust=[name]) as trusting:
         assert len(items(recommended(trusting, "own", users=["3"]))) == 10
+
+
+def test_a_cart_keeps_its_order_and_repeats_in_every_route(client, run, monkeypatch):
+    cart, sessions = [{"item": "m5"}, {"item": "m1"}, {"item": "m5"}], []
+    scored = Scorer.predict_sessions
+    monkeypatch.setattr(Scorer, "predict_sessions", lambda self, one: sessions.append(one) or scored(self, one))
+    best = recommended(client, users=["3"], history=cart, boost={"year >= 0": 2})["recommendations"][0]
+    assert best == records(run.recommend("3", history=cart, boost={"year >= 0": 2}))[0] | {"rating": None}
+    pair = {"user": "3", "item": best["item"]}
+    why = answer(client.post("/runs/shop/explain", json=pair | {"history": cart, "boost": ["year >= 0:2"]}))
+    assert why["score"] == best["score"] and "factor 2" in why["parts"][-1]["reason"]
+    predicted = answer(client.post("/runs/shop/predict", json={"pairs": [pair], "history": cart}))
+    assert 2 * predicted["predictions"][0]["score"] == best["score"]
+    assert [run.items.ids[one.events.item[-3:]].tolist() for one in sessions] == [["m5", "m1", "m5"]] * 4
+
+
+def test_every_rule_is_a_parameter_of_lists_and_of_related_items(client, run):
+    rules = {"where": "year > 0", "allow": [f"m{at}" for at in range(25)], "deny": ["m4"], "boost": ["year > 2005:3"]}
+    rules |= {"at_most": ["Genre:4"], "new_share": 0.5, "new": "year < 2000", "diversity": 0.4}
+    rules |= {"offset": 1, "after": ["m2"]}
+    assert set(rules) == set(PAGED_RULES)
+    wanted = run.recommend("3", **rules)["item"].tolist()
+    assert items(answer(client.get("/runs/shop/recommend", params={"user": "3", **rules}))) == wanted != []
+    assert items(recommended(client, users=["3"], **rules | {"at_most": {"Genre": 4}})) == wanted
+    related = answer(client.get("/runs/shop/related", params={"item": ["m0", "m1"], **rules}))
+    assert related == records(run.related(["m0", "m1"], combine=True, **rules).drop(columns="source")) != []
