@@ -10,7 +10,7 @@ import numpy as np
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.graph_schema.path import Chain, Stop
+from pathrec.graph_schema.path import Chain
 
 # Paths are listed in an order in which neighbours begin alike, so few beginnings need keeping.
 _KEPT = 64
@@ -55,10 +55,7 @@ def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pa
         return held
 
     def advance(step: Chain, held: Array) -> Array:
-        whole = Chain((Stop(step.source), Stop(step.target)), (replace(step.steps[0], levels=None),))
-        leaving = held.copy()
-        leaving[:, 1:] /= np.maximum(np.diff(counts.count(whole).indptr), 1)[:, None]
-        return counts.count(step).T @ leaving
+        return np.c_[counts.count(step).T @ held[:, 0], counts.count(step, walk=True).T @ held[:, 1:]]
 
     follow = _follower(start, advance)
 

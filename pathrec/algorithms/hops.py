@@ -14,43 +14,51 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import sparse_bytes
+from pathrec.algorithms.events import event_hop, stop_nodes
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
-from pathrec.graph_schema.path import Chain, Levels, Step, Stop
+from pathrec.graph_schema.path import Chain, Levels, Stop
 from pathrec.graph_schema.spelling import spell
 
 
 def passing(graph: Graph, stop: Stop) -> Array:
-    """1 for each node that meets the stop's condition, else 0."""
+    """1 for each of the stop's rows that meets its condition, else 0."""
+    nodes = stop_nodes(graph, stop)
     if stop.where is None:
-        return np.ones(graph.size(stop.type))
-    return stop.where.mask(graph.properties(stop.type)).astype(np.float64)
+        return np.ones(len(nodes))
+    return stop.where.mask(graph.properties(stop.type)).astype(np.float64)[nodes]
 
 
-def hop_matrix(graph: Graph, chain: Chain, at: int, levels: Levels | None = None) -> Sparse:
-    """A 1 for each edge that step `at` may take. `levels` narrows the step's own."""
+def hop_matrix(graph: Graph, chain: Chain, at: int, levels: Levels | None = None, walk: bool = False) -> Sparse:
+    """A 1 for each edge that step `at` may take, or else its `event_hop`. `levels` narrows the step's own."""
     step, before, after = chain.steps[at], chain.stops[at], chain.stops[at + 1]
     levels = step.levels if levels is None else levels
-    keep = None
-    if levels is not None:
-        weights = graph.edges(step.relation).weight
-        assert weights is not None
-        keep = np.isin(graph.schema.relations[step.relation].level_of(weights), levels)
-    matrix = graph.adjacency(step.relation, keep).astype(np.float64)
-    matrix = matrix.T.tocsr() if step.direction < 0 else matrix
+    if chain.sees_events(at):
+        matrix = event_hop(graph, chain, at, levels, walk)
+    else:
+        keep = None
+        if levels is not None:
+            weights = graph.edges(step.relation).weight
+            assert weights is not None
+            keep = np.isin(graph.schema.relations[step.relation].level_of(weights), levels)
+        matrix = graph.adjacency(step.relation, keep).astype(np.float64)
+        matrix = matrix.T.tocsr() if step.direction < 0 else matrix
     if before.where or after.where:
         matrix = sp.diags_array(passing(graph, before)) @ matrix @ sp.diags_array(passing(graph, after))
     return matrix
 
 
-def whole_degrees(graph: Graph, step: Step) -> Array:
-    """The edges by which the step's relation leaves each node, at any level."""
-    return graph.adjacency(step.relation).sum(axis=0 if step.direction < 0 else 1)
+def whole_degrees(graph: Graph, whole: Chain) -> Array:
+    """The edges by which a `Chain.whole` leaves each row, or the weight of the events."""
+    if whole.timed:
+        return hop_matrix(graph, whole, 0, walk=True).sum(axis=1)
+    return graph.adjacency(whole.steps[0].relation).sum(axis=0 if whole.steps[0].direction < 0 else 1)
 
 
-def leaving_share(graph: Graph, step: Step) -> Array:
-    """The chance that a walker takes any one edge of the step."""
-    return 1 / np.maximum(whole_degrees(graph, step), 1)
+def leaving_share(graph: Graph, whole: Chain) -> Array:
+    """The chance that a walker takes any one of those edges."""
+    degrees = whole_degrees(graph, whole)
+    return 1 / np.where(degrees > 0, degrees, 1)
 
 
 # One path may follow this many edges, which takes a minute or two,
@@ -120,16 +128,17 @@ class Follower:
     def __init__(self, graph: Graph, chain: Chain, leaving: Container[int] = (), arriving: Container[int] = ()) -> None:
         self._graph, self._chain = graph, chain
         self._steps: list[list[_Move]] = []
-        share = functools.cache(lambda step: sp.diags_array(leaving_share(graph, step)))
+        share = functools.cache(lambda whole: sp.diags_array(leaving_share(graph, whole)))
         before = chain.together([])
-        for at, step in enumerate(chain.steps):
+        for at in range(len(chain.steps)):
+            whole = chain.whole(at)
             after = chain.together([tied for tied in chain.tied if tied <= at])
             places, moves = {levels: place for place, levels in enumerate(after)}, []
             for level in chain.together([at] if at in chain.tied else []):
                 checkpoint()
-                hop = hop_matrix(graph, chain, at, level or None)
-                hop = share(step) @ hop if at in leaving else hop
-                hop = (hop @ share(step.reversed()) if at in arriving else hop).tocsr()
+                hop = hop_matrix(graph, chain, at, level or None, at in leaving)
+                hop = share(whole) @ hop if at in leaving else hop
+                hop = (hop @ share(whole.reversed()) if at in arriving else hop).tocsr()
                 choices = np.array([places.get(levels + level, -1) for levels in before])
                 moves.append(_Move(choices, hop, np.diff(hop.indptr)))
             self._steps.append(moves)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.events import stop_nodes, stop_size
 from pathrec.algorithms.exploration import hop
 from pathrec.algorithms.hops import spans
 from pathrec.algorithms.path_counts import PathCounts
@@ -15,9 +16,9 @@ from pathrec.graph_schema.path import Chain, Levels, Step
 
 
 def counts_between(counts: PathCounts, chain: Chain, source: int, target: int) -> tuple[Array, Array]:
-    """The instances of each of `chain.atomic()`, and those through each node of the stop `len(steps) // 2`."""
+    """The instances of each of `chain.atomic()`, and those through each row of the stop `len(steps) // 2`."""
     apart, cut = chain.all_tied(), len(chain.steps) // 2
-    middle = counts.graph.size(chain.stops[cut].type)
+    middle = stop_size(counts.graph, chain.stops[cut])
     # A half with no more levels than the whole path's halves is the same chain, so kept counts answer.
     left, left_block = _from_node(counts, apart.part(0, cut), source, middle)
     right, right_block = _from_node(counts, apart.reversed().part(0, len(chain.steps) - cut), target, middle)
@@ -37,9 +38,9 @@ def _from_node(counts: PathCounts, half: Chain, row: int, middle: int) -> tuple[
     return by_levels, {levels: number for number, levels in enumerate(half.allowed)}
 
 
-def as_counts(values: Array) -> Array:
-    """Counts as integers. Past 2**53 a float has lost their last digits, and stays a float to show it."""
-    return values.astype(np.int64) if values.max(initial=0) < 2**53 else values
+def as_counts(values: Array, fades: bool = False) -> Array:
+    """Counts as integers, unless their path fades. Past 2**53 a float has lost their last digits, and shows it."""
+    return values.astype(np.int64) if not fades and values.max(initial=0) < 2**53 else values
 
 
 _MOST_EACH = 2000  # half walks to one middle node
@@ -75,18 +76,19 @@ def instances(counts: PathCounts, chain: Chain, source: int, target: int, middle
 
 def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: int) -> pd.DataFrame:
     """Walks from a node to some ends: up to `each` of them for every end and choice of the tied levels."""
-    useful = [np.isin(np.arange(counts.graph.size(half.target)), ends)]
+    useful = [np.isin(np.arange(stop_size(counts.graph, half.stops[-1])), ends)]
     for at in reversed(range(len(half.steps))):
         useful.insert(0, counts.count(hop(half, at)) @ useful[0] > 0)
     walks = pd.DataFrame({"node0": [start]})
     for at, step in enumerate(half.steps):
         here, there = f"node{at}", f"node{at + 1}"
         rows = np.unique(walks[here])
-        found = []
+        found, stop = [], half.stops[at + 1]
+        ranks = counts.graph.nodes(stop.type).id_rank[stop_nodes(counts.graph, stop)]
         for level in (step.levels or ()) if at in half.tied else [None]:
             edges = counts.count(hop(half, at, level))[rows].tocoo()
             kept = np.flatnonzero(useful[at + 1][edges.col])
-            kept = kept[np.argsort(counts.graph.nodes(half.stops[at + 1].type).id_rank[edges.col[kept]], kind="stable")]
+            kept = kept[np.argsort(ranks[edges.col[kept]], kind="stable")]
             columns = {here: rows[edges.row[kept]], there: edges.col[kept]}
             found.append(pd.DataFrame(columns if level is None else {**columns, f"level{at}": level}))
         walks = _joined(walks, pd.concat(found))
@@ -117,6 +119,14 @@ def _within(walks: Array, max_nodes: int) -> Array:
             drawn |= new
             kept.append(number)
     return walks[kept]
+
+
+def walk_weights(counts: PathCounts, chain: Chain, walks: Array) -> Array:
+    """The instances that each walk stands for: 1, unless its steps take several events or fade."""
+    weights = np.ones(len(walks))
+    for at in filter(chain.sees_events, range(len(chain.steps) if len(walks) else 0)):
+        weights *= counts.count(hop(chain, at))[walks[:, at], walks[:, at + 1]]
+    return weights
 
 
 def edge_values(graph: Graph, step: Step, leaving: Array, reached: Array) -> Array:

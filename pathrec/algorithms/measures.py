@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import hop_matrix, leaving_share
 from pathrec.algorithms.similarity import Similarity
 from pathrec.errors import InputError, choices
@@ -20,8 +21,11 @@ Count = Callable[[Chain, bool], Sparse]
 
 
 def measures_for(chain: Chain) -> tuple[str, ...]:
-    """PathSim needs a symmetric path with a node type in its middle; the others take any."""
-    return MEASURES if chain.symmetric and len(chain.steps) % 2 == 0 else MEASURES[1:]
+    """PathSim needs a symmetric path with a node type in its middle, and HeteSim a middle at which two walkers meet."""
+    middle, odd = divmod(len(chain.steps), 2)
+    apart = any(stop.order and stop.order.direction for stop in chain.stops) or (odd and chain.sees_events(middle))
+    unfit = {"pathsim": odd or not chain.symmetric, "hetesim": apart}
+    return tuple(measure for measure in MEASURES if not unfit.get(measure))
 
 
 def check_measure(path: MetaPath, measure: str, schema: Schema) -> None:
@@ -30,16 +34,22 @@ def check_measure(path: MetaPath, measure: str, schema: Schema) -> None:
     chain = path.chain
     if measure in measures_for(chain):
         return
-    others = "or use the measure count, pcrw or hetesim"
+    *some, last = measures_for(chain)
+    others = f"use the measure {', '.join(some)} or {last}"
+    if measure == "hetesim":
+        raise InputError(
+            "HeteSim walks from both ends, so it takes no next or previous, and no condition on time in a middle "
+            f"step. For {path}, {others}."
+        )
     if not chain.symmetric:
         raise InputError(
-            f"PathSim needs a path that reads the same backwards, and {path} does not. Mirror it, {others}."
+            f"PathSim needs a path that reads the same backwards, and {path} does not. Mirror it, or {others}."
         )
     middle = len(chain.steps) // 2
     types = [stop.type for stop in (*chain.stops[: middle + 1], *chain.stops[middle:])]
     longer = path_along(schema, types, [*chain.steps[: middle + 1], *chain.steps[middle:]])
     raise InputError(
-        f"PathSim needs a node type in the middle of the path, and {path} has none. Try {longer}, {others}."
+        f"PathSim needs a node type in the middle of the path, and {path} has none. Try {longer}, or {others}."
     )
 
 
@@ -56,7 +66,7 @@ def middle_size(graph: Graph, chain: Chain, measure: str) -> int:
     if not chain.tied:
         return 0
     if measure != "hetesim" or not odd:
-        return len(chain.allowed) * graph.size(chain.stops[cut + odd].type)
+        return len(chain.allowed) * stop_size(graph, chain.stops[cut + odd])
     edges = graph.edge_count(chain.steps[cut].relation) // len(chain.together([cut] if cut in chain.tied else []))
     return len(chain.allowed) * max(edges, *(graph.size(stop.type) for stop in chain.stops[cut : cut + 2]))
 
@@ -75,7 +85,7 @@ def build_similarity(graph: Graph, count: Count, chain: Chain, measure: str) -> 
     pairs = allowed_pairs(chain, chain.crossing(0, cut), chain.crossing(cut, length)[::-1])
     # Under i=j, or with no condition across the cut, the middle factor is the identity.
     identity = pairs.shape[0] == pairs.shape[1] == pairs.nnz == pairs.diagonal().sum()
-    middle = None if identity else sp.kron(pairs, sp.eye_array(graph.size(chain.stops[cut].type)), format="csr")
+    middle = None if identity else sp.kron(pairs, sp.eye_array(stop_size(graph, chain.stops[cut])), format="csr")
     if measure == "hetesim":
         norms = [np.sqrt(half.power(2).sum(axis=1)) for half in (left, right)]
         return Similarity(measure, left, middle, right, *norms)
@@ -138,7 +148,7 @@ def _meeting_on_an_edge(graph: Graph, count: Count, chain: Chain) -> Similarity:
 def _towards_edges(graph: Graph, count: Count, chain: Chain, hops: dict[Levels, Sparse]) -> tuple[Sparse, Array, Array]:
     """A half up to the middle edge, the share that each edge then gets, and the norm over those edges."""
     cut = len(chain.steps) // 2
-    half, share = _half(count, chain, cut, True), leaving_share(graph, chain.steps[cut])
+    half, share = _half(count, chain, cut, True), leaving_share(graph, chain.whole(cut))
     pairs = allowed_pairs(chain, chain.crossing(0, cut), [cut] if cut in chain.tied else [])
     edges = pairs @ np.array([hop.sum(axis=1) for hop in hops.values()])
     return half, share, np.sqrt(half.power(2) @ (edges * share**2).ravel())

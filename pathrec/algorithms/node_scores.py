@@ -122,7 +122,7 @@ def _squares(graph: Graph, chain: Chain) -> _Own:
     if not odd:
         return lambda start, key, walks: _squared(walks).sum(axis=1)
     # The norm is over the middle edges: each of a node's edges, at a level that may follow, gets its share.
-    own, share = [cut] if cut in chain.tied else [], leaving_share(graph, chain.steps[cut])
+    own, share = [cut] if cut in chain.tied else [], leaving_share(graph, chain.whole(cut))
     weights = [hop_matrix(graph, chain, cut, levels or None).sum(axis=1) * share**2 for levels in chain.together(own)]
     may_follow = allowed_pairs(chain, chain.crossing(0, cut), own).toarray().T
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array
+from pathrec.algorithms.events import side_events, stop_nodes, stop_size
 from pathrec.algorithms.hops import MAX_EDGES, Follower, PathLimitError, Tally, hop_matrix, too_large, whole_degrees
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain
+from pathrec.graph_schema.timing import Side, Window
 
 # A half path with more counts than this (12 bytes each, and a few copies in use) is refused.
 MAX_COUNTS = 150_000_000
@@ -26,7 +28,46 @@ class Bounds(NamedTuple):
 
 def upper_bounds(graph: Graph, chain: Chain) -> Bounds:
     """A node reaches no more than its neighbours do together, nor more than there is: a few products with vectors."""
+    reached = _reacher(graph, chain)
+    edges = np.zeros(stop_size(graph, chain.stops[0]))
+    for at in range(len(chain.steps)):
+        whole = chain.whole(at)
+        degrees = np.diff(hop_matrix(graph, whole, 0).indptr) if whole.timed else whole_degrees(graph, whole)
+        edges += reached(at, degrees.astype(np.float64))
+    return Bounds(edges, reached(len(chain.steps), np.ones(stop_size(graph, chain.stops[-1]))))
+
+
+def events_read(graph: Graph, chain: Chain) -> Array:
+    """For each start row, about how many events a database reads: it lists a node's events anew at every visit."""
+
+    def degrees(node_type: str, *sides: Side) -> Array:
+        return np.sum([np.bincount(side_events(graph, side).source, None, graph.size(node_type)) for side in sides], 0)
+
+    def passes(events: Array, window: Window | None) -> Array:
+        """Over a node's events: one, and one more for each moment in a window."""
+        return events * (1.0 + (0 if window is None else np.minimum(events, window.moments or np.inf)))
+
+    reached, read = _reacher(graph, chain), np.zeros(stop_size(graph, chain.stops[0]))
+    for at, step in enumerate(chain.steps):
+        before, after = chain.stops[at : at + 2]
+        counted = step.recent if step.recent and step.recent.counts_moments else None
+        moving = before.order.window if before.order and before.order.direction else counted
+        here = passes(degrees(before.type, *(before.order.sides if before.order else [step.side])), moving)
+        there = np.zeros(graph.size(after.type))
+        if after.order and after.order.direction < 0:
+            there += degrees(after.type, *after.order.sides)
+        if counted and step.direction < 0:
+            there += degrees(after.type, step.reversed().side)
+        events = side_events(graph, step.side)
+        here += np.bincount(events.source, there[events.target], len(here))
+        read += reached(at, here[stop_nodes(graph, before)])
+    return read
+
+
+def _reacher(graph: Graph, chain: Chain) -> Callable[[int, Array], Array]:
     hops = [hop_matrix(graph, chain, at) for at in range(len(chain.steps))]
+    for hop in hops:
+        hop.data[:] = 1
 
     def reached(stop: int, values: Array) -> Array:
         """The sum of `values` over the nodes reached at a stop, once for each choice of the levels before it."""
@@ -36,10 +77,7 @@ def upper_bounds(graph: Graph, chain: Chain) -> Bounds:
             values = np.minimum(hop @ values, most)
         return values
 
-    edges = np.zeros(graph.size(chain.source))
-    for at, step in enumerate(chain.steps):
-        edges += reached(at, whole_degrees(graph, step))
-    return Bounds(edges, reached(len(hops), np.ones(graph.size(chain.target))))
+    return reached
 
 
 def sampled_totals(bounds: Array, measure: Callable[[int], Array], enough: Callable[[], bool] = lambda: False) -> Array:

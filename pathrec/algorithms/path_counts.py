@@ -12,9 +12,10 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import MemoryCache, Value, kept_on_disk, sparse_bytes
+from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import MAX_EDGES, Follower
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
-from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, upper_bounds
+from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, events_read, upper_bounds
 from pathrec.algorithms.similarity import Similarity
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, View
@@ -24,8 +25,8 @@ from pathrec.graph_schema.path import Chain, MetaPath
 
 class MatrixCounter:
     def count(self, graph: Graph, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
-        rows = np.arange(graph.size(chain.source)) if rows is None else rows
-        nodes = graph.size(chain.target)
+        rows = np.arange(stop_size(graph, chain.stops[0])) if rows is None else rows
+        nodes = stop_size(graph, chain.stops[-1])
         width = nodes * len(chain.allowed)
         index = np.int32 if width < 2**31 else np.int64
         values, columns, starts = [np.zeros(0)], [np.zeros(0, index)], np.zeros(len(rows) + 1, index)
@@ -139,7 +140,8 @@ class PathCounts:
         """The edges that counting from these nodes, or all, would follow, and the counts that it would give."""
         if rows is not None:
             return estimated(self.graph, chain, self.bounds(chain), rows)
-        return self.remembered(chain, "cost", lambda: self.estimate(chain, np.arange(self.graph.size(chain.source))))
+        size = stop_size(self.graph, chain.stops[0])
+        return self.remembered(chain, "cost", lambda: self.estimate(chain, np.arange(size)))
 
     def _refuse_if_huge(self, chain: Chain, rows: Array | None, what: str) -> None:
         if len(chain.steps) > 1:
@@ -158,15 +160,16 @@ class PathCounts:
         return matrix
 
     def _suits_a_database(self, chain: Chain, rows: Array | None) -> bool:
-        if len(chain.steps) < 2:
+        if isinstance(self.counter, MatrixCounter) or (len(chain.steps) < 2 and not chain.timed):
             return bool(chain.steps)
-        edges = self.bounds(chain).edges[slice(None) if rows is None else rows]
+        edges = events_read(self.graph, chain) if chain.timed else self.bounds(chain).edges
+        edges = edges[slice(None) if rows is None else rows]
         return bool(edges.sum() <= _DATABASE_EDGES and edges.max(initial=0) <= _DATABASE_EDGES_EACH)
 
     def _key(self, chain: Chain, kind: bool | str) -> str:
         graph = self.graph
         # Counts that touch no held-out edge serve every split.
-        if isinstance(graph, View) and not any(step.relation in graph.visible for step in chain.steps):
+        if isinstance(graph, View) and not (chain.timed or any(step.relation in graph.visible for step in chain.steps)):
             graph = graph.base
         # The rows need no mention: a folder belongs to one stored copy, and so to one order of them.
         described = (CACHE_FORMAT, graph.version, chain.stops, chain.steps, chain.tied, chain.allowed)

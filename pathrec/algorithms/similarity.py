@@ -180,9 +180,11 @@ def _strongest(shared: tuple[Similarity, int | None, bool], rows: Array) -> Spar
     return strongest(block, k)
 
 
-def best(scores: Array, k: int, nodes: Nodes) -> Array:
+def best(scores: Array, k: int, nodes: Nodes, fades: bool = False) -> Array:
     """The rows of the k highest positive scores, best first. Ties, rounding aside, go by id."""
     places = np.flatnonzero(scores > 0)
+    if fades:  # these may be far smaller than any rounding
+        scores = np.log(np.where(scores > 0, scores, 1)).round(10)
     if len(places) > k:
         places = places[scores[places] >= np.partition(scores[places], -k)[-k] - 1e-12]
     return places[np.lexsort((nodes.id_rank[places], -scores[places].round(12)))[:k]]

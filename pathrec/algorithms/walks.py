@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms import _walk_kernel
+from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import hop_matrix
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
@@ -45,7 +46,7 @@ def path_steps(graph: Graph, path: MetaPath) -> list[Sparse]:
     """
     chain = path.chain
     plans = list(_moves(chain))
-    sizes = [graph.size(stop.type) for stop in chain.stops]
+    sizes = [stop_size(graph, stop) for stop in chain.stops]
     copied = 0
     for number, (_, (memories, _)) in enumerate(plans):
         edges = hop_matrix(graph, chain, number).nnz if memories > 1 else 0

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -12,8 +12,9 @@ import pandas as pd
 
 from pathrec._progress import track
 from pathrec.algorithms.blocks import running
+from pathrec.algorithms.events import stop_nodes
 from pathrec.algorithms.exploration import estimator, joiner
-from pathrec.algorithms.instances import as_counts, counts_between, edge_values, instances
+from pathrec.algorithms.instances import as_counts, counts_between, edge_values, instances, walk_weights
 from pathrec.algorithms.measures import check_measure, measures_for
 from pathrec.algorithms.node_scores import node_scores
 from pathrec.algorithms.path_costs import check_counts
@@ -24,7 +25,7 @@ from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema import lookup
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.levels import spelled_level
-from pathrec.graph_schema.listing import continuations, list_paths, with_equal_ends
+from pathrec.graph_schema.listing import continuations, list_paths, with_equal_ends, with_order
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.graph_schema.path import MetaPath
 from pathrec.graph_schema.scanner import spelled_name
@@ -40,11 +41,12 @@ _LISTED = {"path": "str", "reading": "str", "steps": "int64", "atomic": "int64",
 _ESTIMATED = {"reached": "float64", "cost": "int64", "megabytes": "float64"}
 _COUNT_BYTES = 12
 _THROUGH = 10
+MAX_NODES = 100
 
 
 def paths(counts: PathCounts, source: str | None, target: str | None, max_length: int) -> pd.DataFrame:
     schema, estimate = counts.graph.schema, estimator(counts)
-    paths = with_equal_ends(schema, list_paths(schema, source, target, max_length))
+    paths = with_order(schema, with_equal_ends(schema, list_paths(schema, source, target, max_length)))
     rows = []
     with track("Estimating paths", len(paths)) as advance:
         for path in paths:
@@ -100,21 +102,21 @@ def next_steps(schema: Schema, text: str) -> pd.DataFrame:
 
 
 def similar(counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None) -> pd.DataFrame:
-    paths, row, only = _question(counts, path, node, k, measure, where)
-    chain = paths[0][0].chain
-    each = [node_scores(counts, one, measure, row) for one, _ in paths]
+    paths, rows, only = _question(counts, path, node, k, measure, where)
+    chain, fades = paths[0][0].chain, any(one.chain.fades for one, _ in paths)
+    each = [np.sum([node_scores(counts, one, measure, row) for row in rows], axis=0) for one, _ in paths]
     scores = np.array([share for _, share in paths]) @ np.array(each)
     if only is not None:
         scores[~only.mask(counts.graph.properties(chain.target))] = 0
     if chain.source == chain.target:
-        scores[row] = 0
+        scores[rows] = 0
     nodes = counts.graph.nodes(chain.target)
-    top = best(scores, k, nodes)
+    top = best(scores, k, nodes, fades)
     columns = {"id": nodes.ids[top], "name": nodes.names[top], "score": scores[top]}
     if len(paths) > 1:
         columns |= {one.short: values[top] for (one, _), values in zip(paths, each, strict=True)}
     elif measure == "count":
-        columns["score"] = as_counts(scores[top])
+        columns["score"] = as_counts(scores[top], fades)
     return pd.DataFrame(columns)
 
 
@@ -123,15 +125,15 @@ def cypher(counts: PathCounts, path: Paths, node: object, k: int, measure: str, 
     from pathrec.store.path_query import similar_query
 
     assert isinstance(counts.graph, StoredGraph)
-    paths, row, only = _question(counts, path, node, k, measure, where)
+    paths, rows, only = _question(counts, path, node, k, measure, where)
     k = min(k, counts.graph.size(paths[0][0].chain.target))  # Cypher's integers have 64 bits
-    return similar_query(counts.graph, [(one.chain, share) for one, share in paths], row, measure, k, only)
+    return similar_query(counts.graph, [(one.chain, share) for one, share in paths], rows, measure, k, only)
 
 
 def _question(
     counts: PathCounts, path: Paths, node: object, k: int, measure: str, where: str | None
-) -> tuple[list[tuple[MetaPath, float]], int, Where | None]:
-    """The checked parts of a question: paths with shares that add up to 1, the node's row, and the condition."""
+) -> tuple[list[tuple[MetaPath, float]], list[int], Where | None]:
+    """The checked parts of a question: paths with shares that add up to 1, the nodes' rows, and the condition."""
     check_whole("k", k)
     weights = path if isinstance(path, Mapping) else dict.fromkeys([path] if isinstance(path, str) else path, 1.0)
     total = sum(weights.values())
@@ -144,7 +146,11 @@ def _question(
         if (one.chain.source, one.chain.target) != (first.chain.source, first.chain.target):
             raise InputError(f"{first} and {one} cannot be mixed: they must begin and end at the same node types.")
     only = None if where is None else parse_where(where, schema.node_types[first.chain.target])
-    return paths, _found_row(counts.graph.nodes(first.chain.source), node), only
+    wanted = list(node) if isinstance(node, Iterable) and not isinstance(node, str | bytes) else [node]
+    if not 0 < len(wanted) <= MAX_NODES:
+        raise InputError(f"Give from 1 to {MAX_NODES} nodes, not {len(wanted):,}.")
+    nodes = counts.graph.nodes(first.chain.source)
+    return paths, sorted({_found_row(nodes, one) for one in wanted}), only
 
 
 def why(counts: PathCounts, path: str, node: object, other: object, measure: str) -> Why:
@@ -155,8 +161,10 @@ def why(counts: PathCounts, path: str, node: object, other: object, measure: str
     score = node_scores(counts, parsed, measure, source)[target]
     by_path, by_middle = counts_between(counts, chain, source, target)
     names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
-    middle = graph.nodes(chain.stops[len(chain.steps) // 2].type)
-    top = best(by_middle, _THROUGH, middle)[: None if len(chain.steps) > 1 else 0]
+    stop = chain.stops[len(chain.steps) // 2]
+    middle = graph.nodes(stop.type)
+    by_middle = np.bincount(stop_nodes(graph, stop), by_middle, len(middle))
+    top = best(by_middle, _THROUGH, middle, chain.fades)[: None if len(chain.steps) > 1 else 0]
     through = {"type": middle.type, "id": middle.ids[top], "name": middle.names[top]}
     return Why(
         parsed.short,
@@ -167,8 +175,8 @@ def why(counts: PathCounts, path: str, node: object, other: object, measure: str
         targets.ids[target],
         targets.names[target],
         float(score),
-        pd.DataFrame({"path": names, "count": as_counts(by_path)}),
-        pd.DataFrame({**through, "count": as_counts(by_middle[top])}),
+        pd.DataFrame({"path": names, "count": as_counts(by_path, chain.fades)}),
+        pd.DataFrame({**through, "count": as_counts(by_middle[top], chain.fades)}),
     )
 
 
@@ -179,7 +187,7 @@ def paths_between(
     graph, schema = counts.graph, counts.graph.schema
     sources, start = _of_any_type(graph, node, source, schema.main.source)
     targets, end = _of_any_type(graph, other, target, sources.type)
-    paths = with_equal_ends(schema, list_paths(schema, sources.type, targets.type, max_length))
+    paths = with_order(schema, with_equal_ends(schema, list_paths(schema, sources.type, targets.type, max_length)))
     measure = joiner(counts, start, end)
     joining = [(path, pair) for path in paths if (pair := measure(path.chain)).instances]
     # Stable, so the shorter of two equal paths comes first.
@@ -200,8 +208,14 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
     stops = [graph.nodes(stop.type) for stop in chain.stops]
     source, target = _found_row(stops[0], node), _found_row(stops[-1], other)
     by_middle = counts_between(counts, chain, source, target)[1]
-    middles = best(by_middle, max_nodes, stops[len(chain.steps) // 2])
+    cut, node_of = len(chain.steps) // 2, [stop_nodes(graph, stop) for stop in chain.stops]
+    busiest = best(np.bincount(node_of[cut], by_middle, len(stops[cut])), max_nodes, stops[cut], chain.fades)
+    # Their rows, in their order: at an ordered stop a node has several.
+    place = np.where(by_middle > 0, pd.Index(busiest).get_indexer(pd.Index(node_of[cut])), -1)
+    middles = np.argsort(place, kind="stable")[(place < 0).sum() :][:max_nodes]
     walks = instances(engines["matrix"], chain, source, target, middles, max_nodes)
+    totals = as_counts(np.array([walk_weights(engines["matrix"], chain, walks).sum(), by_middle.sum()]), chain.fades)
+    walks = np.column_stack([nodes[rows] for nodes, rows in zip(node_of, walks.T, strict=True)])
     nodes, edges = [], []
     for at, stop in enumerate(stops):
         rows = pd.unique(walks[:, at])
@@ -214,7 +228,7 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
         values = edge_values(graph, step, leaving, reached)
         edges.append(pd.DataFrame(ends).assign(relation=step.relation, direction=step.direction, value=values))
     tables = [pd.concat(parts, ignore_index=True) for parts in (nodes, edges)]
-    return Subgraph(parsed.short, tables[0], tables[1], len(walks), int(by_middle.sum()))
+    return Subgraph(parsed.short, tables[0], tables[1], *totals.tolist())
 
 
 def atomic_matrices(counts: PathCounts, path: str, node: object) -> dict[str, LabelledMatrix]:
@@ -224,7 +238,7 @@ def atomic_matrices(counts: PathCounts, path: str, node: object) -> dict[str, La
     # Each atomic path's matrix has an index for every row and column, however empty.
     check_counts(graph, chain, len(chain.allowed) * max(len(rows), len(targets)), "atomic paths of")
     matrix = (counts.count(chain)[rows] if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
-    matrix.data = as_counts(matrix.data)
+    matrix.data = as_counts(matrix.data, chain.fades)
     width = len(targets)
     return {
         spell_atomic(graph.schema, chain, levels): LabelledMatrix(
@@ -243,7 +257,7 @@ def matrix(counts: PathCounts, path: str, measure: str, k: int | None, scheduler
     with running(scheduler) as blocks:
         matrix = similarity.neighbours(k, blocks, keep_self=k is None or sources.type != targets.type)
     if measure == "count":
-        matrix.data = as_counts(matrix.data)
+        matrix.data = as_counts(matrix.data, parsed.chain.fades)
     return LabelledMatrix(matrix, sources.ids[sources.id_order], targets.ids[targets.id_order])
 
 

@@ -14,8 +14,8 @@ from pathrec.cli.options import MEASURES
 from pathrec.cli.output import printable
 from pathrec.errors import InputError, PathrecError
 
-# A quote counts only at the start of a word. Braces and backticks, which paths use, may hold spaces.
-_WORD = re.compile(r"""(?P<mark>["'])(?P<quoted>.*?)(?:(?P=mark)(?=\s|$)|$)|(?:\{[^}]*\}|`[^`]*`|\S)+""")
+# A quote counts only at the start of a word. Brackets and backticks, which paths use, may hold spaces.
+_WORD = re.compile(r"""(?P<mark>["'])(?P<quoted>.*?)(?:(?P=mark)(?=\s|$)|$)|(?:\{[^}]*\}|\([^()]*\)|`[^`]*`|\S)+""")
 
 Offers = list[tuple[str, str, str]]  # what to insert, what to show, and a note beside it
 _NODES_OFFERED = 20

@@ -13,6 +13,7 @@ from pathrec.errors import choices
 from pathrec.graph_schema.path import Levels
 from pathrec.graph_schema.scanner import COMPARISONS, WORD, Scanner, spelled_number
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation
+from pathrec.graph_schema.timing import TIMING_WORD
 
 MAX_ATOMIC = 20_000
 TOO_MANY = f"This path has more than {MAX_ATOMIC:,} atomic paths. Narrow its conditions, or use wider bins."
@@ -36,7 +37,7 @@ def read_levels(scanner: Scanner, relation: Relation) -> Levels | str:
     if variable := scanner.take(WORD):
         return variable
     chosen = _choice(scanner, relation)
-    while scanner.take(","):
+    while scanner.take(rf",(?!\s*{TIMING_WORD})"):
         chosen |= _choice(scanner, relation)
     if not chosen:
         scanner.fail(f"No level of {relation.name} passes this. {_listed(relation)}", start)

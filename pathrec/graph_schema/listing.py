@@ -15,6 +15,12 @@ from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import spell, spelled_step, steps_from
 
 MAX_LISTED = 20_000
+# By the directions of a path's steps.
+_ORDERED: dict[tuple[int, ...], list[list[str]]] = {
+    (1,): [["last 3"], ["last 30d"]],
+    (-1, 1): [["", "next"], ["", "together"]],
+    (1, -1, 1): [["last 1", "", "next"]],
+}
 
 
 def list_paths(schema: Schema, source: str | None, target: str | None, max_length: int) -> list[MetaPath]:
@@ -38,6 +44,20 @@ def with_equal_ends(schema: Schema, paths: Sequence[MetaPath]) -> list[MetaPath]
         if len(chain.steps) > 1 and chain.symmetric and len(schema.relations[chain.steps[0].relation].levels) > 1:
             found.append(path_along(schema, [stop.type for stop in chain.stops], chain.steps, equal_ends=True))
     return found
+
+
+def with_order(schema: Schema, paths: Sequence[MetaPath]) -> list[MetaPath]:
+    """The paths, followed by the usual forms with order and time of those that keep to one timed interaction."""
+    found = []
+    for path in paths:
+        chain = path.chain
+        relation = schema.relations[chain.steps[0].relation]
+        along = all(step == Step(relation.name, step.direction) for step in chain.steps)
+        if along and relation.name in schema.interactions:
+            for selectors in _ORDERED.get(tuple(step.direction for step in chain.steps), ()):
+                with suppress(InputError):  # it has no times, or positions alone
+                    found.append(parse_path(spell(schema, chain.stops, chain.steps, selectors, long=True), schema))
+    return [*paths, *found]
 
 
 def _walks(schema: Schema, starts: list[str], max_length: int) -> Iterator[tuple[list[str], list[Step]]]:

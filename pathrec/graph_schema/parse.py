@@ -11,6 +11,7 @@ from pathrec.graph_schema.path import Chain, Levels, MetaPath, Step, Stop
 from pathrec.graph_schema.scanner import Scanner
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import spell, spelled_step, steps_between, steps_from
+from pathrec.graph_schema.timing import TIMING_WORD, Order, no_times, read_timing
 from pathrec.graph_schema.where import read_where
 
 MAX_STEPS = 12
@@ -30,17 +31,26 @@ def parse_path(text: str, schema: Schema) -> MetaPath:
     scanner = Scanner(text, "path")
     stops, links = _outline(scanner, schema)
     end = scanner.at
-    steps, variable_of = [], {}
+    steps: list[Step] = []
+    variable_of, selectors = {}, [""] * len(links)
     for number, link in enumerate(links):
         step = _step(scanner, schema, link, stops[number].type, stops[number + 1].type)
         if link.selector:
             scanner.at = link.selector.start
             relation = schema.relations[step.relation]
-            chosen = read_levels(scanner, relation)
+            if scanner.take(f"(?={TIMING_WORD})") is None:
+                chosen = read_levels(scanner, relation)
+                selectors[number] = "".join(text[link.selector.start : scanner.at].split())
+                if isinstance(chosen, str):
+                    variable_of[number] = chosen
+                step = replace(step, levels=relation.levels if isinstance(chosen, str) else chosen)
+            if not selectors[number] or scanner.take(","):
+                recent, order = read_timing(scanner, relation)
+                step = replace(step, recent=recent)
+                if order:
+                    scanner.last = link.selector.start
+                    stops[number] = replace(stops[number], order=_between(scanner, schema, order, [*steps, step]))
             scanner.expect(r"\)", "a comma or a closing )")
-            if isinstance(chosen, str):
-                variable_of[number] = chosen
-            step = replace(step, levels=relation.levels if isinstance(chosen, str) else chosen)
         steps.append(step)
 
     scanner.at = end
@@ -52,7 +62,6 @@ def parse_path(text: str, schema: Schema) -> MetaPath:
     scanner.expect(r"\Z", "'and' or the end of the path")
     chain = _tie(scanner, Chain(tuple(stops), tuple(steps)), variable_of, variables, conditions)
 
-    selectors = ["".join(text[link.selector].split()) if link.selector else "" for link in links]
     tail = "|" + " ".join(text[end:].strip()[1:].split()) if conditions else ""
     short, long = (spell(schema, stops, steps, selectors, form) + tail for form in (False, True))
     return MetaPath(chain, short, long)
@@ -142,6 +151,25 @@ def _step(scanner: Scanner, schema: Schema, link: _Link, source: str, target: st
         hint = " If the direction means nothing, set `symmetric = true` in the manifest." if directed else ""
         scanner.fail(f"This step is ambiguous. Write {ways}.{hint}", link.at)
     return fitting[0]
+
+
+def _between(scanner: Scanner, schema: Schema, order: Order, steps: list[Step]) -> Order:
+    """The order of the last two steps, at the node between them."""
+    if len(steps) < 2:
+        scanner.fail("The first step has no step before it to follow. Write it as in MU(next)M, or U(last 3)M.")
+    sides = tuple(sorted({steps[-2].reversed().side, steps[-1].side}))
+    relations = [schema.relations[name] for name, _ in sides]
+    own = all(direction > 0 for _, direction in sides)
+    baskets = own and not order.direction and all(relation.has_baskets for relation in relations)
+    for relation in relations:
+        if not (relation.timed or baskets):
+            scanner.fail(no_times(relation))
+        if relation.positions and not (own and len(sides) == 1):
+            scanner.fail(
+                f"{relation.name} has positions and no times, so they order only the {relation.name} events of "
+                f"one {relation.source}."
+            )
+    return replace(order, sides=sides, baskets=baskets)
 
 
 def _ways_on(schema: Schema, source: str) -> str:

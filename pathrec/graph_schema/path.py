@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pathrec.graph_schema.timing import Order, Side, Window
 from pathrec.graph_schema.where import Where
 
 Levels = tuple[float, ...]
@@ -13,10 +14,14 @@ Levels = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Stop:
-    """A place on a path: a node type, and a condition on its properties."""
+    """A place on a path: a node type, a condition on its properties, and one on the order of the steps on each side."""
 
     type: str
     where: Where | None = None
+    order: Order | None = None
+
+    def reversed(self) -> "Stop":
+        return replace(self, order=self.order.reversed()) if self.order else self
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,11 @@ class Step:
     relation: str
     direction: int  # 1 along the edges, -1 against them, 0 for a symmetric relation
     levels: Levels | None = None  # those allowed; None takes every edge, with or without a value
+    recent: Window | None = None  # before now. The moments that count are those of the relation's source
+
+    @property
+    def side(self) -> Side:
+        return self.relation, self.direction
 
     def reversed(self) -> "Step":
         return replace(self, direction=-self.direction)
@@ -52,12 +62,31 @@ class Chain:
     def reversed(self) -> "Chain":
         last = len(self.steps) - 1
         return Chain(
-            self.stops[::-1],
+            tuple(stop.reversed() for stop in self.stops[::-1]),
             tuple(step.reversed() for step in self.steps[::-1]),
             tuple(last - at for at in self.tied[::-1]),
             tuple(sorted(levels[::-1] for levels in self.allowed)),
             frozenset((last - high, last - low) for low, high in self.links),
         )
+
+    def sees_events(self, at: int) -> bool:
+        """Whether a step asks for order or time, and so follows each event of a pair."""
+        return bool(self.steps[at].recent or self.stops[at].order or self.stops[at + 1].order)
+
+    @property
+    def timed(self) -> bool:
+        return any(map(self.sees_events, range(len(self.steps))))
+
+    @property
+    def fades(self) -> bool:
+        """Whether an instance may count for less than 1."""
+        windows = [*(step.recent for step in self.steps), *(stop.order.window for stop in self.stops if stop.order)]
+        return any(window.fades for window in windows if window)
+
+    def whole(self, at: int) -> "Chain":
+        """One step without its conditions on values and properties: all that a random walker chooses among."""
+        stops = tuple(replace(stop, where=None) for stop in self.stops[at : at + 2])
+        return Chain(stops, (replace(self.steps[at], levels=None),))
 
     def together(self, steps: Sequence[int]) -> tuple[Levels, ...]:
         """The levels that some of the tied steps may take together."""

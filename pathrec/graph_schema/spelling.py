@@ -8,6 +8,7 @@ from pathrec.graph_schema.levels import spelled_level
 from pathrec.graph_schema.path import Chain, MetaPath, Step, Stop
 from pathrec.graph_schema.scanner import spelled_name
 from pathrec.graph_schema.schema import Relation, Schema
+from pathrec.graph_schema.timing import order_words, recent_words, spelled_timing
 
 _ARROWS = {1: ("-", "->"), -1: ("<-", "-"), 0: ("-", "-")}
 
@@ -33,7 +34,7 @@ def spelled_step(step: Step, selector: str = "") -> str:
 
 
 def spell(schema: Schema, stops: Sequence[Stop], steps: Sequence[Step], selectors: Sequence[str], long: bool) -> str:
-    """A path's text, given what stands in each step's brackets. The short form names a relation only where it must."""
+    """A path's text, given the values in each step's brackets. The short form names a relation only where it must."""
     letters = [spelled_name(schema.node_types[stop.type].letter) for stop in stops]
     names = {name for t in schema.node_types.values() for name in (t.name, t.letter)}
     # Capitals show where each letter starts, unless two letters together begin another name.
@@ -45,7 +46,8 @@ def spell(schema: Schema, stops: Sequence[Stop], steps: Sequence[Step], selector
         text += spelled_name(stop.type) if long else letters[at]
         text += f"{{{stop.where}}}" if stop.where else ""
         if at < len(steps):
-            selector = f"({selectors[at]})" if selectors[at] else ""
+            words = [*filter(None, [selectors[at]]), *spelled_timing(steps[at].recent, stop.order)]
+            selector = f"({', '.join(words)})" if words else ""
             named = long or len(steps_between(schema, stop.type, stops[at + 1].type)) > 1
             text += spelled_step(steps[at], selector) if named else selector or ("" if plain else "-")
     return text
@@ -68,7 +70,7 @@ _VERBS = {verb: verb.removesuffix("e") + "ed" for verb in _REGULAR.split()} | _I
 
 def reading(schema: Schema, path: MetaPath) -> str:
     chain = path.chain
-    mirrored = chain.symmetric and len(chain.steps) % 2 == 0
+    mirrored = chain.symmetric and len(chain.steps) % 2 == 0 and not any(stop.order for stop in chain.stops)
     return (_sharing if mirrored else _reaching)(schema, chain) + _ties(schema, path)
 
 
@@ -95,9 +97,18 @@ def _reaching(schema: Schema, chain: Chain) -> str:
     """From the end back to the start."""
     text = _one(_stop(schema, chain, 0, many=False))
     for at, step in enumerate(chain.steps, 1):
+        if order := chain.stops[at - 1].order:
+            verb = _past(step) or ("took" if step.direction > 0 else "got")
+            text = f"the {_stop(schema, chain, at, many=True)} that {text} {verb} {order_words(order)}"
+            continue
         joint = f"that {_verb(step.relation, -step.direction)}" if _has_direction(chain, at) else "of"
         text = f"the {_stop(schema, chain, at, many=True)} {joint.removeprefix('that are ')} {text}"
     return text
+
+
+def _past(step: Step) -> str | None:
+    """The name of a relation such as RATED, if the step goes along it."""
+    return step.relation.lower() if step.direction > 0 and re.fullmatch(r"(?i)[a-z]+ed", step.relation) else None
 
 
 def _has_direction(chain: Chain, at: int) -> bool:
@@ -122,8 +133,8 @@ def _stop(schema: Schema, chain: Chain, at: int, many: bool) -> str:
     if at:
         step, before = chain.steps[at - 1], chain.stops[at - 1].type
         relation = schema.relations[step.relation]
-        if step.direction > 0 and before != stop.type and re.fullmatch(r"(?i)[a-z]+ed", step.relation):
-            noun = f"{step.relation.lower()} {noun}"
+        if before != stop.type and _past(step):
+            noun = noun if chain.stops[at - 1].order else f"{_past(step)} {noun}"
         elif step.direction == 0 and re.fullmatch(r"(?i)[a-z]+(?<!s)(?<!ed)", step.relation):
             noun = _plural(step.relation.lower()) if many else step.relation.lower()  # such as FRIEND
         elif step.direction == 0 or (before != stop.type and len(steps_between(schema, before, stop.type)) > 1):
@@ -132,6 +143,8 @@ def _stop(schema: Schema, chain: Chain, at: int, many: bool) -> str:
             levels = [spelled_level(level, relation) for level in step.levels]
             listed = " or ".join(levels) if len(levels) < 3 else f"{', '.join(levels[:-1])} or {levels[-1]}"
             notes.append(f"{_value(relation)} {listed}")
+        if step.recent:
+            notes += recent_words(step.recent, _words(relation.source))
     if stop.where:
         notes.append(str(stop.where))
     return noun + (f" ({'; '.join(notes)})" if notes else "")

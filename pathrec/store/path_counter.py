@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.events import stop_nodes, stop_size, timeline
 from pathrec.algorithms.path_counts import MatrixCounter
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.nodes import UNKNOWN
@@ -22,6 +23,7 @@ from pathrec.graph_schema.path import Chain, Step, Stop
 from pathrec.graph_schema.where import Where
 from pathrec.store.cypher import literal, quote, subquery, where
 from pathrec.store.graph import StoredGraph
+from pathrec.store.path_events import EventWalker, can_follow
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Walk:
     lines: list[str]
     end: str
     levels: list[str]  # a variable for each tied step
+    moment: list[str]  # and one for the moment, if the end is a stop with an order
 
 
 class Walker:
@@ -39,6 +42,7 @@ class Walker:
     def __init__(self, stored: StoredGraph, graph: Graph, inline: bool = False) -> None:
         self.parameters: dict[str, Any] = {}
         self._stored, self._graph, self._inline = stored, graph, inline
+        self.events = EventWalker(self, stored, graph)
 
     def value(self, value: Any) -> str:
         if self._inline:
@@ -51,13 +55,14 @@ class Walker:
 
     def start(self, node: str, stop: Stop, rows: Array | None = None) -> str:
         """A MATCH of the stop's nodes, or of some of them."""
-        binding = self._stored.binding.nodes[stop.type]
-        tests = self.tests(node, stop)
-        if rows is not None:
-            # An attached graph's ids may be integers, and are then its keys.
-            held = self._stored.keys(stop.type) if binding.key == binding.id else self._stored.nodes(stop.type).ids
-            tests.insert(0, f"{binding.id_of(node)} IN {self.value(held[rows].tolist())}")
-        return f"MATCH {binding.pattern(node)}{where(tests)}"
+        tests = [*([] if rows is None else [self.among(node, stop.type, rows)]), *self.tests(node, stop)]
+        return f"MATCH {self._stored.binding.nodes[stop.type].pattern(node)}{where(tests)}"
+
+    def among(self, node: str, node_type: str, rows: Array) -> str:
+        binding = self._stored.binding.nodes[node_type]
+        # An attached graph's ids may be integers, and are then its keys.
+        held = self._stored.keys(node_type) if binding.key == binding.id else self._stored.nodes(node_type).ids
+        return f"{binding.id_of(node)} IN {self.value(held[rows].tolist())}"
 
     def tests(self, node: str, stop: Stop) -> list[str]:
         return [self._condition(node, stop.type, stop.where)] if stop.where else []
@@ -69,36 +74,39 @@ class Walker:
         leaving: Container[int] = (),
         arriving: Container[int] = (),
         keep_last_edge: bool = False,
+        origin: Sequence[str] = (),
     ) -> Walk:
-        """Follow the chain from the node `start`.
+        """Follow the chain from the node `start`, and from its moment `origin` if the first stop has an order.
 
         The steps in `leaving` and `arriving` divide by the degree of the node that they leave or reach.
         With `keep_last_edge`, walks that end on different edges stay apart.
         """
-        lines, node = [f"WITH {start}, 1 AS walks"], start
+        lines, node, moment = [f"WITH {', '.join([start, *origin])}, 1 AS walks"], start, list(origin)
         levels: list[str] = []
-        for at, step in enumerate(chain.steps):
+        for at in range(len(chain.steps)):
             reached, level = f"{start}{at + 1}", f"{start}_level{at + 1}"
-            before, after = chain.stops[at].type, chain.stops[at + 1].type
+            hop, after = chain.part(at, at + 1), [*levels, level] if at in chain.tied else levels
             if at in leaving:
-                lines += self._divided(node, levels, step, before, after)
-            lines += self._hop(node, reached, level, levels, step, before, chain.stops[at + 1])
-            if at in chain.tied:
-                levels = [*levels, level]
-            last_edge = [node] if keep_last_edge and at == len(chain.steps) - 1 else []
-            # From one node, the first hop reaches each neighbour once.
-            lines.append(f"WITH {', '.join([*last_edge, reached, *levels])}, {'sum(walks) AS ' if at else ''}walks")
+                lines += self._divided(node, moment, levels, chain.whole(at))
+            if hop.timed:
+                found, moment = self.events.hop(hop, node, moment, reached, level, levels, at in leaving)
+                lines += found
+            else:
+                last_edge = [node] if keep_last_edge and at == len(chain.steps) - 1 else []
+                # From one node, the first hop reaches each neighbour once.
+                summed = f"WITH {', '.join([*last_edge, reached, *after])}, {'sum(walks) AS ' if at else ''}walks"
+                lines += [*self.hop(hop, node, reached, level, levels), summed]
+            node, levels = reached, after
             if at in chain.tied and len(levels) > 1:
                 allowed = [list(together) for together in chain.together(chain.tied[: len(levels)])]
-                lines[-1] += f" WHERE [{', '.join(levels)}] IN {self.value(allowed)}"
+                lines.append(f"WITH * WHERE [{', '.join(levels)}] IN {self.value(allowed)}")
             if at in arriving:
-                lines += self._divided(reached, levels, step.reversed(), after, before)
-            node = reached
-        return Walk(lines, node, levels)
+                lines += self._divided(node, moment, levels, chain.whole(at).reversed())
+        return Walk(lines, node, levels, moment)
 
-    def _hop(
-        self, node: str, reached: str, level: str, levels: list[str], step: Step, before: str, stop: Stop
-    ) -> list[str]:
+    def hop(self, hop: Chain, node: str, reached: str, level: str, carried: list[str], events: str = "") -> list[str]:
+        """A row for each pair that a chain of one step joins, with the list that `events` makes of its `edge`."""
+        step, before, stop = hop.steps[0], hop.source, hop.stops[1]
         binding = self._stored.binding.relations[step.relation]
         hidden, changed = self._held_out(step, before, stop.type)
         own_key, other_key = f"toString({self.key(node, before)})", self.key(reached, stop.type)
@@ -106,8 +114,11 @@ class Walker:
         if hidden:
             lines.append(f"WITH *, coalesce({self.value(hidden)}[{own_key}], []) AS hidden")
             tests.append(f"NOT {other_key} IN hidden")
-        lines.append(f"MATCH {self._pattern(node, 'edge', reached, step, stop.type)}{where(tests)}")
-        kept = ", ".join([node, reached, *levels, "walks"])
+        lines.append(f"MATCH {self.pattern(node, 'edge', reached, step, stop.type)}{where(tests)}")
+        kept = ", ".join([node, reached, *carried, "walks"])
+        listed = f", {events} AS events" if events else ""
+        if step.levels is None and events:
+            return [*lines, f"WITH {kept}{listed}"]
         if step.levels is None:
             return [*lines, f"WITH DISTINCT {kept}"] if binding.parallel else lines
 
@@ -116,32 +127,45 @@ class Walker:
         if binding.parallel:
             # The server adds up in another order, so its last digit may miss a level or the edge of a bin.
             known = self.value(list(relation.bins or relation.levels))
-            lines.append(f"WITH {kept}, {weight} AS weight")
+            lines.append(f"WITH {kept}{listed}, {weight} AS weight")
+            listed = listed and ", events"
             weight = f"coalesce([near IN {known} WHERE abs(near - weight) <= 1e-14 * abs(near)][0], weight)"
         if changed:
             weight = f"coalesce({self.value(changed)}[{own_key}][toString({other_key})], {weight})"
         if (bins := relation.bins) is not None:
             binned = f"size([bin IN {self.value(list(bins))} WHERE bin <= {weight}])"
             weight = f"CASE WHEN NOT isNaN({weight}) THEN {binned} END"
-        return [*lines, f"WITH {kept}, {weight} AS {level} WHERE {level} IN {self.value(list(step.levels))}"]
+        return [*lines, f"WITH {kept}{listed}, {weight} AS {level} WHERE {level} IN {self.value(list(step.levels))}"]
 
-    def _divided(self, node: str, levels: Sequence[str], step: Step, node_type: str, other_type: str) -> list[str]:
-        binding = self._stored.binding.relations[step.relation]
-        if binding.parallel or binding.foreign:
-            pattern = self._pattern(node, "", "other", step, other_type)
-            degree = f"COUNT {{ MATCH {pattern} RETURN DISTINCT other }}"
+    def _divided(self, node: str, moment: list[str], levels: list[str], whole: Chain) -> list[str]:
+        kept, imported = ", ".join([node, *moment, *levels]), ", ".join([node, *moment])
+        if whole.timed:
+            hop = self.events.hop(whole, node, moment, "other", "", [], walk=True)[0]
+            lines, degree = (
+                subquery(imported, [f"WITH {imported}, 1 AS walks", *hop, "RETURN sum(walks) AS total"]),
+                "total",
+            )
         else:
-            degree = f"COUNT {{ {self._pattern(node, '', '', step, other_type)} }}"
-        if hidden := self._held_out(step, node_type, other_type)[0]:
-            lost = self.value({key: len(others) for key, others in hidden.items()})
-            degree += f" - coalesce({lost}[toString({self.key(node, node_type)})], 0)"
-        kept = ", ".join([node, *levels])
+            lines, degree = [], self._degree(node, whole.steps[0], whole.source, whole.target)
         return [
+            *lines,
             f"WITH {kept}, walks, {degree} AS degree WHERE degree > 0",
             f"WITH {kept}, 1.0 * walks / degree AS walks",
         ]
 
-    def _pattern(self, node: str, edge: str, reached: str, step: Step, reached_type: str) -> str:
+    def _degree(self, node: str, step: Step, node_type: str, other_type: str) -> str:
+        binding = self._stored.binding.relations[step.relation]
+        if binding.parallel or binding.foreign:
+            pattern = self.pattern(node, "", "other", step, other_type)
+            degree = f"COUNT {{ MATCH {pattern} RETURN DISTINCT other }}"
+        else:
+            degree = f"COUNT {{ {self.pattern(node, '', '', step, other_type)} }}"
+        if hidden := self._held_out(step, node_type, other_type)[0]:
+            lost = self.value({key: len(others) for key, others in hidden.items()})
+            degree += f" - coalesce({lost}[toString({self.key(node, node_type)})], 0)"
+        return degree
+
+    def pattern(self, node: str, edge: str, reached: str, step: Step, reached_type: str) -> str:
         binding = self._stored.binding.relations[step.relation]
         end = self._stored.binding.nodes[reached_type].pattern(reached) if binding.foreign else f"({reached})"
         back, forth = "<" * (step.direction < 0), ">" * (step.direction > 0)
@@ -167,17 +191,17 @@ class Walker:
         gone = np.ones(len(stored), bool)
         gone[place] = False
         hidden: dict[str, Any] = {}
-        for own, other, _ in self._directed(step, before, after, stored.source[gone], stored.target[gone]):
+        for own, other, _ in self.directed(step, before, after, stored.source[gone], stored.target[gone]):
             hidden.setdefault(own, []).append(other)
         changed: dict[str, Any] = {}
         if stored.weight is not None and visible.weight is not None:
             moved = visible.take((stored.weight[place] != visible.weight) & ~np.isnan(visible.weight))
             assert moved.weight is not None
-            for own, other, at in self._directed(step, before, after, moved.source, moved.target):
+            for own, other, at in self.directed(step, before, after, moved.source, moved.target):
                 changed.setdefault(own, {})[str(other)] = float(moved.weight[at])
         return hidden, changed
 
-    def _directed(
+    def directed(
         self, step: Step, before: str, after: str, source: Array, target: Array
     ) -> "zip[tuple[str, Any, int]]":
         """Edges as the step takes them: the keys of the two ends, and each edge's place."""
@@ -200,41 +224,59 @@ class CypherCounter:
         self.stored = stored
 
     def count(self, graph: Graph, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
-        if self.stored.binding.twins:
-            return MatrixCounter().count(graph, chain, walk, rows)
+        # Neo4j has no snapshots, so while others write, only the tables that were read are of one version.
+        if not self.stored.binding.twins and can_follow(self.stored, chain) and self.stored.is_current():
+            matrix = self._counted(graph, chain, walk, rows)
+            if self.stored.is_current():
+                return matrix
+        return MatrixCounter().count(graph, chain, walk, rows)
+
+    def _counted(self, graph: Graph, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
+        first, last = chain.stops[0], chain.stops[-1]
         walker = Walker(self.stored, graph)
-        match = walker.start("n", chain.stops[0], rows)
-        path = walker.walk(chain, "n", leaving=range(len(chain.steps)) if walk else ())
+        lines = [walker.start("n", first, None if rows is None else stop_nodes(graph, first)[rows])]
+        origin = ["origin"] if first.order else []
+        if first.order:
+            lines.append(f"UNWIND {walker.events.moments('n', first.order.sides, first.order.baskets)} AS origin")
+        path = walker.walk(chain, "n", leaving=range(len(chain.steps)) if walk else (), origin=origin)
         levels = "".join(f"{level}, " for level in path.levels)
         end = walker.key(path.end, chain.target)
         # A subquery for each node bounds the server's memory, and lists travel far faster than records.
-        counted = f"WITH {levels}{end} AS end, walks WHERE end IS NOT NULL"
-        collected = f"RETURN {levels}collect(end) AS ends, collect(walks) AS counts"
-        returned = f"RETURN {walker.key('n', chain.source)}, [{levels[:-2]}], ends, counts"
-        query = "\n".join([match, *subquery("n", [*path.lines, counted, collected]), returned])
+        counted = f"WITH {levels}{', '.join([f'{end} AS end', *path.moment])}, walks WHERE end IS NOT NULL"
+        moments = f"collect({path.moment[0]})" if path.moment else "[]"
+        collected = f"RETURN {levels}collect(end) AS ends, {moments} AS moments, collect(walks) AS counts"
+        lines += subquery(", ".join(["n", *origin]), [*path.lines, counted, collected])
+        start = f"{walker.key('n', chain.source)}, [{''.join(origin)}] AS origins"
+        query = "\n".join([*lines, f"RETURN {start}, [{levels[:-2]}], ends, moments, counts"])
 
         block_of = {together: number for number, together in enumerate(chain.allowed)}
         starts: list[Any] = []
-        blocks, sizes, counts = [], [], array("d")
+        blocks, sizes, origins, arrivals, counts = [], [], [], [], array("d")
         ends: Any = array("q") if self.stored.keys(chain.target).dtype.kind == "i" else []
         types = "-".join(stop.type for stop in chain.stops)
         with track(f"Counting {types} in Neo4j", graph.size(chain.source) if rows is None else None) as advance:
-            for start, together, reached, walks in self.stored.connection.stream(query, **walker.parameters):
-                if not starts or starts[-1] != start:
+            records = self.stored.connection.stream(query, **walker.parameters)
+            for key, left, together, reached, arrived, walks in records:
+                if not starts or starts[-1] != key:
                     checkpoint()
                     advance(1)
-                starts.append(start)
+                starts.append(key)
+                origins += left
                 blocks.append(block_of[tuple(together)])
                 sizes.append(len(reached))
                 ends.extend(reached)
+                arrivals += arrived
                 counts.extend(walks)
-        self.stored.check_unchanged()
 
-        width = graph.size(chain.target)
-        source = np.repeat(self.stored.rows_of(chain.source, starts), sizes)
-        target = self.stored.rows_of(chain.target, np.asarray(ends) if isinstance(ends, array) else ends)
+        def rows_of(stop: Stop, keys: Any, moments: list[Any]) -> Array:
+            nodes = self.stored.rows_of(stop.type, keys)
+            return timeline(graph, stop.order).rows(nodes, np.array(moments, object)) if stop.order else nodes
+
+        width = stop_size(graph, last)
+        source = np.repeat(rows_of(first, starts, origins), sizes)
+        target = rows_of(last, np.asarray(ends) if isinstance(ends, array) else ends, arrivals)
         known = (source != UNKNOWN) & (target != UNKNOWN)
         columns = np.repeat(np.array(blocks, np.int64), sizes) * width + target
-        shape = graph.size(chain.source), width * len(chain.allowed)
+        shape = stop_size(graph, first), width * len(chain.allowed)
         matrix = sp.csr_array((np.asarray(counts)[known], (source[known], columns[known])), shape=shape)
         return matrix if rows is None else matrix[rows]

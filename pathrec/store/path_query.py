@@ -10,17 +10,28 @@ from pathrec.graph_schema.where import Where
 from pathrec.store.cypher import quote, subquery, where
 from pathrec.store.graph import StoredGraph
 from pathrec.store.path_counter import Walker
+from pathrec.store.path_events import can_follow
 
 
 def similar_query(
-    stored: StoredGraph, chains: Sequence[tuple[Chain, float]], row: int, measure: str, k: int, only: Where | None
+    stored: StoredGraph,
+    chains: Sequence[tuple[Chain, float]],
+    rows: list[int],
+    measure: str,
+    k: int,
+    only: Where | None,
 ) -> str:
-    """`chains` are the paths, each with its share of the score."""
+    """`chains` are the paths, each with its share of the score. The scores from each of `rows` are added."""
     if stored.binding.twins:
         raise InputError(f"Some nodes of {stored.name!r} share an id. Delete or rename the copies to get one query.")
+    if not all(can_follow(stored, chain) for chain, _ in chains):
+        raise InputError(
+            f"The repeated events of {stored.name!r} were edited outside pathrec, so one query cannot order them. "
+            "Leave out --show-cypher, or dump the data set and load it again."
+        )
     walker = Walker(stored, stored, inline=True)
     source, target = chains[0][0].source, chains[0][0].target
-    lines = [walker.start("x", Stop(source), np.array([row]))]
+    lines = [walker.start("x", Stop(source), np.array(rows))]
     if len(chains) == 1:
         lines += _scores(walker, chains[0][0], measure)
     else:
@@ -35,11 +46,13 @@ def similar_query(
     binding = stored.binding.nodes[target]
     identity = f"toString(y.{quote(binding.id)})"
     name = f"coalesce(toStringOrNull(y.{quote(binding.name)}), {identity})" if binding.name else identity
-    tests = [*(["y <> x"] if source == target else []), "score > 0", *walker.tests("y", Stop(target, only))]
+    others = "y <> x" if len(rows) == 1 else f"NOT {walker.among('y', source, np.array(rows))}"
+    tests = [*([others] if source == target else []), "score > 0", *walker.tests("y", Stop(target, only))]
+    rank = "round(log(score), 10)" if any(chain.fades for chain, _ in chains) else "round(score, 12)"
     lines += [
-        f"WITH x, y, score{where(tests)}",
+        f"WITH {'x, y, score' if len(rows) == 1 else 'y, sum(score) AS score'}{where(tests)}",
         f"RETURN {identity} AS id, {name} AS name, score",
-        f"ORDER BY round(score, 12) DESC, id LIMIT {k}",
+        f"ORDER BY {rank} DESC, id LIMIT {k}",
     ]
     return "\n".join(lines)
 
@@ -71,8 +84,9 @@ def _own_count(walker: Walker, chain: Chain, node: str) -> list[str]:
     if not half.levels:
         return subquery(node, [*half.lines, f"RETURN sum(1.0 * walks * walks) AS {node}_own"])
     allowed = walker.value([list(levels) for levels in chain.allowed])
+    meeting = ", ".join([half.end, *half.moment])
     pairs = [
-        f"WITH {half.end}, collect({{levels: [{', '.join(half.levels)}], walks: walks}}) AS halves",
+        f"WITH {meeting}, collect({{levels: [{', '.join(half.levels)}], walks: walks}}) AS halves",
         "UNWIND halves AS out UNWIND halves AS back",
         f"WITH out, back WHERE out.levels + reverse(back.levels) IN {allowed}",
         f"RETURN sum(1.0 * out.walks * back.walks) AS {node}_own",
@@ -87,6 +101,10 @@ def _squared_norm(walker: Walker, chain: Chain, node: str) -> list[str]:
     half = walker.walk(part, node, range(steps), keep_last_edge=odd)
     keyed = {*chain.crossing(0, length // 2), *([steps - 1] if odd else [])}
     places = [f"{node}{steps - 1 or ''}"] if odd else []
-    places += [half.end, *(level for at, level in zip(part.tied, half.levels, strict=True) if at in keyed)]
+    places += [
+        half.end,
+        *half.moment,
+        *(level for at, level in zip(part.tied, half.levels, strict=True) if at in keyed),
+    ]
     summed = f"WITH {', '.join(places)}, sum(walks) AS chance"
     return subquery(node, [*half.lines, summed, f"RETURN sum(chance * chance) AS {node}_own"])
