@@ -97,10 +97,12 @@ class Audience:
             return None
         return scorer.predict_sessions(self.sessions if self.folded.all() else self.sessions.take(self.folded))
 
-    def predict(self, scorer: Scorer, who: Array, items: Array, from_sessions: Answers | None) -> Answers:
-        """The answers for pairs of a place in this audience and an item."""
+    def predict(
+        self, scorer: Scorer, who: Array, items: Array, from_sessions: Answers | None, times: Array | None = None
+    ) -> Answers:
+        """The answers for pairs of a place in this audience and an item. A session is scored for now."""
         folded = self.folded[who] & (items < len(scorer.item_part))
-        stored = scorer.predict_many(self.rows[who[~folded]], items[~folded])
+        stored = scorer.predict_many(self.rows[who[~folded]], items[~folded], None if times is None else times[~folded])
         if from_sessions is None:
             return stored
         at = (self.folded.cumsum() - 1)[who[folded]], items[folded]

@@ -3,10 +3,9 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,7 +20,7 @@ from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import as_id
 from pathrec.models.base import Sessions
 from pathrec.runs.lookup import find_rows
-from pathrec.runs.tables import TableSource
+from pathrec.runs.tables import TableSource, listed_times, parsed_times
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -32,7 +31,6 @@ log = logging.getLogger(__name__)
 History: TypeAlias = TableSource | Mapping[object, float] | Iterable[object]
 _COLUMNS = "item", "rating", "user", "time", "relation"
 _TICK = 1e-3  # seconds between events that come without times
-_LAST_SECOND = 1e11  # a larger number is in a finer unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ def _table_columns(source: TableSource) -> dict[str, Any]:
         columns["rating"] = np.full(len(table), np.nan)
         columns["rating"][rated] = parse_numbers(table["rating"][rated])
     if "time" in table:
-        columns["time"] = _parsed_times(table["time"], f"{file}, line")
+        columns["time"] = parsed_times(table["time"], f"{file}, line")
     return columns
 
 
@@ -110,7 +108,7 @@ def _listed_columns(history: Mapping[object, float] | Iterable[object]) -> dict[
     if "rating" in columns:
         columns["rating"] = np.array(list(map(_rating, columns["item"], columns["rating"])))
     if "time" in columns:
-        columns["time"] = _times(columns["time"])
+        columns["time"] = listed_times(columns["time"], "The history, event")
     return columns
 
 
@@ -123,26 +121,6 @@ def _rating(item: object, value: Any) -> float:
         if value is None or math.isfinite(float(value)):
             return math.nan if value is None else float(value)
     raise InputError(f"The history's rating of {as_id(item)!r:.200} is not a number.")
-
-
-def _times(values: Sequence[Any]) -> Array:
-    """Numbers are seconds since 1970. Anything else is read as a file's cell is."""
-    plain = np.array([isinstance(value, Real) and abs(value) < _LAST_SECOND for value in values])
-    times = np.array([value if number else np.nan for value, number in zip(values, plain, strict=True)], float)
-    if others := {at: str(values[at]) for at in np.flatnonzero(~plain) if values[at] is not None}:
-        cells = pd.Series(list(others.values()), np.array(list(others)) + 1, dtype="str")
-        times[list(others)] = _parsed_times(cells, "The history, event")
-    return times
-
-
-def _parsed_times(cells: "pd.Series[str]", place: str) -> Array:
-    from pathrec.loaders.times import times
-
-    parsed = times(cells.reset_index(drop=True), lambda at: f"{place} {cells.index[at]}")
-    if len(wrong := np.flatnonzero(~np.isfinite(parsed) & (cells != "").to_numpy(bool))):
-        at, text = cells.index[wrong[0]], cells.iloc[wrong[0]]
-        raise InputError(f"{place} {at}: {text!r:.60} is no time. Write it as 2024-01-31T18:30:00Z, or leave it out.")
-    return parsed
 
 
 def as_sessions(run: "Run", users: Array, owner: Array, events: Events) -> Sessions:
@@ -196,7 +174,7 @@ def _placed(run: "Run", stored: Edges, owner: Array, given: Array, users: int) -
     """A time for each event. Those without one follow all others, each a moment of its own, so they count as recent."""
     assert stored.time is not None
     # Where the run has no clock, a request's times only order its own events.
-    clocked = run.histories.time is not None and not run.info.graph_schema.main.positions
+    clocked = run.has_clock
     order = np.lexsort((given, owner))
     owners, times = owner[order], given[order]
     opens = (np.diff(times, prepend=np.nan) != 0) | (np.diff(owners, prepend=-1) != 0)

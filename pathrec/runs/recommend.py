@@ -1,6 +1,6 @@
 """A run's lists and predictions for an audience."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from pathrec.runs.history import History
 from pathrec.runs.lookup import Unknown, answered
 from pathrec.runs.scorer import Answers, Scorer
 from pathrec.runs.shaping import Shaper
-from pathrec.runs.tables import numbered
+from pathrec.runs.tables import TableSource, numbered, read_pairs
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -83,7 +83,10 @@ def lists(
             advance(len(block))
 
 
-def predictions(run: "Run", pairs: pd.DataFrame, history: History | None, unknown: Unknown) -> pd.DataFrame:
+def predictions(
+    run: "Run", source: TableSource | Iterable[Sequence[object]], history: History | None, unknown: Unknown
+) -> pd.DataFrame:
+    pairs, times = read_pairs(source, timed=run.scorer.scale is not None and run.has_clock)
     who, users = pd.factorize(pairs["user"])
     audience, items = Audience.of(run, users, history, strict=False), numbered(run.items, pairs["item"])[0]
     unknown_user = ~audience.personal(run.scorer)[who]
@@ -93,19 +96,20 @@ def predictions(run: "Run", pairs: pd.DataFrame, history: History | None, unknow
         "pairs have an unknown id or a user who had no interactions in training",
         unknown,
     )
-    answers = _predicted(run.scorer, audience, who[keep], items[keep])
+    answers = _predicted(run.scorer, audience, who[keep], items[keep], None if times is None else times[keep])
     columns = {name: values for name, values in answers._asdict().items() if values is not None}
     return pairs[keep].reset_index(drop=True).assign(**columns)
 
 
-def _predicted(scorer: Scorer, audience: Audience, who: Array, items: Array) -> Answers:
+def _predicted(scorer: Scorer, audience: Audience, who: Array, items: Array, times: Array | None) -> Answers:
     """A session is scored for all items, so only a block of them is held at a time."""
     if not audience.folded.any():
-        return audience.predict(scorer, who, items, None)
+        return audience.predict(scorer, who, items, None, times)
     parts, places = [], []
     for span in row_blocks(len(audience), 8 * len(scorer.item_part), most=_USERS_AT_ONCE):
         block, inside = audience.take(span), np.flatnonzero((who >= span.start) & (who < span.stop))
-        parts.append(block.predict(scorer, who[inside] - span.start, items[inside], block.from_sessions(scorer)))
+        at = None if times is None else times[inside]
+        parts.append(block.predict(scorer, who[inside] - span.start, items[inside], block.from_sessions(scorer), at))
         places.append(inside)
     back = np.argsort(np.concatenate(places))
     columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))

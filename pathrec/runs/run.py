@@ -38,7 +38,7 @@ from pathrec.runs.record import RunRecord
 from pathrec.runs.scorer import Scorer
 from pathrec.runs.shaping import ItemGroups, Shaper
 from pathrec.runs.storage import locate
-from pathrec.runs.tables import TableSource, read_table
+from pathrec.runs.tables import TableSource
 
 if TYPE_CHECKING:
     from pathrec import Dataset
@@ -100,6 +100,11 @@ class Run:
     @cached_property
     def transitions(self) -> dict[str, Transition]:
         return related.transitions(self)
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether events have times, and not positions alone."""
+        return self.histories.time is not None and not self.info.graph_schema.main.positions
 
     @cached_property
     def latest_time(self) -> float:
@@ -201,16 +206,16 @@ class Run:
 
     def predict(
         self,
-        pairs: TableSource | Iterable[tuple[object, object]],
+        pairs: TableSource | Iterable[Sequence[object]],
         *,
         unknown: Unknown = "fallback",
         history: History | None = None,
     ) -> pd.DataFrame:
-        """The score of each (user, item), in order. `pairs` may be a frame or a file with those columns."""
-        if not isinstance(pairs, str | os.PathLike | pd.DataFrame):
-            pairs = pd.DataFrame(list(pairs), columns=["user", "item"], dtype=object)
-        table = read_table(pairs, ["user", "item"])[["user", "item"]]
-        return recommend.predictions(self.current(), table, history, unknown)
+        """The score of each (user, item), in order. `pairs` may be a frame or a file with those columns.
+
+        With a time as the third, a rating model with drift predicts the rating at that time, and not for now.
+        """
+        return recommend.predictions(self.current(), pairs, history, unknown)
 
     @with_options(PAGED_RULES, of=Rules)
     def recommend(

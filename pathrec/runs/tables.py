@@ -1,17 +1,23 @@
-"""Users' tables of (user, item) pairs, as row numbers."""
+"""Users' tables of (user, item) pairs, as row numbers, and their times."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pathrec._types import Array
+from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes
 
+log = logging.getLogger(__name__)
+
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+_LAST_SECOND = 1e11  # a larger number is in a finer unit
 
 
 def read_table(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -21,6 +27,45 @@ def read_table(source: TableSource, required: Sequence[str], optional: Sequence[
 
     table = read_columns(source if isinstance(source, pd.DataFrame) else Path(source), required, optional)
     return table.assign(**{name: parse_numbers(table[name]) for name in table.columns.difference(["user", "item"])})
+
+
+def read_pairs(source: TableSource | Iterable[Sequence[object]], timed: bool) -> tuple[pd.DataFrame, Array | None]:
+    """Users and items. If `timed`, also the times of a column with such a header, or of each pair's third entry."""
+    from pathrec.loaders.columns import read_columns
+
+    ends = ["user", "item"]
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        pairs = [tuple(pair) for pair in source]
+        times = [pair[2] if len(pair) > 2 else None for pair in pairs]
+        table = read_columns(pd.DataFrame([pair[:2] for pair in pairs], columns=ends, dtype=object), ends)
+        return table, listed_times(times, "Pair") if timed and any(time is not None for time in times) else None
+    table = read_columns(source if isinstance(source, pd.DataFrame) else Path(source), ends, ["time"] * timed)
+    if "time" in table and table.attrs["header"]:
+        try:
+            return table[ends], parsed_times(table["time"], f"{table.attrs['file']}, line")
+        except InputError as error:
+            log.warning("%s Until then, the ratings are predicted for now.", error)
+    return table[ends], None
+
+
+def listed_times(values: Sequence[Any], place: str) -> Array:
+    """Numbers are seconds since 1970. Anything else is read as a file's cell is."""
+    plain = np.array([isinstance(value, Real) and abs(value) < _LAST_SECOND for value in values])
+    times = np.array([value if number else np.nan for value, number in zip(values, plain, strict=True)], float)
+    if others := {at: str(values[at]) for at in np.flatnonzero(~plain) if values[at] is not None}:
+        cells = pd.Series(list(others.values()), np.array(list(others)) + 1, dtype="str")
+        times[list(others)] = parsed_times(cells, place)
+    return times
+
+
+def parsed_times(cells: "pd.Series[str]", place: str) -> Array:
+    from pathrec.loaders.times import times
+
+    parsed = times(cells.reset_index(drop=True), lambda at: f"{place} {cells.index[at]}")
+    if len(wrong := np.flatnonzero(~np.isfinite(parsed) & (cells != "").to_numpy(bool))):
+        at, text = cells.index[wrong[0]], cells.iloc[wrong[0]]
+        raise InputError(f"{place} {at}: {text!r:.60} is no time. Write it as 2024-01-31T18:30:00Z, or leave it out.")
+    return parsed
 
 
 def read_ids(file: str) -> list[str]:

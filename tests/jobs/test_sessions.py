@@ -14,6 +14,7 @@ from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.base import Evidence, Part, Prediction
 from pathrec.models.baselines.popular import Popular
+from pathrec.models.baselines.ratings import Mean
 from pathrec.runs.audience import Audience
 from tests.graphs import as_dataset, make_graph
 
@@ -168,3 +169,26 @@ def test_next_and_together_equal_a_count_by_hand(movies):
         assert set(both["source"]) == {"b, a"} and both["score"].is_monotonic_decreasing
     with pytest.raises(InputError, match="RATED has no times"):
         movies.train("popular").related("m1", by="next")
+
+
+class Hourly(Mean):
+    def predict_at(self, users, items, times):
+        return Prediction(1 + np.nan_to_num(times) / 3600 % 24)
+
+
+def test_a_rating_is_predicted_at_the_time_of_its_pair(tmp_path, caplog):
+    run, file = shop(model=Hourly), tmp_path / "pairs.csv"
+    assert run.predict([("bob", "a", 7200), ("ann", "c"), ("bob", "b", "2024-01-01T03:00Z")])["score"].tolist() == [
+        3,
+        1,
+        4,
+    ]
+    now = run.predict([("bob", "a")])["score"][0]
+    for text, score in [
+        ("date,user,item\n2024-01-01 01:00,bob,a", 2),
+        ("bob,a,7200", now),
+        ("user,item,time\nbob,a,x", now),
+    ]:
+        file.write_text(text)
+        assert run.predict(file)["score"].tolist() == [score]
+    assert "'x' is no time" in caplog.text

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import pathrec
 from pathrec.errors import InputError
 from pathrec.models.baselines.popular import Popular
+from pathrec.runs.erase import erased
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.conftest import found_by_commands
 
@@ -205,6 +206,23 @@ def test_a_rule_is_measured_beside_the_unshaped_lists(shop, cli, monkeypatch, tm
 def test_a_wrong_rule_is_told_why(run, rules, message):
     with pytest.raises(InputError, match=message):
         run.recommend("u0", **rules)
+
+
+def test_rules_follow_a_refresh_and_a_forgotten_item():
+    def data(brands, bought):
+        made = [(item, brand) for brand, items in brands.items() for item in items]
+        return as_dataset(make_graph({"BOUGHT": ("User", "Item", bought), "MADE": ("Item", "Brand", made)}))
+
+    bought = [("me", "m"), *((user, item) for count, item in enumerate("dcb", 1) for user in range(count))]
+    run = data({"x": "bc", "y": "dz"}, bought).train("popular", split="none", run="r")
+
+    def listed(run):
+        return ["".join(run.recommend("me", **rules)["item"]) for rules in ({"at_most": "Brand:1"}, {"new_share": 0.5})]
+
+    assert listed(run) == ["bd", "bzcd"]
+    run.refresh(data({"w": "a", "x": "b", "y": "cdz"}, bought))
+    assert listed(run) == listed(pathrec.open_run("r")) == ["bca", "bacdz"]
+    assert listed(erased(pathrec.open_run("r"), "Item", "c")) == ["bda", "badz"]
 
 
 def test_a_run_that_kept_no_neighbours_says_how_to_get_them(run):

@@ -39,7 +39,7 @@ def _is_file(entry: str) -> bool:
 
 def predict(
     run: RunName,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with the columns user and item.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with the columns user and item, and any time.")],
     unknown: Annotated[_Policy, typer.Option(help=_UNKNOWN)] = "fallback",
     history: _History = None,
     trust: Trust = None,

@@ -22,6 +22,7 @@ _Id = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int),
 ]
+_Time = float | Annotated[str, Field(min_length=1, max_length=100)] | None
 _Unknown = Annotated[
     Literal["error", "skip", "fallback"], Field(description="What happens where the model has nothing to go on.")
 ]
@@ -78,7 +79,7 @@ class RecommendQuery(_Choices):
 class Interaction(_Request):
     item: _Id
     rating: float | None = Field(None, description="A rating model reads only the items that have one.")
-    time: float | Annotated[str, Field(min_length=1, max_length=100)] | None = Field(
+    time: _Time = Field(
         None, description="ISO 8601, or seconds since 1970. Events without one follow the others, in the order given."
     )
     relation: str | None = Field(None, min_length=1, description="One of the interactions; by default the target.")
@@ -161,6 +162,7 @@ def _in_http_terms() -> Iterator[None]:
 class Pair(_Request):
     user: _Id
     item: _Id
+    time: _Time = Field(None, description="For a rating model with drift; by default now.")
 
 
 class PredictRequest(_Request):
@@ -190,8 +192,8 @@ class Predictions(FromRun):
 @asks_run_in_bulk
 def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     """The score of each pair of a user and an item, in order."""
-    pairs = [(pair.user, pair.item) for pair in request.pairs]
-    served, users = service.served(run), list(dict.fromkeys(user for user, _ in pairs))
+    pairs = [(pair.user, pair.item, pair.time) for pair in request.pairs]
+    served, users = service.served(run), list(dict.fromkeys(pair.user for pair in request.pairs))
     with collecting() as warnings, _in_http_terms():
         events, unknown = served.asking(users, _events(request.history), request.unknown)
         found = served.run.predict(pairs, unknown=unknown, history=events)
