@@ -6,6 +6,7 @@ import pytest
 from pathrec import InputError, Model, Part, Prediction, SemRec
 from pathrec.models.baselines.item_based import ItemKnn
 from pathrec.models.baselines.popular import Popular
+from pathrec.models.content import Content
 from pathrec.models.path_score import PathScore
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.testing import FoldsIn, RelatesItems, check_model
@@ -45,6 +46,10 @@ def test_a_model_without_refresh_keeps_it_behind_a_stand_in(kind):
 def test_neighbours_that_are_too_many_to_count_again_keep_it(monkeypatch):
     monkeypatch.setattr("pathrec.models.baselines.item_based._MOST_RECOUNTED", 0)
     check_model(ItemKnn())
+
+
+def test_content_keeps_it():
+    check_model(Content(feature="text"), capabilities=BOTH)
 
 
 class Peeks(ItemKnn):

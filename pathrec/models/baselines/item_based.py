@@ -167,7 +167,7 @@ _MOST_RECOUNTED = 1e8  # pairs of items within histories: about a second's work
 
 
 @dataclass(frozen=True, eq=False)
-class _ItemSimilarity:
+class ItemSimilarity:
     """That of item i to item j is `(left @ right)[i, j] / (of_rows[i] * of_columns[j] + shrink)`."""
 
     left: Sparse
@@ -184,7 +184,7 @@ class _ItemSimilarity:
         return sp.vstack(list(data.options.blocks.map(_top_k_block, self, blocks)), format="csr")
 
 
-def _top_k_block(similarity: _ItemSimilarity, rows: slice) -> Sparse:
+def _top_k_block(similarity: ItemSimilarity, rows: slice) -> Sparse:
     block = similarity.left[rows] @ similarity.right
     owners = np.repeat(np.arange(rows.start, rows.stop), np.diff(block.indptr))
     block.data /= similarity.of_rows[owners] * similarity.of_columns[block.indices] + similarity.shrink
@@ -232,7 +232,7 @@ class ItemKnn(_Pruned):
     def _learn(self, data: Training, value: float) -> None:
         seen = data.interactions
         norms = np.sqrt(seen.power(2).sum(axis=0))
-        cosines = _ItemSimilarity(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False)
+        cosines = ItemSimilarity(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False)
         self.weights = cosines.top_k(data)
 
 
@@ -270,7 +270,7 @@ class Rp3Beta(_Pruned):
     def _learn(self, data: Training, value: float) -> None:
         seen, alpha = data.interactions, self.settings.alpha or 1.0
         degrees, onward = seen.sum(axis=0), scaled(self.history, seen.sum(axis=1).clip(1e-12) ** (1 - alpha))
-        walks = _ItemSimilarity(
+        walks = ItemSimilarity(
             seen.T.tocsr(), onward, degrees**alpha, degrees**value, 0, self.settings.neighbours, True
         )
         self.weights = walks.top_k(data)
