@@ -35,8 +35,10 @@ from .models.base import Model as Model
 from .models.base import Part as Part
 from .models.base import Prediction as Prediction
 from .models.base import Range as Range
+from .models.base import Sessions as Sessions
 from .models.base import Settings as Settings
 from .models.base import Table as Table
+from .models.change import Change as Change
 from .models.hoprec import HopRec as HopRec
 from .models.lattice import Lattice as Lattice
 from .models.registry import make_model as make_model

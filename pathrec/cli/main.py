@@ -20,6 +20,7 @@ _SECTIONS = {
     "Explore": {"explore": "paths similar why export shell serve"},
     "Train and evaluate": {
         "train": "train tune",
+        "refresh": "refresh",
         "evaluate": "runs compare ablate cross-validate split evaluate reproduce",
     },
     "Use a run": {"runs": "recommend predict related explain weights publish published unpublish"},
