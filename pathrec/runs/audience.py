@@ -76,7 +76,9 @@ class Audience:
     def personal(self, scorer: Scorer) -> Array:
         """Whether the model has anything to go on for each."""
         known = scorer.knows(self.rows)
-        return known if self.sessions is None else known | (self.folded & (np.diff(self.sessions.values.indptr) > 0))
+        if self.sessions is None or not scorer.personal.any():  # every user may have been forgotten
+            return known
+        return known | (self.folded & (np.diff(self.sessions.values.indptr) > 0))
 
     def left_out(self, run: "Run", include_seen: bool) -> Sparse:
         """The items that each one's list must not hold."""
@@ -106,9 +108,14 @@ class Audience:
         if from_sessions is None:
             return stored
         at = (self.folded.cumsum() - 1)[who[folded]], items[folded]
-        back = np.argsort(np.argsort(folded, kind="stable"))
-        columns = zip(stored, from_sessions, strict=True)
-        return Answers(*(None if one is None else np.r_[one, other[at]][back] for one, other in columns))  # type: ignore[arg-type, index]
+        given = Answers._make(None if column is None else column[at] for column in from_sessions)
+        return in_order([stored, given], [np.flatnonzero(~folded), np.flatnonzero(folded)])
+
+
+def in_order(parts: list[Answers], places: list[Array]) -> Answers:
+    """Answers that were found in parts, each at its place."""
+    back = np.argsort(np.concatenate(places))
+    return Answers._make(None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
 
 
 def _found(run: "Run", asked: list[str]) -> tuple[Array, Array]:

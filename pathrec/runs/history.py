@@ -44,12 +44,15 @@ class Events:
     time: Array
 
     def take(self, which: Array) -> "Events":
-        return Events(*(None if column is None else column[which] for column in vars(self).values()))  # type: ignore[arg-type]
+        users = None if self.user is None else self.user[which]
+        return Events(users, self.item[which], self.kind[which], self.rating[which], self.time[which])
 
 
 def read_history(run: "Run", history: History) -> Events:
-    tabular = isinstance(history, str | os.PathLike | pd.DataFrame)
-    columns = _table_columns(history) if tabular else _listed_columns(history)  # type: ignore[arg-type]
+    if isinstance(history, str | os.PathLike | pd.DataFrame):
+        columns = _table_columns(history)
+    else:
+        columns = _listed_columns(history)
     items, absent = columns["item"], np.full(len(columns["item"]), np.nan)
     rows = find_rows(run.items, items, strict=False)
     if len(lacking := np.flatnonzero(rows == len(run.items))):

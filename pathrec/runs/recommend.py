@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.evaluation.top_k import NO_ITEM, spread
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.runs.audience import Audience
+from pathrec.runs.audience import Audience, in_order
 from pathrec.runs.history import History
 from pathrec.runs.lookup import Unknown, answered
 from pathrec.runs.scorer import Answers, Scorer
@@ -111,6 +111,4 @@ def _predicted(scorer: Scorer, audience: Audience, who: Array, items: Array, tim
         at = None if times is None else times[inside]
         parts.append(block.predict(scorer, who[inside] - span.start, items[inside], block.from_sessions(scorer), at))
         places.append(inside)
-    back = np.argsort(np.concatenate(places))
-    columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
-    return Answers(*columns)
+    return in_order(parts, places)

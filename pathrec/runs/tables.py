@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +16,7 @@ from pathrec.graph_schema.nodes import UNKNOWN, Nodes
 log = logging.getLogger(__name__)
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+_NUMBER = int, float, np.integer, np.floating
 _LAST_SECOND = 1e11  # a larger number is in a finer unit
 
 
@@ -50,9 +50,9 @@ def read_pairs(source: TableSource | Iterable[Sequence[object]], timed: bool) ->
 
 def listed_times(values: Sequence[Any], place: str) -> Array:
     """Numbers are seconds since 1970. Anything else is read as a file's cell is."""
-    plain = np.array([isinstance(value, Real) and abs(value) < _LAST_SECOND for value in values])
+    plain = np.array([isinstance(value, _NUMBER) and -_LAST_SECOND < value < _LAST_SECOND for value in values])
     times = np.array([value if number else np.nan for value, number in zip(values, plain, strict=True)], float)
-    if others := {at: str(values[at]) for at in np.flatnonzero(~plain) if values[at] is not None}:
+    if others := {at: str(values[at]) for at in np.flatnonzero(~plain).tolist() if values[at] is not None}:
         cells = pd.Series(list(others.values()), np.array(list(others)) + 1, dtype="str")
         times[list(others)] = parsed_times(cells, place)
     return times

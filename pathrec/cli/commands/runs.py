@@ -70,8 +70,8 @@ def recommend(
     if everyone == (bool(users) or history is not None):
         raise InputError("Say whom to recommend to: name users, or give --history FILE, or both; or else give --all.")
     check_out(out)
-    options = {"history": history, "include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
-    batches = opened(run, trust).recommend_batches(users or None, k, **options, **with_files_read(rules))
+    options = with_files_read(rules) | {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
+    batches = opened(run, trust).recommend_batches(users or None, k, history=history, **options)
     output.show_batches(batches, out, "There is nothing to recommend.")
 
 

@@ -261,8 +261,9 @@ def _explain(
     with collecting() as warnings:
         events = events if user is None else served.asking([user], events).history
         found = served.run.explain(user, item, history=events, boost=boost)
-    about = {"version": served.version, "freshness": served.freshness, "warnings": [*served.warnings, *warnings]}
-    return Explanation(**fields(found), **about)
+    return Explanation(
+        **fields(found), version=served.version, freshness=served.freshness, warnings=served.warnings + warnings
+    )
 
 
 class RelatedQuery(_List):
