@@ -43,7 +43,7 @@ class Evaluation:
                 "metric": name,
                 self.model: value,
                 "95% interval": "{:.4f} to {:.4f}".format(*self.intervals[name]) if name in self.intervals else "",
-                **{baseline: values[name] for baseline, values in self.baselines.items()},
+                **{baseline: values.get(name, np.nan) for baseline, values in self.baselines.items()},
             }
             for name, value in self.metrics.items()
         ]

@@ -236,7 +236,8 @@ def _resembled(visible: Graph, rows: Edges) -> tuple[SplitSpec, float | None]:
         return SplitSpec("time", float(rows.time.min())), float(rows.time.max() - earlier.time.max())
     latest = np.full(max(rows.source.max(), earlier.source.max()) + 1, -np.inf)
     np.fmax.at(latest, earlier.source, earlier.time)
-    if not (rows.time >= latest[rows.source]).all():
+    gaps = rows.time - latest[rows.source]
+    if not ((gaps >= 0).all() and (gaps[np.isfinite(gaps)] > 0).any()):
         return unordered
     sizes = np.unique(rows.source, return_counts=True)[1]
     in_baskets = sizes.max() > 1 and len(np.unique(event_keys(rows.source, rows.time))) == len(sizes)

@@ -121,10 +121,10 @@ def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comp
 
 def _with_results(run: _Named) -> tuple[str, Run]:
     if isinstance(run, Run):
-        return run.name, run.current()
+        return run.name, run.current().as_trained()
     stored = Run.read(locate(run), with_model=False)
     warn_if_stale(stored.info)
-    return os.fspath(run), stored
+    return os.fspath(run), stored.as_trained()
 
 
 def _why_apart(first: RunRecord, second: RunRecord) -> str:
@@ -185,6 +185,7 @@ _LISTS = ("paths", "features")
 
 
 def ablate(counts: PathCounts, run: Run, metric: str | None, scheduler: str | None) -> Comparison:
+    run = run.as_trained()
     record = run.info
     name, job = record.run, record.job
     check_tested(name, record)

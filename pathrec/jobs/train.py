@@ -124,7 +124,7 @@ def _trending(tested: State, kept: Scorer) -> dict[str, float]:
     baseline = tested["baselines"].get("popular")
     windows = {
         "baseline": baseline and baseline["settings"].get("days"),
-        "fallback": kept.state()["fallback"].get("days"),
+        "fallback": kept.days,
     }
     return {key: days for key, days in windows.items() if days is not None}
 

@@ -78,9 +78,17 @@ def measure(
     """Lists at each of `ks`; without any, ratings."""
     if ks:
         return evaluator.ranking(_ranked_by(scorer, evaluator, history), ks, runner)
-    answers = scorer.predict(evaluator.rows.source, evaluator.rows.target)
+    rows = evaluator.rows
+    answers = scorer.predict(rows.source, rows.target)
     assert answers.rating is not None
-    return measure_ratings(evaluator.rows, answers.rating, answers.fallback, evaluator.activity)
+    results = measure_ratings(rows, answers.rating, answers.fallback, evaluator.activity)
+    if rows.time is None:
+        return results
+    timed = np.asarray(scorer.predict(rows.source, rows.target, rows.time).rating)
+    if np.allclose(timed, answers.rating):  # the model reads no times
+        return results
+    at_time = float(np.sqrt(np.mean((timed - rows.weight) ** 2)))
+    return replace(results, metrics=results.metrics | {"rmse_at_time": at_time})
 
 
 def summarise(
@@ -110,7 +118,7 @@ def evaluate_run(
     run: "Run", k: Cutoffs, test: TableSource | None, runner: BlockMap, rules: Rules = _NO_RULES
 ) -> Evaluation:
     """With `rules`, the lists that they shape stand beside the run's own."""
-    shaped = rules != _NO_RULES
+    run, shaped = run.as_trained() if test is None else run, rules != _NO_RULES
     name, scorer, own = run.info.run, run.scorer, Edges(*run.test["rows"])
     rows = own if test is None else _test_rows(run, test)
     ks = cutoffs(k) if k is not None or scorer.scale is None or shaped else None

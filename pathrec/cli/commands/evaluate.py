@@ -58,9 +58,12 @@ def _readable(record: dict[str, Any]) -> list[Any]:
     job, done = record["job"], record["status"] == "done"
     facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
     facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
+    facts |= {"repeats": "included"} if job.get("include_seen") else {}
     facts["settings"] = f"\n{'':11}".join(_settings(record.get("settings", job["settings"])))
     if done:
         facts["data"] = "version {version}, {state}".format(**record["data"])
+        if refreshed := record.get("refreshed"):
+            facts["refreshed"] = f"{refreshed['time']}. {refreshed['drift']['advice']}"
         facts["cost"] = f"{record['seconds']:.1f} s, {record['peak_memory'] / 2**20:,.0f} MiB at the peak"
         facts["versions"] = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
         facts["repeat"] = f"pathrec train --config {shlex.quote(record['folder'] + '/job.toml')}"
