@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,13 +27,20 @@ class Where:
 
     def mask(self, properties: pd.DataFrame) -> Array:
         """The nodes that pass. As in Cypher, a comparison with a missing value is neither true nor false."""
-        return self._truth(properties).to_numpy(bool, na_value=False)
+        return self.passing(lambda comparison: (properties[comparison.property], comparison.value))
 
-    def _truth(self, properties: pd.DataFrame) -> Any:
+    def passing(self, operands: Callable[["Where"], tuple[pd.Series, Value]]) -> Array:
+        """`mask`, given the two sides of each comparison."""
+        return self._truth(operands).to_numpy(bool, na_value=False)
+
+    def names(self) -> list[str]:
+        return [name for part in self.parts for name in part.names()] if self.parts else [self.property]
+
+    def _truth(self, operands: Callable[["Where"], tuple[pd.Series, Value]]) -> Any:
         if not self.parts:
-            column = properties[self.property]
-            return COMPARISONS[self.operator](column, self.value).astype("boolean").mask(column.isna())
-        truths = [part._truth(properties) for part in self.parts]
+            column, value = operands(self)
+            return COMPARISONS[self.operator](column, value).astype("boolean").mask(column.isna())
+        truths = [part._truth(operands) for part in self.parts]
         if self.operator == "not":
             return ~truths[0]
         return functools.reduce(operator.and_ if self.operator == "and" else operator.or_, truths)
@@ -47,14 +55,15 @@ class Where:
         return f"not {parts[0]}" if self.operator == "not" else f" {self.operator} ".join(parts)
 
 
-def parse_where(text: str, node_type: NodeType) -> Where:
+def parse_where(text: str, node_type: NodeType | None) -> Where:
+    """With no node type the names are a file's columns, and each is read as the kind of value that it meets."""
     scanner = Scanner(text, "condition")
     where = read_where(scanner, node_type)
     scanner.expect(r"\Z", "'and', 'or' or the end")
     return where
 
 
-def read_where(scanner: Scanner, node_type: NodeType, depth: int = 0) -> Where:
+def read_where(scanner: Scanner, node_type: NodeType | None, depth: int = 0) -> Where:
     alternatives = []
     while True:
         terms = [_term(scanner, node_type, depth)]
@@ -69,7 +78,7 @@ def _joined(word: str, parts: list[Where]) -> Where:
     return parts[0] if len(parts) == 1 else Where(word, tuple(parts))
 
 
-def _term(scanner: Scanner, node_type: NodeType, depth: int) -> Where:
+def _term(scanner: Scanner, node_type: NodeType | None, depth: int) -> Where:
     if scanner.keyword("not"):
         return Where("not", (_term(scanner, node_type, scanner.deeper(depth)),))
     if scanner.take(r"\("):
@@ -77,10 +86,10 @@ def _term(scanner: Scanner, node_type: NodeType, depth: int) -> Where:
         scanner.expect(r"\)", "a closing )")
         return inner
     name = scanner.name("the name of a property")
-    if name not in node_type.properties:
+    if node_type and name not in node_type.properties:
         known = choices(name, node_type.properties) if node_type.properties else "List `properties` in the manifest."
         scanner.fail(f"{node_type.name} has no property {name!r}. {known}")
-    kind = node_type.properties[name]
+    kind = node_type.properties[name] if node_type else None
     if scanner.keyword("in"):
         scanner.expect(r"[(\[]", "a list, as in (1, 2)")
         values = [_value(scanner, name, kind)]
@@ -90,13 +99,19 @@ def _term(scanner: Scanner, node_type: NodeType, depth: int) -> Where:
         return _joined("or", [Where("=", (), name, value) for value in values])
     comparison = scanner.comparison()
     if comparison is None:
-        return Where("=", (), name) if kind == "bool" else scanner.fail(f"Compare {name} with = != < <= > or >=.")
+        if kind not in ("bool", None):
+            scanner.fail(f"Compare {name} with = != < <= > or >=.")
+        return Where("=", (), name)
     if kind == "bool" and comparison not in ("=", "!="):
         scanner.fail(f"{name} is true or false: compare it with = or !=.")
     return Where(comparison, (), name, _value(scanner, name, kind))
 
 
-def _value(scanner: Scanner, name: str, kind: str) -> Value:
+def _value(scanner: Scanner, name: str, kind: str | None) -> Value:
+    if kind is None:
+        is_truth = scanner.take(r"(?i)(?=(true|false)\b)") is not None
+        is_number = scanner.take(r"(?=[-+]?[0-9.]+([eE][-+]?[0-9]+)?(?![\w.]))") is not None
+        kind = "bool" if is_truth else "float" if is_number else "str"
     if kind == "bool":
         return scanner.expect(r"(?i)(true|false)\b", f"true or false for {name}").lower() == "true"
     if kind == "str":

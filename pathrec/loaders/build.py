@@ -23,6 +23,7 @@ from pathrec.loaders.features import read_feature
 from pathrec.loaders.inputs import Inputs, given_parts
 from pathrec.loaders.ledger import held_files
 from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
+from pathrec.loaders.mixed import Unmixer
 from pathrec.loaders.node_rows import Listed, read_nodes
 from pathrec.loaders.provenance import Siblings
 from pathrec.loaders.rejected import check_replaceable
@@ -80,9 +81,11 @@ def read_graph(
     report = Report(dataset_name(source, name=name, preset=preset))
     report._given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
     inputs = Inputs(manifest, folder, frames or {})
-    whole = manifest
-    if append and frames and preset is None:
-        manifest = given_parts(manifest, inputs)
+    only_given = bool(append and frames and preset is None)
+    whole = Unmixer(manifest, inputs, report, stored, forgotten, only_given).plain()
+    manifest = given_parts(whole, inputs) if only_given else whole
+    if report.bad_rows and not manifest.relations:
+        raise InputError(report.refusal())
     schema = declared_schema(manifest, stored.schema if stored else None, append)
     listed, drafts = _read_parts(manifest, whole, schema, inputs, report, append, stored, forgotten)
     if rejects is not None and inputs.has_read(Path(rejects)):
@@ -139,7 +142,8 @@ def _read_parts(
             if (has_rows and not nodes.id) or (nodes.needed and not has_rows):
                 raise InputError(f"nodes.{name} needs both `file` and `id`, the column that holds the ids.")
             if has_rows:
-                listed[name] = read_nodes(Rows(name, inputs.tables(name, nodes), nodes, report), nodes)
+                keys = [e.key for r in manifest.relations for e in (r.source, r.target) if e.key and e.node == name]
+                listed[name] = read_nodes(Rows(name, inputs.tables(name, nodes), nodes, report), nodes, keys)
             advance(1)
         for spec in manifest.relations:
             relation = schema.relations[spec.type]

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 # A score is what a model gave, and a note is mostly text.
 _RATINGS = (words.RATINGS | {"vote"}) - {"score", "note"}
-_SYNONYMS = {"user": words.USERS, "item": words.ITEMS, "rating": _RATINGS, "time": words.TIMES}
+_SYNONYMS = {"user": words.USERS, "item": words.ITEMS, "rating": _RATINGS, "time": words.TIMES | {"created", "event"}}
 
 
 def read_columns(source: Source, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -71,9 +71,9 @@ def _locate(table: Table, required: Sequence[str], optional: Sequence[str]) -> d
 
 
 def _means(header: str, name: str) -> bool:
-    if name == "time":
-        return not words.TIMES.isdisjoint(words.nouns(header))
     subject = set(words.nouns(header)) - (frozenset() if name == "rating" else words.IDS)
+    if name == "time" and subject.isdisjoint(words.TIMES):
+        return False
     return bool(subject) and subject <= _SYNONYMS[name]
 
 

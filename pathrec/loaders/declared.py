@@ -49,7 +49,7 @@ def _relation(spec: RelationSpec, stored: Relation | None) -> Relation:
         spec.type,
         spec.source.node,
         spec.target.node,
-        symmetric=spec.symmetric,
+        symmetric=bool(spec.symmetric),
         weight=weight,
         feedback=feedback,
         bins=spec.bins if isinstance(spec.bins, tuple) else None,

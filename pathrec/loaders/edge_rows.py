@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec._types import Array
+from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.schema import BASKET, PROVENANCE, Relation
 from pathrec.loaders.ledger import file_digests
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # A spare column with up to this many values is kept on the edges: it may name a split.
 _FEW_VALUES = 20
+SPLIT = "split"  # the column that says which of a relation's `splits` holds an edge
 
 
 @dataclass
@@ -116,9 +118,10 @@ def read_edges(
     lists = [len(end.column) == 1 and rows.spread(end.column[0], end.split) for end in ends]
     optional = [lists[at] or describes[1 - at] for at in (0, 1)]
     coded = {
-        at: _end(rows, ends[at], optional[at], ends[at].node in integers, stored)
+        at: _end(rows, ends[at], optional[at], ends[at].node in integers and not ends[at].key, stored)
         for at in sorted((0, 1), key=lambda at: not optional[at])
     }
+    coded |= {at: _by_key(rows, end, *coded[at], listed.get(end.node)) for at, end in enumerate(ends) if end.key}
     weight = time = None
     if spec.weight and spec.repeats != "count":
         weight = weights(rows.text(spec.weight), rows.numbers(spec.weight))
@@ -126,6 +129,7 @@ def read_edges(
         if spec.empty_weight == "keep":
             unread &= (rows.text(spec.weight) != "").to_numpy()
         rows.require(unread, spec.weight, "bad value", "a number")
+        weight = np.where(np.isin(weight, spec.unrated), np.nan, weight) if spec.unrated else weight
     if spec.order:
         time = rows.times(spec)
         unread = np.isnan(time)
@@ -141,6 +145,8 @@ def read_edges(
             _reject_unlisted(rows, end, *coded[at], absent, listed[end.node], appended=stored is not None)
 
     kept = {str(label): cells for label, cells in _kept_columns(rows, spec, spare).items()}
+    if any(table.part for table in rows.tables):
+        kept[SPLIT] = pd.Series(np.repeat([t.part for t in rows.tables], list(map(len, rows.tables))), dtype="str")
     # A dump brings its own, and appended rows keep the columns that the stored ones have.
     if not rows.has(PROVENANCE[0]) and (isinstance(spare, bool) or PROVENANCE[0] in spare):
         kept |= provenance(rows, spec, neighbours, integers)
@@ -175,6 +181,18 @@ def _end(rows: Rows, end: End, optional: bool, integers: bool, stored: Stored | 
         return banded(values, np.array(end.bins))
     cuts = first_cuts(stored.bands(rows.tally.part, end.node) if stored else ())
     return banded(values, cuts if len(cuts) else quantile_cuts(values[rows.good], end.bins))
+
+
+def _by_key(rows: Rows, end: End, codes: Array, keys: pd.Index, listed: Listed | None) -> tuple[Array, pd.Index]:
+    """From the values of another column of the node type's file to the nodes' own ids."""
+    if listed is None:
+        raise InputError(f"{rows.tally.part} names {end.node} nodes by `key`, which needs their file. Give it too.")
+    known = listed.texts[end.key].drop_duplicates(keep=False)
+    ids = pd.Series(known.index, known.array).reindex(keys, fill_value="")
+    message = f"is the {end.key} of no {end.node} in {listed.file}, or of several"
+    rows.reject((ids == "").to_numpy()[codes], "unlisted", message, pd.Series(keys.take(codes)), end.unlisted == "skip")
+    places, distinct = ids.factorize()
+    return places.astype(np.int32)[codes], distinct
 
 
 def _basket_times(time: Array, users: Array, baskets: pd.Series, read: Array) -> Array:

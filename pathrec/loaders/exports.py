@@ -63,7 +63,7 @@ class _Files:
         """`copies` says how often to list each row."""
         # The number keeps apart names that differ only in letter case or punctuation.
         self._count += 1
-        file = f"{self._count:02}-{re.sub('[^A-Za-z0-9_]+', '-', name)}.parquet"
+        file = f"{self._count:02}-{re.sub('[^A-Za-z0-9_]+', '-', name)[:100]}.parquet"
         table, path = pa.table(columns), self._folder / file
         least = Budget.least_size(4 * table.nbytes + 2 * limits.CELL_BYTES * table.num_rows * table.num_columns)
         if copies is not None:

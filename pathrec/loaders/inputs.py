@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,16 +23,24 @@ class Inputs:
 
     def __init__(self, manifest: Manifest, folder: Path, frames: Mapping[str, Source]) -> None:
         self._folder = folder
-        parts = [*manifest.nodes.items(), *((spec.type, spec) for spec in manifest.relations)]
-        keys = [*(name for name, _ in parts), *(file for _, spec in parts for file in spec.file)]
+        parts = manifest.sections
+        files = [file for _, spec in parts for one in (spec, *spec.join) for file in one.file]
+        keys = [*(name for name, _ in parts), *files]
         for key in frames:
             if key not in keys:
                 raise InputError(f"The manifest has no file, node type or relation {key!r}. {choices(str(key), keys)}")
         self._frames = dict(frames)
+        self._held: dict[str, list[Table]] = {}
         self._stand_ins = {spec.file: name for name, spec in parts if name in frames and spec.file}
         self._uses = Counter(source for name, spec in parts for source in self.sources(name, spec))
         self._kept: dict[str | Path, tuple[Layout, Table]] = {}
         self._read: set[Path] = set()
+
+    def hold(self, tables: list[Table]) -> str:
+        """A `file` under which a part finds these tables. No real one has such a name."""
+        key = f"\0{len(self._held)}"
+        self._held[key] = tables
+        return key
 
     def has_read(self, path: Path) -> bool:
         return path.resolve() in self._read
@@ -49,8 +57,8 @@ class Inputs:
         """Why a part cannot read its columns from the rows that the caller supplied, if so."""
         try:
             for source in self.sources(name, spec):
-                if isinstance(source, str):
-                    table = self._table(source, spec.layout, shared=True)
+                if isinstance(source, str) and source not in self._held:
+                    table = self._joined(self._table(source, spec.layout, shared=True), spec)
                     for column in spec.needed:
                         table.position(column)
         except InputError as error:
@@ -59,19 +67,41 @@ class Inputs:
 
     def sources(self, name: str, spec: FileSpec) -> list[str | Path]:
         """Keys of `frames`, and patterns of files."""
+        if spec.file and spec.file[0] in self._held:
+            return [spec.file[0]]
         if name in self._frames or spec.file in self._stand_ins:
             return [name if name in self._frames else self._stand_ins[spec.file]]
         if not spec.file and isinstance(spec, RelationSpec):
             raise InputError(f"The relation {name} has no `file`. Name one, or pass a frame for it.")
-        return [file if file in self._frames else Path(file) for file in spec.file]
+        return self._named(spec.file)
 
-    def tables(self, name: str, spec: FileSpec) -> list[Table]:
-        sources = self.sources(name, spec)
+    def _named(self, files: Sequence[str]) -> list[str | Path]:
+        return [file if file in self._frames else Path(file) for file in files]
+
+    def _found(self, sources: Sequence[str | Path]) -> list[str | Path]:
         files = find_files([str(source) for source in sources if isinstance(source, Path)], self._folder)
-        shared = any(self._uses[source] > 1 for source in sources)
-        self._uses.subtract(sources)
-        found: list[str | Path] = [*files, *(source for source in sources if isinstance(source, str))]
-        return [self._table(source, spec.layout, shared) for source in found]
+        return [*files, *(source for source in sources if isinstance(source, str))]
+
+    def tables(self, name: str, spec: FileSpec, again: bool = False) -> list[Table]:
+        """`again` says that the part will ask once more."""
+        sources = self.sources(name, spec)
+        if sources[0] in self._held:
+            return self._held[str(sources[0])]
+        shared = again or any(self._uses[source] > 1 for source in sources)
+        self._uses.subtract([] if again else sources)
+        splits = spec.splits if isinstance(spec, RelationSpec) and sources == self._named(spec.file) else {}
+        parts = {source: part for part, files in splits.items() for source in self._found(self._named(files))}
+        return [
+            self._joined(replace(self._table(source, spec.layout, shared), part=parts.get(source)), spec)
+            for source in self._found(sources)
+        ]
+
+    def _joined(self, table: Table, spec: FileSpec) -> Table:
+        for join in spec.join:
+            layout = join.layout_for([join.key or join.on])
+            others = [self._table(source, layout, shared=True) for source in self._found(self._named(join.file))]
+            table = table.joined(join.on, others, join.key or join.on)
+        return table
 
     def _table(self, source: str | Path, layout: Layout, shared: bool) -> Table:
         """A file that several parts use is read once, and held only until the last of them."""

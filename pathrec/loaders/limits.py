@@ -13,7 +13,8 @@ COLUMNS = 20_000
 BROKEN_LINES = 100_000  # with more, the file is not the table that it was taken for
 HEADER_SEARCH_ROWS = 100
 KEY_DEPTH = 50  # of a manifest
-NAME_LENGTH = 100
+NAME_LENGTH = 200
+TYPES = 2_000  # of node or of relation, in one file
 ID_BYTES = 2_000  # Neo4j cannot index much longer text
 PIXELS = 40_000_000
 

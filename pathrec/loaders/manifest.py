@@ -3,16 +3,26 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.schema import MAX_LEVELS, PropertyType, RepeatRule
+from pathrec.graph_schema.where import Where, parse_where
 from pathrec.loaders import limits, times
 from pathrec.loaders.features import FeatureSource
 from pathrec.loaders.features.source import DIALECT
@@ -100,10 +110,33 @@ def _interactions(value: Any) -> dict[str, float]:
     return {_name(name): float(confidence) for name, confidence in given.items()}
 
 
+def _where(value: Any) -> Where | dict[Column, tuple[str, ...]]:
+    if isinstance(value, Mapping):
+        return {numbered(_column(column)): _texts(wanted) for column, wanted in value.items()}
+    if not isinstance(value, str):
+        raise ValueError('give a condition, such as "Quantity > 0", or values, such as { event = "purchase" }')
+    try:
+        return parse_where(value, None)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def numbered(column: Column) -> Column:
+    """TOML's keys and the names in a condition are always text, so the column 3 arrives as "3"."""
+    return int(column) if re.fullmatch("[1-9][0-9]{0,3}", str(column)) else column
+
+
+def _symmetric(value: Any) -> bool | tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        return TypeAdapter(bool).validate_python(value)
+    return tuple(map(_name, value))
+
+
 Name = Annotated[str, PlainValidator(_name)]
 OneColumn = Annotated[Column, PlainValidator(_column)]
 Columns = Annotated[tuple[Column, ...], PlainValidator(lambda value: tuple(map(_column, _several(value))))]
 Texts = Annotated[tuple[str, ...], PlainValidator(_texts)]
+Files = Annotated[tuple[str, ...], PlainValidator(_files)]
 Bins = Annotated[int | tuple[float, ...], PlainValidator(_bins)]
 
 
@@ -122,8 +155,8 @@ class _Spec(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-class FileSpec(_Spec):
-    file: Annotated[tuple[str, ...], PlainValidator(_files)] = ()
+class _File(_Spec):
+    file: Files = ()
     separator: Annotated[str, PlainValidator(_separator)] | None = None
     encoding: Annotated[str, PlainValidator(_encoding)] | None = None
     header: bool | None = None
@@ -132,27 +165,36 @@ class FileSpec(_Spec):
     escape: Literal["\\"] | None = None
     sheet: str | None = None
     lists: bool = False
+
+    def layout_for(self, columns: Sequence[Column]) -> Layout:
+        names = tuple(sorted({column for column in columns if isinstance(column, str)}))
+        width = max([len(set(columns)), *(column for column in columns if isinstance(column, int))])
+        dialect = self.separator, self.encoding, self.quote, self.sheet, self.escape
+        return Layout(names, width, bool(names or self.header), self.skip, *dialect, lists=self.lists)
+
+
+class Join(_File):
+    """Another table, whose columns each row gets from the row that has its value of `on` as `key`."""
+
+    file: Files
+    on: Name
+    key: Name | None = None
+
+
+class FileSpec(_File):
     decimal: Literal[".", ","] | None = None
-    where: dict[OneColumn, Texts] = {}
+    where: Annotated[Where | dict[Column, tuple[str, ...]], PlainValidator(_where)] = {}
     missing: Texts = ()
+    join: Annotated[tuple[Join, ...], BeforeValidator(_several)] = ()
 
     @property
     def needed(self) -> list[Column]:
         """The columns that the section reads."""
-        return list(self.conditions)
-
-    @property
-    def conditions(self) -> dict[Column, tuple[str, ...]]:
-        # TOML keys are always text, so `where = { 3 = "buy" }` arrives as "3".
-        return {int(c) if re.fullmatch("[1-9][0-9]{0,3}", str(c)) else c: values for c, values in self.where.items()}
+        return [numbered(name) for name in self.where.names()] if isinstance(self.where, Where) else list(self.where)
 
     @property
     def layout(self) -> Layout:
-        names = tuple(sorted({column for column in self.needed if isinstance(column, str)}))
-        width = max([len(set(self.needed)), *(c for c in self.needed if isinstance(c, int))])
-        header = bool(names or self.header)
-        dialect = self.separator, self.encoding, self.quote, self.sheet, self.escape
-        return Layout(names, width, header, self.skip, *dialect, lists=self.lists)
+        return self.layout_for([self.join[0].on] if self.join else self.needed)
 
     @model_validator(mode="after")
     def _header_fits(self) -> Any:
@@ -202,9 +244,33 @@ class NodeSpec(FileSpec):
         return self
 
 
+class NodeFile(NodeSpec):
+    """A file of nodes of several types."""
+
+    file: Files
+    id: Columns
+    type_column: OneColumn
+
+    @property
+    def title(self) -> str:
+        return self.file[0]
+
+    @property
+    def needed(self) -> list[Column]:
+        return [self.type_column, *super().needed]
+
+    @model_validator(mode="after")
+    def _of_all_types(self) -> Any:
+        if self.letter or self.features:
+            raise ValueError("`letter` and `features` belong to one type: set them under [nodes.NAME]")
+        return self
+
+
 class End(_Spec):
-    node: Name
+    node: Name = ""  # with neither this nor `node_column`, each id's type is that of the file that lists it
+    node_column: OneColumn | None = None
     column: Columns
+    key: OneColumn | None = None
     split: str | None = Field(None, min_length=1)
     bins: Bins | None = None
     unlisted: Literal["error", "add", "skip"] = "error"
@@ -213,25 +279,52 @@ class End(_Spec):
     def _one_column(self) -> Any:
         if len(self.column) > 1 and (self.split or self.bins):
             raise ValueError("`split` and `bins` need a single column")
+        if self.node and self.node_column:
+            raise ValueError("give `node` or `node_column`, not both")
+        if not (self.node or self.node_column) and (self.split or self.bins or self.key or self.unlisted == "add"):
+            raise ValueError("the key `node` is missing: name the node type")
+        if self.key and (self.bins or self.unlisted == "add"):
+            raise ValueError('with `key` the nodes are those of their file, so `bins` and unlisted = "add" cannot be')
         return self
 
 
 class RelationSpec(FileSpec):
-    type: Name
+    type: Name = ""
+    type_column: OneColumn | None = None
+    splits: dict[Literal["train", "valid", "test"], Files] = {}
     source: End = Field(alias="from")
     target: End = Field(alias="to")
     weight: OneColumn | None = None
     empty_weight: Literal["error", "keep"] = "error"
+    unrated: Annotated[tuple[float, ...], BeforeValidator(_several)] = ()
     bins: Bins | None = None
     time: OneColumn | None = None
     time_format: Annotated[str, PlainValidator(_time_format)] | None = None
     empty_time: Literal["error", "keep"] = "error"
     position: OneColumn | None = None
     basket: OneColumn | None = None
-    symmetric: bool = False
+    symmetric: Annotated[bool | tuple[str, ...], PlainValidator(_symmetric)] = False
     feedback: Literal["rating", "implicit"] | None = None
     repeats: RepeatRule = "latest"
     columns: list[OneColumn] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_of_splits(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or not isinstance(given.get("splits"), Mapping) or not given["splits"]:
+            return given
+        if given.get("file") is not None:
+            raise ValueError("give `file` or `splits`, not both")
+        return {**given, "file": [file for files in given["splits"].values() for file in _files(files)]}
+
+    @property
+    def title(self) -> str:
+        return self.type or self.file[0]
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it takes the rows to tell the types."""
+        return not (self.type and self.source.node and self.target.node)
 
     @property
     def order(self) -> Column | None:
@@ -240,17 +333,25 @@ class RelationSpec(FileSpec):
 
     @property
     def needed(self) -> list[Column]:
-        values = [column for column in (self.weight, self.order, self.basket) if column]
+        types = self.type_column, self.source.node_column, self.target.node_column
+        values = [column for column in (*types, self.weight, self.order, self.basket) if column]
         return [*self.source.column, *self.target.column, *values, *(self.columns or ()), *super().needed]
 
     @property
     def layout(self) -> Layout:
         has_events = self.repeats != "latest" or bool(self.order or self.basket)
-        return replace(super().layout, runs=has_events and not (self.source.bins or self.target.bins))
+        by_row = self.source.bins or self.target.bins or self.join
+        return replace(super().layout, runs=has_events and not by_row)
 
     @model_validator(mode="after")
     def _consistent(self) -> Any:
-        if self.symmetric and self.source.node != self.target.node:
+        if bool(self.type) == bool(self.type_column):
+            raise ValueError("give either `type`, the relation's name, or `type_column`, a column of such names")
+        if self.type_column and not self.file:
+            raise ValueError("`type_column` needs a `file`")
+        if isinstance(self.symmetric, tuple) and not self.type_column:
+            raise ValueError("`symmetric` is true or false; only with `type_column` may it list relations")
+        if self.symmetric and not self.is_mixed and self.source.node != self.target.node:
             raise ValueError("a symmetric relation must join a node type to itself")
         if self.source.column == self.target.column and not self.target.bins and not self.target.split:
             raise ValueError("`from` and `to` name the same column")
@@ -274,7 +375,13 @@ class Manifest(_Spec):
     name: Name | None = None
     interactions: Annotated[dict[str, float], PlainValidator(_interactions)] = {}
     nodes: dict[Name, NodeSpec] = {}
+    node_files: list[NodeFile] = []
     relations: list[RelationSpec] = []
+
+    @property
+    def sections(self) -> list[tuple[str, FileSpec]]:
+        """Each with the name by which a caller supplies its rows."""
+        return [*self.nodes.items(), *((spec.title, spec) for spec in (*self.node_files, *self.relations))]
 
 
 def parse_manifest(content: Mapping[str, Any], place: str = "The manifest") -> Manifest:
@@ -290,8 +397,8 @@ def parse_manifest(content: Mapping[str, Any], place: str = "The manifest") -> M
 def _described(error: Any) -> str:
     steps = "".join(f" #{s + 1}" if isinstance(s, int) else f".{s}" for s in error["loc"] if s != "[key]")
     message = error["msg"].removeprefix("Value error, ").replace("Field required", "this key is missing")
-    if error["loc"] == ("relations",):
-        message = "start each relation with [[relations]], in double brackets"
+    if error["loc"] in (("relations",), ("node_files",)):
+        message = f"start each with [[{error['loc'][0]}]], in double brackets"
     return f"{', ' if steps else ''}{steps[1:]}: {message.rstrip('.')}."
 
 
@@ -340,10 +447,13 @@ def spelled(value: Any) -> str:
     return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n").replace("\t", "\\t")
 
 
-def manifest_text(top: Section, nodes: Mapping[str, Section], relations: list[Section]) -> str:
+def manifest_text(
+    top: Section, nodes: Mapping[str, Section], relations: Sequence[Section], node_files: Sequence[Section] = ()
+) -> str:
     blocks = [
         top.lines(),
         *([f"[nodes.{_key(name)}]", *section.lines()] for name, section in nodes.items()),
+        *(["[[node_files]]", *section.lines()] for section in node_files),
         *(["[[relations]]", *section.lines()] for section in relations),
     ]
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"

@@ -1,6 +1,7 @@
 """From the rows of a node file to ids, names and properties."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,10 +47,11 @@ def note_ids(rows: Rows, node_type: str, codes: Array, ids: pd.Index) -> None:
         start += len(table)
 
 
-def read_nodes(rows: Rows, spec: NodeSpec) -> Listed:
+def read_nodes(rows: Rows, spec: NodeSpec, keys: Sequence[Column]) -> Listed:
+    """`keys` are the columns of other ids, by which relations name the nodes."""
     ids = rows.ids(spec.id, integers=spec.id_type == "int")
     properties = {name: _property(rows, kept.column or name, kept.type) for name, kept in spec.properties.items()}
-    wanted = [spec.name, *(column for feature in spec.features.values() for column in feature.columns)]
+    wanted = [spec.name, *keys, *(column for feature in spec.features.values() for column in feature.columns)]
     texts = {column: rows.text(column) for column in wanted if column}
 
     note_ids(rows, rows.tally.part, np.arange(len(ids)), pd.Index(ids))

@@ -39,8 +39,9 @@ def provenance(rows: Rows, spec: RelationSpec, others: Siblings, integers: Colle
         by_header = [wanted] if all(isinstance(column, str) for column in wanted.column) else []
         for end in [*(getattr(kind, role) for kind in kinds), *by_type, *by_header]:
             place = _place(rows, end.column)
+            is_plain = not (end.bins or end.key) and (place in own or not end.split)
             # In a file of several relations, the same column holds another type in other rows.
-            if place and own.get(place, end.node) == end.node and not end.bins and (place in own or not end.split):
+            if place and own.get(place, end.node) == end.node and is_plain:
                 return end
         return None
 

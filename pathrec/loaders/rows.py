@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from pathrec._types import Array
 from pathrec.errors import choices
+from pathrec.graph_schema.where import Value, Where
 from pathrec.loaders import limits, values
-from pathrec.loaders.manifest import FileSpec, RelationSpec
+from pathrec.loaders.manifest import FileSpec, RelationSpec, numbered
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
 from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
 from pathrec.loaders.text import Budget
@@ -23,6 +24,7 @@ from pathrec.loaders.values import EXACT_ID, as_integers, rounded
 
 log = logging.getLogger(__name__)
 
+_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|totale|sum|summe|gesamt(ergebnis)?):?")
 
 
@@ -38,6 +40,39 @@ class Rows:
                 _warn_of_header(table)
         self._count()
         self._reject_totals()
+        if isinstance(spec.where, Where):
+            self._select(spec.where)
+
+    def _select(self, where: Where) -> None:
+        """Drop the rows that do not pass. Those that cannot be compared stay, as bad rows."""
+        stays = where.passing(self._operands) | ~self.good
+        if len(stays) and not stays.any():
+            log.warning(f"{self.files} has no row where {where}.")
+        self.tally.ignored += int((~stays).sum())
+        good = self.good[stays]
+        self.tables = self.taken(np.flatnonzero(stays))
+        self._count()
+        self.good = good
+
+    def _operands(self, comparison: Where) -> tuple[pd.Series, Value]:
+        column, value = numbered(comparison.property), comparison.value
+        cells = self.text(column)
+        if isinstance(value, bool):
+            parsed, expected = values.truths(cells), "true or false"
+        elif not isinstance(value, str):
+            parsed, expected = self.numbers(column), "a number"
+        elif _DATE.match(value):
+            parsed, expected = times(cells, self.place, getattr(self.spec, "time_format", None)), "a date or a time"
+            value = float(times(pd.Series([value], dtype="str"), str)[0])
+        else:
+            return cells.mask(cells == "") if value else cells, value
+        self.require(np.isnan(parsed) & (cells != "").to_numpy(), column, "bad value", f"{expected}, as `where` needs")
+        return pd.Series(parsed), value
+
+    def taken(self, rows: Array) -> list[Table]:
+        """The tables with only these rows, given in order."""
+        parts = np.split(rows, np.searchsorted(rows, self._starts[1:-1]))
+        return [t.keeping(own - start) for t, own, start in zip(self.tables, parts, self._starts, strict=False)]
 
     def _reject_totals(self) -> None:
         last = np.zeros(len(self.good), bool)
@@ -51,7 +86,7 @@ class Rows:
         self.good = np.ones(self._starts[-1], bool)
 
     def _selected(self, table: Table) -> Table:
-        for column, wanted in self.spec.conditions.items():
+        for column, wanted in self.spec.where.items() if isinstance(self.spec.where, dict) else ():
             matches = table[column].str.lower().isin([value.lower() for value in wanted]).to_numpy()
             if len(table) and not matches.any():
                 seen = list(table[column].unique()[:1000])
@@ -67,10 +102,7 @@ class Rows:
         """Give each entry of a list a row of its own, and say whether the column held lists."""
         if not mark and not any(table.position(column) in table.lists for table in self.tables):
             return False
-        self.tables = [
-            table.keeping(self.good[start : start + len(table)])
-            for table, start in zip(self.tables, self._starts, strict=False)
-        ]
+        self.tables = self.taken(np.flatnonzero(self.good))
         for number, table in enumerate(self.tables):
             at = table.position(column)
             if mark or at in table.lists:

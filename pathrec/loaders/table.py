@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Table:
     # Columns that `cells` lacks, to save memory. Each is read when it is asked for.
     unread: Mapping[int, Callable[[], pd.Series]] = field(default_factory=dict)
     run_lengths: pd.Series | None = None  # by line, if each row stands for a run of equal ones
+    part: str | None = None  # of a published split
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -110,6 +112,29 @@ class Table:
             {at: self[at + 1] for at in sorted({*self.cells, *named & self.unread.keys()})}, copy=False
         )
         return replace(self, cells=cells, unread={at: read for at, read in self.unread.items() if at not in named})
+
+    def joined(self, on: Column, others: Sequence["Table"], key: Column) -> "Table":
+        """With the other tables' further columns, from the row whose `key` is this row's `on`; else empty."""
+        for other in (other for other in others if other.broken):
+            raise InputError(f"{other.file}, line {other.broken[0].line}: {other.broken[0].reason}.")
+        first, keys = others[0], pd.concat([other[key] for other in others], ignore_index=True)
+        keys = keys[keys != ""]
+        if (again := keys.duplicated()).any():
+            raise InputError(f"{first.file} lists {keys[again].iloc[0][:60]!r} twice. To be joined, list each once.")
+        rows = pd.Series(keys.index, keys.array).reindex(self[on].array, fill_value=-1).to_numpy()
+
+        def column(name: str) -> pd.Series:
+            cells = pd.concat([other[name] for other in others], ignore_index=True)
+            return cells.reindex(rows, fill_value="").set_axis(self.cells.index)
+
+        own = self.header or ()
+        added = dict(enumerate((n for n in first.labels if isinstance(n, str) and not holds(own, [n])), len(own)))
+        return replace(
+            self.with_columns([on]),
+            header=[*own, *added.values()],
+            unread={**self.with_columns([on]).unread, **{at: cache(partial(column, n)) for at, n in added.items()}},
+            lists=self.lists | {at for at, name in added.items() if first.position(name) in first.lists},
+        )
 
     def keeping(self, rows: Array) -> "Table":
         return replace(self, cells=self.cells.iloc[rows])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from os import PathLike
 
 from pathrec.errors import InputError, choices
-from pathrec.loaders.presets import movielens, multimodal, networks, recbole, sequences
+from pathrec.loaders.presets import graphs, movielens, multimodal, networks, recbole, sequences
 from pathrec.loaders.presets.movielens import fetch_movielens
 from pathrec.loaders.presets.plan import Plan
 from pathrec.loaders.sources import expanded
@@ -25,6 +25,9 @@ PRESETS: dict[str, Callable[[Plan], None]] = {
     "sequences": sequences.sequences,
     "timed-sequences": sequences.timed_sequences,
     "baskets": sequences.baskets,
+    "lightgcn": graphs.lightgcn,
+    "hetionet": graphs.hetionet,
+    "triples": graphs.triples,
 }
 _OF_ONE_FILE = ("sequences", "timed-sequences", "baskets")
 

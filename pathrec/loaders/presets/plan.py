@@ -36,12 +36,14 @@ class Plan:
     folder: Path
     chosen: str | None = None  # the file that was named in place of its folder
     nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    node_files: list[dict[str, Any]] = field(default_factory=list)
+    interactions: str | None = None
     relations: list[dict[str, Any]] = field(default_factory=list)
     frames: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def manifest(self) -> dict[str, Any]:
-        return {"nodes": self.nodes, "relations": self.relations}
+        return {key: getattr(self, key) for key in ("interactions", "nodes", "node_files", "relations")}
 
     def matches(self, *patterns: str) -> list[str]:
         """The files, gzipped or not, of the first pattern that has any."""
