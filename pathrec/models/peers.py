@@ -16,6 +16,7 @@ from pathrec.models.training import Training
 Similarities = Callable[[Array], Array]  # of some items to all
 _PEERS = 20  # in each view of similarity
 _EVENTS_AT_PAR = 3  # this many users of an item say as much about it as all its attributes and features
+_COMMON = 2_000  # items that share an attribute
 _FOUND = WeakKeyDictionary[Rows, Sparse]()
 
 
@@ -36,7 +37,7 @@ def _peers(data: Training, items: Rows) -> Sparse:
     if not len(rows):
         return none.astype(np.float32)
     features = graph.schema.node_types[data.item_type].features
-    views = [_sparse_cosines(_attributes(data)), *(cosines(graph.feature(data.item_type, name)) for name in features)]
+    views = [_by_attributes(data), *(cosines(graph.feature(data.item_type, name)) for name in features)]
     by_content = _shares(sum((_shares(nearest_learned(data, items, rows, view)) for view in views), none))
     users = data.interactions.T.tocsr()
     by_users = _shares(nearest_learned(data, items, rows, _sparse_cosines(users)))
@@ -72,14 +73,19 @@ def nearest_learned(data: Training, items: Rows, rows: Array, similarities: Simi
     return sp.csr_array((found.data, (rows[found.row], learned[found.col])), shape=shape)
 
 
-def _attributes(data: Training) -> Sparse:
+def _by_attributes(data: Training) -> Similarities:
     """Neighbours and property values side by side. A rare one weighs more."""
     features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
     kinds = [kind for name, kind in described(data, data.item_type).items() if name not in features]
     blocks = [_with_itself(kind.matrix()) if kind.links else kind.matrix() for kind in kinds]
     held = sp.hstack([sp.csr_array((data.shape[1], 1)), *blocks], format="csr")
     holders = np.bincount(held.indices, minlength=held.shape[1])
-    return scaled(held, columns=(holders > 1) * np.log((1 + held.shape[0]) / holders.clip(1)))
+    units = unit_rows(scaled(held, columns=(holders > 1) * np.log((1 + held.shape[0]) / holders.clip(1))))
+    columns, rare = units.T.tocsr(), holders <= _COMMON
+    # The common attributes are most of the work, and say little of an item that has rare ones.
+    telling = scaled(units, columns=rare)
+    asking = telling + scaled(units, telling.sum(axis=1) == 0)
+    return lambda rows: (asking[rows] @ columns).toarray()
 
 
 def _with_itself(links: Sparse) -> Sparse:

@@ -104,10 +104,11 @@ def _accuracy(run: "Run", events: Edges, blocks: BlockMap) -> Accuracy | None:
     if kind in TIMED_KINDS and not (record.job.refit or record.refreshed):
         return None
     events = events.take(scorer.knows(events.source))
-    if kind in TIMED_KINDS and kind != "time" and events.time is not None:  # the test was of each user's next moment
+    # Only each user's next moment, or a list would look the worse the longer a refresh had waited.
+    if record.task == "ranking" and events.time is not None:
         firsts = np.full(len(run.users), np.inf)
         np.fmin.at(firsts, events.source, events.time)
-        events = events.take(events.time == firsts[events.source])
+        events = events.take(~(events.time > firsts[events.source]))
     pairs, ranked = events.merged("latest"), np.ones(len(run.items), bool)
     evaluator = Evaluator(run.seen, pairs, ranked, run.one_type, record.job.include_seen)
     users = np.random.default_rng(record.job.seed).permutation(evaluator.users)[:_SAMPLED]

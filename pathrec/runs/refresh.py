@@ -160,8 +160,8 @@ class _Difference:
         then, self._events = run.histories.events(), histories.events()
         then = replace(then, source=self.ends[0].after[then.source], target=self.ends[1].after[then.target])
         earlier, later = _hashes(then, run.histories.kind), _hashes(self._events, histories.kind)
-        self._is_new = ~masking.among(later, earlier)
-        self.new, self.gone = self._events.take(self._is_new), then.take(~masking.among(earlier, later))
+        self._is_new = _absent(later, earlier)
+        self.new, self.gone = self._events.take(self._is_new), then.take(_absent(earlier, later))
 
     def counts(self) -> list[dict[str, int]]:
         """What is new, and what is gone."""
@@ -192,6 +192,12 @@ def _hashes(events: Edges, kinds: Array) -> Array:
         known = np.zeros(len(events)) if values is None else np.nan_to_num(values) + 0.0
         hashes = pd.util.hash_array(hashes + pd.util.hash_array(known))
     return hashes
+
+
+def _absent(hashes: Array, others: Array) -> Array:
+    """`~among`, several times as fast where few are: it searches in order."""
+    ordered = np.sort(hashes)
+    return pd.Index(hashes).isin(ordered[~masking.among(ordered, others)])
 
 
 def _change(trained: "Run", difference: _Difference, pairs: Sparse) -> Change:
