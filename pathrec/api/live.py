@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
+import numpy as np
+
 from pathrec._deadline import Deadline
 from pathrec.api.database import Database
 from pathrec.api.dataset import Dataset
@@ -23,7 +25,7 @@ from pathrec.runs import tombstones
 from pathrec.runs.files import read_record
 from pathrec.runs.lookup import Unknown, find_users
 from pathrec.runs.record import RunRecord
-from pathrec.runs.run import Run, Trust
+from pathrec.runs.run import Run, Trust, open_run
 from pathrec.runs.storage import run_names
 from pathrec.store.connection import Commit
 
@@ -184,7 +186,7 @@ class LiveRuns(RunCache):
         return held.run
 
     def _open(self, name: str, folder: Path) -> _Followed:
-        run = super()._open(name, folder).run
+        run = open_run(folder, trust=self._trust, stale_ok=True)
         self._wake.set()
         return _Followed(name, run, run.info.data.version)
 
@@ -193,7 +195,7 @@ class LiveRuns(RunCache):
         assert isinstance(held, _Followed)
         ours, saved = held.run.info, read_record(folder)
         no_later = held.refreshing.locked() or saved.data.version in (held.saved_version, ours.data.version)
-        return not (ours.data.stored and no_later and (saved.created, saved.seconds) == (ours.created, ours.seconds))
+        return not (ours.refreshed and no_later and (saved.created, saved.seconds) == (ours.created, ours.seconds))
 
     def _followed(self) -> list[_Followed]:
         return [cast(_Followed, held) for held in self._all_held() if held.run.info.data.stored]
@@ -309,7 +311,22 @@ class LiveRuns(RunCache):
         """The commit and the batch are known before the data is read, so the refreshed run surely holds both."""
         with held.refreshing:
             batch, started = self._last_batch(held), time.monotonic()
-            held.run = self._dataset(held.run.info.dataset).refresh(held.run, save=save)
+            before, dataset = held.run.info, self._dataset(held.run.info.dataset)
+            # On the same data, a refresh would take in the test rows. That is for the user to ask.
+            needed = save or dataset.version != before.data.version
+            run = dataset.refresh(held.run, save=save) if needed else held.run
+            if run is not held.run or held.commit is None:
+                _warm_up(run)
+            held.run = run
             held.batch, held.commit, held.current_at, held.error, held.patched = batch, commit, started, None, None
             if save:
-                held.saved_version = held.run.info.data.version
+                held.saved_version = run.info.data.version
+        if (now := run.info.refreshed) and now.drift.train and not (before.refreshed and before.refreshed.drift.train):
+            log.warning("The run %r has drifted. %s", held.name, now.drift.advice)
+
+
+def _warm_up(run: Run) -> None:
+    """A run's first list builds indexes and loads compiled code, which no request should wait for."""
+    run = run.current()
+    known = np.flatnonzero(run.scorer.knows(np.arange(len(run.users))))
+    run.items.rows(run.recommend(run.users.ids[known[:1]], 1)["item"])
