@@ -89,6 +89,15 @@ def protocol(record: "pathrec.RunRecord") -> list[str]:
     return [f"Under {split.spec}, each user's validation rows {use}."]
 
 
+def _windows(trending: dict[str, float]) -> str:
+    def span(days: float) -> str:
+        return "all time" if not days else "the last day" if days == 1 else f"the last {days:g} days"
+
+    baseline, fallback = trending.get("baseline", 0), trending.get("fallback", 0)
+    apart = "" if baseline == fallback else f" for the baseline, and of {span(fallback)} for unknown users"
+    return f"Popular items are those of {span(baseline)}{apart}."
+
+
 def training(record: "pathrec.RunRecord") -> list[Any]:
     """The split, the paths taken, the best trials of a search, what the model kept, and the test results."""
     import pandas as pd
@@ -97,10 +106,7 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
     refit = " After the test, the run learned from every row." if record.job.refit and record.metrics else ""
     pieces: list[Any] = [f"The split is {record.split.spec}{reason}.{refit}", *protocol(record)]
     if record.trending:
-        spans = {key: f"the last {days:g} days" if days else "all time" for key, days in record.trending.items()}
-        uses = {"baseline": "the baseline", "fallback": "unknown users"}
-        counted = ", and ".join(f"{span} for {uses[key]}" for key, span in spans.items())
-        pieces.append(f"Popularity is counted over {counted}.".replace("last 1 days", "last day"))
+        pieces.append(_windows(record.trending))
     if paths := record.paths:
         pieces.append("Paths: " + "   ".join(paths))
     if record.tuning:

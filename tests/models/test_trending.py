@@ -8,12 +8,14 @@ import scipy.sparse as sp
 
 import pathrec
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.cli import reports
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.edges import Edges
 from pathrec.models.base import Sessions
 from pathrec.models.baselines.frequent import Frequent
 from pathrec.models.training import Training
+from pathrec.runs.refresh import refreshed
 from tests.evaluation.test_protocols import START, orders, shop
 from tests.graphs import as_dataset, make_graph
 
@@ -41,6 +43,7 @@ def test_the_window_is_the_one_that_validates_best_and_serves_unknown_users():
     assert np.floor(run.model.counts).tolist() == [recent[item] for item in run.items.ids]
 
     other = pathrec.open_run(data.train("itemknn").name)
+    assert f"of the last {days:g} days" in " ".join(map(str, reports.training(other.info)))
     best = other.recommend(["stranger"], k=5, unknown="fallback")
     same = data.train("popular", split="none", settings={"days": other.record["trending"]["fallback"]})
     assert same.model.settings.days and best["item"].equals(
@@ -87,3 +90,14 @@ def test_frequent_ranks_by_own_events_and_then_by_popularity(rule, columns):
         assert parts == model.explain_session(sessions.take([row]), best)
         assert sum(part.contribution for part in parts) == pytest.approx(scores[row, best])
         assert parts[0].reason == f"you took {{item}} {keys[best][0]} times"
+
+
+@pytest.mark.parametrize("model", ["popular", "frequent", "itemknn"])
+def test_a_refresh_keeps_the_window_and_moves_it_to_the_new_now(model):
+    rows, data = fashions(moving=True)
+    run = data.train(model)
+    days = run.record["trending"]["fallback"]
+    later = [(user, "i0", 1, START + (201 + days) * DAY) for user in range(3)]
+    fresh = refreshed(run, PathCounts(make_graph({"BOUGHT": ("User", "Item", rows + later)})), run.mark)
+    assert fresh.scorer.days == days > 0
+    assert [one.recommend(["stranger"], k=1, unknown="fallback")["item"][0] == "i0" for one in (run, fresh)] == [0, 1]
