@@ -25,7 +25,7 @@ from pathrec.runs.checkpoint import Checkpointer, checkpointing, choose_name
 from pathrec.runs.erase import without_forgotten
 from pathrec.runs.evaluate import history_at_test
 from pathrec.runs.files import save_run
-from pathrec.runs.record import DataRecord, RunRecord, SplitRecord
+from pathrec.runs.record import DataRecord, RunRecord, SplitRecord, ValidUse
 from pathrec.runs.run import Run
 from pathrec.runs.scorer import Scorer
 from pathrec.runs.shaping import item_neighbours
@@ -130,11 +130,16 @@ def _trending(tested: State, kept: Scorer) -> dict[str, float]:
 
 
 def _split_record(graph: Graph, job: Job, split: Split, model: Model) -> SplitRecord:
-    record = SplitRecord(str(job.split), split.fingerprint, **split.sizes, reason=split.reason)
-    if len(split.validation):
-        reads_history = split.history is not None and model.task == "ranking" and not model.lacks(FoldsIn)
-        record = replace(record, valid_use="learned" if split.included else "history" if reads_history else "left out")
-    return replace(record, repeats=repeat_share(graph))
+    reads_history = split.history is not None and model.task == "ranking" and not model.lacks(FoldsIn)
+    use: ValidUse = "learned" if split.included else "history" if reads_history else "left out"
+    return SplitRecord(
+        str(job.split),
+        split.fingerprint,
+        **split.sizes,
+        reason=split.reason,
+        valid_use=use if len(split.validation) else None,
+        repeats=repeat_share(graph),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,8 @@ from pathrec.runs.drift import Refreshed
 
 # Format 1 kept one merged event for each pair, where 2 keeps histories.
 FORMAT = 2
+# What became of the validation rows: "learned" from, given as "history" at the test, or "left out" of both.
+ValidUse = Literal["learned", "history", "left out"]
 
 
 def now() -> str:
@@ -36,8 +38,7 @@ class SplitRecord:
     valid: int
     test: int
     reason: str | None = None  # why it was chosen, if the job named none
-    # What became of the validation rows: "learned" from, given as "history" at the test, or "left out" of both.
-    valid_use: Literal["learned", "history", "left out"] | None = None
+    valid_use: ValidUse | None = None
     repeats: float = 0.0  # the share of the data's events that repeat an earlier pair
 
 
