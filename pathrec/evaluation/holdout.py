@@ -169,7 +169,7 @@ def per_user(edges: Edges, hashes: SplitHash, share: float) -> Array:
 
 def latest(edges: Edges, hashes: SplitHash, count: int) -> Array:
     assert edges.time is not None
-    return _first_of_each_user(edges, (hashes.pairs(edges), -edges.time), count)
+    return _first_of_each_user(edges, (hashes.pairs(edges), -edges.time), count) & ~np.isnan(edges.time)
 
 
 def latest_baskets(edges: Edges, count: int) -> Array:

@@ -111,7 +111,7 @@ def test_a_relation_without_times_shows_no_weight_of_a_held_out_pair():
 
 @pytest.mark.parametrize("spec", ORDERED)
 def test_an_event_without_a_time_is_never_a_later_one(spec):
-    rows = [(*row[:3], np.nan) if at % 7 == 0 else row for at, row in enumerate(orders())]
+    rows = [(*row[:3], np.nan) if at % 7 == 0 or row[0] == "u0" else row for at, row in enumerate(orders())]
     split = make_split(shop(rows), spec, include_seen=True)
     assert not np.isnan(np.r_[split.test.unmerged().time, split.validation.unmerged().time]).any()
 
