@@ -18,6 +18,8 @@ MEMORY_BYTES = 2**30
 DISK_BYTES = 4 * 2**30
 
 Value = TypeVar("Value")
+# From a matrix and its position to the present one, if what changed since is known.
+Update = Callable[[Sparse, int], Sparse | None]
 
 
 def sparse_bytes(matrix: Sparse) -> int:
@@ -65,8 +67,8 @@ class MemoryCache:
 
 def kept_on_disk(file: Path, make: Callable[[], Sparse]) -> Sparse:
     """The matrix in the file, made first if need be. A damaged file or a full disk only costs time."""
-    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        return sp.load_npz(file)
+    if (matrix := _loaded(file)) is not None:
+        return matrix
     matrix = make()
     with contextlib.suppress(OSError):
         # No parents: the folder of a version that is gone, perhaps with a forgotten node, must not come back.
@@ -75,6 +77,41 @@ def kept_on_disk(file: Path, make: Callable[[], Sparse]) -> Sparse:
             sp.save_npz(draft, matrix, compressed=False)
         _drop_oldest(file.parent)
     return matrix
+
+
+class KeptFiles:
+    """One matrix on disk, under the position in the data set's change log at which it was made."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self._folder, self._key = folder, key
+
+    def positions(self, up_to: int) -> list[int]:
+        found = (file.stem.removeprefix(f"{self._key}-") for file in self._folder.glob(f"{self._key}-*.npz"))
+        return sorted(int(text) for text in found if text.isdecimal() and int(text) <= up_to)
+
+    def get(self, position: int, make: Callable[[], Sparse], update: Update | None = None) -> Sparse:
+        """The matrix at this position: as it was kept, or else updated from an earlier one, or else made."""
+        earlier = self.positions(position - 1)
+
+        def updated() -> Sparse:
+            old = _loaded(self._file(earlier[-1])) if earlier and update else None
+            new = update(old, earlier[-1]) if update and old is not None else None
+            return make() if new is None else new
+
+        matrix = kept_on_disk(self._file(position), updated)
+        for older in earlier:
+            with contextlib.suppress(OSError):
+                self._file(older).unlink()
+        return matrix
+
+    def _file(self, position: int) -> Path:
+        return self._folder / f"{self._key}-{position}.npz"
+
+
+def _loaded(file: Path) -> Sparse | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return sp.load_npz(file)
+    return None
 
 
 def _drop_oldest(folder: Path) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.count_cache import MemoryCache, Value, kept_on_disk, sparse_bytes
+from pathrec.algorithms.count_cache import KeptFiles, MemoryCache, Update, Value, sparse_bytes
+from pathrec.algorithms.count_updates import updated
 from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import MAX_EDGES, Follower
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
@@ -41,7 +42,7 @@ class MatrixCounter:
         return sp.csr_array(parts, shape=(len(rows), width))
 
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 # Neo4j follows edges a hundred times slower than scipy, and holds one node's walks in its heap.
 _DATABASE_EDGES, _DATABASE_EDGES_EACH = 6_000_000, 1_000_000
 _SMALL_BYTES = 2**18  # charged for a value of no size, so that their number is bounded too
@@ -107,25 +108,38 @@ class PathCounts:
         return self.remembered(chain, measure, built, lambda similarity: similarity.bytes)
 
     def count(self, chain: Chain, walk: bool = False) -> Sparse:
-        """`Counter.count` for all nodes, kept by data version."""
-        return self.kept(chain, walk, lambda: self._counted(chain, walk, None))
+        """`Counter.count` for all nodes, kept by data version, and updated after pathrec's own writes."""
+
+        def recounted(rows: Array | None) -> Sparse:
+            # The tables have followed the writes already, so the database has nothing to add.
+            return _tidied(MatrixCounter().count(self.graph, chain, walk, rows))
+
+        def update(earlier: Sparse, position: int) -> Sparse | None:
+            if (changed := self._counted_on(chain).changed_since(position)) is None:
+                return None
+            # One event moves "now", and the numbers of the moments.
+            return recounted(None) if chain.timed else _tidied(updated(earlier, self.graph, chain, changed, recounted))
+
+        return self.kept(chain, walk, lambda: self._counted(chain, walk, None), update)
 
     def count_from(self, chain: Chain, rows: Array) -> Sparse:
         """`Counter.count` for a few nodes: from the kept counts if there are any, else for these nodes alone."""
         return self.count(chain)[rows] if self.has(chain, False) else self._counted(chain, False, rows)
 
     def has(self, chain: Chain, walk: bool) -> bool:
-        key = self._key(chain, walk)
-        return key in self._memory or (self._folder is not None and (self._folder / f"{key}.npz").exists())
+        """Whether the counts are kept, if only from before some writes."""
+        if self._key(chain, walk) in self._memory:
+            return True
+        return bool((files := self._files(chain, walk)) and files.positions(self._counted_on(chain).position))
 
-    def kept(self, chain: Chain, kind: bool | str, make: Callable[[], Sparse]) -> Sparse:
+    def kept(self, chain: Chain, kind: bool | str, make: Callable[[], Sparse], update: Update | None = None) -> Sparse:
         """A matrix that depends on the chain and the data alone, from memory or disk if it was made before."""
-        key = self._key(chain, kind)
 
         def from_disk() -> Sparse:
-            return make() if self._folder is None else kept_on_disk(self._folder / f"{key}.npz", make)
+            files = self._files(chain, kind)
+            return make() if files is None else files.get(self._counted_on(chain).position, make, update)
 
-        return self._memory.get(key, from_disk, sparse_bytes)
+        return self._memory.get(self._key(chain, kind), from_disk, sparse_bytes)
 
     def remembered(
         self, chain: Chain, kind: Hashable, make: Callable[[], Value], size: Callable[[Value], int] | None = None
@@ -152,12 +166,7 @@ class PathCounts:
     def _counted(self, chain: Chain, walk: bool, rows: Array | None) -> Sparse:
         self._refuse_if_huge(chain, rows, "path")
         counter = self.counter if self._suits_a_database(chain, rows) else MatrixCounter()
-        matrix = counter.count(self.graph, chain, walk, rows)
-        matrix.eliminate_zeros()
-        matrix.sort_indices()
-        if max(matrix.nnz, *matrix.shape) < 2**31:
-            matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix)
-        return matrix
+        return _tidied(counter.count(self.graph, chain, walk, rows))
 
     def _suits_a_database(self, chain: Chain, rows: Array | None) -> bool:
         if isinstance(self.counter, MatrixCounter) or (len(chain.steps) < 2 and not chain.timed):
@@ -166,11 +175,29 @@ class PathCounts:
         edges = edges[slice(None) if rows is None else rows]
         return bool(edges.sum() <= _DATABASE_EDGES and edges.max(initial=0) <= _DATABASE_EDGES_EACH)
 
-    def _key(self, chain: Chain, kind: bool | str) -> str:
+    def _counted_on(self, chain: Chain) -> Graph:
+        """Counts that touch no held-out edge serve every split. Those with time depend on the split's "now"."""
         graph = self.graph
-        # Counts that touch no held-out edge serve every split.
-        if isinstance(graph, View) and not (chain.timed or any(step.relation in graph.visible for step in chain.steps)):
-            graph = graph.base
+        if not isinstance(graph, View) or chain.timed:
+            return graph
+        return graph if any(step.relation in graph.visible for step in chain.steps) else graph.base
+
+    def _key(self, chain: Chain, kind: bool | str, lineage: bool = False) -> str:
+        graph = self._counted_on(chain)
+        # An append may move quantile bins, and with them the levels of edges that it did not touch.
+        bins = [graph.schema.relations[step.relation].bins for step in chain.steps if step.levels]
         # The rows need no mention: a folder belongs to one stored copy, and so to one order of them.
-        described = (CACHE_FORMAT, graph.version, chain.stops, chain.steps, chain.tied, chain.allowed)
+        data = graph.lineage if lineage else graph.version
+        described = (CACHE_FORMAT, data, bins, chain.stops, chain.steps, chain.tied, chain.allowed)
         return hashlib.sha256(repr((described, sorted(chain.links), kind)).encode()).hexdigest()[:32]
+
+    def _files(self, chain: Chain, kind: bool | str) -> KeptFiles | None:
+        return None if self._folder is None else KeptFiles(self._folder, self._key(chain, kind, lineage=True))
+
+
+def _tidied(matrix: Sparse) -> Sparse:
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    if max(matrix.nnz, *matrix.shape) < 2**31:
+        matrix.indices, matrix.indptr = sp.safely_cast_index_arrays(matrix)
+    return matrix

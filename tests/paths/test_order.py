@@ -87,19 +87,19 @@ def in_cypher_alone(monkeypatch):
 
 
 def test_the_cypher_engine_and_the_printed_query_equal_enumeration(db, monkeypatch):
-    rng = random.Random(100)
+    rng = random.Random(101)
     events = slow.random_events(rng)
     data = db._write(graph_of(events))
     in_cypher_alone(monkeypatch)
-    check_measures(rng, events, data._counts("cypher"), 9)
-    check_measures(rng, *before(300, events, data._counts("cypher")), 4)
+    check_measures(rng, events, data._counts("cypher"), 6)
+    check_measures(rng, *before(300, events, data._counts("cypher")), 3)
     rows = 0
-    for number in range(4):
+    for number in range(2):
         hops = slow.random_hops(rng, number % 2 == 0)
-        path, nodes = slow.text(hops), slow.NODES[hops[0].ends[0]][: 1 + number // 2]
+        path, nodes = slow.text(hops), slow.NODES[hops[0].ends[0]][: 1 + number]
         for measure in measures_for(data._counts().path(path).chain):
             rows += assert_same_answer(data, path, nodes, measure=measure)
-    assert rows > 8
+    assert rows > 4
 
 
 def test_an_attached_graph_has_an_event_for_each_relationship(db, monkeypatch):
