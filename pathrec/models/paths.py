@@ -26,9 +26,10 @@ def checked_paths(
     *,
     example: MetaPath | None = None,
     symmetric: bool = False,
+    timed: bool = False,
     if_repeated: str | None = None,
 ) -> list[MetaPath]:
-    """The paths, which must lead from the type `source` to `target`.
+    """The paths, which must lead from the type `source` to `target`, and ask for order or time only if `timed`.
 
     A repeated path counts once. If other settings run parallel to the paths, give `if_repeated`: the cure with which
     a repeat is refused.
@@ -42,6 +43,8 @@ def checked_paths(
                 f"{model} needs paths from {source} to {target}{such_as}; {path} goes from {chain.source} to "
                 f"{chain.target}. `pathrec paths {data.graph.name} --from {source} --to {target}` lists those that fit."
             )
+        if chain.timed and not timed:
+            raise InputError(f"{model} takes no path with order or time, such as {path}. The model pathscore does.")
         if symmetric and not chain.symmetric:
             raise InputError(f"{model} needs paths that read the same in both directions, and {path} does not.")
         if path not in paths:

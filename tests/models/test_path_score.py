@@ -5,10 +5,14 @@ from numpy.testing import assert_allclose
 
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
+from pathrec.graph_schema.history import Histories
+from pathrec.models.base import Sessions
+from pathrec.models.erasure import Erasure
 from pathrec.models.path_score import PathScore
 from pathrec.models.paths import schema_paths
+from pathrec.models.registry import make_model
 from pathrec.models.training import Training
-from tests.graphs import make_graph
+from tests.graphs import as_dataset, make_graph
 
 
 def network(seed):
@@ -101,3 +105,59 @@ def test_the_schema_offers_paths_by_items_by_users_and_between_them():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         fitted(network(0), **settings)
+
+
+ORDERED = ["U(last 1)MU(next)M", "U(>=2, fade 0.5)MU(together)M", "U(last 4s)M(i)U(i, previous 2)M", "UM(next 2)UM"]
+
+
+def timed_network():
+    rng = np.random.default_rng(0)
+    rows = rng.integers([0, 0, 1, 0], [6, 7, 4, 9], (50, 4)).tolist()
+    return Training(PathCounts(make_graph({"RATED": ("User", "Movie", rows)})))
+
+
+@pytest.mark.parametrize("text", ORDERED)
+def test_an_ordered_path_gives_its_counts_and_scores_stored_histories_as_their_users(text):
+    data, users = timed_network(), np.arange(6)
+    counts = data.counts.similarity(data.counts.path(text), "count").rows(users)
+    assert counts.any()
+    assert_allclose(fitted(data, paths=text, damping=0).scores(users), counts, rtol=1e-5)
+    model, sessions = fitted(data, paths=text), Sessions(Histories.of(data.graph), data.interactions, users)
+    scores = model.scores(users)
+    assert_allclose(model.predict_sessions(sessions).score, scores, rtol=1e-5)
+    user, item = np.unravel_index(scores.argmax(), scores.shape)
+    for (part,) in model.explain(user, item), model.explain_session(sessions.take([user]), item):
+        assert sum(piece.contribution for piece in part.evidence) == pytest.approx(scores.max(), rel=1e-5)
+
+
+def test_a_history_in_another_order_gives_another_list_and_the_reason_names_the_last_item(home):
+    rows = [
+        (user, item, 5, time)
+        for user, items in enumerate(["ax", "by", "ax", "by", "ab"])
+        for time, item in enumerate(items)
+    ]
+    data = as_dataset(make_graph({"RATED": ("User", "Movie", rows)}))
+    run = data.train("pathscore", settings={"paths": ORDERED[:1]}, split="none")
+    assert [run.recommend(history=history, k=1)["item"][0] for history in (["a", "b"], ["b", "a"])] == ["y", "x"]
+    (part,) = fitted(Training(data._counts()), paths=ORDERED[0]).explain(4, 3)
+    assert (part.reason, part.evidence[0].row) == ("people took this soon after {item}, which you took last", 1)
+
+
+def test_a_forgotten_user_leaves_no_moment():
+    data = timed_network()
+    model = fitted(data, paths=ORDERED[2], damping=0)
+    state = model.state()
+    PathScore.forget(state, Erasure(data.graph.schema, "User", 2, 6))
+    model.restore(state)
+    rated = data.graph.edges("RATED")
+    without = data.counts.on(data.graph.showing({"RATED": rated.take(rated.source != 2)}))
+    assert_allclose(
+        model.scores(np.arange(6)), without.similarity(without.path(ORDERED[2]), "count").rows(np.arange(6))
+    )
+    assert 2 not in state["routes"][0]["owners"][2]
+
+
+@pytest.mark.parametrize(("name", "path"), [("semrec", "U(last 3)M(last 3)U"), ("hoprec", "UMU(next)M")])
+def test_other_models_refuse_ordered_paths(name, path):
+    with pytest.raises(InputError, match="takes no path with order or time"):
+        make_model(name, {"paths": [path]}).fit(timed_network())
