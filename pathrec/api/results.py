@@ -110,8 +110,7 @@ class Why(_Tables):
 
     def pieces(self) -> list[str | pd.DataFrame]:
         pair = f"{labelled(self.node, self.node_name)} and {labelled(self.other, self.other_name)}"
-        score = f"{self.score:,.0f}" if self.measure == "count" else f"{self.score:.4g}"
-        heading = f"{self.measure} of {pair}: {score}\nalong {self.path} ({self.reading})"
+        heading = f"{self.measure} of {pair}: {_spelled(self.score)}\nalong {self.path} ({self.reading})"
         if not len(self.through):
             return [heading, self.atomic]
         return [heading, self.atomic, "Most instances pass through:", self.through]
@@ -139,12 +138,17 @@ class Subgraph(_Tables):
     path: str
     nodes: pd.DataFrame  # stop, type, id, name
     edges: pd.DataFrame  # step, source, target, relation, direction, value: from stop `step` to the next
-    shown: int  # walks
-    count: int  # of all the walks between the two
+    shown: float  # walks; a whole number, unless the path fades
+    count: float  # of all the walks between the two
 
     def pieces(self) -> list[str | pd.DataFrame]:
-        heading = f"{self.shown:,} of {self.count:,} instances of {self.path}, on {len(self.nodes):,} nodes"
+        shown, count = _spelled(self.shown), _spelled(self.count)
+        heading = f"{shown} of {count} instances of {self.path}, on {len(self.nodes):,} nodes"
         return [heading, self.edges] if self.shown else [heading]
+
+
+def _spelled(number: float) -> str:
+    return f"{number:,.0f}" if number >= 1000 else f"{number:.4g}"
 
 
 def labelled(id: str, name: str) -> str:

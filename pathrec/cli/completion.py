@@ -79,7 +79,7 @@ class ShellCompleter(Completer):
                 return self._steps(typed)
             case "why", []:
                 return self._steps(typed) or self._nodes(self._types(), typed)
-            case "similar", [path]:
+            case "similar", [path, *_]:
                 return self._nodes(self._data.path(path).types[:1], typed)
             case "why", [first]:
                 with suppress(InputError):

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _INTERRUPTED = 130
 _HELP = """\
-similar PATH NODE          the nodes most like NODE along a meta path
+similar PATH NODE          the nodes most like NODE along a meta path; with --combine, like several
 why [PATH] NODE OTHER      why two nodes are alike; with no PATH, which paths join them
 recommend [RUN] USER       the best items for a user
 explain [RUN] USER ITEM    a score, taken apart

@@ -78,12 +78,15 @@ def similar(
     where: Annotated[
         str | None, typer.Option(metavar="EXPR", help="A condition on the results, such as 'year>=2000'.")
     ] = None,
+    combine: Annotated[
+        bool, typer.Option("--combine", help="Take each word of NODE for a node, and add up their scores.")
+    ] = False,
     show_cypher: Annotated[bool, typer.Option("--show-cypher", help="Print the query that answers this.")] = False,
     out: Out = None,
 ) -> None:
     """List the nodes most like NODE along a meta path."""
     check_out(out)
-    weighted, wanted = _weighted([path, *(also or [])], weights), " ".join(node)
+    weighted, wanted = _weighted([path, *(also or [])], weights), node if combine else " ".join(node)
     with _opened(dataset) as data:
         if show_cypher:
             query = data.cypher(weighted, wanted, k, measure=measure, where=where)
@@ -91,7 +94,8 @@ def similar(
         else:
             rows = data.similar(weighted, wanted, k, measure=measure, where=where, engine=engine)
             passing = " that passes --where" if where else ""
-            show_rows(rows, out, empty=f"{' or '.join(weighted)} leads from {wanted} to no other node{passing}.")
+            start = (", " if combine else " ").join(node)
+            show_rows(rows, out, empty=f"{' or '.join(weighted)} leads from {start} to no other node{passing}.")
 
 
 def _weighted(paths: list[str], weights: str | None) -> dict[str, float]:

@@ -14,6 +14,9 @@ router = APIRouter(tags=["Similarity"])
 _Paths = Annotated[
     list[str], Query(max_length=16, description="A meta path. Repeat it for a weighted mean of several.")
 ]
+_Nodes = Annotated[
+    list[str], Query(max_length=100, description="An id, or else a name. Repeat it to add up the scores from several.")
+]
 _Weights = Annotated[list[float] | None, Query(description="One for each path. Equal by default.")]
 _Engine = Annotated[Literal["cypher", "matrix"], Query(description="Where paths are counted.")]
 
@@ -35,14 +38,14 @@ def similar(
     service: Serving,
     dataset: DatasetName,
     path: _Paths,
-    node: NodeText,
+    node: _Nodes,
     k: TopK = 10,
     measure: Measure = "pathsim",
     where: Where = None,
     weight: _Weights = None,
     engine: _Engine = "cypher",
 ) -> list[Similar]:
-    """The nodes most like one node, best first."""
+    """The nodes most like one node or several, best first."""
     found = service.dataset(dataset).similar(
         _weighted(path, weight), node, service.checked_k(k), measure=measure, where=where, engine=engine
     )
@@ -62,7 +65,7 @@ def cypher(
     service: Serving,
     dataset: DatasetName,
     path: _Paths,
-    node: NodeText,
+    node: _Nodes,
     k: TopK = 10,
     measure: Measure = "pathsim",
     where: Where = None,

@@ -20,6 +20,36 @@ function ratingChoices({ levels, weight }, selector, conditions) {
   return [...choices, ...(choices.has(selector) ? [] : [[selector, `${weight} (${selector})`]])];
 }
 
+const RECENT = [
+  ["last 1", "last moment"],
+  ["last 3", "last 3 moments"],
+  ["last 10", "last 10 moments"],
+  ["fade 0.7", "fading by moment"],
+  ["last 7d", "last 7 days"],
+  ["last 30d", "last 30 days"],
+  ["fade 30d", "halving in 30 days"],
+];
+const ORDERS = [
+  ["next", "next"],
+  ["next 5", "within the next 5"],
+  ["next 7d", "within 7 days after"],
+  ["previous", "just before"],
+  ["together", "together"],
+];
+const hasDuration = ([text]) => text.endsWith("d");
+
+/** The windows that a relation can take. */
+function recentChoices({ timed, positions, symmetric }) {
+  return RECENT.filter((choice) => timed && !(hasDuration(choice) ? positions : symmetric));
+}
+
+/** The orders that a step can have to the one before, given the relations of both. */
+function orderChoices(before, kind, step) {
+  const own = before === kind && step.direction > 0;
+  if (!(before?.timed && kind.timed)) return own && kind.baskets ? ORDERS.slice(-1) : [];
+  return before.positions || kind.positions ? ORDERS.filter((choice) => own && !hasDuration(choice)) : ORDERS;
+}
+
 /** `add(info)` is given a finished path. `drafted(text)` hears of every change, and the element has `show(text)`. */
 export function pathBuilder(schema, add, drafted) {
   let [path, latest, timer] = [outline.NOTHING, 0, null];
@@ -92,7 +122,7 @@ export function pathBuilder(schema, add, drafted) {
       latest++;
       path = start ? outline.startingAt(start.name) : outline.NOTHING;
       say("");
-    } else if ((info = await check(text))) path = info;
+    } else if ((info = await check(text))) path = outline.described(info);
     draw();
     return info;
   }
@@ -111,13 +141,24 @@ export function pathBuilder(schema, add, drafted) {
     else if (input.ariaInvalid !== "true") say("A path needs at least one step.");
   }
 
-  function stepLine({ relation, direction, selector }, at) {
-    const kind = schema.relations.find(({ name }) => name === relation);
+  function stepLine(step, at) {
+    const { relation, direction, selector } = step;
+    const kindOf = (one) => schema.relations.find(({ name }) => name === one?.relation);
+    const kind = kindOf(step);
+    const timing = (key, label, any, offered) => {
+      const value = step[key] ?? "";
+      const typed = value && !offered.some(([text]) => text === value) ? [[value, value]] : [];
+      const choose = (text) => edit(outline.withTiming(path, at, { [key]: text }));
+      const about = { class: "small", "aria-label": `${label} of step ${at + 1}`, "data-place": `${key}${at}` };
+      return offered.length + typed.length > 0 && select([["", any], ...offered, ...typed], value, choose, about);
+    };
     const choose = (value) => edit(outline.withSelector(path, at, value));
     const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-place": at };
     const choices = ratingChoices(kind, selector ?? "", path.conditions);
     const condition = kind.levels.length > 0 && select(choices, selector ?? "", choose, about);
-    return h("li.step", `${ARROWS[direction]} ${relation}`, condition);
+    const recent = timing("recent", "Time", "any time", recentChoices(kind));
+    const order = timing("order", "Order", "any order", orderChoices(kindOf(path.steps[at - 1]), kind, step));
+    return h("li.step", `${ARROWS[direction]} ${relation}`, condition, recent, order);
   }
 
   function draw() {

@@ -3,12 +3,12 @@
 import { current, go, note } from "../address.js";
 import { ask } from "../api.js";
 import { button, card, fill, h, select } from "../dom.js";
-import { decimal, typeColour, whole } from "../format.js";
+import { decimal, typeColour } from "../format.js";
 import { markChosen, ranked } from "../lists.js";
 import { searchBox } from "../search-box.js";
 import { empty, later, slot } from "../slot.js";
 import { pathBuilder } from "./path-builder.js";
-import { MEASURES, measureFor, whyPanel } from "./why.js";
+import { counted, MEASURES, measureFor, whyPanel } from "./why.js";
 
 const SUGGESTED = 5;
 const NO_PAIR = { other: null, why: null };
@@ -80,7 +80,7 @@ export function similarView(schema) {
       ranked(target, rows, {
         pick: (other) => go({ other, why: path }),
         chosen: params.get("why") === path && params.get("other"),
-        format: used === "count" ? whole : decimal,
+        format: used === "count" ? counted : decimal,
         paint: typeColour(schema, target),
       }),
     ];

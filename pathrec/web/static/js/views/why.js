@@ -12,9 +12,11 @@ export const MEASURES = { pathsim: "PathSim", hetesim: "HeteSim", pcrw: "Random 
 const NODES_PER_STOP = 7;
 const [MOST_NODES, MOST_BARS] = [200, 12];
 
-/** The measure asked for, or HeteSim for a path to which PathSim does not apply. */
+/** The measure asked for, or else the first that applies to the path. */
 export const measureFor = (info, wanted) =>
-  wanted === "pathsim" && !info.measures.includes(wanted) ? "hetesim" : wanted;
+  [wanted, ...Object.keys(MEASURES)].find((name) => info.measures.includes(name) || !Object.hasOwn(MEASURES, name));
+/** Counts along a path that fades are not whole. */
+export const counted = (value) => (Number.isInteger(value) ? whole : decimal)(value);
 
 function joining(schema, pair, steps) {
   const element = slot("Drawing\u2026");
@@ -22,12 +24,12 @@ function joining(schema, pair, steps) {
     element.load(most, async () => {
       const found = await ask("subgraph", { ...pair, max_nodes: most });
       if (!found.edges.length) return empty("Not joined", "No instance of this path leads from one to the other.");
-      const partial = found.shown < found.count;
+      const partial = found.shown < found.count * (1 - 1e-12);
       const more =
         partial && most < MOST_NODES && button(".small", "Show more", () => draw(Math.min(2 * most, MOST_NODES)));
       const caption = h(
         "h3",
-        partial ? `${whole(found.shown)} of ${whole(found.count)} path instances` : "Every path instance",
+        partial ? `${counted(found.shown)} of ${counted(found.count)} path instances` : "Every path instance",
       );
       return h(".stack.tight", h(".row.apart", caption, more), subgraphPicture(schema, found));
     });
@@ -37,12 +39,12 @@ function joining(schema, pair, steps) {
 
 function atomicCounts({ atomic }) {
   const line = ({ path, count }) => ({ label: h("code", path), value: count });
-  if (atomic.length <= MOST_BARS) return bars(atomic.map(line), whole);
+  if (atomic.length <= MOST_BARS) return bars(atomic.map(line), counted);
   const found = atomic.filter(({ count }) => count > 0).sort((one, other) => other.count - one.count);
   const rest = found.slice(MOST_BARS);
   return [
-    bars(found.slice(0, MOST_BARS).map(line), whole),
-    rest.length > 0 && h("details", h("summary", `${whole(rest.length)} more`), bars(rest.map(line), whole)),
+    bars(found.slice(0, MOST_BARS).map(line), counted),
+    rest.length > 0 && h("details", h("summary", `${whole(rest.length)} more`), bars(rest.map(line), counted)),
     found.length < atomic.length && h("p.soft", `${whole(atomic.length - found.length)} others have no instance.`),
   ];
 }
@@ -90,7 +92,7 @@ async function explanation(schema, asked, other, path) {
       h("h2", `Why ${names[0]} ${source === target ? "is like" : "leads to"} ${names[1]}`),
       h("p.soft", h("code", why.path), ` \u00b7 ${why.reading}`),
     ),
-    h(".number", h(".score", (measure === "count" ? whole : decimal)(why.score)), h(".soft", MEASURES[measure])),
+    h(".number", h(".score", (measure === "count" ? counted : decimal)(why.score)), h(".soft", MEASURES[measure])),
   );
   const onward =
     source === target &&
