@@ -7,9 +7,9 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 demo: .venv/.core
 	$(BIN)/pathrec demo
 
-# Each of the two workers starts its own Neo4j. Libraries' idle threads would spin on the other's core.
+# Libraries' idle threads would spin on the other worker's core. Without bytecode, each child process compiles pathrec.
 test: .venv/.all
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/.all
 	$(BIN)/ruff check .

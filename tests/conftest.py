@@ -3,13 +3,14 @@ import json
 import os
 import signal
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.neo4j_fixtures"]
+pytest_plugins = ["tests.neo4j_fixtures", "tests.scheduling"]
 
 # Tests start their own server, and must never reach one that the environment names.
 for name in [name for name in os.environ if name.startswith("NEO4J_")]:
@@ -18,15 +19,23 @@ for name in [name for name in os.environ if name.startswith("NEO4J_")]:
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The usual threshold has the collector walk the large libraries' objects again and again.
+gc.set_threshold(100_000)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def _homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("home")
+def home(_homes, monkeypatch):
+    folder = Path(tempfile.mkdtemp(dir=_homes))  # `mktemp` would list all the earlier ones
     monkeypatch.setenv("PATHREC_HOME", str(folder))
     return folder
 

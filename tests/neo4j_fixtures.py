@@ -21,13 +21,17 @@ from pathrec.store.local.server import LocalServer
 IMAGE = "neo4j:5.26.30-community"
 # Tests ask many small questions, which Java's optimising compiler, threaded collector and class checks only slow down.
 SMALL_SERVER = {
-    "PATHREC_JAVA_OPTIONS": "-Xms384m -Xmx768m -XX:TieredStopAtLevel=1 -XX:-UseParallelGC -XX:+UseSerialGC "
-    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    "PATHREC_JAVA_OPTIONS": "-Xms768m -Xmx1g -XX:MetaspaceSize=256m -XX:TieredStopAtLevel=1 -XX:-UseParallelGC "
+    "-XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:ReservedCodeCacheSize=128m",
     "PATHREC_PAGE_CACHE": "256m",
 }
 
-# Planning a query costs ten times as much as running it here, so plans are kept however the data changes.
-KEPT_PLANS = "dbms.cypher.min_replan_interval=24h\nserver.memory.query_cache.per_db_cache_num_entries=3000\n"
+# Planning a query costs ten times as much as running it here, so plans are kept however the data changes,
+# and however long the lists and texts among its parameters are.
+KEPT_PLANS = """dbms.cypher.min_replan_interval=24h
+server.memory.query_cache.per_db_cache_num_entries=3000
+internal.cypher.use_parameter_size=false
+"""
 _INDEXING = [(loader, "add_indexes"), (loader, "drop_indexes"), (appender, "add_indexes")]
 
 
@@ -43,8 +47,22 @@ def docker_answers():
         return False
 
 
+def tune_server(patch):
+    for name, value in SMALL_SERVER.items():
+        patch.setenv(name, value)
+    patch.setattr(launch, "_SETTINGS", launch._SETTINGS + KEPT_PLANS)
+
+
 @pytest.fixture(scope="session")
-def neo4j_address(tmp_path_factory):
+def own_server(tmp_path_factory):
+    """Not started yet, in a home that is no ASCII name. The tests of starting it leave it running for the others."""
+    server = LocalServer(tmp_path_factory.mktemp("served") / "Zoë's" / "neo4j")
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def neo4j_address(own_server):
     kept = os.environ.get("PATHREC_TEST_SERVER")
     if not kept and docker_answers():
         from testcontainers.community.neo4j import Neo4jContainer
@@ -55,17 +73,10 @@ def neo4j_address(tmp_path_factory):
         with container.with_env("NEO4J_dbms_usage__report_enabled", "false"):
             yield Address(container.get_connection_url(), "neo4j", password, "neo4j")
         return
-    server = LocalServer(Path(kept).resolve() if kept else tmp_path_factory.mktemp("neo4j"))
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in SMALL_SERVER.items():
-                patch.setenv(name, value)
-            patch.setattr(launch, "_SETTINGS", launch._SETTINGS + KEPT_PLANS)
-            address = server.start()
-        yield address
-    finally:
-        if not kept:
-            server.stop()
+    with pytest.MonkeyPatch.context() as patch:
+        tune_server(patch)
+        address = (LocalServer(Path(kept).resolve()) if kept else own_server).start()
+    yield address
 
 
 @pytest.fixture(scope="session")
@@ -87,11 +98,6 @@ def indexing(db, monkeypatch):
     """Loads make their indexes, and drops remove them."""
     for module, name in _INDEXING:
         monkeypatch.setattr(module, name, getattr(writer, name))
-
-
-def pytest_collection_modifyitems(items):
-    """Tests that make indexes go first, while there are no plans to lose."""
-    items.sort(key=lambda item: "indexing" not in getattr(item, "fixturenames", ()))
 
 
 def _emptied(connection, patch):

@@ -16,35 +16,37 @@ from pathrec import _machine
 from pathrec.api.server import local_server
 from pathrec.store.health import check_java
 from pathrec.store.local import launch
-from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes
+from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes, tune_server
 from tests.store import faults
 
 
-@pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    """A server that two commands started at once over a stale process id, with their output and notes.
+def db_command(server, word):
+    environment = {**os.environ, **SMALL_SERVER, "PATHREC_HOME": str(server.folder.parent), "LC_ALL": "C"}
+    command = [sys.executable, "-m", "pathrec", "db", word, "--json"]
+    return subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=environment)
 
-    Its home is no ASCII name, though the locale is ASCII. The tests share it, because every start takes ten seconds.
+
+@pytest.fixture(scope="session")
+def started(own_server):
+    """The output and notes of two commands that started the server at once, over a stale process id.
+
+    The locale is ASCII, though its home is not. A start takes ten seconds, so it serves every later test too, and
+    `db stop` is checked after the last of them.
     """
-    with pytest.MonkeyPatch.context() as patch:
-        home = tmp_path_factory.mktemp("served") / "Zoë's"
-        for name, value in {**SMALL_SERVER, "PATHREC_HOME": str(home), "LC_ALL": "C"}.items():
-            patch.setenv(name, value)
-        server = local_server()
-        server.folder.mkdir(mode=0o700, parents=True)
-        (server.folder / "server.json").write_text(json.dumps({"format": 1, "port": 0, "pid": os.getpid()}))
-        command = [sys.executable, "-m", "pathrec", "db", "start", "--json"]
-        starts = [subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) for _ in range(2)]
-        try:
-            yield server, [start.communicate() for start in starts]
-        finally:
-            server.stop()
+    own_server.folder.mkdir(mode=0o700, parents=True)
+    (own_server.folder / "server.json").write_text(json.dumps({"format": 1, "port": 0, "pid": os.getpid()}))
+    yield [start.communicate() for start in [db_command(own_server, "start") for _ in range(2)]]
+    assert processes(own_server)
+    assert not json.loads(db_command(own_server, "stop").communicate()[0])["running"]
+    assert not processes(own_server)
 
 
 @pytest.fixture
-def server(started, home, monkeypatch):
-    monkeypatch.setenv("PATHREC_HOME", str(started[0].folder.parent))
-    return started[0]
+def server(started, own_server, home, monkeypatch):
+    tune_server(monkeypatch)
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PATHREC_HOME", str(own_server.folder.parent))
+    return own_server
 
 
 def processes(server):
@@ -58,7 +60,7 @@ def test_status_and_stop_start_nothing(cli, home):
 
 
 def test_two_commands_get_one_private_server(started, server, cli):
-    (first, notes), (second, more_notes) = started[1]
+    (first, notes), (second, more_notes) = started
     assert json.loads(first) == json.loads(second) == cli("db", "status", "--json").json
     [process] = processes(server)
     [listening] = [held.laddr for held in process.net_connections() if held.status == "LISTEN"]
@@ -104,8 +106,6 @@ def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(s
         server.password_file.unlink()
         with socket.create_server(("127.0.0.1", port)):
             faults.check_recovery(db, "disk", "kill")
-    assert not cli("db", "stop", "--json").json["running"]
-    assert not processes(server)
 
 
 def test_a_server_that_cannot_start_says_why(cli, monkeypatch):

@@ -80,7 +80,6 @@ class Factors(Embeddings):
         self._mean, spread = float(values.mean()), float(values.std()) or 1.0
         self._scale = [float(values.min()), float(values.max())]
         self._ratings = _matrix(rated, data.shape)
-        self._sampled = _rated(self._ratings)
         types = data.user_type, data.item_type
         of_users, of_items = (self._attributes(data, kind) for kind in types)
         width = settings.dimensions + 1
@@ -219,9 +218,7 @@ class Factors(Embeddings):
         """Users move with their new ratings, and so do the items that sampling had no rating of."""
         before, rated = carried(self._ratings, change.users, change.items), data.ratings
         self._ratings = _matrix(rated, data.shape)
-        self._sampled, self._described = (
-            change.items.carried(mask, False) for mask in (self._sampled, self._described)
-        )
+        self._described, sampled = change.items.carried(self._described, False), _rated(before)
         users = change.users.carried(np.column_stack([self._user_biases, self._users]))
         items = change.items.carried(np.column_stack([self._item_biases, self._items]))
         counts, of_items = np.diff(before.indptr), dict[str, Sparse]()
@@ -230,10 +227,10 @@ class Factors(Embeddings):
             users[change.users.new] = fold_in.placed(users, counts > 0, change.users.new, kinds)
         if change.items.new.any():
             of_items = self._attributes(data, data.item_type)
-            items[change.items.new] = fold_in.placed(items, self._sampled, change.items.new, list(of_items.values()))
+            items[change.items.new] = fold_in.placed(items, sampled, change.items.new, list(of_items.values()))
             self._described |= change.items.new & _having(of_items.values(), data.shape[1])
         self._likings = [kind.carried(data, change, of_items.get(kind.name)) for kind in self._likings]
-        of_a_user, of_an_item = fold_in.prior_of(users, counts)[1], fold_in.prior_of(items, self._sampled)[1]
+        of_a_user, of_an_item = fold_in.prior_of(users, counts)[1], fold_in.prior_of(items, sampled)[1]
 
         def surprises(among: Array) -> Sparse:
             self._take(users, items)
@@ -242,10 +239,10 @@ class Factors(Embeddings):
             return found
 
         # A new item is first placed by its raters, so that its errors are not taken for their taste.
-        users += fold_in.shifts(surprises(self._sampled), self._ratings, self._items, of_a_user, self._noise)
-        if (news := surprises(~self._sampled)).nnz:
+        users += fold_in.shifts(surprises(sampled), self._ratings, self._items, of_a_user, self._noise)
+        if (news := surprises(~sampled)).nnz:
             items += fold_in.shifts(news.T.tocsr(), self._ratings.T.tocsr(), self._users, of_an_item, self._noise)
-            users += fold_in.shifts(surprises(~self._sampled), self._ratings, self._items, of_a_user, self._noise)
+            users += fold_in.shifts(surprises(~sampled), self._ratings, self._items, of_a_user, self._noise)
         self._take(users, items)
         values = self._ratings.data
         self._scale = [float(values.min(initial=self._scale[0])), float(values.max(initial=self._scale[1]))]
@@ -269,7 +266,6 @@ class Factors(Embeddings):
             "biases": [self._user_biases, self._item_biases],
             "leanings": self._likings,
             "described": self._described,
-            "sampled": self._sampled,
             "drift": self._drift.state(),
         }
 
@@ -280,7 +276,6 @@ class Factors(Embeddings):
         self._likings = [_Likings(*kind) for kind in state["leanings"]]
         # Runs of release 0.1 tell only of the attributes that users have likings for.
         self._described = state.get("described", _having((one.items for one in self._likings), len(self._items)))
-        self._sampled = state["sampled"] if "sampled" in state else _rated(self._ratings)
         self._drift = Drift(**state["drift"]) if "drift" in state else Drift.none(self._ratings.shape)
 
     @classmethod
@@ -289,9 +284,8 @@ class Factors(Embeddings):
         node.erase(state["ratings"], node.user, node.item)
         node.erase(state["biases"][0], node.user)
         node.erase(state["biases"][1], node.item)
-        if "drift" in state:  # runs of release 0.1 have neither
+        if "drift" in state:  # runs of release 0.1 have none
             Drift(**state["drift"]).forget(node)
-            node.erase(state["sampled"], node.item)
         for name, users, items in state["leanings"]:
             columns = _described_type(node.schema, node.item, name)
             node.erase(users, node.user, columns)
