@@ -42,6 +42,9 @@ class Relation(BaseModel):
     symmetric: bool
     weight: str | None
     feedback: Literal["rating", "implicit"]
+    timed: bool
+    positions: bool = Field(False, description="The times only order each source's own events.")
+    baskets: bool = False
     levels: list[str] = Field(description="The values that a path can select, as it writes them.")
 
 
