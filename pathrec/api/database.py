@@ -4,6 +4,7 @@ Asking questions must start quickly, so the code that writes is imported only by
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,6 +29,8 @@ from pathrec.store.writer import warn_of_missing_indexes
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
+    from pathrec.store.events import Source
+    from pathrec.store.recorder import Recorded, Recorder
 
 MAX_TAG = 200
 
@@ -54,6 +57,7 @@ class Database:
         server = file_name(f"{address.uri} {address.database or 'neo4j'}") if address else "local"
         self._registry = DatasetRegistry(self._connection, home(), server)
         self._counted: dict[str, Engines] = {}
+        self._recorders: dict[str, Recorder] = {}
         self._own_server = address is None
 
     def __enter__(self) -> Self:
@@ -72,7 +76,7 @@ class Database:
     def dataset(self, name: str) -> Dataset:
         """Open a loaded or attached data set. It follows later changes."""
         self._engines(name)
-        return Dataset(lambda: self._engines(name))
+        return Dataset(lambda: self._engines(name), partial(self._record, name))
 
     def datasets(self) -> pd.DataFrame:
         """A row for each data set. An attached one has no counts here, since they would mean reading it."""
@@ -266,6 +270,24 @@ class Database:
 
         add(self, graph)
         return self.dataset(graph.name)
+
+    def _record(self, name: str, events: "Source", items: "Source") -> "Recorded":
+        from pathrec.store.recorder import Recorder
+
+        if name not in self._recorders:
+            self._refuse_attached(name)
+            self._recorders[name] = Recorder(self._connection, name)
+        recorded = self._recorders[name].record(events, items)
+        if recorded.recorded or recorded.items:
+            self._registry.note_change(name)
+        return recorded
+
+    def _refuse_attached(self, name: str) -> None:
+        if self._registry.attachment(name):
+            raise InputError(
+                f"{name!r} is attached, and pathrec does not write to an attached graph. "
+                "Change it with Cypher, which its answers follow, or load a data set under another name."
+            )
 
     def _held(self, name: str) -> StoredGraph | None:
         try:

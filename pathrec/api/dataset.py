@@ -5,6 +5,7 @@ A similarity query must start quickly, so the code that trains or writes is impo
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from pathrec.models.base import Model, Range
     from pathrec.runs.run import Run
     from pathrec.runs.tables import TableSource
+    from pathrec.store.events import Source
+    from pathrec.store.recorder import Recorded
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +43,13 @@ class Dataset:
 
     report: "Report | None" = None  # what reading found, on a data set that was just loaded or read
 
-    def __init__(self, current: Callable[[], Engines]) -> None:
+    def __init__(
+        self, current: Callable[[], Engines], record: "Callable[[Source, Source], Recorded] | None" = None
+    ) -> None:
         # Asked before each question, so that a data set that changed gives fresh answers.
         # The first engine is the default.
         self._current = current
+        self._record = record
 
     @property
     def name(self) -> str:
@@ -58,6 +64,17 @@ class Dataset:
         """The data set as it is now, which does not follow later changes."""
         engines = self._current()
         return Dataset(lambda: engines)
+
+    def record(self, events: "Source" = None, items: "Source" = None) -> "Recorded":
+        """Store events and item updates in one transaction, and return once Neo4j has committed it.
+
+        Each is a dict, a list of them, a DataFrame or a file. An event has `user` and `item`, and may have `relation`,
+        `rating`, `time`, `basket` and a `key`, by which a retry counts once. An update has `item`, and any of `name`,
+        the properties, and the item's neighbours under the name of their relation or node type.
+        """
+        if self._record is None:
+            raise InputError("Only a data set in Neo4j takes events, and not a snapshot. Use db.dataset or db.load.")
+        return self._record(events, items)
 
     def schema(self) -> dict[str, Any]:
         """Node types and relations with their counts, as `pathrec schema --json` prints them."""
@@ -329,6 +346,16 @@ class Dataset:
             raise InputError(f"There is no engine {engine!r}. {choices(engine, engines)}")
         return engines[engine]
 
+    def _held_counts(self, engine: str | None = None) -> PathCounts:
+        """As `_counts`, with all tables in memory, so that long work outlasts any change to the data set."""
+        from pathrec.store.graph import ChangedError
+
+        with suppress(ChangedError):
+            (counts := self._counts(engine)).graph.read_tables()
+            return counts
+        (counts := self._counts(engine)).graph.read_tables()
+        return counts
+
     @property
     def _graph(self) -> Graph:
         return self._counts().graph
@@ -341,7 +368,7 @@ class Dataset:
         """One snapshot of the data, the model as it suits that, and the job with both named."""
         from pathrec.models.registry import given_settings, model_name
 
-        counts = self._counts(job.engine)
+        counts = self._held_counts(job.engine)
         target = counts.graph.targeting(job.target).schema.main
         model = model.suited(target.feedback == "rating" and job.min_rating is None)
         name, settings = model_name(type(model)), given_settings(model)

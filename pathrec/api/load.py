@@ -1,23 +1,27 @@
 """Loading and appending, which `Database.load` describes."""
 
+import logging
 from collections.abc import Collection, Mapping
+from functools import cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.build import dataset_name, read_graph
 from pathrec.loaders.report import Report
 from pathrec.store import appender, loader, revision
+from pathrec.store.catalogue import Entry
 from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Comparison, Holdings, Ledger
-from pathrec.store.lease import leased, sweep_leftovers
+from pathrec.store.lease import Lease, leased, sweep_leftovers
+from pathrec.store.posted import Pending
 
 if TYPE_CHECKING:
     from pathrec.api.database import Database
 
+log = logging.getLogger(__name__)
 Source = str | PathLike[str] | Mapping[str, Any] | None
 
 
@@ -34,7 +38,7 @@ def load(
 ) -> Report:
     """`options` are those of `read_graph`."""
     target = dataset_name(source, name=options["name"], preset=options["preset"])
-    _refuse_attached(db, target)
+    db._refuse_attached(target)
     forgotten = _tombstones(db, target, readmit)
     options |= {"rejects": rejects, "forgotten": forgotten, "finish": False}
     if append:
@@ -46,7 +50,7 @@ def load(
             graph, report = read_graph(source, append=True, stored=stored, again=again, **options)
             loader.check_storable(graph)
             report._finish(rejects, append=True, forgotten=forgotten)
-            entry, repeated = appender.append(lease, old, graph, Ledger.read(report), forgotten, again)
+            entry, repeated = _appended(db, lease, old, graph, Ledger.read(report), forgotten, again)
         report.repeated, report.changed = report.repeated + repeated, entry.version != old.version
     else:
         graph, report = read_graph(source, **options)
@@ -55,11 +59,17 @@ def load(
         with leased(db._connection, target) as lease:
             forgotten.check_unchanged()
             held = db._held(target)
+            pending, whole = _with_recorded(db, held, graph)
+            graph = graph if replace else whole
             ledger = Ledger.read(report) if replace else _compared(held, graph, report)
             report._finish(rejects, forgotten=forgotten)
             entry = loader.store(
                 lease, held, graph, report._given_letters, ledger, forgotten, not replace, report._banded
             )
+            pending.settle(lease.write, dropping=replace)
+        if pending.carried:
+            done = "were dropped" if replace else "stay until an export holds them"
+            log.info(f"{pending.carried:,} recorded events and values that the files lack {done}.")
         report.changed = held is None or entry.stamp != held.entry.stamp
     report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
     return report
@@ -70,12 +80,13 @@ def dry_run(
 ) -> tuple[MemoryGraph, Report]:
     """Read as `load` would, and refuse what it would refuse for what is stored."""
     target = dataset_name(source, name=options.get("name"), preset=options.get("preset"))
-    _refuse_attached(db, target)
+    db._refuse_attached(target)
     stored = Holdings(db._connection, db._registry.open(target).entry) if options["append"] else None
     forgotten = _tombstones(db, target, readmit)
     graph, report = read_graph(source, stored=stored, forgotten=forgotten, dry_run=True, **options)
     if not (stored or replace or (report.bad_rows and not options.get("skip_bad_rows"))):
-        _compared(db._held(target), graph, report)
+        held = db._held(target)
+        _compared(held, _with_recorded(db, held, graph)[1], report)
     return graph, report
 
 
@@ -90,20 +101,26 @@ def write(db: "Database", graph: MemoryGraph, given_letters: Collection[str] | N
 def add(db: "Database", graph: MemoryGraph) -> None:
     loader.check_storable(graph)
     with leased(db._connection, graph.name) as lease:
-        appender.append(lease, revision.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
+        _appended(db, lease, revision.leased_entry(lease), graph, Ledger(), _tombstones(db, graph.name), again=False)
+
+
+def _appended(
+    db: "Database", lease: Lease, old: Entry, graph: MemoryGraph, ledger: Ledger, forgotten: Tombstones, again: bool
+) -> tuple[Entry, int]:
+    pending = Pending(db._connection, None if again else old, graph)
+    graph = pending.carried_into(graph, cache(lambda: db._registry.open(old.name)))
+    return appender.append(lease, old, graph, ledger, forgotten, pending, again)
+
+
+def _with_recorded(db: "Database", held: StoredGraph | None, graph: MemoryGraph) -> tuple[Pending, MemoryGraph]:
+    """The graph of a load's files, with what was recorded and is not in them."""
+    pending = Pending(db._connection, held and held.entry)
+    return pending, pending.carried_into(graph, lambda: held or graph)
 
 
 def _tombstones(db: "Database", name: str, readmit: Collection[object] = ()) -> Tombstones:
     ids = [readmit] if isinstance(readmit, str | int) else readmit
     return Tombstones(db._connection, name, [as_id(id) for id in ids])
-
-
-def _refuse_attached(db: "Database", name: str) -> None:
-    if db._registry.attachment(name):
-        raise InputError(
-            f"{name!r} is attached, and pathrec does not write to an attached graph. "
-            "Change it with Cypher, or use another name."
-        )
 
 
 def _compared(held: StoredGraph | None, graph: Graph, report: Report) -> Ledger:

@@ -77,7 +77,10 @@ class Edges:
     def merged(self, rule: RepeatRule) -> "Edges":
         """One edge for each pair, in order. The latest event is the one with the last time, else the last row."""
         keys = self.keys
-        order = np.argsort(keys, kind="stable") if self.time is None else np.lexsort((self.time, keys))
+        # An event without a time is the oldest.
+        order = (
+            np.argsort(keys, kind="stable") if self.time is None else np.lexsort((np.fmax(self.time, -np.inf), keys))
+        )
         rows, keys = self.take(order), keys[order]
         if not len(rows):
             return replace(rows, weight=np.empty(0)) if rule == "count" else rows

@@ -119,6 +119,18 @@ class MemoryGraph(Graph):
     property_tables: Mapping[str, pd.DataFrame]  # of the node types that have properties
     feature_tables: Mapping[tuple[str, str], Array | Sparse]
 
+    @classmethod
+    def of(cls, graph: Graph, features: bool = True) -> "MemoryGraph":
+        kinds = graph.schema.node_types
+        return cls(
+            graph.name,
+            graph.schema,
+            {name: graph.nodes(name) for name in kinds},
+            {name: graph.edges(name) for name in graph.schema.relations},
+            {name: graph.properties(name) for name in kinds},
+            {(name, key): graph.feature(name, key) for name in kinds if features for key in kinds[name].features},
+        )
+
     @cached_property
     def version(self) -> str:
         digest, graph = hashlib.sha256(json.dumps(self.schema.to_json()).encode()), self.in_id_order()

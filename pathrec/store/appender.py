@@ -25,8 +25,10 @@ from pathrec.store.erasure import Tombstones
 from pathrec.store.holdings import Ledger
 from pathrec.store.layout import Binding, NodeBinding, bind, edge_properties, events_property
 from pathrec.store.lease import Lease
+from pathrec.store.posted import Pending
+from pathrec.store.reader import stored_events
 from pathrec.store.revision import Touched
-from pathrec.store.values import Columns, edge_arrays, edge_values, edges_of, node_values
+from pathrec.store.values import Columns, edge_arrays, edge_values, edges_from, merged, node_values
 from pathrec.store.writer import add_indexes, create_edges, create_nodes, edge_batches, node_batches
 
 # One transaction holds them all, in the server's heap.
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def append(
-    lease: Lease, old: Entry, new: Graph, ledger: Ledger, tombstones: Tombstones, again: bool
+    lease: Lease, old: Entry, new: Graph, ledger: Ledger, tombstones: Tombstones, pending: Pending, again: bool
 ) -> tuple[Entry, int]:
     """Merge a graph of new rows into the data set. Also gives the number of rows that it held already."""
     edge_total = sum(map(new.edge_count, new.schema.relations))
@@ -61,6 +63,9 @@ def append(
             ends = element_ids[relation.source], element_ids[relation.target]
             found = _find_edges(run, relation, edges, ends)
             stored, events = _stored_events(edges, relation, found), edges.unmerged()
+            # Rows that were recorded as they happened take the place of their events.
+            stored, recorded, others = pending.set_aside(new, relation, stored, events)
+            events = events.take(others)
             if again or not found:
                 known = np.zeros(len(events), bool)
             elif relation.timed:
@@ -69,16 +74,19 @@ def append(
                 # With no ledger, a file is known again only if it made the whole relation.
                 whole = not held.digests.get(name) and len(found) == len(edges) == old.edge_counts[name]
                 known = np.full(len(events), whole and _is_same(stored, events, relation))
-            merged = concatenate([stored, events.take(~known)])
-            # Both sides hold counts already.
-            merged = merged.merged("sum" if relation.repeats == "count" else relation.repeats)
-            before, after = _write_edges(run, relation, merged, found, ends, advance)
+            edges = merged(concatenate([stored, recorded, events.take(~known)]), relation)
+            before, after = _write_edges(run, relation, edges, found, ends, advance)
             entry, updates = entry.recounted(name, before, after), updates + len(after)
-            repeated += int(known.sum())
+            repeated += int(known.sum()) + len(recorded)
+        pending.settle(run)
         changed = updates or entry != old
         if changed or not old.tidy or held.appended(ledger) != held:
             tombstones.lift(run, new)
-            entry = held.appended(ledger).noted(touched.summed(entry.after(new.version) if changed else entry))
+            if changed:
+                entry = touched.logged(entry.after(new.version))
+            if changed and any(kind.features for kind in new.schema.node_types.values()):
+                entry = replace(entry, features_set=entry.position)
+            entry = held.appended(ledger).noted(entry)
             catalogue.record(run, entry)
     return entry, repeated
 
@@ -167,14 +175,9 @@ def _find_edges(run: Runner, relation: Relation, new: Edges, ends: tuple[Array, 
 
 def _stored_events(new: Edges, relation: Relation, found: list[Row]) -> Edges:
     """What is stored for the new edges, with a row for each event."""
-    lists = [
-        [values.get(events_property(name), [values.get(name)]) for _, _, values in found]
-        for name in edge_properties(relation)
-    ]
-    places = np.array([at for at, _, _ in found], np.intp)
-    repeated = np.repeat(places, np.array([len(events) for events in lists[0]], np.intp) if lists else 1)
-    flat = [[value for events in column for value in events] for column in lists]
-    return edges_of(new.source[repeated], new.target[repeated], flat, relation)
+    names, places = edge_properties(relation), np.array([at for at, _, _ in found], np.intp)
+    events = [stored_events(values, names) for _, _, values in found]
+    return edges_from(events, relation, (new.source[places], new.target[places]))
 
 
 def _is_same(stored: Edges, new: Edges, relation: Relation) -> bool:
@@ -186,12 +189,12 @@ def _is_same(stored: Edges, new: Edges, relation: Relation) -> bool:
 
 
 def _write_edges(
-    run: Runner, relation: Relation, merged: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
+    run: Runner, relation: Relation, edges: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
 ) -> tuple[Array, Array]:
     """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
     places, changed = np.array([at for at, _, _ in found], np.intp), []
     for which in edge_batches(np.arange(len(found))):
-        columns, changes = edge_values(merged, relation, places[which]), []
+        columns, changes = edge_values(edges, relation, places[which]), []
         for row, number in enumerate(which):
             _, element_id, stored = found[number]
             given = {name: values[row] for name, values in columns.items()}
@@ -204,12 +207,12 @@ def _write_edges(
                 changes=changes,
             )
         advance(len(which))
-    fresh = np.setdiff1d(np.arange(len(merged)), places)
+    fresh = np.setdiff1d(np.arange(len(edges)), places)
     for which in edge_batches(fresh):
-        create_edges(run, relation, merged, which, ends)
+        create_edges(run, relation, edges, which, ends)
         advance(len(which))
     weight = edge_properties(relation)[0] if relation.weight else None
-    weights = np.full(len(merged), np.nan) if merged.weight is None else merged.weight
+    weights = np.full(len(edges), np.nan) if edges.weight is None else edges.weight
     return np.array([found[at][2].get(weight) for at in changed], np.float64), weights[np.r_[fresh, places[changed]]]
 
 

@@ -3,14 +3,15 @@
 Its checksum is a sum over the nodes and edges, so that a change need read only what it touches.
 
 Neo4j numbers a database's commits. Each of pathrec's creates a marker node, and the markers are later folded into a
-counter on every entry. While the last number less these counts stays the same, nobody else has committed.
+counter on every entry; a record adds to the counters itself. While the last number less these counts stays the same,
+nobody else has committed.
 """
 
 import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -28,32 +29,50 @@ from pathrec.store.layout import ENTRY, LOCK_ENTRY, RESERVED
 Checksum = list[int]  # of the content, and of the nodes' keys
 FORMAT = 2
 PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
-_TRIES = 10
+_TRIES = 50
 CATALOGUE, MARKER = f"{RESERVED}Dataset", f"{RESERVED}Commit"
 MARK = f"CREATE (:{MARKER})"
 OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
+COUNT_COMMIT = f"MATCH (entry:{CATALOGUE}) {LOCK_ENTRY} SET entry.commits = coalesce(entry.commits, 0) + 1"
+WRITE_ENTRY = f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp"
 
 
-def checksum(graph: Graph, keys: Mapping[str, Array], crcs: Mapping[tuple[str, str], list[int]]) -> Checksum:
+def checksum(graph: Graph, keys: Mapping[str, Array], crcs: Mapping[tuple[str, str], Any]) -> Checksum:
     """`crcs` stand for the features. A missing value adds nothing, so a new property changes only its nodes."""
     content, numbering, hashed = 0, 0, {}
     for name, kind in graph.schema.node_types.items():
         nodes = graph.nodes(name)
-        ids = hashed[name] = _chained(_text([name]), _text(nodes.ids))
-        content += _sum(_chained(ids, _text(nodes.names)))
-        numbering += _sum(_chained(ids, _text(keys[name].tolist())))
-        for label, column in graph.properties(name).items():
-            given = column.notna().to_numpy()
-            content += _sum(_chained(ids[given], _text([label]), _text(column[given].tolist())))
+        ids = hashed[name] = hashed_ids(name, nodes.ids)
+        columns = {str(key): held.to_numpy(object, na_value=None) for key, held in graph.properties(name).items()}
+        values, numbers = node_checksum(ids, keys[name].tolist(), nodes.names, columns)
+        content, numbering = content + values, numbering + numbers
         for label in kind.features:
             packed = np.array(crcs[name, label], np.uint64)
             content += _sum(_chained(ids, _text([label]), packed)[packed != 0])
     for name, relation in graph.schema.relations.items():
-        edges, ends = graph.edges(name), (hashed[relation.source], hashed[relation.target])
-        content += _edge_sum(name, edges, *ends)
-        if relation.has_events and edges.events is not None:
-            content += _edge_sum(f"{name}\0events", edges.events, *ends)
+        content += edge_checksum(relation, graph.edges(name), hashed[relation.source], hashed[relation.target])[0]
     return [content % 2**64, numbering % 2**64]
+
+
+def hashed_ids(node_type: str, ids: Iterable[str]) -> Array:
+    return _chained(_text([node_type]), _text(ids))
+
+
+def node_checksum(ids: Array, keys: Sequence[Any], names: Iterable[str], columns: Mapping[str, Array]) -> Checksum:
+    """Of the nodes with these `hashed_ids`, without their features. None is a missing value."""
+    content = _sum(_chained(ids, _text(names)))
+    for label, column in columns.items():
+        given = pd.notna(column)
+        content += _sum(_chained(ids[given], _text([label]), _text(column[given])))
+    return [content, _sum(_chained(ids, _text(keys)))]
+
+
+def edge_checksum(relation: Relation, edges: Edges, sources: Array, targets: Array) -> Checksum:
+    """`sources` and `targets` are the `hashed_ids` of the two ends' rows."""
+    content = _edge_sum(relation.name, edges, sources, targets) if len(edges) else 0
+    if relation.has_events and edges.events is not None:
+        content += _edge_sum(f"{relation.name}\0events", edges.events, sources, targets)
+    return [content, 0]
 
 
 def moved(whole: Checksum, before: Checksum, after: Checksum) -> Checksum:
@@ -101,6 +120,18 @@ class Entry:
     verified: str | None = None  # `State.others` when the data was last known to be as described here
     # Release 0.1 kept rows in id order. The nodes that it stored, whose keys are below these, keep those rows.
     sorted_keys: Mapping[str, int] = field(default_factory=dict)
+    position: int = 0  # in the change log
+    origin: str = ""  # names the lineage, unless this version starts one
+    features_set: int = 0  # the position of the last append that had features
+
+    @property
+    def lineage(self) -> str:
+        return self.origin or self.stamp
+
+    @property
+    def recording(self) -> bool:
+        """Whether events were ever recorded, so that more may come at any moment."""
+        return bool(self.notes.get("recording"))
 
     @classmethod
     def of(cls, graph: Graph) -> "Entry":
@@ -154,7 +185,7 @@ class Entry:
     def after(self, change: str) -> "Entry":
         """This entry with the version that follows from a change."""
         version = hashlib.sha256(f"{self.version} {change}".encode()).hexdigest()[:32]
-        return replace(self, version=version, stamp=uuid.uuid4().hex)
+        return replace(self, version=version, stamp=uuid.uuid4().hex, origin="")
 
     def dumps(self) -> str:
         values = {part.name: getattr(self, part.name) for part in fields(self)}
@@ -191,16 +222,18 @@ class State:
         return hashlib.sha256(f"{self.entry and self.entry.dumps()} {since}".encode()).hexdigest()
 
 
-def state(connection: Connection, name: str) -> State:
-    # Neo4j has no snapshots: a query sees whole commits only if none comes between the query before it and its end.
+def state(connection: Connection, name: str, expected: Collection[str | None] = ()) -> State:
+    """`expected` are earlier values of `State.others`, which let it be told while pathrec's commits stream in."""
+    # Neo4j has no snapshots: a query sees whole commits only if none comes between the query before it and its end,
+    # or if it has counted all the commits that there were at its end.
     query = f"OPTIONAL MATCH {ENTRY} RETURN entry.description, entry.moves, {OWN_COMMITS}"
     after = connection.last_commit()
     for _ in range(_TRIES):
         before = after
         [(text, moves, own)], after = connection.read_with_commit(query, name=name)
-        if after == before:
-            break
-    return State(text and Entry.loads(text), moves or [], before, own, before.others(own) if after == before else None)
+        if after == before or (text and after.number and after.others(own) in expected):
+            return State(text and Entry.loads(text), moves or [], after, own, after.others(own))
+    return State(text and Entry.loads(text), moves or [], before, own, None)
 
 
 def names(connection: Connection) -> list[str]:
@@ -215,12 +248,7 @@ def find(connection: Connection, name: str) -> Entry | None:
 
 
 def record(run: Runner, entry: Entry) -> None:
-    run(
-        f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp",
-        name=entry.name,
-        description=entry.dumps(),
-        stamp=entry.stamp,
-    )
+    run(WRITE_ENTRY, name=entry.name, description=entry.dumps(), stamp=entry.stamp)
 
 
 def remove(run: Runner, name: str) -> None:

@@ -18,14 +18,18 @@ from pathrec._types import Array
 from pathrec.errors import InputError, ServerError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import PROVENANCE, Relation, Schema
-from pathrec.store import catalogue, revision
+from pathrec.store import catalogue, changes, posted, revision
 from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
 from pathrec.store.layout import RESERVED, bind, events_property, own_label
 from pathrec.store.lease import Lease, sweep
 
-_NODE = f"(kept:{RESERVED}Forgotten {{dataset: $name}})"
+TOMBSTONES = f"(kept:{RESERVED}Forgotten {{dataset: $name}})"
+
+
+def tombstone(salt: str, node_type: str, id: str) -> str:
+    return hashlib.sha256(f"{salt}:{node_type}:{id}".encode(errors="replace")).hexdigest()[:32]
 
 
 class Tombstones:
@@ -59,7 +63,7 @@ class Tombstones:
 
     def add(self, run: Runner, node_type: str, id: str) -> None:
         run(
-            f"MERGE {_NODE} SET kept.salt = $salt, "
+            f"MERGE {TOMBSTONES} SET kept.salt = $salt, "
             "kept.hashes = [other IN coalesce(kept.hashes, []) WHERE other <> $hash] + $hash",
             name=self._name,
             salt=self._stored[0],
@@ -75,7 +79,7 @@ class Tombstones:
         ]
         if back:
             run(
-                f"MATCH {_NODE} SET kept.hashes = [hash IN kept.hashes WHERE NOT hash IN $back] "
+                f"MATCH {TOMBSTONES} SET kept.hashes = [hash IN kept.hashes WHERE NOT hash IN $back] "
                 "WITH kept WHERE kept.hashes = [] DELETE kept",
                 name=self._name,
                 back=back,
@@ -83,14 +87,14 @@ class Tombstones:
 
     @cached_property
     def _stored(self) -> tuple[str, set[str]]:
-        rows = self._connection.read(f"MATCH {_NODE} RETURN kept.salt, kept.hashes", name=self._name)
+        rows = self._connection.read(f"MATCH {TOMBSTONES} RETURN kept.salt, kept.hashes", name=self._name)
         return (rows[0][0], set(rows[0][1])) if rows else (secrets.token_hex(16), set())
 
     def _has(self, node_type: str, id: str) -> bool:
         return self._hash(node_type, id) in self._stored[1]
 
     def _hash(self, node_type: str, id: str) -> str:
-        return hashlib.sha256(f"{self._stored[0]}:{node_type}:{id}".encode(errors="replace")).hexdigest()[:32]
+        return tombstone(self._stored[0], node_type, id)
 
 
 @dataclass(frozen=True)
@@ -160,7 +164,10 @@ def forget(lease: Lease, node: Found, tombstones: Tombstones) -> int:
         run(f"{match} DETACH DELETE n", id=node.id)
         if _blank_provenance(run, lease.name, entry.schema, node) or node.stored:
             # A version made from the id would let anyone confirm who was erased.
-            catalogue.record(run, touched.summed(entry.resized(node.type, -node.stored).after(uuid.uuid4().hex)))
+            entry = touched.logged(entry.resized(node.type, -node.stored).after(uuid.uuid4().hex), erasing=True)
+            catalogue.record(run, entry)
+        changes.scrub(run, entry, node.type, node.id)
+        posted.erase(run, lease.name, node.type, node.id)
     return erased
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from pathrec._files import home, replacing
 from pathrec._types import Array, Sparse
 from pathrec.errors import ServerError
 from pathrec.graph_schema.edges import Edges, concatenate
-from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.catalogue import Entry
@@ -56,22 +57,21 @@ def agree(name: str, stamp: str, tables: Iterable[tuple[str, pd.DataFrame]]) -> 
     return True
 
 
-def version_folder(root: Path, stamp: str) -> Path:
-    """The folder for one stored version of the data set at `root`. The other versions' folders go."""
-    folder = root / f"{CACHE_FORMAT}-{file_name(stamp)}"
+def lineage_folder(root: Path, lineage: str) -> Path:
+    """The folder for one lineage of the data set at `root`. The others' folders go."""
+    folder = root / f"{CACHE_FORMAT}-{file_name(lineage)}"
     for other in root.glob("*-*/"):
         if other != folder:
             shutil.rmtree(other, ignore_errors=True)
     return folder
 
 
-def kept_table(folder: Path, name: str, read: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    path = folder / f"{file_name(name)}.arrow"
+def kept_table(path: Path, read: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     with suppress(OSError, ValueError):  # missing or damaged
         return pd.read_feather(path)
     table = read()
     with suppress(OSError):  # a full disk costs only the copy
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as draft:
             table.to_feather(draft)
     return table
@@ -92,13 +92,18 @@ class StoredGraph(Graph):
         self.server = server
         self.name = entry.name
         self.schema = entry.schema
-        self.folder = version_folder(dataset_folder(server, entry.name), entry.stamp)
+        self.position = entry.position
+        self.folder = lineage_folder(dataset_folder(server, entry.name), entry.lineage)
         self.reader = Reader(connection.read, binding)
         self._held: dict[tuple[str, ...], Any] = {}
 
     @property
     def version(self) -> str:
         return self.entry.version
+
+    @property
+    def lineage(self) -> str:
+        return self.entry.lineage
 
     @abstractmethod
     def refreshed(self) -> "StoredGraph | None":
@@ -108,9 +113,9 @@ class StoredGraph(Graph):
         """Whether nothing was committed since this was last found current. Then Cypher sees just this version."""
         return self.connection.last_commit() == self.commit
 
-    def check_unchanged(self) -> None:
+    def check_unchanged(self, part: Callable[[Entry], object] = attrgetter("stamp")) -> None:
         """Call after reading and before using what was read: then no answer mixes two versions."""
-        if self.refreshed() is not self:
+        if (now := self.refreshed()) is None or part(now.entry) != part(self.entry):
             raise ChangedError(f"The data set {self.name!r} changed while it was being read. Try again.")
 
     def size(self, node_type: str) -> int:
@@ -135,39 +140,69 @@ class StoredGraph(Graph):
         if not kinds:
             return pd.DataFrame(index=range(self.size(node_type)))
         return self._table(
-            ("properties", node_type),
-            lambda: self.reader.properties(node_type, kinds, self.keys(node_type)),
-            lambda table: table,
+            ("properties", node_type), lambda: self.reader.properties(node_type, kinds, self.keys(node_type))
         )
 
     def edges(self, relation: str) -> Edges:
         kind = self.schema.relations[relation]
         return self._table(
             ("edges", relation),
-            lambda: _edge_table(self._read_edges(kind), kind),
-            lambda table: _table_edges(table, kind),
+            lambda: _edge_table(read_edges(self.reader, kind, self.rows_of, self.nodes(kind.source))[0], kind),
         )
 
     def feature(self, node_type: str, name: str) -> Array | Sparse:
         if ("feature", node_type, name) not in self._held:
             kind = self.schema.node_types[node_type].features[name]
             found = self.reader.feature(node_type, name, kind, self.keys(node_type))
-            self.check_unchanged()
+            self.check_unchanged(features_version)
             self._held["feature", node_type, name] = found
         return self._held["feature", node_type, name]
 
+    def read_tables(self) -> None:
+        self.in_memory()
+
+    def in_memory(self) -> MemoryGraph:
+        """All the tables, and those features that have been read."""
+        features = {(key[1], key[2]): held for key, held in list(self._held.items()) if key[0] == "feature"}
+        return replace(MemoryGraph.of(self, features=False), feature_tables=features)
+
+    def read_copies(self) -> bool:
+        """Whether all the tables could be had without the database."""
+        try:
+            for key in self._table_keys():
+                if key not in self._held:
+                    self._held[key] = self._shaped(key, pd.read_feather(self._file(repr(key))))
+        except (OSError, ValueError):  # missing or damaged
+            return False
+        return True
+
+    def hold(self, graph: Graph, keys: Mapping[str, Array]) -> None:
+        """Take the tables of this version, whose rows are in their order."""
+        for name in self.schema.node_types:
+            self._held["nodes", name] = graph.nodes(name), _key_index(keys[name])
+            self._held["properties", name] = graph.properties(name)
+        self._held |= {("edges", name): graph.edges(name) for name in self.schema.relations}
+        if isinstance(graph, MemoryGraph):
+            self._held |= {("feature", *key): held for key, held in graph.feature_tables.items()}
+
     def keep(self, graph: Graph, keys: Mapping[str, Array], numbers: Mapping[str, Array]) -> None:
-        """Make the copies on disk from this version in id order, with the keys and numbers that `Reader` gives."""
+        """Hold this version and copy it to disk. It is in id order, with the keys and numbers that `Reader` gives."""
         orders = {name: self._row_order(name, held) for name, held in numbers.items()}
-        for key, table in tables_of(graph.reordered(orders), {name: keys[name][orders[name]] for name in orders}):
-            kept_table(self.folder, key, partial(table.copy, deep=False))
+        self.hold(graph.reordered(orders), {name: keys[name][orders[name]] for name in orders})
+        self.write_copies()
+
+    def write_copies(self) -> None:
+        """They take the place of those of the lineage's other versions."""
+        files = set()
+        for key, table in tables_of(self, {name: self.keys(name) for name in self.schema.node_types}):
+            files.add(self._file(key))
+            kept_table(self._file(key), partial(table.copy, deep=False))
+        for file in set(self.folder.glob("[!.]*.arrow")) - files:
+            file.unlink(missing_ok=True)
 
     def _row_order(self, node_type: str, numbers: Array) -> Array:
         """From the nodes' numbers in id order, which node takes each row."""
         return np.argsort(np.maximum(numbers, self.entry.sorted_keys.get(node_type, 0) - 1), kind="stable")
-
-    def _read_edges(self, relation: Relation) -> Edges:
-        return read_edges(self.reader, relation, self.rows_of, self.nodes(relation.source))[0]
 
     def _node_table(self, node_type: str) -> tuple[Nodes, "pd.Index[Any]"]:
         def read() -> pd.DataFrame:
@@ -175,18 +210,26 @@ class StoredGraph(Graph):
             order = self._row_order(node_type, table.pop("number").to_numpy("int64"))
             return table.iloc[order].reset_index(drop=True)
 
-        return self._table(
-            ("nodes", node_type),
-            read,
-            lambda table: (
-                as_nodes(node_type, table),
-                pd.Index(table["key"].to_numpy(), dtype=None if table["key"].dtype.kind in "if" else object),
-            ),
-        )
+        return self._table(("nodes", node_type), read)
 
-    def _table(
-        self, key: tuple[str, ...], read: Callable[[], pd.DataFrame], shape: Callable[[pd.DataFrame], Any]
-    ) -> Any:
+    def _table_keys(self) -> list[tuple[str, str]]:
+        kinds = self.schema.node_types
+        return [
+            *(("nodes", name) for name in kinds),
+            *(("properties", name) for name in kinds if kinds[name].properties),
+            *(("edges", name) for name in self.schema.relations),
+        ]
+
+    def _file(self, key: str) -> Path:
+        return self.folder / f"{file_name(key + self.entry.stamp if self.entry.origin else key)}.arrow"
+
+    def _shaped(self, key: tuple[str, str], table: pd.DataFrame) -> Any:
+        what, name = key
+        if what == "nodes":
+            return as_nodes(name, table), _key_index(table["key"].to_numpy())
+        return _table_edges(table, self.schema.relations[name]) if what == "edges" else table
+
+    def _table(self, key: tuple[str, str], read: Callable[[], pd.DataFrame]) -> Any:
         def checked() -> pd.DataFrame:
             try:
                 table = read()
@@ -197,8 +240,17 @@ class StoredGraph(Graph):
             return table
 
         if key not in self._held:
-            self._held[key] = shape(kept_table(self.folder, repr(key), checked))
+            self._held[key] = self._shaped(key, kept_table(self._file(repr(key)), checked))
         return self._held[key]
+
+
+def features_version(entry: Entry) -> tuple[str, int]:
+    """While this stays the same, no node's features change."""
+    return entry.lineage, entry.features_set
+
+
+def _key_index(keys: Array) -> "pd.Index[Any]":
+    return pd.Index(keys, dtype=None if keys.dtype.kind in "if" else object)
 
 
 def tables_of(graph: Graph, keys: Mapping[str, Array]) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -108,6 +108,25 @@ def own_label(dataset: str, node_type: str) -> str:
     return f"{dataset}:{node_type}"
 
 
+def change_log(dataset: str) -> NodeBinding:
+    """A node for each of the latest writes, found by its position."""
+    return NodeBinding(own_label(dataset, f"{RESERVED}Change"), "position", None, KEY)
+
+
+def event_keys(dataset: str) -> NodeBinding:
+    """A node for each recorded event that had a key."""
+    return NodeBinding(own_label(dataset, f"{RESERVED}Key"), "key", None, KEY)
+
+
+def pending_label(dataset: str) -> str:
+    """Of a node for each thing that was recorded, and that no file has held yet."""
+    return own_label(dataset, f"{RESERVED}Pending")
+
+
+def record_labels(dataset: str) -> list[str]:
+    return [change_log(dataset).label, event_keys(dataset).label, pending_label(dataset)]
+
+
 def incoming_label(dataset: str, node_type: str) -> str:
     # A digest, since the type's name may be as long as a label can be.
     return f"{RESERVED}Incoming:{hashlib.sha256(own_label(dataset, node_type).encode()).hexdigest()[:32]}"

@@ -26,6 +26,8 @@ from pathrec.store.layout import DRAFT, ENTRY, LOCK_ENTRY, RESERVED, Binding, dr
 
 log = logging.getLogger(__name__)
 _LABEL = f"{RESERVED}Lease"
+# Holds the lease of the data set `$name` until its own transaction ends, and leaves nothing.
+TAKE_TURN = f"CREATE (lease:{_LABEL} {{name: $name}}) DELETE lease WITH count(*) AS turn"
 _HEAP_A_NODE = 5_000  # bytes. A changed node takes about a third of that
 _ASSUMED_HEAP = 512 * 2**20
 _OUT, _IN = "-", "+"
@@ -181,6 +183,13 @@ def sweep(lease: Lease) -> None:
     with track("Deleting old data", left) as advance:
         while deleted := edges.fit(delete):
             advance(max(deleted, 0))
+
+
+def delete_nodes(lease: Lease, label: str) -> None:
+    """Delete, in batches, nodes that have no edges."""
+    size, match = BatchSize(_NODES), f"MATCH (n:{quote(label)})"
+    while lease.connection.read(f"{match} RETURN count(n)") != [(0,)]:
+        size.fit(lambda most: lease.write(f"{match} WITH n LIMIT $most DETACH DELETE n", most=most))
 
 
 def leftovers(connection: Connection) -> set[str]:

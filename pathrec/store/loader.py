@@ -19,9 +19,18 @@ from pathrec.store.connection import Connection, Runner
 from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
-from pathrec.store.layout import Binding, bind, check_names, draft_label, incoming_label
-from pathrec.store.lease import Lease, leased, sweep, switch
-from pathrec.store.loaded import LoadedGraph
+from pathrec.store.layout import (
+    Binding,
+    bind,
+    change_log,
+    check_names,
+    draft_label,
+    event_keys,
+    incoming_label,
+    record_labels,
+)
+from pathrec.store.lease import Lease, delete_nodes, leased, sweep, switch
+from pathrec.store.loaded import LoadedGraph, Snapshot
 from pathrec.store.values import node_values
 from pathrec.store.writer import add_indexes, create_all_edges, create_draft_nodes, drop_indexes, node_batches
 
@@ -67,8 +76,10 @@ def store(
         held.keep(graph, keys, keys)
         return held.entry
     sweep(lease)
-    add_indexes(connection, binding.nodes.values())
-    entry = ledger.noted(revision.new_entry(lease, graph, keys))
+    for label in () if old else record_labels(graph.name):  # a drop may have been cut short
+        delete_nodes(lease, label)
+    add_indexes(connection, [*binding.nodes.values(), change_log(graph.name), event_keys(graph.name)])
+    entry = ledger.noted(revision.new_entry(lease, graph, keys, old))
     element_ids = _write_draft(lease, graph, binding, keys)
     published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
 
@@ -77,7 +88,12 @@ def store(
         tombstones.lift(run, graph)
 
     switch(lease, old.schema.node_types if old else (), element_ids, change)
-    LoadedGraph(connection, entry, binding, connection.identity()).keep(graph, keys, keys)
+    stored = LoadedGraph(
+        connection, Snapshot(entry, binding, entry.stamp, "", entry.verified, {}), connection.identity()
+    )
+    stored.keep(graph, keys, keys)
+    stored.snapshot.save(stored.folder)
+    delete_nodes(lease, change_log(graph.name).label)
     if published:
         publishing.await_readers(connection)
     sweep(lease)
@@ -94,6 +110,8 @@ def drop(connection: Connection, name: str) -> None:
     with leased(connection, name) as lease:
         if entry := catalogue.find(connection, name):
             switch(lease, entry.schema.node_types, (), change)
+        for label in record_labels(name):
+            delete_nodes(lease, label)
         sweep(lease)
         drop_indexes(connection, name)
 

@@ -38,7 +38,8 @@ def publish(graph: StoredGraph, publication: Publication, rows: Mapping[str, Row
     key = {"dataset": publication.dataset, "tag": publication.tag, "id": publication.id}
     with leased(graph.connection, graph.name) as lease:
         now = graph.refreshed()  # taking the lease may have finished a switch
-        if now is None or now.version != graph.version:
+        attached = publication.attached  # its writers may never pause, and rows whose nodes are gone are left out
+        if now is None or not (attached or now.version == graph.version or now.lineage == graph.lineage):
             raise ChangedError(f"The data set {graph.name!r} has just changed. Publish again.")
         clear_unseen(lease)
         [(pointer,)] = lease.write(

@@ -17,9 +17,10 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.edges import Edges, concatenate
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
-from pathrec.graph_schema.schema import Feature, PropertyType, Relation, RepeatRule
+from pathrec.graph_schema.schema import Feature, PropertyType, Relation
 from pathrec.store import cypher
-from pathrec.store.connection import Row, Runner, halving
+from pathrec.store.address import TooLargeError
+from pathrec.store.connection import Row, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.layout import (
     KEY,
@@ -31,15 +32,16 @@ from pathrec.store.layout import (
     feature_property,
     is_key,
 )
-from pathrec.store.values import NEIGHBOUR, edge_arrays, edges_of
+from pathrec.store.values import NEIGHBOUR, Events, edge_arrays, edges_of, merged
 
 RowsOf = Callable[[str, Any], Array]  # from a node type and keys to rows
-_DTYPES = {"int": "Int64", "float": "Float64", "bool": "boolean", "str": "string"}
+DTYPES = {"int": "Int64", "float": "Float64", "bool": "boolean", "str": "string"}
 _NODES_AT_ONCE = 200_000
 _FLOATS_AT_ONCE = 4_000_000
 _NODES_IN_A_RECORD = 1_000
 # What pandas calls a list of each kind of value in our layout. NaN stands for a missing weight.
 _TIDY = {"weight": ("floating", "integer", "mixed-integer-float"), "time": ("floating",), "text": ("string",)}
+_MISSING = {"time": "Infinity"}  # untidy, while NaN is a time that was kept empty
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Reader:
         by_key = _by_key(self.node_rows(node_type, values)) if kinds else {}
         rows = [by_key.get(key) or [None] * len(kinds) for key in keys.tolist()]
         columns = {
-            name: pd.array([row[at] for row in rows], _DTYPES[kind]) for at, (name, kind) in enumerate(kinds.items())
+            name: pd.array([row[at] for row in rows], DTYPES[kind]) for at, (name, kind) in enumerate(kinds.items())
         }
         return pd.DataFrame(columns, index=range(len(keys)))
 
@@ -151,12 +153,20 @@ class Reader:
             yield [key, number, packed if fits else b""]
 
     def _paged(self, nodes: NodeBinding, variable: str, query: str, most: int) -> Iterator[Row]:
-        """The records of a query on each node. The caller checks that no commit moved the pages meanwhile."""
+        """The records of a query on each node. A node's page follows from its id, so others' commits move none."""
         match = f"MATCH {nodes.pattern(variable)}"
         [(count,)] = self.run(f"{match} RETURN count(*)")
-        paged = f"{match} WITH {variable} SKIP $skip LIMIT $limit {query}"
-        pages = halving(lambda page: self.run(paged, skip=page.start, limit=len(page)), range(count), most)
-        return chain.from_iterable(pages)
+        parts = count // most + 1
+        left = [(part, parts) for part in range(parts)]
+        while left:
+            part, parts = left.pop()
+            some = f" WHERE id({variable}) % $parts = $part" if parts > 1 else ""
+            try:
+                yield from self.run(f"{match}{some} WITH {variable} {query}", part=part, parts=parts)
+            except TooLargeError:
+                if parts > _NODES_IN_A_RECORD * count:  # one node is too much
+                    raise
+                left += [(part, 2 * parts), (part + parts, 2 * parts)]
 
 
 def as_nodes(node_type: str, table: pd.DataFrame) -> Nodes:
@@ -181,10 +191,10 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nod
     names = [f"r.{quote(name)}" for name in edge_properties(relation)]
     lists = [f"r.{quote(events_property(name))}" for name in edge_properties(relation)] if relation.has_events else []
     listed = f"coalesce({', '.join(lists)}) IS NOT NULL" if lists else "false"
-    kinds = ["weight"] * bool(relation.weight) + ["time"] * relation.timed + ["text"] * len(relation.columns)
+    kinds = _kinds(relation)
 
     # `collect` drops nulls, which would misalign the lists.
-    plain = [f"coalesce({name}, NaN)" for name in names]
+    plain = [f"coalesce({name}, {_MISSING.get(kind, 'NaN')})" for name, kind in zip(names, kinds, strict=True)]
     source, target, columns = reader.edge_lists(relation, rows_of, [*plain, *[listed] * bool(lists)])
     tidy = all(map(_is_tidy, columns, kinds))
     cast = list(map(_cast, names, kinds))
@@ -201,11 +211,13 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nod
         # Read again with their own values, since a pair's edges cannot be told apart between two queries.
         values = [*cast, *(f"coalesce({stored}, [])" for stored in lists)]
         source, target, columns = reader.edge_lists(relation, rows_of, values, listed)
-        merged = edges_of(source, target, columns, relation)
-        merged = _oriented(merged, sources) if relation.symmetric else merged
-        events, owner = _events(merged, columns[len(names) :], relation, kinds)
-        tidy &= len(np.unique(owner)) == len(merged)
-        rows = concatenate([merged, rows.take(~with_events)])
+        again = edges_of(source, target, columns, relation)
+        again = _oriented(again, sources) if relation.symmetric else again
+        wanted = np.isin(again.keys, rows.keys[with_events])  # the others got their events between the two queries
+        again = again.take(wanted)
+        events, owner = _events(again, [column[wanted] for column in columns[len(names) :]], relation, kinds)
+        tidy &= len(np.unique(owner)) == len(again)
+        rows = concatenate([again, rows.take(~with_events)])
 
     order = np.argsort(rows.keys)
     if (np.diff(rows.keys[order]) == 0).any():
@@ -214,26 +226,53 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nod
     return replace(rows.take(order), events=events if len(events) else None), tidy
 
 
+def stored_events(stored: Mapping[str, Any], names: list[str]) -> Events:
+    """From an edge's properties, given the `edge_properties` of its relation."""
+    if names and isinstance(stored.get(events_property(names[0])), list):
+        return list(map(list, zip(*(stored.get(events_property(name), ()) for name in names), strict=False)))
+    return [[stored.get(name) for name in names]]
+
+
+def tidy_events(edges: list[Mapping[str, Any]], relation: Relation) -> list[Events] | None:
+    """The events of edges with these properties, if all are stored just as pathrec would store them."""
+    names, kinds = edge_properties(relation), _kinds(relation)
+    columns = [
+        [stored.get(name, np.nan if kind == "weight" else None) for stored in edges]
+        for name, kind in zip(names, kinds, strict=True)
+    ]
+    if not all(map(_is_tidy, columns, kinds)):
+        return None
+    keys = list(map(events_property, names if relation.has_events else ()))
+    if listed := [at for at, stored in enumerate(edges) if any(key in stored for key in keys)]:
+        places = np.array(listed)
+        rows = edges_of(places, places, [[column[at] for at in listed] for column in columns], relation)
+        lists = [np.fromiter((edges[at].get(key) for at in listed), object) for key in keys]
+        if len(set(_events(rows, lists, relation, kinds)[1].tolist())) < len(listed):
+            return None
+    return [stored_events(stored, names) for stored in edges]
+
+
+def _kinds(relation: Relation) -> list[str]:
+    return ["weight"] * bool(relation.weight) + ["time"] * relation.timed + ["text"] * len(relation.columns)
+
+
 def _cast(value: str, kind: str) -> str:
     if kind == "text":
         return f"coalesce({cypher.cast(value, 'str')}, '')"
-    return f"coalesce({cypher.finite(value)}, NaN)" if kind == "weight" else f"coalesce({cypher.seconds(value)}, 0.0)"
+    if kind == "weight":
+        return f"coalesce({cypher.finite(value)}, NaN)"
+    return f"CASE WHEN {value} <> {value} THEN NaN ELSE coalesce({cypher.seconds(value)}, 0.0) END"
 
 
 def _is_tidy(values: Any, kind: str) -> bool:
     if pd.api.types.infer_dtype(values, skipna=False) not in (*_TIDY[kind], "empty"):
         return False
-    numbers = np.asarray([] if kind == "text" else values, np.float64)
-    return not (np.isinf(numbers).any() or (kind == "time" and np.isnan(numbers).any()))
+    return kind == "text" or not np.isinf(np.asarray(values, np.float64)).any()
 
 
 def _oriented(edges: Edges, nodes: Nodes) -> Edges:
     source, target = nodes.oriented(edges.source, edges.target)
     return replace(edges, source=source, target=target)
-
-
-def _rule(relation: Relation) -> RepeatRule:
-    return "sum" if relation.repeats == "count" else relation.repeats  # stored edges hold counts already
 
 
 def _events(edges: Edges, lists: list[Array], relation: Relation, kinds: list[str]) -> tuple[Edges, Array]:
@@ -246,10 +285,11 @@ def _events(edges: Edges, lists: list[Array], relation: Relation, kinds: list[st
         flat = [list(chain.from_iterable(column[whole])) for column in lists]
     owner = np.repeat(whole, sizes[0, whole])
     events = edges_of(edges.source[owner], edges.target[owner], flat, relation)
-    merged = replace(events, source=owner, target=owner).merged(_rule(relation))
+    made = merged(replace(events, source=owner, target=owner), relation)
     agree = np.ones(len(whole), bool)
-    for kind, given, held in zip(kinds, *(edge_arrays(e, relation).values() for e in (merged, edges)), strict=True):
-        agree &= np.isclose(given, held[whole], 1e-12, 0, True) if kind == "weight" else given == held[whole]
+    for kind, given, held in zip(kinds, *(edge_arrays(e, relation).values() for e in (made, edges)), strict=True):
+        close = 1e-12 if kind == "weight" else 0
+        agree &= given == held[whole] if kind == "text" else np.isclose(given, held[whole], close, 0, True)
     kept = np.isin(owner, whole[agree])
     return events.take(kept), owner[kept]
 
@@ -266,4 +306,4 @@ def _merged(rows: Edges, events: Edges, owner: Array, relation: Relation) -> Edg
     )
     single = np.setdiff1d(np.arange(len(rows)), owner)
     order = np.argsort(rank[np.r_[single, owner]], kind="stable")
-    return concatenate([rows.take(single), events]).take(order).merged(_rule(relation))
+    return merged(concatenate([rows.take(single), events]).take(order), relation)

@@ -10,7 +10,7 @@ from pathrec.store import catalogue
 from pathrec.store.attached.graph import AttachedGraph, Attachment
 from pathrec.store.connection import Connection
 from pathrec.store.graph import StoredGraph, dataset_folder, file_name, folders_by_address
-from pathrec.store.loaded import LoadedGraph, open_loaded
+from pathrec.store.loaded import open_loaded
 
 
 class DatasetRegistry:
@@ -19,6 +19,7 @@ class DatasetRegistry:
         self._attachments = home / "attached" / address
         self._address = address
         self._opened: dict[str, StoredGraph] = {}
+        self._outdated: set[str] = set()
 
     def names(self) -> list[str]:
         attached = filter(None, map(Attachment.read, self._attachments.glob("[!.]*.json")))
@@ -35,15 +36,22 @@ class DatasetRegistry:
             same = isinstance(known, AttachedGraph) and known.attachment == attachment
             graph = known.refreshed() if same else AttachedGraph(self._connection, attachment)  # type: ignore[union-attr]
         else:
-            graph = open_loaded(self._connection, name, known if isinstance(known, LoadedGraph) else None)
+            graph = open_loaded(self._connection, name)
         if graph is None:
             if noted_version(server := self._connection.identity(), name):  # it was dropped from another machine
                 self._clear(server, name)
             raise NotFoundError(f"There is no data set {name!r}. {choices(name, self.names())}")
-        if graph is not known:
+        if graph is not known or name in self._outdated:
             self._opened[name] = graph
+            self._outdated.discard(name)
             self._note(graph.server, name, graph.version)
         return graph
+
+    def note_change(self, name: str) -> None:
+        """Tell the runs that a data set has changed, without the cost of opening or naming each of its versions."""
+        if known := self._opened.get(name):
+            self._note(known.server, name, "changed")
+            self._outdated.add(name)
 
     def attach(self, attachment: Attachment) -> None:
         """Keep an attachment, once its graph has proved readable."""

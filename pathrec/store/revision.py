@@ -14,11 +14,13 @@ from pathrec.errors import NotFoundError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
-from pathrec.store import catalogue
-from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum, moved
+from pathrec.store import catalogue, changes, posted
+from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum
+from pathrec.store.changes import Change
 from pathrec.store.connection import Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
+from pathrec.store.inspection import Inspection, inspect
 from pathrec.store.layout import (
     KEY,
     bind,
@@ -28,15 +30,17 @@ from pathrec.store.layout import (
     feature_property,
     incoming_label,
     is_key,
+    record_labels,
     stored_properties,
 )
 from pathrec.store.lease import Lease
-from pathrec.store.loaded import Inspection, inspect, open_loaded
+from pathrec.store.loaded import open_loaded
+from pathrec.store.patching import node_values_of
 from pathrec.store.reader import Reader, pair_ends
-from pathrec.store.values import as_parameters, edge_values, node_values
+from pathrec.store.values import Events, Pair, as_parameters, edge_values, events_of, node_values
 from pathrec.store.writer import node_batches
 
-Pairs = Mapping[str, list[tuple[str, str]]]  # by relation, the ids of the two ends
+Pairs = Mapping[str, list[Pair]]  # by relation
 
 
 def holds(stored: StoredGraph, graph: Graph, keys: Mapping[str, Array]) -> bool:
@@ -50,18 +54,20 @@ def leased_entry(lease: Lease) -> Entry:
     if stored and (edited := [name for name, nodes in stored.binding.nodes.items() if nodes.edited]):
         with lease.transaction() as run:
             if sum(_number_nodes(run, stored, name) for name in edited):
-                catalogue.record(run, replace(stored.entry, stamp=uuid.uuid4().hex))
+                catalogue.record(run, replace(stored.entry, stamp=uuid.uuid4().hex, origin=""))
         stored = open_loaded(lease.connection, lease.name)
     if stored is None:
         raise NotFoundError(f"The data set {lease.name!r} has just been dropped. Load it again.")
     return stored.entry
 
 
-def new_entry(lease: Lease, graph: Graph, keys: Mapping[str, Array]) -> Entry:
+def new_entry(lease: Lease, graph: Graph, keys: Mapping[str, Array], old: Entry | None) -> Entry:
     """The entry of a graph that is about to be loaded. Call it once the indexes exist, before any node is written."""
     _register_names(lease, graph)
     others = catalogue.state(lease.connection, lease.name).others
-    return replace(Entry.of(graph), checksum=_checksum_of(graph, keys), verified=others, notes={"loaded": others})
+    notes = {"loaded": others, "recording": bool(old and old.recording)}
+    position = old.position + 1 if old else 0
+    return replace(Entry.of(graph), checksum=_checksum_of(graph, keys), verified=others, notes=notes, position=position)
 
 
 class Touched:
@@ -115,10 +121,28 @@ class Touched:
                     ids.setdefault(kind, set()).update(listed)
         return cls(run, entry, {name: list(listed) for name, listed in ids.items()}, pairs)
 
-    def summed(self, entry: Entry) -> Entry:
-        """The entry, with the checksum that the data has after the transaction's writes."""
-        assert entry.checksum is not None
-        return replace(entry, checksum=moved(entry.checksum, self._before.checksum, self._inspect().checksum))
+    def logged(self, entry: Entry, erasing: bool = False) -> Entry:
+        """Log what the transaction has written. Gives its new entry, with the checksum and position that follow.
+
+        An erasure starts a lineage, so that no copy of the old one stays on disk. So does a change too large to log.
+        """
+        old, before, after, change = self._entry, self._before, self._inspect(), Change()
+        change.count(before.checksum, after.checksum)
+        if sum(map(len, after.keys.values())) + sum(map(len, after.graph.edge_tables.values())) > changes.KEPT_ROWS:
+            assert old.checksum is not None
+            return replace(entry, position=old.position + 1, checksum=change.applied(old.checksum))
+        for name in self._schema.node_types:
+            was, now = (
+                node_values_of(s.graph, name, s.graph.nodes(name).ids, s.numbers[name]) for s in (before, after)
+            )
+            change.nodes[name] = {id: node for id, node in now.items() if node != was.get(id)}
+            if erased := [node.number for id, node in was.items() if id not in now]:
+                change.erased[name] = erased
+        for name, relation in self._schema.relations.items():
+            earlier, later = (_pair_events(side.graph, relation) for side in (before, after))
+            change.pairs[name] = {pair: events for pair, events in later.items() if events != earlier.get(pair)}
+        entry = changes.add(self._reader.run, change, entry, old)
+        return replace(entry, origin="") if erasing else entry
 
     def _inspect(self) -> Inspection:
         return inspect(self._reader, self._entry.name, self._schema, tidy_nodes=self._entry.tidy)
@@ -140,10 +164,15 @@ class Touched:
         )
 
 
-def _pairs(graph: Graph, relation: Relation) -> list[tuple[str, str]]:
+def _pairs(graph: Graph, relation: Relation) -> list[Pair]:
     edges = graph.edges(relation.name)
     ends = graph.nodes(relation.source).ids[edges.source], graph.nodes(relation.target).ids[edges.target]
     return list(zip(*ends, strict=True))
+
+
+def _pair_events(graph: Graph, relation: Relation) -> dict[Pair, Events]:
+    edges = graph.edges(relation.name)
+    return dict(zip(_pairs(graph, relation), events_of(edges, relation, edges.source, edges.target), strict=True))
 
 
 def _checksum_of(graph: Graph, keys: Mapping[str, Array]) -> Checksum:
@@ -180,7 +209,8 @@ def _number_nodes(run: Runner, stored: StoredGraph, node_type: str) -> int:
 
 def _register_names(lease: Lease, graph: Graph) -> None:
     """Neo4j registers a new label, type or property name in a commit of its own, which would pass for an edit."""
-    labels, properties = [CATALOGUE, MARKER, draft_label(graph.name)], [*catalogue.PROPERTIES]
+    labels = [CATALOGUE, MARKER, draft_label(graph.name), *record_labels(graph.name)]
+    properties = [*catalogue.PROPERTIES, *changes.PROPERTIES, *posted.PROPERTIES]
     for name, nodes in bind(graph.name, graph.schema).nodes.items():
         labels += [name, nodes.label, incoming_label(graph.name, name)]
     properties += chain.from_iterable(stored_properties(graph.name, graph.schema).values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store.cypher import quote
 from pathrec.store.layout import NodeBinding, edge_properties, events_property, feature_property
 
 Columns = dict[str, list[Any]]
+Pair = tuple[str, str]  # the ids of an edge's ends
+Events = list[list[Any]]  # of one pair: each one's values, in the order of `edge_properties`
 NEIGHBOUR = np.dtype([("key", "<i4"), ("weight", "<f4")])
 
 
@@ -66,12 +69,36 @@ def edges_of(source: Array, target: Array, values: Sequence[Any], relation: Rela
     )
 
 
+def edges_from(events: Sequence[Events], relation: Relation, ends: tuple[Array, Array] | None = None) -> Edges:
+    """A row for each event of some pairs, which join `ends`. Without those, both ends are the pair's place."""
+    places = np.repeat(np.arange(len(events)), np.array(list(map(len, events)), np.intp))
+    values = list(zip(*chain.from_iterable(events), strict=True)) or [()] * len(edge_properties(relation))
+    return edges_of(*((places, places) if ends is None else (ends[0][places], ends[1][places])), values, relation)
+
+
+def events_of(edges: Edges, relation: Relation, source: Array, target: Array) -> list[Events]:
+    """The reverse of `edges_from`: the events of some pairs, and none for a pair that is no edge."""
+    keys = pair_keys(source, target)
+    rows = edges.take(np.isin(edges.keys, keys)).unmerged()
+    found: dict[int, Events] = {}
+    for key, *values in zip(*(a.tolist() for a in (rows.keys, *edge_arrays(rows, relation).values())), strict=True):
+        found.setdefault(key, []).append(values)
+    return [found.get(key, []) for key in keys.tolist()]
+
+
+def merged(events: Edges, relation: Relation) -> Edges:
+    """Stored events as edges. They hold counts already."""
+    return events.merged("sum" if relation.repeats == "count" else relation.repeats)
+
+
 def edge_values(edges: Edges, relation: Relation, which: Array) -> Columns:
     """The stored properties of the edges at some positions."""
     columns = {
         stored: np.where(pd.isna(values[which]), None, values[which]).tolist()  # type: ignore[call-overload]
         for stored, values in edge_arrays(edges, relation).items()
     }
+    if edges.time is not None:  # a time that was kept empty stays NaN, since a missing one is an edit
+        columns[edge_properties(relation)[bool(relation.weight)]] = edges.time[which].tolist()
     if edges.events is not None:
         keys = replace(edges, events=None).take(which).keys
         spans = [np.searchsorted(edges.events.keys, keys, side).tolist() for side in ("left", "right")]

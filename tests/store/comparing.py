@@ -1,6 +1,9 @@
 """Shared by the store's tests: a graph with everything in it, and reading one back from Neo4j itself."""
 
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -99,6 +102,24 @@ def edges(dataset, relation="RATED"):
 
 def nodes(dataset, node_type="Item"):
     return reading.nodes(as_dataset(dataset._graph.in_id_order()), node_type)
+
+
+@contextmanager
+def writing(write):
+    """Calls `write` over and over in another thread."""
+    stop = threading.Event()
+
+    def keep_writing():
+        while not stop.is_set():
+            write()
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(keep_writing)
+        try:
+            yield
+        finally:
+            stop.set()
+    writer.result()
 
 
 def count(db, pattern):

@@ -7,7 +7,7 @@ import pytest
 
 import pathrec
 from pathrec.store.attached import graph as attached_graph
-from tests.store.comparing import from_neo4j, small
+from tests.store.comparing import from_neo4j, small, writing
 
 # Several labels, integer keys, parallel edges, missing and integer ratings, spaces, and one type to two labels.
 OWN_GRAPH = """
@@ -145,6 +145,24 @@ def test_a_graph_that_changes_while_it_is_read_is_read_again(own, monkeypatch):
     own._connection.write("MATCH (n:Book) SET n.isbn = 'z'")
     graph = own.dataset("shop")._graph
     assert {stars for name in graph.schema.relations if "STARS" in name for stars in graph.edges(name).weight} == {2}
-    changes = itertools.count(3)
-    with pytest.raises(pathrec.ServerError, match="while its writers pause"):
-        own.attach("busy")
+
+
+def test_a_graph_under_constant_writes_is_queried_and_trained_on(db):
+    add = (
+        "MATCH (a:Song {no: $no % 5}), (b:Song {no: ($no + 1) % 5}) "
+        "CREATE (b)<-[:LIKES {stars: 2}]-(:Fan {no: $no})-[:LIKES {stars: 4}]->(a)"
+    )
+    db._connection.write("UNWIND range(0, 4) AS no CREATE (:Song {no: no})")
+    done = [db._connection.write(add, no=no) for no in range(10)]
+    songs = db.attach("songs")
+    with writing(lambda: done.append(db._connection.write(add, no=len(done)))):
+        for _ in range(5):
+            before, graph, after = len(done), songs._graph, len(done) + 1
+            fans, likes = graph.nodes("Fan").ids.astype(int), graph.edges("LIKES")
+            assert set(range(before)) <= set(fans) <= set(range(after + 1))
+            assert (np.bincount(fans[likes.source], minlength=before)[:before] == 2).all()
+            assert np.array_equal(likes.weight, np.where(fans[likes.source] % 5 == likes.target, 4, 2))
+        assert "5" in songs.similar("FSF", 0, k=10**6)["id"].tolist()
+        run = songs.train("popular", split="none")
+    assert len(done) > len(run.users) >= before
+    assert songs._graph.size("Fan") == len(done)

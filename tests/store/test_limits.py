@@ -8,7 +8,7 @@ from pathrec.store.address import TooLargeError
 from pathrec.store.connection import Connection
 from tests.store.comparing import RATINGS, assert_same, count, from_neo4j, published, small
 
-BATCHES = ("most", "nodes", "edges", "limit", "source", "source_at", "p0")
+BATCHES = ("most", "nodes", "edges", "source", "source_at", "p0")
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def limit(monkeypatch):
 
     def check(parameters):
         sizes = [parameters[name] for name in BATCHES if name in parameters]
+        sizes += [9 // parameters["parts"]] if "parts" in parameters else []  # pages of a reading
         if any((size if isinstance(size, int) else len(size)) > most[0] for size in sizes):
             raise TooLargeError("too large")
 

@@ -3,7 +3,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import pathrec
@@ -66,20 +65,20 @@ def test_a_reader_never_mixes_two_versions(db):
 
 
 @pytest.mark.parametrize("engine", ["cypher", "matrix"])
-def test_a_job_whose_data_changes_between_two_relations_stops_and_keeps_nothing(db, home, engine):
+def test_a_job_keeps_the_version_that_it_began_with(db, engine):
     def graph(genre):
         return make_graph({"RATED": ("User", "Movie", RATINGS), "OF": ("Movie", "Genre", [("7", "a"), ("NA", genre)])})
 
     class Interrupted(Popular):
         def fit(self, data):
             pathrec.connect()._write(graph("b"))
-            data.counts.similarity(data.counts.path("MGM")).rows(np.arange(2))
+            walks.append(data.counts.count(data.counts.path("MGM").chain).sum())
+            super().fit(data)
 
-    db._write(graph("a"))
+    walks, version = [], db._write(graph("a")).version
     from_neo4j("test")
-    with pytest.raises(ChangedError):
-        pathrec.connect().dataset("test").train(Interrupted(), engine=engine, run="mixed")
-    assert not (home / "runs/mixed").exists()
+    run = pathrec.connect().dataset("test").train(Interrupted(), engine=engine, split="none")
+    assert (walks, run.info.data.version) == ([4], version)
 
 
 def test_a_client_killed_in_a_load_an_append_and_a_publish_loses_nothing(db, request):

@@ -2,6 +2,9 @@
 
 Neo4j says only that something, somewhere, was committed. The graph is then read again and known by its content,
 so that other changes in the database leave its version, its kept counts and its runs as they were.
+
+Neo4j has no snapshots. A reading that commits overtake is made once more, and if that is overtaken too it is used as
+it is: it then has all that was committed before it began, and some of what came later.
 """
 
 import json
@@ -13,10 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pathrec._deadline import checkpoint
 from pathrec._files import replacing
 from pathrec._progress import track
 from pathrec._types import Array
-from pathrec.errors import InputError, check_format
+from pathrec.errors import InputError, PathrecError, check_format
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.schema import Relation, Schema
@@ -24,7 +28,7 @@ from pathrec.store import cypher
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Commit, Connection
 from pathrec.store.cypher import quote
-from pathrec.store.graph import CACHE_FORMAT, READINGS, ChangedError, StoredGraph, dataset_folder, file_name
+from pathrec.store.graph import CACHE_FORMAT, READINGS, StoredGraph, dataset_folder, file_name
 from pathrec.store.layout import Binding
 from pathrec.store.reader import Reader, RowsOf, as_nodes
 from pathrec.store.values import edges_of
@@ -110,10 +114,8 @@ def read_merged(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Ed
         # An edge without a time counts as old as the oldest.
         rows = replace(rows, time=np.nan_to_num(seconds, nan=np.fmin.reduce(seconds, initial=cypher.MILLISECONDS_FROM)))
     if rows.weight is not None:
-        weighted = ~np.isnan(rows.weight)
-        kept = weighted | ~np.isin(rows.keys, rows.keys[weighted]) if not weighted.all() else weighted
         # In order of weight, since the order in which Neo4j lists edges must not change the version.
-        rows = rows.take(np.flatnonzero(kept)[np.argsort(rows.weight[kept])])
+        rows = rows.take(np.argsort(rows.weight))
     edges = rows.merged("mean")
     return edges, len(edges) < len(source)
 
@@ -124,27 +126,31 @@ class AttachedGraph(StoredGraph):
         self.attachment = attachment
         server = connection.identity()
         self.commit = connection.last_commit()
-        seen, snapshot = dataset_folder(server, attachment.name) / f"seen{CACHE_FORMAT}.json", None
+        seen = dataset_folder(server, attachment.name) / f"seen{CACHE_FORMAT}.json"
         state = {}
         with suppress(OSError, ValueError):
             state = json.loads(seen.read_text())
-        if state.get("asked") != self._asked():
-            earlier = json.loads(state["entry"])["version"] if state else None
-            snapshot, self.commit = _settled(connection, attachment, self.commit, earlier)
-            # Keys that turn from integers to text leave the content as it was, but not the copies.
-            layout = [str(keys.dtype) for keys in snapshot.keys.values()], snapshot.parallel, attachment.binding
-            entry = replace(Entry.of(snapshot.graph), stamp=file_name(f"{snapshot.graph.version} {layout}"))
-            state = {"asked": self._asked(), "entry": entry.dumps(), "parallel": snapshot.parallel}
+        if state.get("asked") == self._asked():
+            self._open(connection, state, server)
+            if self.read_copies():  # at once, since the database may never again be in this state
+                return
+        earlier = json.loads(state["entry"])["version"] if state else None
+        snapshot, self.commit, busy = _settled(connection, attachment, earlier, state.get("busy", False))
+        # Keys that turn from integers to text leave the content as it was, but not the copies.
+        layout = [str(keys.dtype) for keys in snapshot.keys.values()], snapshot.parallel, attachment.binding
+        entry = replace(Entry.of(snapshot.graph), stamp=file_name(f"{snapshot.graph.version} {layout}"))
+        state = {"asked": self._asked(), "entry": entry.dumps(), "parallel": snapshot.parallel, "busy": busy}
+        self._open(connection, state, server)
+        self.keep(snapshot.graph, snapshot.keys, snapshot.keys)
+        with suppress(OSError), replacing(seen) as draft:
+            draft.write_text(json.dumps(state))
+
+    def _open(self, connection: Connection, state: dict[str, Any], server: str) -> None:
+        binding = self.attachment.binding
         relations = {
-            name: replace(bound, parallel=name in state["parallel"])
-            for name, bound in attachment.binding.relations.items()
+            name: replace(kind, parallel=name in state["parallel"]) for name, kind in binding.relations.items()
         }
-        binding = replace(attachment.binding, relations=relations)
-        super().__init__(connection, Entry.loads(state["entry"]), binding, server)
-        if snapshot:
-            self.keep(snapshot.graph, snapshot.keys, snapshot.keys)
-            with suppress(OSError), replacing(seen) as draft:
-                draft.write_text(json.dumps(state))
+        super().__init__(connection, Entry.loads(state["entry"]), replace(binding, relations=relations), server)
 
     def _asked(self) -> str:
         return file_name(f"{self.commit} {self.attachment}")
@@ -162,21 +168,24 @@ class AttachedGraph(StoredGraph):
     def _row_order(self, node_type: str, numbers: Array) -> Array:
         return np.arange(len(numbers))  # nothing of ours is stored that rows could follow, so they follow the ids
 
-    def _read_edges(self, relation: Relation) -> Edges:
-        return read_merged(self.reader, relation, self.rows_of)[0]
-
 
 def _settled(
-    connection: Connection, attachment: Attachment, commit: Commit, earlier: str | None
-) -> tuple[Snapshot, Commit]:
-    """A reading that mixes no versions, and the last commit before it: none came during it, or it repeats another."""
-    for _ in range(READINGS):
-        snapshot = read_snapshot(connection, attachment)
-        after = connection.last_commit()
-        if after == commit or snapshot.graph.version == earlier:
-            return snapshot, commit
-        commit, earlier = after, snapshot.graph.version
-    raise ChangedError(
-        f"The attached graph {attachment.name!r} changed during each of {READINGS} readings. "
-        "Try again while its writers pause, or attach a copy of the database."
-    )
+    connection: Connection, attachment: Attachment, earlier: str | None, busy: bool
+) -> tuple[Snapshot, Commit, bool]:
+    """A reading, the last commit before it, and whether it may mix states. If the last one did, one reading must do."""
+    failures = 0
+    while True:
+        commit = connection.last_commit()
+        try:
+            snapshot = read_snapshot(connection, attachment)
+        except PathrecError:
+            # A node that is deleted or replaced under a query can make it fail, or be met twice.
+            failures += 1
+            checkpoint()
+            if failures == READINGS or connection.last_commit() == commit:
+                raise
+            continue
+        exact = connection.last_commit() == commit or snapshot.graph.version == earlier
+        if exact or busy:
+            return snapshot, commit, not exact
+        earlier, busy = snapshot.graph.version, True
