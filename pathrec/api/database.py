@@ -17,6 +17,8 @@ from pathrec.api.queries import Engines
 from pathrec.api.server import local_server
 from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.graph_schema.graph import MemoryGraph
+from pathrec.job import with_options
+from pathrec.rules import RULES, Rules
 from pathrec.store import catalogue
 from pathrec.store.address import Address, configured_address
 from pathrec.store.connection import Connection
@@ -197,16 +199,17 @@ class Database:
             self._counted.pop(name, None)
         return going
 
+    @with_options(RULES, of=Rules)
     def publish(
         self,
         run: "Run | str | PathLike[str]",
         what: str | Sequence[str] = "recommendations",
         *,
         k: int = 10,
-        where: str | None = None,
         tag: str | None = None,
         dataset: str | None = None,
         write_attached: bool = False,
+        **rules: Any,
     ) -> dict[str, Any]:
         """Write a run's "recommendations", "weights", "similar" items or "embeddings" beside its data set.
 
@@ -230,7 +233,7 @@ class Database:
             tag=tag,
             what=[what] if isinstance(what, str) else what,
             k=cutoffs([k])[0],
-            where=where,
+            **rules,
         )
 
     def unpublish(self, tag: "Run | str", *, dataset: str | None = None, write_attached: bool = False) -> str:

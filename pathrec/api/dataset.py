@@ -236,7 +236,8 @@ class Dataset:
             mark = tombstones.mark()
             counts, model, job = self._prepared(job, model)
             try:
-                return train(counts, model, job, mark, resume, scheduler)
+                run = train(counts, model, job, mark, resume, scheduler)
+                return replace(run, source=self).scoring_with(run.scorer)
             except ChangedError:
                 if not tombstones.since(mark, job.dataset, counts.graph.server):
                     raise
@@ -258,6 +259,19 @@ class Dataset:
 
         counts, made, job = self._prepared(self._job(options), _made(model, settings))
         return cross_validate(counts, type(made), job, folds, scheduler)
+
+    def refresh(self, run: "Run", *, save: bool = True) -> "Run":
+        """A run of this data set at its present state, as `Run.refresh` makes it. `run` answers as it did.
+
+        With `save` the run's folder is replaced too. A run that lacks nothing is given back.
+        """
+        from pathrec.runs.refresh import refresh
+
+        def read() -> PathCounts:
+            engines = self._current()
+            return engines.get(run.info.job.engine or "") or next(iter(engines.values()))
+
+        return refresh(run, read, save)
 
     def ablate(self, run: "Run | str", *, metric: str | None = None, scheduler: str | None = None) -> "Comparison":
         """A run of this data set beside the same model, trained without each of its paths and features in turn."""

@@ -22,10 +22,10 @@ from pathrec.store import catalogue, changes, posted, revision
 from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
-from pathrec.store.layout import RESERVED, bind, events_property, own_label
+from pathrec.store.layout import FORGOTTEN, bind, events_property, own_label
 from pathrec.store.lease import Lease, sweep
 
-TOMBSTONES = f"(kept:{RESERVED}Forgotten {{dataset: $name}})"
+TOMBSTONES = f"(kept:{FORGOTTEN} {{dataset: $name}})"
 
 
 def tombstone(salt: str, node_type: str, id: str) -> str:

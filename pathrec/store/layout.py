@@ -22,6 +22,7 @@ RESERVED = "_Pathrec"
 DRAFT = f"{RESERVED}Draft:"
 ENTRY = f"(entry:{RESERVED}Dataset {{name: $name}})"  # a data set's node in the catalogue
 LOCK_ENTRY = "SET entry.wait = 1 REMOVE entry.wait"  # any write takes a node's lock until the commit
+FORGOTTEN, TOMBSTONE_PROPERTIES = f"{RESERVED}Forgotten", ("dataset", "salt", "hashes")
 PUBLISHED = "PATHREC_"  # starts the type of every published edge
 MAX_DATASET_NAME = 100
 

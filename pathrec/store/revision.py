@@ -22,7 +22,9 @@ from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
 from pathrec.store.inspection import Inspection, inspect
 from pathrec.store.layout import (
+    FORGOTTEN,
     KEY,
+    TOMBSTONE_PROPERTIES,
     bind,
     draft_label,
     edge_properties,
@@ -209,8 +211,8 @@ def _number_nodes(run: Runner, stored: StoredGraph, node_type: str) -> int:
 
 def _register_names(lease: Lease, graph: Graph) -> None:
     """Neo4j registers a new label, type or property name in a commit of its own, which would pass for an edit."""
-    labels = [CATALOGUE, MARKER, draft_label(graph.name), *record_labels(graph.name)]
-    properties = [*catalogue.PROPERTIES, *changes.PROPERTIES, *posted.PROPERTIES]
+    labels = [CATALOGUE, MARKER, draft_label(graph.name), FORGOTTEN, *record_labels(graph.name)]
+    properties = [*TOMBSTONE_PROPERTIES, *catalogue.PROPERTIES, *changes.PROPERTIES, *posted.PROPERTIES]
     for name, nodes in bind(graph.name, graph.schema).nodes.items():
         labels += [name, nodes.label, incoming_label(graph.name, name)]
     properties += chain.from_iterable(stored_properties(graph.name, graph.schema).values())

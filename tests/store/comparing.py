@@ -93,7 +93,7 @@ def listed(edges):
     if edges is None:
         return None
     arrays = [edges.source, edges.target, edges.weight, edges.time, *edges.columns.values()]
-    return [None if array is None else (array.dtype, array.tolist()) for array in arrays], listed(edges.events)
+    return [None if array is None else (array.dtype, repr(array.tolist())) for array in arrays], listed(edges.events)
 
 
 def edges(dataset, relation="RATED"):

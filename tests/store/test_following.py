@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pathrec
-from pathrec.store import catalogue, lease, loaded
+from pathrec.store import catalogue, lease
 from pathrec.store.connection import Commit, Connection, commit_of
 from pathrec.store.graph import file_name
 from tests.graphs import as_dataset, make_graph
@@ -148,14 +148,6 @@ def test_after_random_edits_answers_equal_a_plain_read(db, tmp_path, seed, rule)
     assert db._write(graph).version == graph.version
     assert content(plainly_read(db, rule)) == content(dataset._graph) == content(graph)
     assert count(db, f"(:{USER})-[:RATED]->()") == graph.edge_count("RATED")
-
-
-@pytest.fixture
-def readings(monkeypatch):
-    """The names of the data sets that were read whole."""
-    names, inspect = [], loaded.inspect
-    monkeypatch.setattr(loaded, "inspect", lambda *given: names.append(given[1]) or inspect(*given))
-    return names
 
 
 def own_changes(db):

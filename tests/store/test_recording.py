@@ -14,7 +14,7 @@ import pathrec
 from pathrec.store import catalogue, changes, loaded, recorder
 from tests.graphs import make_graph
 from tests.store.comparing import assert_same, count, edges, from_neo4j, full, small, writing
-from tests.store.test_following import EDITS, readings  # noqa: F401
+from tests.store.test_following import EDITS
 
 DAY = 86_400
 GENRES = [("w", "sad"), ("x", "sad"), ("y", "odd")]
@@ -115,14 +115,8 @@ def test_after_any_writes_the_patched_graph_equals_a_fresh_read(db, monkeypatch,
         graph, anew = dataset._graph, pathrec.connect().dataset("test")._graph
         assert step is not record or not tidy or not before.position or not readings
         expected = freshly_read(monkeypatch, tmp_path / "elsewhere")
-        for found in (graph, anew):
-            for name in ("RATED", "FRIEND"):  # NaN, which an edit may leave, equals nothing
-                assert repr(found.edges(name)) == repr(expected.edges(name))
-            assert (found.version, found.schema) == (expected.version, expected.schema)
-            for name in found.schema.node_types:
-                assert repr(found.nodes(name)) == repr(expected.nodes(name))
-                assert found.properties(name).equals(expected.properties(name))
-            assert repr(found.edges("OF")) == repr(expected.edges("OF"))
+        assert_identical(graph, expected)
+        assert_identical(anew, expected)
 
 
 def test_a_graph_tells_what_changed_and_keeps_its_features(db):
@@ -283,6 +277,7 @@ def test_forgetting_erases_events_keys_and_their_trace_in_the_log(db, home, read
     assert b"bob" not in everything and b"secret" not in everything
     assert dataset.record([event("bob", "w", 2, key="secret"), event("a", "y", 1)]).forgotten == 1
     assert_identical(behind._graph, dataset._graph)
+    assert not readings
     assert_identical(behind._graph, from_neo4j("test"))
     db.drop("test")
     assert count(db, "()") == count(db, "(:_PathrecForgotten)")

@@ -91,6 +91,27 @@ def load(
     reports.show_load(report, said, **({"changed": report.changed} if append else {}))
 
 
+def record(
+    dataset: DatasetName,
+    events: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="Events: user, item, and any of relation, rating, time, key.")
+    ] = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Item updates: item, and any of name, properties, neighbours.")
+    ] = None,
+) -> None:
+    """Store new events and item updates, in one transaction and with no manifest."""
+    if events is None and items is None:
+        raise InputError(f"Name a file of events, or of --items, as in: pathrec record {dataset} today.csv")
+    with connect() as db:
+        done = db.dataset(dataset).record(events, items)
+    result = {key: getattr(done, key) for key in ("version", "recorded", "repeated", "forgotten", "items")}
+    lines = [f"Recorded {done.recorded:,} events and {done.items:,} item updates in {dataset}."]
+    lines += [f"Left out {done.repeated:,} events whose key was known."] if done.repeated else []
+    lines += [f"Left out {done.forgotten:,} rows of forgotten nodes."] if done.forgotten else []
+    output.show({"dataset": dataset, **result}, *lines)
+
+
 def _many(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
