@@ -49,7 +49,8 @@ def now(graph: Graph, relation: str) -> float:
     """The latest time of the interactions and of this relation. After a split, that is the latest left visible."""
     kinds = (graph.schema.relations[name] for name in {relation, *graph.schema.interactions})
     times = [graph.edges(kind.name).unmerged().time for kind in kinds if kind.timed and not kind.positions]
-    return max((float(np.fmax.reduce(held, initial=-np.inf)) for held in times if held is not None), default=-np.inf)
+    known = [held[~np.isnan(held)] for held in times if held is not None]
+    return max((float(held.max()) for held in known if len(held)), default=0.0)
 
 
 def side_events(graph: Graph, side: Side) -> Edges:

@@ -47,7 +47,7 @@ class Pair(NamedTuple):
 
 
 def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pair]:
-    """Measures two nodes along any chain between their types."""
+    """Measures two nodes along a listed chain between their types."""
 
     def start(node_type: str) -> Array:
         held = np.zeros((counts.graph.size(node_type), 3))
@@ -55,7 +55,9 @@ def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pa
         return held
 
     def advance(step: Chain, held: Array) -> Array:
-        return np.c_[counts.count(step).T @ held[:, 0], counts.count(step, walk=True).T @ held[:, 1:]]
+        leaving = held.copy()
+        leaving[:, 1:] /= np.maximum(counts.count(step.whole(0)).sum(axis=1), 1)[:, None]
+        return counts.count(step).T @ leaving
 
     follow = _follower(start, advance)
 

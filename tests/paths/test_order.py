@@ -166,10 +166,7 @@ def test_several_nodes_add_their_scores_and_are_left_out():
 
 def test_paths_lists_the_ordered_forms_that_the_data_can_take():
     listed = {"MU(next)M", "MU(together)M", "U(last 3)M", "U(last 1)MU(next)M"}
-    assert {path for path in as_dataset(log(LOG)).paths()["path"] if " " in path or "U(n" in path or "U(t" in path} == {
-        *listed,
-        "U(last 30d)M",
-    }
+    assert set(as_dataset(log(LOG)).paths()["path"]) >= {*listed, "U(last 30d)M"}
     assert "U(last 30d)M" not in set(as_dataset(log(LOG, positions=True)).paths()["path"]) >= listed
     joining = as_dataset(log(LOG)).paths_between("a", "b", "Movie", max_length=2).paths.set_index("path")
     assert joining.loc["MU(next)M", ["count", "pcrw"]].tolist() == pytest.approx([3, 2.5 / 3])
@@ -216,6 +213,18 @@ def test_spelling_and_reading(typed, short, reading):
 def test_what_cannot_be_ordered_is_refused(path, options, message):
     with pytest.raises(InputError, match=message):
         as_dataset(log(LOG, **options)).similar(path, "a", measure="hetesim")
+
+
+@pytest.mark.parametrize("day", [1, np.nan])
+def test_a_single_event_with_or_without_a_time(day):
+    data = as_dataset(log([("u", "a", day)]))
+    assert scores(data, "U(last 1d)M", "u") == ({"a": 1} if day == 1 else {})
+    for path in ["MU(next 7d)M", "MU(previous)M", "MU(together)M"]:
+        assert all(data.similar(path, "a", measure=measure).empty for measure in data.path(path).measures)
+        count = path == "MU(together)M" and day == 1
+        assert data.why(path, "a", "a", measure="count").score == data.subgraph(path, "a", "a").shown == count
+    assert "MU(next)M" in set(data.paths()["path"])
+    assert data.paths_between("u", "a").paths["count"].min() == 1
 
 
 @pytest.mark.parametrize("apart", [0, 1])

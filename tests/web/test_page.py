@@ -7,6 +7,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from pathrec import Part
+from tests.graphs import make_graph
 from tests.web.names import DATASET, MARKUP, ODD_ITEMS, ODD_USERS
 from tests.web.serving import listening
 
@@ -176,7 +178,7 @@ def test_loading_empty_and_error_states(page, site):
         expect(page.locator("main")).to_contain_text(words)
 
 
-def test_runs_with_no_database(page, films, ratings):
+def test_runs_with_no_database(page, films, ratings, monkeypatch):
     stars = films.train("semrec", settings={"paths": ["UMGMU", "U(i)M(j)U|i=j"]}, run="stars")
     looks = films.train("lattice", settings={"max_epochs": 8, "dimensions": 4, "neighbours": 5}, run="looks")
     films.train("mean", run="plain")
@@ -206,6 +208,9 @@ def test_runs_with_no_database(page, films, ratings):
         expect(page.locator(".card:has(.score) .bars > .label")).to_have_text(parts["source"].tolist())
         expect(page.locator(".card:has(.score) .bars > .number").first).to_contain_text(f"{abs(parts.iloc[0, 1]):.3f}")
         expect(page.locator(".card", has_text=re.compile("[Ww]eights")).locator(".bars")).to_contain_text("UMGMU")
+        monkeypatch.setattr(type(stars.model), "explain", lambda *_: [Part("next", 1.0, reason=MARKUP)])
+        page.reload()
+        expect(page.locator(".card:has(.score) .under")).to_have_text(MARKUP)
         page.set_viewport_size({"width": 360, "height": 740})
         expect_no_sideways_scrolling(page)
 
@@ -228,3 +233,25 @@ def test_the_page_asks_for_the_token_and_shows_the_reference(page):
         page.get_by_text("The best items for several users").click()
         expect(page.get_by_role("row", name="history[].rating")).to_be_visible()
         assert token not in page.url
+
+
+def test_building_a_path_with_order_and_time(page, site, module_db):
+    rows = [(user, film, 4 + at % 2, at * 86400) for user in "uv" for at, film in enumerate("abca")]
+    module_db._write(make_graph({"RATED": ("User", "Movie", rows)}, name="log"))
+    visit(page, site, "similar", dataset="log", draft="MUM")
+    typed = page.get_by_label("Path", exact=True)
+    page.get_by_label("Order of step 2").select_option(label="next")
+    expect(typed).to_have_value("MU(next)M")
+    page.get_by_label("Time of step 1").select_option(label="fading by moment")
+    expect(typed).to_have_value("M(fade 0.7)U(next)M")
+    page.get_by_role("button", name="Mirror").click()
+    expect(typed).to_have_value("M(fade 0.7)U(next)MU(fade 0.7, previous)M")
+
+    path = "MU(5, last 2d, next 3, fade 0.5)M"
+    visit(page, site, "similar", dataset="log", draft=path, path=path, node="c", other="a", measure="count")
+    expect(page.get_by_label("Time of step 2")).to_have_value("last 2d")
+    expect(page.get_by_label("Order of step 2")).to_have_value("next 3, fade 0.5")
+    expect(page.locator(".score")).to_have_text("2")
+    expect(page.get_by_text("Every path instance")).to_be_visible()
+    expect_no_sideways_scrolling(page)
+    page.screenshot(path="/tmp/team/order.png")
