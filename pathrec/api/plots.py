@@ -155,7 +155,7 @@ def _walks(figure: "Figure", found: Subgraph) -> None:
         shown = name if any(map(str.isalpha, name)) else f"{kind} {name}"
         texts[stop, id] = _box(axes, _one_line(shown, 28), types.index(kind), 8)
         columns.setdefault(stop, []).insert(0, (stop, id))  # from the bottom up
-    title = f"{_one_line(found.path, 50)}: {found.shown:,} of {found.count:,} instances"
+    title = f"{_one_line(found.path, 50)}: {round(found.shown, 3):,} of {round(found.count, 3):,} instances"
     _arrange(figure, texts, nx.multipartite_layout(nx.empty_graph(texts), columns), title, stretch=6, gap=(1, 0.12))
     # The middles of each box's left and right sides.
     sides = {key: text.get_position() + _size(text) * [[-0.5, 0], [0.5, 0]] for key, text in texts.items()}

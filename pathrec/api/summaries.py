@@ -33,6 +33,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         relation["count"] = graph.edge_count(relation["name"])
         held = graph.schema.relations[relation["name"]]
         relation["selectors"] = [spelled_level(level, held) for level in held.levels]  # as a path writes them
+        relation["baskets"] = held.has_baskets
         if isinstance(graph, StoredGraph):
             edges = graph.binding.relations[relation["name"]]
             relation |= {"type": edges.type, "weight_property": edges.weight, "time_property": edges.time}
