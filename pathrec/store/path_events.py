@@ -131,7 +131,7 @@ class EventWalker:
     def _listed(self, edge: str, relation: str, baskets: bool) -> str:
         """All of the edge's events."""
         binding, single = self._stored.binding.relations[relation], f"[{self._held(edge, relation, baskets)}]"
-        if binding.foreign or self._stored.edges(relation).events is None:
+        if binding.foreign:
             return single
         listed = f"{edge}.{quote(events_property(binding.time))}" if binding.time else "null"
         if baskets:

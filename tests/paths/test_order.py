@@ -9,6 +9,7 @@ import pytest
 from pathrec.algorithms import node_scores
 from pathrec.algorithms.measures import measures_for
 from pathrec.algorithms.path_counts import MatrixCounter, PathCounts
+from pathrec.cli.completion import words_of
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import BASKET
@@ -235,3 +236,20 @@ def test_a_user_with_100_000_events(apart):
     if apart:
         with pytest.raises(InputError, match="pairs of moments"):
             scores(data, "MU(next 1y)M", 5)
+
+
+def test_baskets_without_times_from_the_command_line_and_the_shell(db, cli, tmp_path, monkeypatch):
+    (tmp_path / "lines.csv").write_text("user,item,order\nu,a,1\nu,b,1\nu,a,2\nu,c,2\nu,d,\nv,a,1\nv,b,1\n")
+    (tmp_path / "shop.toml").write_text(
+        'name = "shop"\n[nodes.User]\n[nodes.Item]\n[[relations]]\ntype = "BOUGHT"\nfile = "lines.csv"\n'
+        'from = { node = "User", column = "user" }\nto = { node = "Item", column = "item" }\nbasket = "order"\n'
+    )
+    data = db.load(tmp_path / "shop.toml")
+    in_cypher_alone(monkeypatch)
+    assert data.path("IU(together)I").reading == "the items that the users of an item took in the same basket"
+    assert scores(data, "IU(together)I", "a") == {"b": 2, "c": 1}
+    both = cli("similar", "shop", "IU(together)I", "b", "c", "--combine", "--measure", "count", "--json")
+    assert both.json == [{"id": "a", "name": "a", "score": 3}]
+    refused = cli("similar", "shop", "IU(next)I", "a")
+    assert (refused.status, "BOUGHT has no times" in refused.err) == (2, True)
+    assert [word.text for word in words_of("similar U(>=4, last 3)M 42")] == ["similar", "U(>=4, last 3)M", "42"]

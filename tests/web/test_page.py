@@ -254,4 +254,3 @@ def test_building_a_path_with_order_and_time(page, site, module_db):
     expect(page.locator(".score")).to_have_text("2")
     expect(page.get_by_text("Every path instance")).to_be_visible()
     expect_no_sideways_scrolling(page)
-    page.screenshot(path="/tmp/team/order.png")
