@@ -23,6 +23,7 @@ from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.change import ABSENT, Change, Rows, carried
+from pathrec.models.peers import unlearned
 from pathrec.models.training import Options, Training
 from pathrec.runs import tombstones
 from pathrec.runs.drift import Refreshed, drift
@@ -39,27 +40,24 @@ if TYPE_CHECKING:
 def refresh(run: "Run", read: Callable[[], PathCounts], save: bool) -> "Run":
     """`read` gives the data as it is now. The result is `run.current()` itself if that lacks nothing."""
     # Before the data is read, so that a node which is forgotten from here on cannot come back.
-    mark = tombstones.mark()
+    mark, begun = tombstones.mark(), now()
     run = refreshed(run.current(), read(), mark)
     if save and run.info.refreshed:
         with changing_runs():
             run.check_not_replaced(stored := read_record(run.folder))
-            if _behind(stored, run.info):
+            # A refresh that began later has read later data.
+            if not stored.refreshed or (stored.data != run.info.data and stored.refreshed.time <= begun):
                 save_refreshed(run := run.current())
     return run.current()
-
-
-def _behind(stored: RunRecord, record: RunRecord) -> bool:
-    if not (stored.refreshed and record.refreshed):
-        return True
-    return stored.data != record.data and stored.refreshed.time <= record.refreshed.time
 
 
 def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
     """In memory; `run` stays as it is. `mark` is that of the tombstones, from before the data was read."""
     started, begun, stored, record = time.perf_counter(), now(), counts.graph, run.info
     _check_data_set(run, stored)
-    if stored.version == record.data.version and (record.refreshed or _learned_all(record)):
+    # Held-out rows are data to take in, and format 1 kept no histories.
+    whole = record.refreshed or (_learned_all(record) and record.format > 1)
+    if whole and stored.version == record.data.version:
         return run
     stored.read_tables()
     graph, trained = _targeted(record, stored), run.as_trained()
@@ -67,25 +65,15 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
     users, items = graph.nodes(main.source), graph.nodes(main.target)
 
     admitted = masking.Filter.fit(graph, job.min_rating, job.core)
-    visible = learned = admitted.applied(graph)
-    if record.task == "ranking":
-        learned = masking.likings(visible, list(graph.schema.interactions)[job.min_rating is not None :])
-    threads = job.threads or cores()
-    options = Options(job.seed, threads, job.device, Threads(threads), include_seen=job.include_seen)
-    data = Training(counts if learned is stored else counts.on(learned), options)
-    histories, seen = data.histories if learned is graph else Histories.of(graph), interacted(graph).sorted_indices()
+    data = _training(counts, visible := admitted.applied(graph), record)
+    histories, seen = data.histories if data.graph is graph else Histories.of(graph), interacted(graph).sorted_indices()
     pairs = seen if visible is graph else interacted(visible)
 
     since_training = _Difference(trained, users, items, histories)
     latest = since_training if trained is run else _Difference(run, users, items, histories)
-    scorer = trained.scorer.refreshed(data, _change(trained, since_training, pairs))
-    report = Refreshed(
-        begun,
-        0.0,
-        trained.info.data.version,
-        *latest.counts(),
-        drift(run, latest.new_targets(), options.blocks),
-    )
+    scorer = trained.scorer.refreshed(data, change := _change(trained, since_training, pairs))
+    (new, gone), drifted = latest.counts(), drift(run, latest.new_targets(), data.options.blocks)
+    report = Refreshed(begun, time.perf_counter() - started, trained.info.data.version, new, gone, drifted)
     none = np.zeros(0, np.int32)
     result = replace(
         run,
@@ -94,13 +82,13 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
             id=uuid.uuid4().hex,
             data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
             schema=graph.schema.to_json(),
-            refreshed=replace(report, seconds=time.perf_counter() - started),
+            refreshed=report,
         ),
         users=users,
         items=items,
         properties=graph.properties(main.target),
         neighbours=item_neighbours(graph),
-        added=since_training.ends[1].new,
+        added=unlearned(data, change.items),
         unknown_ids={"users": [], "items": []},
         histories=histories,
         seen=seen,
@@ -117,6 +105,15 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
         mark=mark,
     ).scoring_with(scorer)
     return _without_returning(result, latest) if isinstance(stored, MemoryGraph) else result
+
+
+def _training(counts: PathCounts, visible: Graph, record: RunRecord) -> Training:
+    """What a refit would be given, less the validation rows."""
+    job, threads = record.job, record.job.threads or cores()
+    if record.task == "ranking":
+        visible = masking.likings(visible, list(visible.schema.interactions)[job.min_rating is not None :])
+    options = Options(job.seed, threads, job.device, Threads(threads), include_seen=job.include_seen)
+    return Training(counts if visible is counts.graph else counts.on(visible), options)
 
 
 def _learned_all(record: RunRecord) -> bool:
