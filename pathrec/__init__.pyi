@@ -52,3 +52,4 @@ from .runs.record import RunRecord as RunRecord
 from .runs.run import Run as Run
 from .runs.run import open_run as open_run
 from .runs.tables import read_ids as read_ids
+from .store.recorder import Recorded as Recorded

@@ -16,7 +16,7 @@ from pathrec.errors import InputError, explained
 # By section of the help, the modules of `commands` and their functions.
 _SECTIONS = {
     "Start": {"start": "demo db doctor"},
-    "Data": {"data": "init load attach datasets schema dump forget drop"},
+    "Data": {"data": "init load record attach datasets schema dump forget drop"},
     "Explore": {"explore": "paths similar why export shell serve"},
     "Train and evaluate": {
         "train": "train tune",
