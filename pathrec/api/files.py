@@ -10,11 +10,12 @@ import pandas as pd
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.dataset import Dataset
 from pathrec.loaders.build import read_graph
+from pathrec.loaders.opening import ManifestSource
 from pathrec.loaders.report import Report
 
 
 def read(
-    source: str | PathLike[str] | Mapping[str, Any] | None = None,
+    source: ManifestSource = None,
     *,
     name: str | None = None,
     preset: str | None = None,
@@ -24,7 +25,8 @@ def read(
 ) -> Dataset:
     """Read a data set into memory. Its `report` tells what was read, merged and rejected.
 
-    `source` is a manifest's path, a manifest as a dict or, with a `preset`, the data's folder.
+    `source` is a manifest's path, a manifest as a dict or, with a `preset`, the data's folder. For a DataFrame,
+    a data file, a folder or a networkx graph, a manifest is drafted, and is then `report.draft`.
     `frames` supplies the rows of a file, node type or relation that the manifest names.
     Bad rows raise `InputError`, unless `skip_bad_rows` sends them to the file `rejects`.
     """
@@ -37,7 +39,7 @@ def read(
     return dataset
 
 
-def check(source: str | PathLike[str] | Mapping[str, Any] | None, **options: Any) -> Report:
+def check(source: ManifestSource, **options: Any) -> Report:
     """What a load with these options would find. Bad rows are reported, not refused.
 
     With `db=`, a `Database`, the rows are also compared with what it holds, and a load that would drop data is refused.

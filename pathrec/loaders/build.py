@@ -1,12 +1,10 @@
 """Reading a manifest's files into a checked graph."""
 
 import logging
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,29 +20,27 @@ from pathrec.loaders.edge_rows import EdgeRows, read_edges
 from pathrec.loaders.features import read_feature
 from pathrec.loaders.inputs import Inputs, given_parts
 from pathrec.loaders.ledger import held_files
-from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest, read_manifest
+from pathrec.loaders.manifest import Manifest, NodeSpec, parse_manifest
 from pathrec.loaders.mixed import Unmixer
 from pathrec.loaders.node_rows import Listed, read_nodes
+from pathrec.loaders.opening import ManifestSource, open_source, source_name
 from pathrec.loaders.provenance import Siblings
 from pathrec.loaders.rejected import check_replaceable
 from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
-from pathrec.loaders.sources import Source, expanded
+from pathrec.loaders.sources import Source
 from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column
 from pathrec.loaders.values import warn_of_spellings
 
 log = logging.getLogger(__name__)
 
-ManifestSource = str | PathLike[str] | Mapping[str, Any] | None
-
 
 def dataset_name(source: ManifestSource = None, *, name: str | None = None, preset: str | None = None) -> str:
     """The name that `read_graph` will give, found without reading any data."""
     if name is not None or preset is not None:
         return name if name is not None else str(preset)
-    stem = "dataset" if isinstance(source, Mapping | None) else Path(source).stem
-    return _manifest(source)[0].name or re.sub(r"[^\w.-]+", "-", stem)
+    return source_name(source)
 
 
 def read_graph(
@@ -62,7 +58,7 @@ def read_graph(
     dry_run: bool = False,
     finish: bool = True,
 ) -> tuple[MemoryGraph, Report]:
-    """`source` is a manifest's path or content, or with a preset the data's folder.
+    """`source` is a manifest's path or content, data to draft one for, or with a preset the data's folder.
 
     With `append` the graph holds the new rows alone: none of a file that `stored` holds, unless `again`.
     A dry run reports bad rows without refusing them, and writes them only to `rejects`.
@@ -70,18 +66,18 @@ def read_graph(
     """
     if rejects is not None:
         check_replaceable(Path(rejects))
+    report = Report(dataset_name(source, name=name, preset=preset))
     if preset is None:
-        manifest, folder = _manifest(source)
+        manifest, folder, own, report.draft = open_source(source, report.dataset, stored.schema if stored else None)
+        only_given, frames = bool(append and frames), {**own, **(frames or {})}
     else:
         from pathrec.loaders.presets import open_preset
 
         plan = open_preset(preset, source)
         manifest = parse_manifest(plan.manifest, f"The {preset} preset for {plan.folder}")
-        folder, frames = plan.folder, {**plan.frames, **(frames or {})}
-    report = Report(dataset_name(source, name=name, preset=preset))
+        folder, only_given, frames = plan.folder, False, {**plan.frames, **(frames or {})}
     report._given_letters = {key for key, spec in manifest.nodes.items() if spec.letter}
-    inputs = Inputs(manifest, folder, frames or {})
-    only_given = bool(append and frames and preset is None)
+    inputs = Inputs(manifest, folder, frames)
     whole = Unmixer(manifest, inputs, report, stored, forgotten, only_given).plain()
     manifest = given_parts(whole, inputs) if only_given else whole
     if report.bad_rows and not manifest.relations:
@@ -112,14 +108,6 @@ def read_graph(
     if finish:
         report._finish(rejects, dry_run=dry_run, forgotten=forgotten)
     return graph, report
-
-
-def _manifest(source: ManifestSource) -> tuple[Manifest, Path]:
-    if isinstance(source, Mapping):
-        return parse_manifest(source), Path()
-    if not isinstance(source, str | PathLike):
-        raise InputError("Name a manifest, or a preset. `pathrec init FILE...` drafts a manifest.")
-    return read_manifest(expanded(source)), expanded(source).parent
 
 
 def _read_parts(

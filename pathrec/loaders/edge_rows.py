@@ -26,7 +26,7 @@ from pathrec.loaders.values import banded, cure, first_cuts, folded, quantile_cu
 log = logging.getLogger(__name__)
 
 # A spare column with up to this many values is kept on the edges: it may name a split.
-_FEW_VALUES = 20
+FEW_VALUES = 20
 SPLIT = "split"  # the column that says which of a relation's `splits` holds an edge
 
 
@@ -261,9 +261,9 @@ def _kept_columns(rows: Rows, spec: RelationSpec, spare: Sequence[str] | bool) -
     kept = {}
     for at, label in enumerate(first.labels):
         usable = at in first.cells and at not in claimed and not name_problem(str(label)) and rows.has(label)
-        if usable and first.cells[at].iloc[:1000].nunique() <= _FEW_VALUES:
+        if usable and first.cells[at].iloc[:1000].nunique() <= FEW_VALUES:
             cells = rows.text(label)
-            if 2 <= cells[rows.good].nunique() <= _FEW_VALUES:
+            if 2 <= cells[rows.good].nunique() <= FEW_VALUES:
                 kept[label] = cells
     return kept
 

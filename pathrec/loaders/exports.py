@@ -20,7 +20,7 @@ from pathrec.errors import InputError, PathrecError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import NodeType, Relation
 from pathrec.loaders import limits
-from pathrec.loaders.manifest import VERSION, Section, manifest_text
+from pathrec.loaders.manifest import MANIFEST, VERSION, Section, manifest_text
 from pathrec.loaders.text import Budget
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MANIFEST = "manifest.toml"
 Node = tuple[str, str]  # type and id
 
 

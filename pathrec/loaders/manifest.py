@@ -30,6 +30,7 @@ from pathrec.loaders.table import Column, Layout
 from pathrec.loaders.text import read_toml
 
 VERSION = 1
+MANIFEST = "manifest.toml"  # its name in a dump's folder
 
 
 def name_problem(name: object) -> str | None:
@@ -403,10 +404,6 @@ def _described(error: Any) -> str:
 
 
 def read_manifest(path: Path) -> Manifest:
-    if path.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".jsonl", ".dat"):
-        raise InputError(
-            f"{path} is not a manifest. Draft one with `pathrec init {path}`, or name a --preset for a folder."
-        )
     return parse_manifest(read_toml(path), str(path))
 
 

@@ -160,13 +160,10 @@ class Unmixer:
             yield tuple(frame.iloc[places[0]]), [replace(table, broken=()) for table in rows.taken(good[places])]
 
     def _check_symmetric(self, spec: RelationSpec, groups: list[_Group]) -> None:
-        loops = [group.name for group in groups if group.source == group.target]
+        names = [group.name for group in groups]
         for name in spec.symmetric if isinstance(spec.symmetric, tuple) and not self.stored else ():
-            if name not in loops:
-                raise InputError(
-                    f"`symmetric` names {name!r}, which in {spec.title} joins no node type to itself. "
-                    + choices(name, loops)
-                )
+            if name not in names:
+                raise InputError(f"`symmetric` names {name!r}, which {spec.title} lacks. {choices(name, names)}")
 
     def _relation(self, spec: RelationSpec, group: _Group, ambiguous: bool) -> RelationSpec:
         """A relation has one pair of node types, so a name that has several gets them added."""

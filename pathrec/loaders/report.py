@@ -54,6 +54,7 @@ class Report:
     forgotten: int = 0  # rows left out because they name a forgotten node
     repeated: int = 0  # appended rows that the data set held already
     changed: bool = True  # false if the data set is as it was before the load
+    draft: str | None = None  # the manifest that was drafted, if none was given
     _given_letters: set[str] = field(default_factory=set)  # node types whose letter the manifest states
     _banded: dict[str, int] = field(default_factory=dict)  # relations that have bands, and at which end
     _digests: dict[str, list[str]] = field(default_factory=dict)  # of the files whose rows each relation takes

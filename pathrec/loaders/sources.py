@@ -22,6 +22,8 @@ Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".sif", ".edges", ".edgelist", ".adjlist")
+TABLE_ENDINGS = (*_TEXT_ENDINGS, ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
 
 
 def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError, choices
+from pathrec.loaders import words
 
 Column = str | int  # a header, or a number from 1
 Grid = Sequence[Sequence[str]]
@@ -221,7 +222,9 @@ def is_header_word(cell: str) -> bool:
 def is_header(row: Sequence[str], below: Grid) -> bool:
     if any(_VALUE.fullmatch(cell) for cell in row):
         return False
-    if any(map(is_header_word, row)):
+    # A value may be a word such as "head", but hardly all the values of a row.
+    known = (not re.search("[0-9]", cell) and set() < set(words.nouns(cell)) <= words.HEADERS for cell in row)
+    if any(map(is_header_word, row)) or (len(row) > 1 and all(known)):
         return True
     for at, cell in enumerate(row):
         values = [other[at] for other in below if at < len(other) and other[at]]

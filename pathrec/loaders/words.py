@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 
 def _set(text: str) -> frozenset[str]:
@@ -16,8 +17,20 @@ ITEMS = _set(
     "item product movie film book article song track album artist game business restaurant recipe course video "
     "show anime listing produkt artikel producto produit"
 )
-BASKETS = _set("order invoice basket cart session visit playlist transaction")
+BASKETS = _set("order invoice basket cart session visit playlist transaction receipt")
 PEERS = _set("friend follower followee followed truster trustor trustee source target from to src dst")
+EDGE_ENDS = (
+    ("from", "to"),
+    ("source", "target"),
+    ("source", "destination"),
+    ("src", "dst"),
+    ("start", "end"),
+    ("head", "tail"),
+    ("subject", "object"),
+)
+PLACES_IN_EDGES = frozenset(word for pair in EDGE_ENDS for word in pair) | {"node"}
+KINDS = _set("type kind label class")
+RELATIONS = _set("relation relationship rel predicate metaedge")
 IDS = _set("id uuid guid key code no nr number")
 NAMES = _set("name title label username fullname titel nom nombre")
 CATEGORIES = _set(
@@ -27,10 +40,14 @@ CATEGORIES = _set(
 RATINGS = _set("rating star score grade overall bewertung note")
 VERDICTS = RATINGS | _set("like liked recommend recommended positive up upvote voted label clicked bought purchased")
 AMOUNTS = _set("count play quantity qty weight playcount listen hour")
+PRICES = _set("price cost preis prix precio")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
 PLACEHOLDERS = _set("n/a na nan null none nil \\n - -- ? unknown #n/a #div/0! #value! #ref! #num! #name?")
 FILLERS = _set("meta metadata data info text description plot export table list")  # in the names of files
+NODES = USERS | ITEMS | _set("node id vertex entity")  # in headers such as node1 and node2
+NO_NODES = FILLERS | EVENTS | RATINGS | AMOUNTS | _set("log history sequence")  # after "user" in a file's name
+HEADERS = NODES | PEERS | PLACES_IN_EDGES | KINDS | RELATIONS | EVENTS | NAMES | CATEGORIES | BASKETS
 
 # Kinds of id, and what they identify.
 _CODES = {"sku": "product", "asin": "product", "isbn": "book", "iid": "item", "uid": "user"}
@@ -41,6 +58,11 @@ _SIGNS = [
     (r"cart|basket|wish|fav|like|save|share", 0.3),
     (r"view|click|visit|watch|play|listen|read|^pv$", 0.1),
 ]
+
+
+def role(nouns: Sequence[str]) -> frozenset[str] | None:
+    """USERS or ITEMS, if the words speak of either."""
+    return next((kind for kind in (USERS, ITEMS) if not kind.isdisjoint(nouns)), None)
 
 
 def confidence(event: str) -> float:

@@ -36,12 +36,12 @@ def outline(dataset):
 EXPORTS = {
     exports.reviews: ["Reviewer>Product overall rating timed", "Product>Category", "Product>Product"],
     exports.books: ["User>Book Book-Rating rating", "Book>BookAuthor"],
-    exports.invoices: ["Customer>Product Quantity implicit timed"],
+    exports.invoices: ["Customer>Product Quantity implicit timed", "Customer>Country"],
     exports.plays: ["User>Artist weight implicit", "User=User"],
     exports.clicks: ["Visitor>Item count implicit timed"] * 3,
     exports.loans: ["Patron>Catalogue count implicit timed", "Catalogue>Shelf"],
     exports.places: ["User>Business stars rating timed", "Business>Category", "Business>Amenity", "User=User"],
-    exports.orders: ["Order>Product quantity implicit", "Order>Customer", "Product>Category"],
+    exports.orders: ["Customer>Product quantity implicit timed", "Product>Category"],
     write_shop: [
         *["Customer>Product count implicit timed"] * 3,
         *["Customer=Customer", "Product>Category", "Product>Tag", "Customer>City"],

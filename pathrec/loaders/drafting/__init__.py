@@ -1,4 +1,9 @@
-"""Drafting a manifest from a user's files."""
+"""Drafting a manifest from a user's files, or from a frame.
+
+Values are the evidence: which columns are unique, which refer to another table, and which depend on which. Headers are
+hints. `exports` reads the tables, `fields` profiles their columns, `joins` and `ends` tell tables of nodes from tables
+of pairs, and `drafter` has `pairs` and `nodes` turn them into the sections of a `draft`.
+"""
 
 import logging
 import os
@@ -10,17 +15,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pathrec._files import replacing
 from pathrec._row_files import check_destination
 from pathrec.errors import InputError
+from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.scanner import spelled_name
 from pathrec.loaders.build import read_graph
-from pathrec.loaders.drafting.drafter import Drafter
-from pathrec.loaders.drafting.exports import read_exports
+from pathrec.loaders.drafting.draft import Draft
+from pathrec.loaders.drafting.drafter import fill
+from pathrec.loaders.drafting.exports import frame_export, read_exports, some
 from pathrec.loaders.manifest import comment
+from pathrec.loaders.report import Report
 from pathrec.loaders.sources import expanded
 
 log = logging.getLogger(__name__)
+
+
+def drafted(source: pd.DataFrame | Sequence[Path], folder: Path) -> Draft:
+    """For a manifest in that folder."""
+    exports, notes = ([frame_export(source)], []) if isinstance(source, pd.DataFrame) else read_exports(source)
+    draft = Draft(exports, folder, notes)
+    fill(draft, exports)
+    draft.close()
+    return draft
 
 
 def write_draft(
@@ -37,49 +56,71 @@ def write_draft(
     if destination.exists() and not overwrite:
         raise InputError(f"{destination} exists. Name another file with --out, or replace it with --overwrite.")
 
-    exports, left_out = read_exports(paths)
-    drafter = Drafter(exports, destination.absolute().parent, left_out)
-    body = drafter.manifest(name)
-    notes, doubts, path = drafter.left_out, drafter.doubts, drafter.example_path()
-    del exports, drafter  # the trial reads the files again
-    with replacing(destination) as draft:
-        draft.write_text(body, encoding="utf-8", errors="replace")
-        trial = _try(draft)
-        notes += trial.notes
+    draft = drafted(paths, destination.absolute().parent)
+    with replacing(destination) as file:
+        file.write_text(draft.text(name), encoding="utf-8", errors="replace")
+        trial = _try(file, draft)
         head = [
             'Drafted by `pathrec init`. Check the comments that start with "guess", then:',
             "    " + shlex.join(["pathrec", "load", str(destination), *trial.options]),
-            "    " + shlex.join(["pathrec", "similar", name, path, trial.node]),
-            *notes,
+            "    " + shlex.join(["pathrec", "similar", name, trial.path, trial.node]),
+            *draft.notes,
         ]
-        draft.write_text("\n".join([*map(comment, head), "", body]), encoding="utf-8", errors="replace")
-    for note in [*notes, *doubts]:
+        tail = [*draft.account, *trial.counts]
+        lines = [*map(comment, head), "", draft.text(name), *map(comment, tail), ""]
+        file.write_text("\n".join(lines), encoding="utf-8", errors="replace")
+    for note in draft.notes:
         log.warning(note)
     return destination
 
 
 class _Trial(NamedTuple):
-    node: str  # one to ask about first
+    path: str  # and node, to ask about first
+    node: str
     options: list[str]  # that a load needs
-    notes: list[str]
+    counts: list[str]
 
 
-def _try(manifest: Path) -> _Trial:
-    """Read the draft as a load would, so that the commands it suggests work."""
+def _try(manifest: Path, draft: Draft) -> _Trial:
+    """Read the draft as a load would, so that its counts can be checked and the commands that it suggests work."""
     readers = logging.getLogger("pathrec.loaders")
     level = readers.level
     readers.setLevel(logging.ERROR)  # their warnings were just given, or belong to the load
     try:
         graph, report = read_graph(manifest, dry_run=True)
     except InputError as error:
-        return _Trial("ID", [], [f"A load will stop: {str(error).replace(str(manifest), 'the manifest')}"])
+        draft.doubt(f"A load will stop: {str(error).replace(str(manifest), 'the manifest')}")
+        return _Trial("PATH", "ID", [], [])
     finally:
         readers.setLevel(level)
     main = graph.schema.main
+    if "interactions" not in draft.top.keys:
+        draft.top.set("interactions", main.name, "guess: what models learn from; this is only the largest relation")
+    if report.bad_rows:
+        first = next(problem for problem in report.problems if problem.blocks)
+        draft.doubt(
+            f"Bad rows: {report.bad_rows:,}, such as {first}. `load --dry-run` lists them; --skip-bad-rows skips them."
+        )
     degrees = np.bincount(graph.edges(main.name).source)
     node = graph.nodes(main.source).ids[degrees.argmax()] if len(degrees) else "ID"
-    if not report.bad_rows:
-        return _Trial(node, [], [])
-    first = next(problem for problem in report.problems if problem.blocks)
-    note = f"Bad rows: {report.bad_rows:,}, such as {first}. `load --dry-run` lists them; --skip-bad-rows skips them."
-    return _Trial(node, ["--skip-bad-rows"], [note])
+    return _Trial(_example_path(graph), node, ["--skip-bad-rows"] * bool(report.bad_rows), _counts(report))
+
+
+def _example_path(graph: Graph) -> str:
+    main, types = graph.schema.main, graph.schema.node_types
+    letters = [types[node].letter for node in (main.source, main.target, main.source)]
+    rivals = sum(
+        {main.source, main.target} == {other.source, other.target} for other in graph.schema.relations.values()
+    )
+    if rivals == 1 and main.source != main.target and all(letter.isalpha() for letter in letters):
+        return "".join(letters)
+    source, target, step = spelled_name(main.source), spelled_name(main.target), f"[{spelled_name(main.name)}]"
+    return f"{source}-{step}->{target}<-{step}-{source}"
+
+
+def _counts(report: Report) -> list[str]:
+    def listed(counts: dict[str, int]) -> str:
+        return some([f"{count:,} {name}" for name, count in counts.items()], 30)
+
+    sizes = {"nodes": report.nodes, "edges": report.relations, "rows": report.rows}
+    return ["A dry run of this draft gave:", *(f"    {what}: {listed(counts)}" for what, counts in sizes.items())]

@@ -1,6 +1,9 @@
-"""The files that `init` was given, and what each of their columns holds."""
+"""The tables in the files that `init` was given: which files are one table, and how each must be read."""
 
+import glob
+import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,188 +11,126 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError
-from pathrec.loaders import values, words
-from pathrec.loaders.manifest import name_problem
-from pathrec.loaders.sources import JSON_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
-from pathrec.loaders.table import LIST_MARK, Column, Layout, Table, marked_lists
-from pathrec.loaders.text import ending, media_type, read_bytes
-from pathrec.loaders.times import date_order, times
+from pathrec.loaders import limits, words
+from pathrec.loaders.drafting.fields import Field
+from pathrec.loaders.sources import TABLE_ENDINGS, WORKBOOK_ENDINGS, find_files, is_workbook, read_table
+from pathrec.loaders.table import Layout, Table, is_header_word
+from pathrec.loaders.text import decode, detect_encoding, ending, media_type, read_bytes
 from pathrec.loaders.workbook import filled_sheets
 
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
-_RECBOLE_TYPE = re.compile(":(token|float)(_seq)?$")
+FRAME = "rows"  # what a manifest calls the frame that it was drafted from
 
-
-class Field:
-    """One column."""
-
-    def __init__(self, table: Table, at: int) -> None:
-        self.label: Column = at + 1 if name_problem(str(table.labels[at])) else table.labels[at]
-        self.words = words.nouns(_RECBOLE_TYPE.sub("", table.header[at])) if table.header else []
-        self.cells = table.cells[at]
-        self.stored_as_list = at in table.lists
-        self.distinct = pd.Series(self.cells[self.cells != ""].unique(), dtype="str")
-        self.is_key = False  # whether another table has a column of this name and these values
-        self._table = table
-
-    def says(self, vocabulary: frozenset[str]) -> bool:
-        return bool(vocabulary.intersection(self.words))
-
-    @property
-    def subject(self) -> list[str]:
-        """The header without "id"."""
-        return [word for word in self.words if word not in words.IDS]
-
-    @property
-    def is_id(self) -> bool:
-        last = self.words[-1] if self.words else ""
-        coded = last in ("code", "no", "nr", "number", "key") and self.says(words.USERS | words.ITEMS)
-        return self.is_key or coded or last in {"id", "uuid", "guid"} | words.USERS | words.ITEMS | words.PEERS
-
-    @property
-    def is_unique(self) -> bool:
-        """Allowing for a few rows listed twice."""
-        return len(self.distinct) >= 0.9 * len(self.cells)
-
-    @cached_property
-    def placeholders(self) -> list[str]:
-        return list(self.distinct[self.distinct.str.lower().isin(words.PLACEHOLDERS)])
-
-    @cached_property
-    def _sample(self) -> pd.Series:
-        return self.distinct[~self.distinct.isin(self.placeholders)].iloc[:50_000]
-
-    def _place(self, at: int) -> str:
-        return f"line {(self.cells == self._sample.iloc[at]).idxmax()}"
-
-    @cached_property
-    def kind(self) -> tuple[str, str]:
-        """int, float, bool, date, str or empty; and, if the column cannot be read as that, why not."""
-        cells = self._sample
-        if cells.empty:
-            return "empty", ""
-        if not np.isnan(values.truths(cells)).any() and not cells.str.fullmatch(r"[\d.]+|[FfNnTt]").all():
-            return "bool", ""
-        if set(cells) <= {"0", "1"} and self.says(frozenset({"is", "has", "in", "available", "active"})):
-            return "bool", ""
-        if cells.str.fullmatch("0[0-9]+").any() or cells.str.len().max() > 60:
-            return "str", ""
-        try:
-            numbers = values.numbers(cells, self._place, separator=self._table.separator)
-        except InputError as doubt:
-            return "float", str(doubt)
-        if not np.isnan(numbers).any():
-            return "int" if (numbers == np.floor(numbers)).all() and abs(numbers).max() < 2**53 else "float", ""
-        if np.isnan(numbers).mean() < 0.5:  # else they would pass for times
-            at = int(np.isnan(numbers).argmax())
-            return "float", f"{self._place(at)}: {cells.iloc[at]!r} is not a number."
-        try:
-            return "date" if np.isnan(times(cells, self._place)).mean() < 0.5 else "str", ""
-        except InputError as doubt:
-            return "date", str(doubt)
-
-    @property
-    def is_number(self) -> bool:
-        return self.kind[0] in ("int", "float")
-
-    @property
-    def is_time(self) -> bool:
-        if self.kind[0] == "date" or not self.is_number:
-            return self.kind[0] == "date"
-        unix = self._sample.str.fullmatch(r"([5-9][0-9]{8}|[12][0-9]{9})([0-9]{3})?(\.[0-9]+)?").all()
-        lasting = self.says(frozenset({"watch", "play", "dwell", "spent", "duration", "read"}))
-        return (self.says(words.TIMES) and not lasting) or bool(unix and not self.words)
-
-    @property
-    def time_doubt(self) -> str:
-        try:
-            times(self._sample, self._place)
-        except InputError as doubt:
-            return str(doubt)
-        return ""
-
-    @cached_property
-    def date_order(self) -> str | None:
-        with suppress(InputError):
-            return date_order(self.distinct, str) if self.kind[0] == "date" else None
-        return None
-
-    @cached_property
-    def decimal_mark(self) -> str | None:
-        """None if no number has a mark, and "" if the marks leave a doubt."""
-        if not self.is_number or not self.distinct.str.contains("[.,]").any():
-            return None
-        with suppress(InputError):
-            parsed, mark = values.numbers_and_mark(self.distinct, str, separator=self._table.separator)
-            other = values.numbers(self.distinct, str, "," if mark == "." else ".", self._table.separator)
-            return mark if np.isnan(other).sum() > np.isnan(parsed).sum() else ""
-        return ""
-
-    @property
-    def is_prose(self) -> bool:
-        return bool(self.distinct.iloc[:1000].str.count(" ").mean() > 7)
-
-    @cached_property
-    def list_mark(self) -> str | None:
-        """What stands between the entries, if cells are lists: entries recur where whole cells do not."""
-        if self.stored_as_list:
-            return LIST_MARK
-        cells = self.cells.iloc[:5000]
-        for mark in "|;," if self.kind[0] == "str" else "":
-            if cells.str.contains(mark, regex=False).mean() >= 0.1:
-                entries = cells.str.split(mark).explode().str.strip()
-                named = self.says(words.CATEGORIES | words.PEERS | {"id"})
-                if named or (entries.nunique() < 0.7 * len(entries) and (mark != "," or not self.is_prose)):
-                    return mark
-        return None
-
-    @cached_property
-    def entries(self) -> pd.Series:
-        if self.list_mark is None:
-            return self.distinct
-        entries = marked_lists(self.distinct, self.list_mark).str.split(LIST_MARK).explode().str.strip()
-        return pd.Series(entries[entries != ""].unique(), dtype="str")
-
-    @cached_property
-    def is_widened(self) -> bool:
-        """Whether these are whole numbers that were saved as 7.0."""
-        return bool(len(self.distinct) and self.distinct.str.fullmatch(r"[0-9]+\.0").all())
-
-    @cached_property
-    def ids(self) -> pd.Series:
-        entries = self.entries[~self.entries.isin(self.placeholders)] if self.list_mark else self.entries
-        return entries.str.removesuffix(".0") if self.is_widened else entries
-
-    def share_in(self, other: "Field") -> float:
-        return float(self.ids.isin(other.ids).mean()) if len(self.ids) else 0.0
+_PARTS = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test|testing"}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_SERIAL = re.compile("|".join([r"\d+", _MONTH, *_PARTS.values()]))  # the words in which a table's files differ
 
 
 @dataclass(eq=False)
 class Export:
-    """One table, which may be spread over several files."""
+    """One table, which may be spread over several files. A frame has none."""
 
     paths: list[Path]
     stem: str
     table: Table
     options: dict[str, Any] = field(default_factory=dict)  # the keys that reading it needs
     dialect: dict[str, Any] = field(default_factory=dict)  # what was sniffed, where all its files agree
+    titles: Sequence[str] | None = None  # a header that is in a file of its own
+    joins: list[tuple[Field, "Export", Field]] = field(default_factory=list)  # own column, other table, its key
+
+    @cached_property
+    def columns(self) -> list[Field]:
+        headers = self.titles or self.table.header or [""] * self.table.width
+        return [Field(self.table, at, headers[at]) for at in self.table.cells]
 
     @cached_property
     def fields(self) -> list[Field]:
-        """Without empty columns, and without the row numbers that pandas writes under no header."""
-        found = [Field(self.table, at) for at in self.table.cells if not self.table.header or self.table.header[at]]
-        return [field for field in found if len(field.distinct)]
+        """The columns that could be of use."""
+        return [column for column in self.columns if not self.flaw(column)]
+
+    def flaw(self, column: Field) -> str | None:
+        if not len(column.distinct):
+            return "it is empty"
+        if column.header.upper().endswith(":IGNORE"):
+            return "its header says to ignore it"
+        return "it has no header, like a column of row numbers" if self.table.header and not column.header else None
+
+    @property
+    def has_words(self) -> bool:
+        return any(field.words for field in self.fields)
+
+    @property
+    def name_words(self) -> list[str]:
+        """Those of the file's name, without dates and the parts of a split."""
+        return [word for word in words.split(self.stem) if not _SERIAL.fullmatch(word)]
 
     @property
     def words(self) -> list[str]:
-        return [word for word in words.nouns(self.stem) if word not in words.FILLERS]
+        return [word for word in words.nouns(" ".join(self.name_words)) if word not in words.FILLERS]
+
+    @property
+    def splits(self) -> dict[str, list[Path]]:
+        """The files of each part, if they are those of a split."""
+        parts = {part: [path for path in self.paths if _part(path) == part] for part in _PARTS}
+        whole = sum(map(len, parts.values())) == len(self.paths) and 0 < len(parts["train"]) < len(self.paths)
+        return {part: paths for part, paths in parts.items() if paths} if whole else {}
+
+    def join(self, on: Field, other: "Export", key: Field) -> None:
+        """Take in the other table's columns, as the manifest's `join` will."""
+        start, table = self.table.width, self.table.joined(on.label, [other.table], key.label)
+        headers = table.header or ()
+        added = [at for at in range(start, table.width) if other.table.position(headers[at]) in other.table.cells]
+        own, self.table = self.columns, table.with_columns([at + 1 for at in added])
+        self.columns = [*own, *(Field(self.table, at, headers[at]) for at in added)]
+        self.fields = [column for column in self.columns if not self.flaw(column)]
+        self.joins.append((on, other, key))
+
+    def keys(self, folder: Path, splits: bool = False) -> dict[str, Any]:
+        """Those with which a section of a manifest in that folder reads the table."""
+        if splits and self.splits:
+            files: dict[str, Any] = {"splits": {part: _named(paths, folder) for part, paths in self.splits.items()}}
+        else:
+            files = {"file": _named(self.paths, folder) if self.paths else FRAME}
+        joins = [
+            {**other.keys(folder), "on": on.label, "key": None if key.label == on.label else key.label}
+            for on, other, key in self.joins
+        ]
+        numbered = self.table.header and any(isinstance(field.label, int) for field in self.fields)
+        extra = {"escape": self.table.escape, "join": joins[0] if len(joins) == 1 else joins or None}
+        keys = {**files, **self.options, **self.dialect, **extra, **({"header": True} if numbered else {})}
+        return {key: value for key, value in keys.items() if value is not None}
 
     def __str__(self) -> str:
-        return self.paths[0].name + (f" (sheet {self.stem})" if "sheet" in self.options else "")
+        name = self.paths[0].name if self.paths else "the frame"
+        more = f" and {len(self.paths) - 1:,} more" if len(self.paths) > 1 else ""
+        return name + more + (f" (sheet {self.stem})" if "sheet" in self.options else "")
+
+
+def _part(path: Path) -> str | None:
+    own = words.split(path.name)
+    return next((part for part, names in _PARTS.items() if any(re.fullmatch(names, word) for word in own)), None)
+
+
+def _named(paths: list[Path], folder: Path) -> str | list[str]:
+    """A pattern if one fits just these numbered files, so that it takes in the next one too."""
+    files = [
+        Path(os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else path).as_posix() for path in paths
+    ]
+    if len(files) > 2:
+        start = re.sub(r"[0-9][-0-9_.]*$", "", os.path.commonprefix(files))  # noqa: RUF071
+        pattern = f"{glob.escape(start)}[0-9]*{glob.escape(''.join(paths[0].suffixes[-1:]))}"
+        with suppress(InputError):
+            if {file.resolve() for file in find_files([pattern], folder)} == {path.resolve() for path in paths}:
+                return pattern
+    return files[0] if len(files) == 1 else files
+
+
+def frame_export(frame: pd.DataFrame) -> Export:
+    if frame.empty:
+        raise InputError("The frame has no rows, or no columns.")
+    return Export([], "", read_table(frame, Layout()))
 
 
 def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
@@ -198,32 +139,31 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
     left_out = []
     for given in paths:
         files = _files_in(given) if given.is_dir() else [given]
-        tables = [path for path in files if path is given or ending(path) in _TABLES or _role_ending(path)]
+        tables = [path for path in files if path is given or ending(path) in TABLE_ENDINGS or _role_ending(path)]
         if others := [path.name for path in files if path not in tables and ending(path) != ".toml"]:
-            left_out.append(f"Left out, for their endings: {_some(others)}. Name a file to include it.")
-        for path in tables:
+            left_out.append(f"Left out, for their endings: {some(others)}. Name a file to include it.")
+        headers = {path: stem for path in tables if (stem := _header_for(path, tables))}
+        for path in (path for path in tables if path not in headers):
             try:
-                for export in _read(path):
-                    if unread := [
-                        name for at, name in enumerate(export.table.header or ()) if name and at in export.table.unread
-                    ]:
-                        left_out.append(f"Left out, as too large or too rare: {_some(unread)} of {export}.")
-                    # Daily exports differ only in the digits of their names.
-                    series = re.sub(r"[\W\d_]+|train(ing)?|test|valid(ation)?", "", export.stem.lower())
-                    shape = export.table.header or export.table.width
-                    groups.setdefault((series, str(shape), str(export.options)), []).append(export)
+                header = max((file for file, stem in headers.items() if path.name.startswith(stem)), default=None)
+                for export in _read(path, header):
+                    header_row = enumerate(export.table.header or ())
+                    if unread := [name for at, name in header_row if name and at in export.table.unread]:
+                        left_out.append(f"Left out, as too large or too rare: {some(unread)} of {export}.")
+                    shape = export.titles or export.table.header or export.table.width
+                    groups.setdefault(("".join(export.name_words), str(shape), str(export.options)), []).append(export)
             except InputError as error:
                 if not given.is_dir():
                     raise
                 left_out.append(f"Left out: {error}")
     if not groups:
-        found = " ".join([f"Tables end in {', '.join(_TABLES)}.", *left_out])
+        found = " ".join([f"Tables end in {', '.join(TABLE_ENDINGS)}.", *left_out])
         raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
-    return [_joined(group) for group in groups.values()], left_out
+    return [_stacked(group) for group in groups.values()], left_out
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+def some(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -238,9 +178,24 @@ def _role_ending(path: Path) -> str:
     return word if word in words.USERS | words.ITEMS else ""
 
 
-def _read(path: Path) -> list[Export]:
+def _header_for(path: Path, files: Sequence[Path]) -> str | None:
+    """neo4j-admin's movies_header.csv is the header of the files that start with "movies"."""
+    named = re.match(r"(?i)(.+?)[-_.]headers?\.", path.name)
+    return named[1] if named and sum(file.name.startswith(named[1]) for file in files) > 1 else None
+
+
+def _read(path: Path, header: Path | None) -> list[Export]:
     stem = _role_ending(path) or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
     stem = path.parent.stem if re.match(r"part-[0-9]", stem) else stem  # as Spark writes a table
+    if header:
+        titles = list(read_table(header, Layout(least_width=2, header=False)).cells.iloc[0])
+        table = read_table(path, Layout(least_width=len(titles), header=False))
+        if table.width != len(titles):
+            raise InputError(f"{path} has {table.width} columns, but {header.name} names {len(titles)}.")
+        stem = re.sub(r"(?i)[-_.]headers?\..*", "", header.name)
+        return [Export([path], stem, table, {"header": False}, {"separator": table.separator}, titles)]
+    if lists := _as_lists(path):
+        return [Export([path], stem, lists, {"lists": True}, {"encoding": lists.encoding})]
     has_sheets = ending(path) in WORKBOOK_ENDINGS and is_workbook(media_type(read_bytes(path)), path)
     sheets = filled_sheets(path) if has_sheets else []
     exports = []
@@ -259,12 +214,38 @@ def _read(path: Path) -> list[Export]:
     return exports
 
 
-def _joined(group: list[Export]) -> Export:
+def _as_lists(path: Path) -> Table | None:
+    """The table of a file whose lines are ids in differing numbers, or of a JSON object of lists."""
+    if ending(path) not in (".txt", ".dat", ".adjlist", ".json"):
+        return None
+    content = read_bytes(path)
+    head = decode(content, path, detect_encoding(content, path))[: limits.LINE_BYTES // 16].decode(errors="ignore")
+    if ending(path) == ".json":
+        if (first := re.match(r'\s*\{\s*"([^"]*)"\s*:\s*\[', head)) and not is_header_word(first[1]):
+            with suppress(InputError):  # JSON Lines may begin so too
+                return read_table(path, Layout(lists=True))
+        return None
+    lines = [line for line in head.split("\n")[: 2 * limits.HEADER_SEARCH_ROWS] if line.strip()]
+    rows = [row for row in map(str.split, lines) if all(map(_is_numbered, row))]
+    widths, tabs = Counter(map(len, rows)), Counter(line.count("\t") for line in lines)
+    is_ragged = len(widths) > 2 and max(widths.values()) < 0.9 * len(rows) and len(rows) > 0.8 * len(lines)
+    if ending(path) != ".adjlist" and (not is_ragged or (len(tabs) == 1 and max(tabs) > 1)):
+        return None
+    if len(rows) > 2 and all(row[0] == str(len(row) - 1) for row in rows[:-1]):
+        raise InputError(f"{path} has lists that start with their length, and no ids. Try `load --preset citeulike`.")
+    return read_table(path, Layout(lists=True))
+
+
+def _is_numbered(cell: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]+", cell) and re.search("[0-9]", cell))
+
+
+def _stacked(group: list[Export]) -> Export:
     if len(group) == 1:
         return group[0]
+    group = sorted(group, key=lambda export: [None, *_PARTS].index(_part(export.paths[0])))
     escape = next(filter(None, (export.table.escape for export in group)), None)  # some days have no quotes
-    table = replace(
-        group[0].table, cells=pd.concat([export.table.cells for export in group], join="inner"), escape=escape
-    )
+    cells = pd.concat([export.table.cells for export in group], join="inner")
+    table = replace(group[0].table, cells=cells, escape=escape, unread={})
     dialect = {key: value for key, value in group[0].dialect.items() if all(e.dialect[key] == value for e in group)}
     return replace(group[0], paths=[export.paths[0] for export in group], table=table, dialect=dialect)

@@ -1,129 +1,155 @@
-"""Which tables list nodes, and which node type each column of ids refers to."""
+"""Which tables list nodes, and which of their columns of unique values another table's column refers to."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pathrec.loaders import words
-from pathrec.loaders.drafting.exports import Export, Field
+from pathrec.loaders.drafting.ends import named_ends
+from pathrec.loaders.drafting.exports import Export
+from pathrec.loaders.drafting.fields import Field
+from pathrec.loaders.mixed import node_type_name
+
+# How sure a reference is: small numbers that merely fit; values that would not fit by chance; headers that agree.
+FITS, SHOWN, NAMED = 1, 2, 3
+_ANY_NODES = {"node", "vertex", "vertice", "entity"}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Listing:
-    """A table with one row for each node of a type."""
+    """A table with one row for each node."""
 
     export: Export
     key: Field
-    node: str
-
-    @property
-    def aliases(self) -> set[str]:
-        return {self.node, words.type_name(self.key.subject), words.type_name(self.export.words)}
+    node: str  # empty if its nodes are of several types
+    kinds: Field | None = None  # the column of types
 
     @property
     def role(self) -> frozenset[str] | None:
-        return role([*self.key.words, *self.export.words])
+        return words.role([*self.key.words, *self.export.words])
+
+    @property
+    def types(self) -> list[str]:
+        return sorted(set(map(node_type_name, self.kinds.distinct))) if self.kinds else [self.node]
 
 
-def role(nouns: Sequence[str]) -> frozenset[str] | None:
-    return next((kind for kind in (words.USERS, words.ITEMS) if kind.intersection(nouns)), None)
+class Reference(NamedTuple):
+    strength: int
+    share: float  # of the column's values that the key has
+    listing: Listing
+    key: Field  # the listing's own, or another id of its nodes
+
+
+def _keys(export: Export) -> list[Field]:
+    """The columns that could identify the rows."""
+    return [
+        field
+        for field in export.fields
+        if field.is_unique and field.can_be_id and not field.list_mark and "lists" not in export.options
+        if field.is_id or field.is_text or field is export.fields[0]
+    ]
+
+
+def _strength(field: Field, hint: Sequence[str], key: Field, export: Export, share: float) -> int:
+    """`hint` is what the field's header, or its file's name, says that it holds."""
+    if field.id_space and key.id_space:
+        return NAMED if field.id_space == key.id_space else 0
+    own = {*key.subject, *export.words}
+    if hint and (list(hint) == key.subject or (key.is_id and list(hint) == export.words)):
+        return NAMED if share or field.is_id else 0
+    role, other = words.role(hint), words.role(sorted(own))
+    akin = role and role is other and (role is words.USERS or own.intersection(hint) or {"item"} & {*own, *hint})
+    if share > 0.5 and ((akin and key.is_id) or (key.is_id and field.is_id and own.intersection(hint[-1:]))):
+        return SHOWN
+    if field.is_distinctive:
+        return SHOWN if share >= 0.8 else 0
+    unnamed = not hint or not words.PEERS.isdisjoint(hint) or (role and not other and share == 1)
+    return FITS if unnamed and share >= 0.8 and (key.is_id or key is export.fields[0]) else 0
+
+
+def references(field: Field, hint: Sequence[str], listings: Sequence[Listing]) -> list[Reference]:
+    """The likeliest first. Within a table the values choose the key, and the header only breaks ties."""
+    found = []
+    for listing in listings if field.can_be_id else ():
+        shares = {key: field.share_in(key) for key in _keys(listing.export) or [listing.key] if key is not field}
+        strengths = {key: _strength(field, hint, key, listing.export, share) for key, share in shares.items()}
+        if strength := max(strengths.values(), default=0):
+            key = max(
+                (key for key in shares if strengths[key] or key.is_id),
+                key=lambda key: (round(shares[key], 1), strengths[key], key.words == field.words, key is listing.key),
+            )
+            found.append(Reference(strength, shares[key], listing, key))
+    return sorted(found, key=lambda one: (-one.strength, -round(one.share, 2), len(one.key.distinct)))
 
 
 def find_listings(exports: Sequence[Export]) -> list[Listing]:
     """The richest first."""
-    _mark_keys(exports)
-    found = []
-    for export in exports if len(exports) > 1 else ():
-        first = [f for f in export.fields[:1] if not f.is_time and sum(f.is_id for f in export.fields) < 2]
-        candidates = [f for f in export.fields if f.is_id and f.is_unique] or first
-        if candidates and candidates[0].is_unique and _lists_nodes(export, candidates[0], exports):
-            key = candidates[0]
-            own = key.subject if key.is_id and not key.is_key else []
-            usual = [word for word in export.words if role([word])]
-            if len(own) == 1 and role(own) and role(own) is role(usual) and own[0] not in words.split(str(key.label)):
-                own = []  # the SKUs in books.csv are books
-            found.append(Listing(export, key, words.type_name(own or usual[:1] or export.words) or "Item"))
-    return sorted(found, key=lambda listing: -sum(not f.is_id for f in listing.export.fields))
-
-
-def _mark_keys(exports: Sequence[Export]) -> None:
-    """Columns that join two tables are ids, whatever they are called."""
-    for listed, other in itertools.permutations(exports, 2):
-        if sum(f.is_id and not f.is_key for f in other.fields) >= 2:
+    listings = []
+    for export in exports:
+        if not (keys := _keys(export)):
             continue
-        for key, field in itertools.product(listed.fields, other.fields):
-            named = key.words and key.words == field.words and (key.is_key or not key.is_id)
-            distinct = named and key.is_unique and not field.is_unique and key.kind[0] in ("int", "str")
-            if distinct and not key.is_time and field.share_in(key) > 0.8:
-                key.is_key = field.is_key = True
+        trial = Listing(export, keys[0], "")
+        fields = [field for other in exports if other is not export for field in other.fields]
+        found = [
+            (f, r) for f in fields for r in references(f, f.subject, [trial]) if r.strength > FITS and r.share > 0.5
+        ]
+        referred = {reference.key for _, reference in found}
+        key = max(keys, key=lambda key: (key.is_id and key in referred, key.is_id, key in referred))
+        if _lists_nodes(export, key, bool(referred), len(exports) == 1):
+            for field, reference in found:
+                field.is_key = reference.key.is_key = True
+            listings.append(_listing(export, key))
+    return sorted(listings, key=lambda listing: -sum(not field.is_id for field in listing.export.fields))
 
 
-def _lists_nodes(export: Export, key: Field, exports: Sequence[Export]) -> bool:
-    others = [f for f in export.fields if f is not key]
-    if export.table.header is None:
-        one_noun = len(export.words) == 1 and role(export.words) is not None
-        return one_noun or any(f.kind[0] == "str" and f.distinct.str.contains(" ").any() for f in others)
-    ids = [f for f in others if f.is_id]
-    referred = any(
-        f.is_id and f.subject in (key.subject or None, export.words) and f.share_in(key) > 0.5
-        for other in exports
-        if other is not export
-        for f in other.fields
-    )
-    if role(key.words) is None and len(ids) >= 2 and not referred and not role(export.words[-1:]):
-        return False  # events with an id of their own
-    if any(f.says(words.NAMES) for f in others) and not any(role(f.words) is words.USERS for f in ids):
-        return True
-    pairs = any(role(f.words) or f.says(words.PEERS) for f in ids)
-    eventful = role(key.words) and (pairs or (len(export.words) > 1 and len(export.fields) == 2 and ids))
-    return not eventful or (len(export.words) == 1 and export.words == key.subject)
-
-
-def pair_ends(export: Export) -> list[Field]:
-    """The two columns that a table of pairs joins, or fewer if it has none."""
-    fields = [field for field in export.fields if not field.is_time]
-    ids = [field for field in fields if field.is_id]
-    if len(ids) < 2:
-        # Row numbers, measures and columns of a few kinds are the least likely.
-        def doubt(field: Field) -> tuple[bool, ...]:
-            measured = field.says(words.RATINGS | words.AMOUNTS) or field.kind[0] in ("float", "bool")
-            numbering = len(field.distinct) == len(field.cells) > 20 and len(fields) > 2 and bool(field.words)
-            kinds = field.kind[0] == "str" and len(field.distinct) <= 5 and len(field.cells) > 20
-            return not field.is_id, measured, numbering, kinds
-
-        ids = sorted(sorted(fields, key=doubt)[:2], key=fields.index)
-    # A user and an item if there are such; the row's own id comes last.
-    ids.sort(key=lambda f: (role(f.words) is not words.USERS, not role(f.words), f.is_unique and len(ids) > 2))
-    ends = ids[:2]
-    if len(ids) > 2 and role(ids[1].words) is words.USERS:
-        ends[1] = next((f for f in ids if role(f.words) is words.ITEMS), ends[1])
-    others = [field for field in ends if role(field.words) is not words.ITEMS]
-    if others and (others[0].says(words.BASKETS) or not others[0].is_id) and not others[0].says(words.CATEGORIES):
-        ends.sort(key=lambda field: field is not others[0])
-    return ends if _are_ends(export, ends) else []
-
-
-def _are_ends(export: Export, ends: list[Field]) -> bool:
-    """False if the likeliest two columns are prose, a rating, an id with its name, or a corner of a matrix."""
-    guessed = [end for end in ends if not end.is_id]
-    if any(end.is_prose and not end.list_mark for end in ends) or any(end.says(words.RATINGS) for end in guessed):
+def _lists_nodes(export: Export, key: Field, is_referred: bool, is_alone: bool) -> bool:
+    """Else the key is the id of an event, or one end of a pair that happens to be unique."""
+    others = [field for field in export.fields if field is not key]
+    if not export.has_words:
+        one_noun = len(export.words) == 1 and (words.role(export.words) or export.words[0] in _ANY_NODES)
+        titled = any(f.is_text and f.distinct.str.contains(" ").any() and f.is_unique for f in others)
+        return not is_alone and key is export.fields[0] and bool(one_noun or titled)
+    ids = [field for field in others if field.is_id]
+    roles = {field.role for field in ids if not field.is_unique or field.role is not key.role}
+    if named_ends(export) or (key.role is not words.ITEMS and {words.USERS, words.ITEMS} <= roles):
         return False
-    if not guessed or not export.fields[0].is_unique:
+    if export.words and export.words == key.subject:
         return True
-    is_matrix = len(export.fields) > 3 and all(f.is_number and f.words and not f.is_time for f in export.fields[1:])
-    return not is_matrix and not any(end.says(words.NAMES) and end.is_unique for end in guessed)
+    if {key.role, *roles} >= {words.USERS, words.ITEMS}:
+        return key.role is words.ITEMS and any(field.says(words.NAMES) for field in others) and is_referred
+    if any(field.says(words.NAMES) for field in others):
+        return key.is_id or is_referred
+    is_pair = len(others) == len(ids) == 1 and bool(key.subject) and not is_referred
+    links = any(field.says(words.PEERS) or (field.role and key.role) for field in ids if not field.list_mark)
+    if is_pair or (links and key.subject) or (len(others) == len(ids) == 1 and len(export.words) > 1):
+        return False
+    return is_referred or (key.is_id and sum(not field.is_unique for field in ids) < 2 and not is_alone)
 
 
-def referent(field: Field, hint: list[str], listings: Sequence[Listing]) -> Listing | None:
-    """The table whose ids a column holds: by its name if possible, else by its values."""
-    shares = {listing: field.share_in(listing.key) for listing in listings}
-    named = [listing for listing in listings if words.type_name(hint) in listing.aliases - {""}]
-    akin = [listing for listing in listings if listing.role and listing.role is role(hint) and shares[listing] > 0.5]
-    if named or akin:
-        return max(named or akin, key=lambda listing: shares[listing])
-    # Small whole numbers are in every table, so they prove nothing about a column that has a name.
-    if field.kind[0] == "int" and hint and not words.PEERS.intersection(hint):
-        fitting = [listing for listing in listings if role(hint) and not listing.role and shares[listing] == 1]
-    else:
-        fitting = [listing for listing in listings if shares[listing] >= 0.8]
-    return max(fitting, key=lambda listing: (shares[listing], -len(listing.key.distinct)), default=None)
+def _listing(export: Export, key: Field) -> Listing:
+    if kinds := _kinds(export, key):
+        listing = Listing(export, key, "", kinds)
+        listing.node = listing.types[0] if len(listing.types) == 1 else ""
+        return listing
+    own = key.subject if key.is_id else []
+    usual = [word for word in export.words if words.role([word])]
+    if (
+        len(own) == 1
+        and words.role(own)
+        and words.role(own) is words.role(usual)
+        and own[0] not in words.split(key.title)
+    ):
+        own = []  # the SKUs in books.csv are books
+    return Listing(export, key, key.id_space or words.type_name(own or usual[:1] or export.words) or "Item")
+
+
+def _kinds(export: Export, key: Field) -> Field | None:
+    """The column that gives each node's type. In a table of one thing, such as products, a type is a category."""
+    for field in export.fields:
+        if field.header.upper() == "~LABEL" or field.header.upper().endswith(":LABEL"):
+            return field
+    if _ANY_NODES.isdisjoint([*export.words, *key.subject]):
+        return None
+    named = [f for f in export.fields if not f.words or set(f.words) - _ANY_NODES in ({w} for w in words.KINDS)]
+    few = [f for f in named if f.can_be_id and f.filled == 1 and len(f.distinct) <= min(100, 0.7 * len(f.cells))]
+    return next((field for field in few if field is not key), None)
