@@ -61,6 +61,9 @@ def test_the_printed_cypher_reads_what_the_run_answers(db, run, monkeypatch):
     for row, item in enumerate(ITEMS):
         assert published(db, "first", item, "item_embeddings") == [(run.model._items[row].tolist(),)]
         assert [found[0] for found in published(db, "first", item, "similar")] == run.related(item, 2)["item"].tolist()
+    rules = {"deny": ITEMS[:2], "diversity": 0.9}
+    db.publish(run, k=2, **rules)
+    assert published(db, "first", USERS[0]) == listed(run, USERS[0], 2, **rules) != listed(run, USERS[0], 2)
     monkeypatch.setattr(Drawn, "per", "model")
     db.publish(run, "weights")
     assert [weight for _, weight in published(db, "first", None, "weights")] == run.model._users[0, :2].tolist()
@@ -93,6 +96,7 @@ def test_what_cannot_be_published_is_refused_before_any_write(db, cli):
         ("--what", "similar"): "no related items",
         ("--what", "wieghts"): "Did you mean 'weights'",
         ("--where", "year < 1900"): "No item fits",
+        ("--at-most", "yaer:1"): "Did you mean 'year'",
         ("--dataset", "other"): "none of the run's User nodes",
         ("--tag", "a\nb"): "cannot be a tag",
     }.items():

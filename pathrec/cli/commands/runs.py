@@ -7,9 +7,9 @@ import typer
 
 import pathrec
 from pathrec.cli import output
-from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, Where, check_out, connect, job_flags, opened
+from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, check_out, connect, job_flags, opened
 from pathrec.errors import InputError, NotFoundError, choices
-from pathrec.rules import ITEM_LISTS, Rules
+from pathrec.rules import ITEM_LISTS, RULES, Rules
 
 _Policy = Literal["error", "skip", "fallback"]
 _UNKNOWN = "What to do about ids that the model knows nothing of."
@@ -121,6 +121,7 @@ def weights(
 _WriteAttached = Annotated[bool, typer.Option("--write-attached", help="Allow writing to an attached graph.")]
 
 
+@job_flags(*RULES, of=Rules)
 def publish(
     run: RunName,
     what: Annotated[
@@ -128,20 +129,19 @@ def publish(
         typer.Option(metavar="PART", help="recommendations (the default), weights, similar or embeddings. Repeatable."),
     ] = None,
     k: TopK = 10,
-    where: Where = None,
     tag: Annotated[
         str | None, typer.Option(metavar="NAME", help="The name that applications read. [default: the run's]")
     ] = None,
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="The data set, if not the run's own.")] = None,
     write_attached: _WriteAttached = False,
     trust: Trust = None,
+    **rules: Any,
 ) -> None:
     """Write a run's results into Neo4j, and print the Cypher that reads them."""
     parts = [part.strip() for text in what or ["recommendations"] for part in text.split(",")]
+    options = with_files_read(rules) | {"tag": tag, "dataset": dataset, "write_attached": write_attached}
     with connect() as db:
-        done = db.publish(
-            opened(run, trust), parts, k=k, where=where, tag=tag, dataset=dataset, write_attached=write_attached
-        )
+        done = db.publish(opened(run, trust), parts, k=k, **options)
     queries = [f"\n// {part}: {done['edges'][part]:,} edges\n{query};" for part, query in done["cypher"].items()]
     summary = "Published {run} in {dataset} under the tag {tag!r}. To read it, give a node's id as $id:"
     output.show(done, summary.format(**done), *queries)
