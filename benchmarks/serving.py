@@ -34,10 +34,10 @@ class Client:
     def __init__(self, url: str) -> None:
         self._connection = HTTPConnection(urlsplit(url).netloc)
 
-    def get(self, target: str) -> tuple[int, Any, float]:
+    def get(self, target: str, method: str = "GET", body: Any = None) -> tuple[int, Any, float]:
         """The status, the answer and the milliseconds."""
-        started = time.perf_counter()
-        self._connection.request("GET", f"/api/v1/{target}")
+        content, started = body and json.dumps(body).encode(), time.perf_counter()
+        self._connection.request(method, f"/api/v1/{target}", content, {"Content-Type": "application/json"})
         response = self._connection.getresponse()
         answer = json.load(response)
         return response.status, answer, 1000 * (time.perf_counter() - started)
@@ -48,10 +48,16 @@ class Client:
             raise SystemExit(f"{target}: {answer}")
         return milliseconds
 
+    def post(self, target: str, body: Any = None) -> tuple[Any, float]:
+        status, answer, milliseconds = self.get(target, "POST", body)
+        if status != 200:
+            raise SystemExit(f"{target}: {answer}")
+        return answer, milliseconds
+
 
 @contextmanager
-def server() -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-m", "pathrec", "serve", "--port", "0", "--json", "--time-limit", "600"]
+def server(*options: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-m", "pathrec", "serve", "--port", "0", "--json", "--time-limit", "600", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout
         try:

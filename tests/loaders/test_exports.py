@@ -84,3 +84,24 @@ def test_recbole_files_read_back():
     assert edges(back) == edges(dataset)
     assert edges(back, "IN_GENRE") == [(f"Item:{item}", f"Genre:{genre}") for item, genre in edges(dataset, "IN_GENRE")]
     np.testing.assert_array_equal(back._graph.properties("Item")["price"].dropna(), [0.1, 3.0])
+
+
+def test_pytorch_geometric():
+    pytest.importorskip("torch_geometric")
+    dataset = pathrec.read(sample())
+    data = dataset.to_pyg()
+    assert data.validate()
+    rated, users, items = data["User", "RATED", "Item"], data["User"].node_id, data["Item"].node_id
+    pairs = [(users[user], items[item]) for user, item in rated.edge_index.T.tolist()]
+    assert [(*pair, weight) for pair, weight in zip(pairs, rated.edge_weight.tolist(), strict=True)] == [
+        edge[:3] for edge in edges(dataset)
+    ]
+    assert data["Item"].x[:, 0].tolist() == [IDS.index(id) + 1 for id in items]
+    assert data["User", "FRIEND", "User"].edge_index.tolist() == [[0, 1], [1, 0]]
+
+    rated, rows = dataset.to_pyg("random:0.4")["User", "RATED", "Item"], dataset.split("random:0.4")
+    for part, index in [("train", rated.edge_index), ("test", rated.test_label_index)]:
+        expected = rows[rows["part"] == part]
+        assert {(users[u], items[i]) for u, i in index.T.tolist()} == set(
+            zip(expected["user"], expected["item"], strict=True)
+        )
