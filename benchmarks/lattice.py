@@ -91,7 +91,8 @@ def epoch(given):
 
     from benchmarks.lattice_dense import DenseLattice
     from pathrec.models.lattice.settings import LatticeSettings
-    from pathrec.models.lattice.trainer import LatticeTrainer, borrowing_torch
+    from pathrec.models.lattice.trainer import LatticeTrainer
+    from pathrec.models.torch_training import borrowing_torch
     from pathrec.models.training import Options
 
     torch.set_num_threads(given.threads)

@@ -68,6 +68,18 @@ class Histories:
         values = (None if column is None else column[span] for column in (self.weight, self.time))
         return Histories(np.array([0, span.stop - span.start]), self.item[span], self.kind[span], *values)
 
+    def take(self, users: Array) -> "Histories":
+        sizes = self.offsets[users + 1] - self.offsets[users]
+        offsets = np.r_[0, sizes.cumsum()]
+        at = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], sizes)
+        weight, time = (None if column is None else column[at] for column in (self.weight, self.time))
+        return Histories(offsets, self.item[at], self.kind[at], weight, time)
+
+    def where(self, kept: Array) -> "Histories":
+        """The marked events. Every user stays."""
+        weight, time = (None if column is None else column[kept] for column in (self.weight, self.time))
+        return Histories(np.r_[0, kept.cumsum()][self.offsets], self.item[kept], self.kind[kept], weight, time)
+
     def pairs(self, rule: RepeatRule) -> Edges:
         """The target's events, with each pair merged to one edge. A counted event's weight is its count already."""
         return self.events().take(self.kind == 0).merged("sum" if rule == "count" else rule)

@@ -55,13 +55,8 @@ class Sessions:
 
     def take(self, which: Array | slice) -> "Sessions":
         """Those that a mask, an index array or a slice selects."""
-        rows, events = np.arange(len(self))[which], self.events
-        sizes = np.diff(events.offsets)[rows]
-        offsets = np.r_[0, sizes.cumsum()]
-        at = np.arange(offsets[-1]) + np.repeat(events.offsets[rows] - offsets[:-1], sizes)
-        weight, time = (None if column is None else column[at] for column in (events.weight, events.time))
-        taken = Histories(offsets, events.item[at], events.kind[at], weight, time)
-        return Sessions(taken, self.values[rows], self.users[rows])
+        rows = np.arange(len(self))[which]
+        return Sessions(self.events.take(rows), self.values[rows], self.users[rows])
 
 
 class Evidence(NamedTuple):

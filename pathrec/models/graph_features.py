@@ -80,3 +80,12 @@ def scaled(
 def unit_rows(matrix: Sparse, dtype: type = np.float32) -> Sparse:
     lengths = np.sqrt(matrix.astype(dtype, copy=False).power(2).sum(axis=1))
     return scaled(matrix, 1 / lengths.clip(1e-12), dtype=dtype)
+
+
+def tf_idf(kind: Attribute) -> Sparse:
+    """Rows of length 1, in which rare attributes weigh more. An item that is linked to another also has itself."""
+    attributes = kind.matrix()
+    if kind.links:
+        attributes = attributes.maximum(sp.diags_array(attributes.max(axis=1).toarray(), format="csr"))
+    holders = np.bincount(attributes.indices, minlength=attributes.shape[1])
+    return unit_rows(scaled(attributes, columns=(holders > 1) * np.log((1 + attributes.shape[0]) / holders.clip(1))))

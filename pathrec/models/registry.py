@@ -18,6 +18,7 @@ BUILT_IN = {
         "lattice": "lattice:Lattice",
         "auto": "auto:Auto",
         "factors": "factors:Factors",
+        "sequence": "sequence:SequencePaths",
         "pathscore": "path_score:PathScore",
         "mean": "baselines.ratings:Mean",
         "bias": "baselines.ratings:Bias",

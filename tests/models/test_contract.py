@@ -21,6 +21,7 @@ CAPABILITIES = {
     "mean": [],
     **{name: [FoldsIn] for name in ["bias", "popular", "frequent", "pathscore", "semrec"]},
     **dict.fromkeys(["itemknn", "rp3beta", "ease", "als", "bpr", "warp", "kos", "hoprec", "factors", *TORCH], BOTH),
+    "sequence": BOTH,
 }
 
 

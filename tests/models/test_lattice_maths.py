@@ -17,7 +17,8 @@ from pathrec.models.lattice.item_graph import _search  # noqa: E402
 from pathrec.models.lattice.sampling import Batches, edge_dropout  # noqa: E402
 from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings  # noqa: E402
 from pathrec.models.lattice.sparse import SparseMatrix, unit  # noqa: E402
-from pathrec.models.lattice.trainer import Adam, LatticeTrainer  # noqa: E402
+from pathrec.models.lattice.trainer import LatticeTrainer  # noqa: E402
+from pathrec.models.torch_training import Adam  # noqa: E402
 from pathrec.models.training import Options, Training  # noqa: E402
 from tests.graphs import make_graph  # noqa: E402
 

@@ -15,7 +15,7 @@ from pathrec.models.base import Evidence, Model, Part, Prediction, Settings, lea
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import Attribute, described, scaled, unit_rows
+from pathrec.models.graph_features import described, scaled, tf_idf
 from pathrec.models.registry import model_class
 from pathrec.models.training import State, Training
 
@@ -43,7 +43,7 @@ class PathEase(Ease):
 
     def fit(self, data: Training) -> None:
         known = described(data, data.item_type)
-        self._attributes = {name: _tf_idf(known[name]) for name in self.settings.priors}
+        self._attributes = {name: tf_idf(known[name]) for name in self.settings.priors}
         # Without Ease's warning about the items left out: the ensemble's other members cover them.
         ItemBased.fit(self, data)
 
@@ -59,15 +59,6 @@ class PathEase(Ease):
             rows += [users, sp.diags_array(np.sqrt(users.power(2).sum(axis=0)))]
         weight = usual * (settings.interactions + sum(settings.priors.values()))
         self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
-
-
-def _tf_idf(kind: Attribute) -> Sparse:
-    """Rows of length 1, in which rare attributes weigh more. An item that is linked to another also has itself."""
-    attributes = kind.matrix()
-    if kind.links:
-        attributes = attributes.maximum(sp.diags_array(attributes.max(axis=1).toarray(), format="csr"))
-    holders = np.bincount(attributes.indices, minlength=attributes.shape[1])
-    return unit_rows(scaled(attributes, columns=(holders > 1) * np.log((1 + attributes.shape[0]) / holders.clip(1))))
 
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.

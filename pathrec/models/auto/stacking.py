@@ -12,19 +12,18 @@ from scipy.optimize import nnls
 
 from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads, row_blocks
-from pathrec.evaluation.evaluator import VALIDATION_K
 from pathrec.evaluation.top_k import ScoreFunction, spread
 from pathrec.graph_schema.edges import Edges
 from pathrec.models.auto.ensemble import Activity, design, member_slopes, popularity_slopes, standardised
 from pathrec.models.base import Model, unreached
+from pathrec.models.listwise import Softmax
 from pathrec.models.training import Training, Validation
 
 # The prior's standard deviations, of a constant weight and of a slope: for the base term, and for a member's.
 Priors = tuple[tuple[float, float], tuple[float, float]]
 
 FOLDS = 5
-# A list holds all of a user's best items by a rough sum of the members, and ever fewer of those further down.
-_HEAD, _DECAY = 40, 1.5
+_TILT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,56 +70,10 @@ class Ratings(Batch):
 
 
 @dataclass(frozen=True, eq=False)
-class Lists(Batch):
-    """A softmax over each user's items, tilted towards the top of the list.
-
-    The tilt of an item is its chance of being in the list. Held-out items are all there, and count by that chance.
-    """
-
-    starts: Array
-    chances: Array
-    held: Array
-
+class Lists(Softmax, Batch):
     @property
     def priors(self) -> Priors:
         return (0.5, 0.2), (0.3, 0.1)
-
-    def _sums(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.starts[:-1], axis=-1)
-
-    def _each(self, values: Array) -> Array:
-        return np.repeat(values, np.diff(self.starts))
-
-    def _softmax(self, scores: Array) -> tuple[Array, Array]:
-        """Each item's log probability, and how much it counts as an answer."""
-        scores = scores + np.log(np.where(self.held, self.chances, 1))
-        scores -= self._each(np.maximum.reduceat(scores, self.starts[:-1]))
-        # Metrics count users, not rows, so a busy user's rows count for less.
-        answers = self.held * self.chances / np.sqrt(self._each(self._sums(self.held.astype(np.float32))))
-        return scores - self._each(np.log(self._sums(np.exp(scores)))), answers
-
-    def losses(self, scores: Array) -> Array:
-        logs, answers = self._softmax(scores)
-        return -self._sums(answers * logs).astype(float)
-
-    def derivatives(self, scores: Array, design: Array) -> tuple[Array, Array]:
-        logs, answers = self._softmax(scores)
-        shares, totals = np.exp(logs.clip(-30)), self._sums(answers)
-        owners = sp.csr_array((shares, np.arange(len(shares)), self.starts))
-        centred = design.T - np.repeat(owners @ design.T, np.diff(self.starts), axis=0)
-        gradient = -answers @ centred
-        centred *= np.sqrt(shares * self._each(totals))[:, None]
-        return gradient, centred.T @ centred
-
-    def results(self, scores: Array) -> Array:
-        owners = self._each(np.arange(len(self.starts) - 1))
-        order = np.lexsort((self.held, -scores, owners))
-        stands_for = np.where(self.held, 1, 1 / self.chances.astype(float))[order]
-        ahead = np.cumsum(stands_for) - stands_for
-        ahead -= self._each(ahead[self.starts[:-1]])
-        gains = self.held[order] * (ahead < VALIDATION_K - 0.5) / np.log2(2 + ahead)
-        ideal = np.cumsum(1 / np.log2(2 + np.arange(VALIDATION_K)))
-        return self._sums(gains) / ideal[np.minimum(self._sums(self.held.astype(int)), VALIDATION_K) - 1]
 
 
 class Examples(NamedTuple):
@@ -174,8 +127,6 @@ def ranking_examples(validation: Validation, users: Array, members: Sequence[Mod
     users, (user_counts, item_counts), size = users[shuffled(data, len(users))], counts_of(data), data.shape[1]
     pairs = evaluator.relevant
     held = sp.csr_array((np.ones(len(pairs), bool), (pairs.source, pairs.target)), shape=data.shape)
-    chances = np.minimum(1, _HEAD / np.arange(1, size + 1)) ** _DECAY
-    sampled = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
     # Where members say nothing, the order of the items must not follow their ids.
     jitter = 1e-4 * np.random.default_rng(data.options.seed).random(size, np.float32)
 
@@ -185,14 +136,10 @@ def ranking_examples(validation: Validation, users: Array, members: Sequence[Mod
             sum(np.float32(share) * np.arcsinh(one) for share, one in zip(rough_weights, scores, strict=True)) + jitter
         )
         closed, wanted = evaluator.left_out[block].toarray() | ~evaluator.candidates, held[block].toarray()
-        order = np.argsort(np.where(closed, np.inf, -rough), axis=1)
-        open_ = np.arange(size) < size - closed.sum(axis=1, keepdims=True)
-        rows, ranks = np.nonzero((sampled & open_) | np.take_along_axis(wanted, order, axis=1))
-        items = order[rows, ranks]
+        lists, rows, items = Softmax.sampled(rough, closed, wanted, _TILT)
         values = np.array([np.log1p(item_counts[items]), *(one[rows, items] for one in scores)], np.float32)
-        starts = np.searchsorted(rows, np.arange(len(block) + 1))
         counts = user_counts[block[rows]], item_counts[items]
-        return Lists(values, *counts, starts, chances[ranks].astype(np.float32), wanted[rows, items])
+        return Lists(values, *counts, lists.starts, lists.chances, lists.held)
 
     blocks = [users[part] for part in row_blocks(len(users), 16 * size, most=min(128, len(users) // FOLDS))]
     return Examples.of(list(spread(Threads(data.options.threads), sample_lists, None, blocks)))

@@ -1,0 +1,79 @@
+"""The ways from one item to another, each as a product of sparse matrices. Busy nodes along them are damped."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.order import MAX_LINKS
+from pathrec.graph_schema.timing import Window
+from pathrec.models.graph_features import scaled
+from pathrec.models.sequence.ordered import Log
+
+NEXT, SOON, BEFORE, NEAR, TOGETHER, USERS = "next", "soon", "before", "near", "together", "users"
+ATTRIBUTES = "attributes"  # all kinds side by side. Each kind is also a hop of its own, under its name
+_WINDOWS = {NEXT: (1, 1.0), SOON: (7, 0.8), BEFORE: (7, 0.8), NEAR: (4, 0.7)}  # moments, and their fade
+_MOST_MULTIPLIED = 4e7  # pairs of events. Past this, items by items would be larger than its factors
+
+
+class Hops:
+    """Counted when they are first needed, so that a stored or refreshed model holds only the events."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._found, self._lock = log, dict[str, list[Sparse]](), threading.Lock()
+
+    def factors(self, hop: str) -> list[Sparse]:
+        with self._lock:
+            if hop not in self._found:
+                self._found[hop] = [sp.csr_array(factor, dtype=np.float32) for factor in self._count(hop)]
+        return self._found[hop]
+
+    def forward(self, hop: str, values: Array) -> Array:
+        """Carry a block of items by users along the hop."""
+        # Imported here: numba is slow to load, and erasing a node needs only the class.
+        from pathrec.models.sequence._kernels import push
+
+        for factor in self.factors(hop):
+            out = np.zeros((factor.shape[1], values.shape[1]), np.float32)
+            push(values, factor.indptr, factor.indices.astype(np.int32, copy=False).view(np.uint32), factor.data, out)
+            values = out
+        return values
+
+    def towards(self, chain: Sequence[str], item: int) -> Array:
+        """The weight of the walks from each item to this one."""
+        weights = np.eye(1, self._log.items, item, dtype=np.float32)[0]
+        for factor in reversed([factor for hop in chain for factor in self.factors(hop)]):
+            weights = factor @ weights
+        return weights
+
+    @cached_property
+    def _events(self) -> tuple[Sparse, Sparse]:
+        """Items by moments, and the reverse."""
+        events = _damped(self._log.moments.events)
+        return events.T.tocsr(), events
+
+    def _count(self, hop: str) -> list[Sparse]:
+        log, moments = self._log, self._log.moments
+        if hop == USERS:
+            taken = _damped(sp.csr_array(moments.recent(Window()) > 0))
+            return [taken.T, taken]
+        if hop == TOGETHER:
+            return list(self._events)
+        if hop not in _WINDOWS:
+            # A kind that the data has lost since training reaches nothing.
+            kinds = [matrix for name, matrix in log.attributes.items() if hop in (name, ATTRIBUTES)]
+            held = sp.hstack([sp.csr_array((log.items, 1)), *kinds], format="csr")
+            return [held, held.T]
+        reach, fade = _WINDOWS[hop]
+        links = moments.links(Window(int(np.clip(MAX_LINKS // max(len(moments), 1), 1, reach)), fade=fade))
+        links = (links.T if hop == BEFORE else links + links.T if hop == NEAR else links).astype(np.float32)
+        into, out = self._events
+        sizes = np.diff(out.indptr).astype(float)
+        return [into @ (links @ out)] if sizes @ (links.sign() @ sizes) <= _MOST_MULTIPLIED else [into, links, out]
+
+
+def _damped(matrix: Sparse) -> Sparse:
+    return scaled(matrix, *(matrix.sum(axis=axis).clip(1e-6) ** -0.5 for axis in (1, 0)))

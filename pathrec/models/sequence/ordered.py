@@ -1,0 +1,105 @@
+"""What the models that read order share: they keep the histories, and score any history in the same way."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pathrec._types import Array, Sparse
+from pathrec.algorithms.order import Moments
+from pathrec.graph_schema.history import Histories
+from pathrec.models.base import Model, Part, Prediction, Sessions
+from pathrec.models.erasure import Erasure
+from pathrec.models.graph_features import described, tf_idf
+from pathrec.models.training import State, Training
+
+LONG_AGO = -1e18  # the time of events that have none: they are one moment, before all others
+_MOST_ATTRIBUTES = 8  # kinds
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """All users' events, and what is known of the items."""
+
+    histories: Histories
+    items: int
+    confidences: Array  # of each kind of event
+    attributes: dict[str, Sparse]  # items by the values of each kind
+    now: float | None  # None without a clock that all users share
+
+    @classmethod
+    def of(cls, data: Training) -> "Log":
+        features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
+        kinds = {name: tf_idf(kind) for name, kind in described(data, data.item_type).items() if name not in features}
+        attributes = dict([one for one in kinds.items() if one[1].count_nonzero()][:_MOST_ATTRIBUTES])
+        confidences = np.array(list(data.graph.schema.interactions.values()), float)
+        return cls(replace(data.histories, weight=None), data.shape[1], confidences, attributes, data.now)
+
+    def moments_of(self, histories: Histories) -> Moments:
+        times = np.full(len(histories.item), np.nan) if histories.time is None else histories.time
+        placed = replace(histories, time=np.nan_to_num(times, nan=LONG_AGO))
+        moments = Moments.of(placed, self.items, self.confidences[histories.kind])
+        moments.events.data = np.log2(1 + moments.events.data)  # ten of a kind at once are not ten choices
+        return moments
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.moments_of(self.histories)
+
+    def state(self) -> State:
+        attributes = [list(pair) for pair in self.attributes.items()]
+        plain = {key: getattr(self, key) for key in ("items", "confidences", "now")}
+        return {"histories": dict(vars(self.histories)), "attributes": attributes, **plain}
+
+    @classmethod
+    def restored(cls, state: State) -> "Log":
+        return cls(**state | {"histories": Histories(**state["histories"]), "attributes": dict(state["attributes"])})
+
+
+class Ordered(Model):
+    log: Log
+
+    @abstractmethod
+    def _scores(self, histories: Histories) -> Array: ...
+
+    @abstractmethod
+    def _parts(self, history: Histories, item: int) -> list[Part]: ...
+
+    def scores(self, users: Array) -> Array:
+        return self._scores(self.log.histories.take(users))
+
+    def scores_for(self, history: Sparse) -> Array:
+        """Without order, the items are one moment: now."""
+        kinds, times = np.zeros(history.nnz, np.uint8), np.full(history.nnz, self.log.now or 0.0)
+        return self._scores(Histories(history.indptr, history.indices, kinds, None, times))
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        return Prediction(self._scores(sessions.events))
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        # Users without events all have the same scores, and there may be very many of them.
+        idle = np.diff(self.log.histories.offsets)[users] == 0
+        return super().predict(np.where(idle, users[idle][:1].sum(), users), items)
+
+    def explain(self, user: int, item: int) -> list[Part]:
+        return self._parts(self.log.histories.of_user(user), item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        return self._parts(session.events, item)
+
+    def state(self) -> State:
+        return {"log": self.log.state()}
+
+    def restore(self, state: State) -> None:
+        self.log = Log.restored(state["log"])
+
+    @classmethod
+    def forget(cls, state: State, node: Erasure) -> None:
+        histories = Histories(**state["log"]["histories"])
+        events = histories.events()
+        own = (events.source == node.row) & (node.type == node.user)
+        own |= (events.target == node.row) & (node.type == node.item)
+        state["log"]["histories"] = dict(vars(histories.where(~own)))
+        for _, attributes in state["log"]["attributes"]:
+            node.erase(attributes, node.item, node.item if attributes.shape[0] == attributes.shape[1] else None)

@@ -1,0 +1,73 @@
+"""A sum of terms taken apart, with the events behind each part and its reason in words."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from pathrec._types import Array
+from pathrec.evaluation.splits import DAY
+from pathrec.graph_schema.history import Histories
+from pathrec.models.base import Evidence, Part, largest_first, leading
+from pathrec.models.sequence.terms import POPULARITY, REPEATS, RHYTHM, TREND, Past, Terms, Weights
+
+_WALKS = {
+    "next": "people took this right after {item}",
+    "soon after": "people took this soon after {item}",
+    "later on": "people went on to this from {item}",
+    "before": "people took this shortly before {item}",
+    "around the same time": "people took this around the time of {item}",
+    "same basket": "people took this together with {item}",
+    "same users": "it has users in common with {item}",
+    "around similar items": "people took this around the time of items like {item}",
+}
+_ITEMS = {POPULARITY: "many people take it", TREND: "it has been taken often lately", REPEATS: "people take it again"}
+_UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
+
+
+def parts(terms: Terms, weights: Weights, history: Histories, item: int) -> list[Part]:
+    """One for each source: what the item has from it, more or less than the mean item."""
+    values, totals = terms.values(history, weights), defaultdict[str, float](float)
+    past, shares = values.past, dict[str, Array]()
+    for name, curves in weights.items():
+        term, (source, chain, start) = values.total({name: curves})[:, 0], terms.walk(name)
+        contribution = float(term[item] - term.mean(dtype=float))
+        totals[source or name.partition(",")[0]] += contribution
+        if source and (walks := past.start(start) * terms.hops.towards(chain, item)[past.item]).any():
+            shares[source] = shares.get(source, 0) + walks / walks.sum() * term[item]
+    found = []
+    for source, contribution in totals.items():
+        if source in shares:
+            part = _walked(source, contribution, shares[source], past, item)
+        elif source in (REPEATS, RHYTHM) and item in past.item:
+            evidence = [Evidence("item", item, contribution=contribution)]
+            part = Part(source, contribution, evidence, _habit(source, past, item, terms.log.now is not None))
+        else:
+            reason = "it is new" if source == POPULARITY and terms.is_new(item) else _ITEMS.get(source)
+            part = Part(source, contribution, reason=reason)
+        found.append(part if contribution > 0 else part._replace(reason=None))
+    return sorted(found, key=lambda part: -abs(part.contribution))
+
+
+def _walked(source: str, contribution: float, shares: Array, past: Past, item: int) -> Part:
+    order = largest_first(shares)
+    evidence = leading(order, shares, lambda at: Evidence("item", int(past.item[at])), contribution)
+    if not evidence or evidence[0].row == item:
+        return Part(source, contribution, evidence)
+    later = past.moments.later[past.moment[past.pair == order[0]]].min()
+    when = "last" if later == 0 else "lately" if later < 5 else "earlier"
+    words = _WALKS.get(source, f"it is like {{item}} in {source.removeprefix('same ')}")
+    return Part(source, contribution, evidence, f"{words}, which you took {when}")
+
+
+def _habit(source: str, past: Past, item: int, clocked: bool) -> str | None:
+    pair = int(np.searchsorted(past.item, item))
+    times = np.count_nonzero(past.pair == pair)
+    often = f"you took this {'once' if times == 1 else f'{times} times'}"
+    gaps, gap, _ = (one[pair] for one in past.rhythm(past.moments.time if clocked else -past.moments.later))
+    if gaps < 2:
+        return often if source == REPEATS else None
+    units = _UNITS if clocked else {"visit": 1}
+    unit = next((name for name, size in units.items() if gap >= 0.95 * size), list(units)[-1])
+    count = max(round(gap / units[unit]), 1)
+    every = f"about every {unit if count == 1 else f'{count} {unit}s'}"
+    return f"{often}, {every}" if source == REPEATS else f"you take this {every}, and it is due"
