@@ -53,7 +53,9 @@ class Job:
 
     dataset: str
     model: str
-    target: str | None = None  # the relation to predict, in place of the manifest's interactions
+    target: Annotated[
+        str | None, Option("The relation to predict, in place of the manifest's interactions.", "RELATION", kind="rows")
+    ] = None
     run: Annotated[str | None, Option("The run's name. It replaces this data set's run of that name.", "NAME")] = None
     split: Annotated[str | None, Option(_SPLITS, "S", kind="rows")] = None
     min_rating: Annotated[float | None, Option("Keep only the ratings of R and up.", "R", kind="rows")] = None

@@ -392,7 +392,7 @@ class Dataset:
 def _split(graph: Graph, job: Job) -> "Split":
     from pathrec.jobs.experiment import make_split
 
-    return make_split(graph, job.split, job.seed, job.min_rating, job.core, job.include_seen)
+    return make_split(graph.targeting(job.target), job.split, job.seed, job.min_rating, job.core, job.include_seen)
 
 
 def _made(model: "Model | str", settings: Mapping[str, Any] | None) -> "Model":

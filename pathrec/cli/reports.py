@@ -118,7 +118,7 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
         pieces += [f"Trials: {counts}. The best on the validation rows (trial 0 is untuned):", shown, ""]
     if record.summary:
         pieces += [pd.DataFrame(record.summary), ""]
-    pieces += results(record.evaluation)
+    pieces += [*results(record.evaluation), *(line for note in record.notes for line in ("", note))]
     if record.task == "ranking" and record.split.repeats >= _COMMON_REPEATS and not record.job.include_seen:
         hint = (
             f"{record.split.repeats:.0%} of the events repeat an earlier pair, and this run neither recommends nor "

@@ -10,10 +10,11 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.holdout import SplitSpec
-from pathrec.evaluation.splits import Split, split_graph
+from pathrec.evaluation.splits import Split, part_numbers, split_graph
 from pathrec.graph_schema.graph import Graph
 
 TEST_SHARE = 0.2
+_PUBLISHED = "split"  # the column in which loading marks a published split
 # A cut measures little but the fallback for cold start, unless half of its users have a history, or this many.
 _ENOUGH_RETURNING = 100
 _FEWEST_RETURNING = 10
@@ -26,6 +27,10 @@ def default_split(
         return replace(split_graph(graph, spec, seed, min_rating, core, include_seen=include_seen), reason=reason)
 
     main, at_random = graph.schema.main, SplitSpec("random", TEST_SHARE)
+    if graph.link_prediction and _PUBLISHED in main.columns:
+        parts = set(part_numbers(graph.edges(main.name).columns[_PUBLISHED]).tolist())
+        if parts - {1} == {0, 2}:
+            return made(SplitSpec("column", _PUBLISHED), f"{main.name} came with a split")
     times = graph.edges(main.name).unmerged().time
     if times is None:
         return made(at_random, f"{main.name} has no times")

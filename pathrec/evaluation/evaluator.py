@@ -46,6 +46,7 @@ class Evaluator:
     candidates: Array  # a mask of the items to rank
     one_type: bool = False  # whether users and items are the same nodes
     include_seen: bool = False  # whether a user's own items are ranked, and are hits, too
+    known: Sparse | None = None  # in link prediction, the true pairs: none of them is a rival in a filtered rank
 
     @cached_property
     def _trained(self) -> Sparse:
@@ -56,7 +57,8 @@ class Evaluator:
     @cached_property
     def left_out(self) -> Sparse:
         seen = sp.csr_array(self._trained.shape, dtype=bool) if self.include_seen else self._trained
-        return with_itself(seen, len(self.candidates)) if self.one_type else seen
+        loops = self.known is not None and self.one_type and self.trained.diagonal().any()
+        return with_itself(seen, len(self.candidates)) if self.one_type and not loops else seen
 
     @cached_property
     def activity(self) -> metrics.Activity:

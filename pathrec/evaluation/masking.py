@@ -39,6 +39,8 @@ def _comparable(relation: Relation, main: Relation) -> bool:
 
 def _parallel(graph: Graph, held: Edges, left: Edges | None, cut_follows: bool) -> dict[str, Edges]:
     """The other relations between users and items, in either direction, without the held-out pairs."""
+    if graph.link_prediction:
+        return {}  # that a compound palliates a disease is fair evidence that it treats it
     main = graph.schema.main
     gone = held if left is None else held.take(~among(held.keys, left.keys))
     visible = {}
@@ -109,6 +111,13 @@ def keeping_events(graph: Graph, left: Edges, held: Edges, cut_follows: bool = F
     """`keeping`, where a pair may have both events that are `left` and `held` ones."""
     main = graph.schema.main
     return _showing(_without(graph, held, left, cut_follows=cut_follows), {main.name: left.merged(main.repeats)})
+
+
+def without_marked(graph: Graph, column: str, marks: Callable[[Array], Array]) -> Graph:
+    """Without the edges of the other relations whose cell in this column `marks` finds held out."""
+    others = [name for name, one in graph.schema.relations.items() if column in one.columns]
+    tables = {name: graph.edges(name) for name in others if name != graph.schema.main.name}
+    return _showing(graph, {name: _where(edges, ~marks(edges.columns[column])) for name, edges in tables.items()})
 
 
 def among_nodes(graph: Graph, users: Array, items: Array) -> Graph:

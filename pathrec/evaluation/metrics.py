@@ -70,14 +70,14 @@ class Activity:
     items: Array
 
 
-def _bands(by: str, counts: Array) -> Iterator[tuple[dict[str, Any], Array]]:
+def bands(by: str, counts: Array) -> Iterator[tuple[dict[str, Any], Array]]:
     band = np.searchsorted(list(_BANDS.values()), counts, side="right") - 1
     for number, label in enumerate(_BANDS):
         if (inside := band == number).any():
             yield {"by": by, "interactions": label, "count": int(inside.sum())}, inside
 
 
-def _interval(values: Array, users: Array) -> Array:
+def interval(values: Array, users: Array) -> Array:
     """Of the mean. A user's rows are not independent, so the users are the sample."""
     mean, size = values.mean(), np.count_nonzero(np.bincount(users))
     variance = (np.bincount(users, values - mean) ** 2).sum() * size / max(size - 1, 1)
@@ -137,14 +137,14 @@ def measure_lists(
             metrics |= _of_part("repeated", users, lists, test.take(repeated), k)
     slices = [
         band | {name: float(values[inside].mean()) for name, values in each.items()}
-        for band, inside in _bands("user", activity.users[users])
+        for band, inside in bands("user", activity.users[users])
     ]
     found = {k: among(test.keys, pair_keys(users[:, None], lists[:, :k])[hits[:, :k]]) for k in ks}
     slices += [
         band | {f"recall@{k}": float(found[k][inside].mean()) for k in ks}
-        for band, inside in _bands("item", activity.items[test.target])
+        for band, inside in bands("item", activity.items[test.target])
     ]
-    intervals = {name: np.minimum(_interval(values, users), 1).tolist() for name, values in each.items()}
+    intervals = {name: np.minimum(interval(values, users), 1).tolist() for name, values in each.items()}
     tested = {} if repeated is None else {"repeats": int(repeated.sum())}
     return Evaluation("", metrics, intervals, slices=slices, tested=tested, details={"user": users, **each})
 
@@ -157,13 +157,13 @@ def measure_ratings(test: Edges, predicted: Array, fallback: Array, activity: Ac
     assert test.weight is not None
     error = predicted - test.weight
     intervals = {
-        "rmse": np.sqrt(_interval(error**2, test.source)).tolist(),
-        "mae": _interval(np.abs(error), test.source).tolist(),
+        "rmse": np.sqrt(interval(error**2, test.source)).tolist(),
+        "mae": interval(np.abs(error), test.source).tolist(),
     }
     slices = [
         band | _errors(error[inside])
         for by, counts in [("user", activity.users[test.source]), ("item", activity.items[test.target])]
-        for band, inside in _bands(by, counts)
+        for band, inside in bands(by, counts)
     ]
     details = {"user": test.source, "item": test.target, "rating": test.weight}
     return Evaluation(

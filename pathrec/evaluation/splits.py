@@ -67,6 +67,7 @@ class Split:
     ahead: Ahead | None = None  # what the validation rows are to `inner`, if they follow it in time
     period: float | None = None  # in seconds, if they are a period
     like: SplitSpec | None = None  # the split that drawn validation rows mirror, in a refit too
+    known: Sparse | None = None  # in link prediction, every pair of the target
 
     @property
     def at_test(self) -> Graph:
@@ -74,14 +75,16 @@ class Split:
         return self.history or self.graph
 
     def test_evaluator(self) -> Evaluator:
-        return self._evaluator(self.seen[0] if self.seen else interacted(self.at_test), self.test)
+        return self._evaluator(self.seen[0] if self.seen else interacted(self.at_test), self.test, self.known)
 
     def validation_evaluator(self) -> Evaluator:
-        return self._evaluator(self.seen[1] if self.seen else interacted(self.inner), self.validation)
+        seen = self.seen[1] if self.seen else interacted(self.inner)
+        # Not even a filter may tell validation of the test rows.
+        return self._evaluator(seen, self.validation, None if self.known is None else seen)
 
-    def _evaluator(self, seen: Sparse, rows: Edges) -> Evaluator:
+    def _evaluator(self, seen: Sparse, rows: Edges, known: Sparse | None) -> Evaluator:
         main = self.graph.schema.main
-        return Evaluator(seen, rows, self.candidates, main.source == main.target, self.include_seen)
+        return Evaluator(seen, rows, self.candidates, main.source == main.target, self.include_seen, known)
 
     def likings(self, thresholded: bool) -> "Split":
         """For ranking: a weight of 0 or less is seen, but neither learned from nor a hit.
@@ -132,9 +135,10 @@ class Split:
         hashes = SplitHash.draw(self.user_ids, self.item_ids, 0)
         train, test = hashes.pairs(self.graph.edges(self.graph.schema.main.name)), hashes.pairs(self.test)
         values = 0 if self.test.weight is None else (test * pd.util.hash_array(self.test.weight)).sum()
-        sums = [len(train), int(train.sum()), len(test), int(test.sum()), int(values)]
+        sums: list[int | str] = [len(train), int(train.sum()), len(test), int(test.sum()), int(values)]
         # The same pairs are another test if repeats count, or if the validation rows are history.
         sums += [True] * self.include_seen + [len(self.validation)] * (self.history is not None)
+        sums += [self.graph.schema.main.name] * self.graph.link_prediction
         return hashlib.sha256(json.dumps(sums).encode()).hexdigest()[:16]
 
 
@@ -168,6 +172,8 @@ def split_graph(
     if named := spec.kind in ("files", "column"):
         given = parts.edges if parts else _by_column(graph, spec.value, by_event)
         visible, validation, held = _given(visible, given, by_event)
+        if spec.kind == "column" and graph.link_prediction:
+            visible = masking.without_marked(visible, spec.value, lambda cells: part_numbers(cells) > 0)
     else:
         visible, held = _hold_out(visible, spec, hashes, by_event)
     if filters_last:
@@ -195,8 +201,9 @@ def split_graph(
     if main.symmetric:
         validation, held = (both_ways(rows, graph.size(main.source)) for rows in (validation, held))
     made = Split(spec, visible, inner, validation, included, held, user_ids, item_ids, admitted.items)
-    ahead = _AHEAD.get(task.kind)
-    return replace(made, include_seen=include_seen, history=history, ahead=ahead, period=period, like=like)
+    ahead, known = _AHEAD.get(task.kind), interacted(graph) if graph.link_prediction else None
+    made = replace(made, include_seen=include_seen, history=history, ahead=ahead, period=period)
+    return replace(made, like=like, known=known)
 
 
 def _check_times(main: Relation, spec: SplitSpec) -> None:
@@ -220,6 +227,9 @@ def both_ways(rows: Edges, size: int) -> Edges:
 
 def _advice(graph: Graph, spec: SplitSpec) -> str:
     edges = graph.edges(graph.schema.main.name).unmerged()
+    if graph.link_prediction and spec.kind != "time":
+        count = f"{len(edges):,} edge{'s' * (len(edges) != 1)}"
+        return f"{graph.schema.main.name} has {count}. Choose another split or target, or use --split none."
     if spec.kind != "time" or edges.time is None:
         return f"{graph.name} has {len(edges):,} interactions. Check the split, or use --split none."
     first, last = (np.datetime64(int(end(edges.time)), "s") for end in (np.nanmin, np.nanmax))
@@ -327,6 +337,12 @@ def _cold(graph: Graph, spec: SplitSpec, hashes: SplitHash) -> tuple[Graph, Edge
     return masking.among_nodes(masking.keeping(graph, warm, rows), users, items), rows
 
 
+def part_numbers(cells: Array) -> Array:
+    """0 for a cell that says train, 1 for valid, 2 for test, and -1 for any other."""
+    codes, labels = pd.factorize(cells, use_na_sentinel=False)
+    return np.array([_PART_OF.get(str(label).strip().lower(), -1) for label in labels], int)[codes]
+
+
 def _by_column(graph: Graph, column: str, by_event: bool) -> list[Edges]:
     main = graph.schema.main
     edges = graph.edges(main.name).unmerged() if by_event else graph.edges(main.name)
@@ -335,14 +351,13 @@ def _by_column(graph: Graph, column: str, by_event: bool) -> list[Edges]:
             f"{main.name} keeps no column {column!r}. List it under the relation's `columns` in the manifest, "
             f"and load again. {choices(column, edges.columns)}"
         )
-    codes, labels = pd.factorize(edges.columns[column], use_na_sentinel=False)
-    numbers = [_PART_OF.get(str(label).strip().lower(), -1) for label in labels]
+    numbers = part_numbers(edges.columns[column])
     if -1 in numbers:
         raise InputError(
-            f"The column {column!r} of {main.name} holds {labels[numbers.index(-1)]!r}. "
+            f"The column {column!r} of {main.name} holds {edges.columns[column][numbers.argmin()]!r}. "
             "Each row must say train, valid or test."
         )
-    parts = [edges.take(np.array(numbers)[codes] == number) for number in range(3)]
+    parts = [edges.take(numbers == number) for number in range(3)]
     return [part.merged(main.repeats) for part in parts] if by_event else parts
 
 

@@ -30,6 +30,7 @@ class Graph(ABC):
     schema: Schema
     server: str | None = None  # identifies the database that holds the graph
     position: int = 0  # in a loaded data set's change log. Grows with each of pathrec's writes
+    link_prediction = False  # whether a job has named the target, so that the rules of link prediction hold
 
     @property
     @abstractmethod
@@ -103,6 +104,7 @@ class Graph(ABC):
             return self
         view = View(self, {})
         view.schema = replace(view.schema, interactions={self.schema.relation(relation).name: 1.0})
+        view.link_prediction = True
         return view
 
     def showing(self, visible: Mapping[str, Edges]) -> "View":
@@ -167,7 +169,7 @@ class View(Graph):
     def __init__(self, base: Graph, visible: Mapping[str, Edges]) -> None:
         self.base: Graph = base.base if isinstance(base, View) else base
         self.visible: dict[str, Edges] = {**(base.visible if isinstance(base, View) else {}), **visible}
-        self.name = base.name
+        self.name, self.link_prediction = base.name, base.link_prediction
         refitted = {name: base.schema.relations[name].fitted(edges.weight) for name, edges in visible.items()}
         self.schema = replace(base.schema, relations={**base.schema.relations, **refitted})
 

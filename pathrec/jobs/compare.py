@@ -87,14 +87,15 @@ def check_tested(name: str, record: RunRecord) -> None:
 
 
 def chosen_metric(record: RunRecord, metric: str | None) -> str:
-    metric = metric.lower() if metric else "rmse" if record.task == "rating" else "ndcg@10"
+    default = "rmse" if record.task == "rating" else "mrr" if "mrr" in record.intervals else "ndcg@10"
+    metric = metric.lower() if metric else default
     if metric not in record.intervals:
         raise InputError(f"These runs cannot be compared by {metric!r}. {choices(metric, record.intervals)}")
     return metric
 
 
 def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comparison:
-    """Runs of one split side by side, each tested against the first. `metric` defaults to rmse or ndcg@10."""
+    """Runs of one split side by side, each tested against the first. `metric` defaults to rmse, mrr or ndcg@10."""
     listed = [run for given in runs for run in ([given] if isinstance(given, Run | str | os.PathLike) else given)]
     named = [_with_results(run) for run in listed]
     if len(named) < 2:
@@ -112,7 +113,8 @@ def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comp
         if record.split.fingerprint != first.split.fingerprint:
             raise InputError(
                 f"{first_name!r} and {name!r} were tested on different splits ({_why_apart(first, record)}). "
-                "Train them on the same data with the same --split, --seed, --min-rating, --core and --include-seen."
+                "Train them on the same data with the same --target, --split, --seed, --min-rating, --core and "
+                "--include-seen."
             )
         cost = {"seconds": record.seconds, "peak_mib": round(record.peak_memory / 2**20)}
         entries.append(_run_row(run, {"run": name, "model": record.model}, cost))
@@ -128,7 +130,7 @@ def _with_results(run: _Named) -> tuple[str, Run]:
 
 
 def _why_apart(first: RunRecord, second: RunRecord) -> str:
-    keys = ["dataset", "target", *option_names("rows")]
+    keys = ["dataset", *option_names("rows")]
     apart = [
         f"{key} {a} against {b}" for key in keys if (a := getattr(first.job, key)) != (b := getattr(second.job, key))
     ]

@@ -11,8 +11,9 @@ from typing import Any
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.evaluation.evaluator import interacted
+from pathrec.evaluation.link_prediction import near_copies
 from pathrec.evaluation.metrics import Evaluation
-from pathrec.evaluation.splits import Split, repeat_share
+from pathrec.evaluation.splits import MIN_VALIDATION_ROWS, Split, repeat_share
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.history import Histories
 from pathrec.job import Job
@@ -78,6 +79,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
             task=model.task,
             settings=model.settings.model_dump(mode="json"),
             summary=model.summary(),
+            notes=_notes(graph, split) if graph.link_prediction else [],
             trending=_trending(first or state, kept.scorer),
             job=job,
             split=_split_record(graph, job, split, model),
@@ -118,6 +120,17 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
         with changing_runs():
             save_run(without_forgotten(replace(run, tested=first), progress.forgotten()))
     return run.scoring_with(kept.scorer)
+
+
+def _notes(graph: Graph, split: Split) -> list[str]:
+    name, notes = graph.schema.main.name, near_copies(graph)
+    if len(split.validation) < MIN_VALIDATION_ROWS:
+        notes.append(
+            f"{name} has too few edges to validate on: {split.sizes['train']:,} to train on and "
+            f"{len(split.validation)} for validation, which needs {MIN_VALIDATION_ROWS}. Settings are defaults or "
+            "chosen by chance, and results vary much with the split. Load more edges, or choose another target."
+        )
+    return notes
 
 
 def _trending(tested: State, kept: Scorer) -> dict[str, float]:

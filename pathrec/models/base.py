@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Type
 import numpy as np
 import pydantic
 
+from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
@@ -21,6 +22,7 @@ from pathrec.models.training import State, Training
 
 _Value = TypeVar("_Value")
 _Capability = TypeVar("_Capability")
+_SCORED_AT_ONCE = 128  # users
 _LISTED = 5  # pieces of evidence for each part
 # A setting that is a list, where one value may stand for a list of one.
 Listed = Annotated[
@@ -181,6 +183,15 @@ class Model(ABC):
             pairs = order[bounds[number] : bounds[number + 1]]
             score[pairs] = self.scores(distinct[start : start + block])[position[pairs] - start, items[pairs]]
         return Prediction(score)
+
+    def reverse_scores(self, items: Array, users: int) -> Array:
+        """The columns of `scores` for these items, each as a row of all `users`. This default scores everyone."""
+        columns = np.empty((len(items), users))
+        for start in range(0, users, _SCORED_AT_ONCE):
+            checkpoint()
+            block = np.arange(start, min(start + _SCORED_AT_ONCE, users))
+            columns[:, block] = self.scores(block)[:, items].T
+        return columns
 
     def predict_at(self, users: Array, items: Array, times: Array) -> Prediction:
         """`predict` for ratings that are given at these times, where `predict` is for now. NaN is now."""

@@ -88,7 +88,7 @@ class Audience:
         else:
             left_out = padded(run.seen, (len(run.users) + 1, len(run.items)))[self.rows]
             left_out = left_out if self.named is None else left_out + self.named
-        if run.one_type:
+        if run.leaves_out_itself:
             own = run.items.rows(self.ids)
             left_out = left_out + _pairs(np.flatnonzero(own != UNKNOWN), own[own != UNKNOWN], shape)
         return left_out

@@ -54,7 +54,7 @@ def describe_run(run: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _row(record: dict[str, Any]) -> dict[str, Any]:
     metrics = record.get("metrics", {})
-    headline = next((key for key in ("rmse", "ndcg@10") if key in metrics), None)
+    headline = next((key for key in ("rmse", "mrr", "ndcg@10") if key in metrics), None)
     data = record.get("data", {}).get("state")
     split = "files" if record["split"]["spec"].startswith("files:") else record["split"]["spec"]
     return record | {"split": split, "metric": headline, "value": metrics.get(headline), "data": data}

@@ -13,8 +13,9 @@ from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator, padded
+from pathrec.evaluation.link_prediction import degree_ranks, filtered_ranks, rank_metrics, with_ranks
 from pathrec.evaluation.masking import among
-from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
+from pathrec.evaluation.metrics import DEFAULT_K, Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import Split, both_ways
 from pathrec.evaluation.top_k import ScoreFunction
 from pathrec.graph_schema.edges import Edges
@@ -111,6 +112,11 @@ def beside_baselines(
     results = measure(scorer, evaluator, ks, runner, history)
     others = {key: measure(other, evaluator, ks, runner, history) for key, other in baselines.items() if key != name}
     fallback = ~scorer.knows(evaluator.users) if ks else results.details["fallback"]
+    if ks and evaluator.known is not None:
+        ranks = filtered_ranks(evaluator, _ranked_by(scorer, evaluator, history), scorer.reverse_scores, runner)
+        asked = () if tuple(ks) == DEFAULT_K else ks
+        results = with_ranks(results, evaluator, ranks, asked)
+        others = {"degree": Evaluation("", rank_metrics(degree_ranks(evaluator, runner), asked)), **others}
     return summarise(name, results, others, evaluator.relevant if ks else evaluator.rows, fallback)
 
 
@@ -140,7 +146,8 @@ def evaluate_run(
             log.info("The refit has learned from some of these rows, so the fit before it is tested.")
             run, scorer, history = first, first.scorer, first.test.get("history")
     trained = run.test["trained"]
-    evaluator = Evaluator(trained, rows, run.test["candidates"], run.one_type, run.info.job.include_seen)
+    true = run.seen if run.info.job.target else None
+    evaluator = Evaluator(trained, rows, run.test["candidates"], run.one_type, run.info.job.include_seen, true)
     if test is not None and (known := len(rows) - len(evaluator.relevant)):
         evaluator.check()
         log.warning("The run was trained on %s of the test pairs. They are left out.", f"{known:,}")

@@ -1,20 +1,24 @@
-"""A run's lists and predictions for an audience."""
+"""A run's lists and predictions for an audience, and its reverse lists: the best users for an item."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.blocks import BlockMap, row_blocks, running
+from pathrec.errors import InputError
+from pathrec.evaluation.evaluator import with_itself
 from pathrec.evaluation.top_k import NO_ITEM, spread
 from pathrec.graph_schema.nodes import Nodes
+from pathrec.rules import ITEM_LISTS, PAGED_RULES, Rules
 from pathrec.runs.audience import Audience, in_order
 from pathrec.runs.history import History
-from pathrec.runs.lookup import Unknown, answered
+from pathrec.runs.lookup import Ids, Unknown, answered, find_items, find_rows, id_list
 from pathrec.runs.scorer import Answers, Scorer
 from pathrec.runs.shaping import Shaper
 from pathrec.runs.tables import TableSource, numbered, read_pairs
@@ -81,6 +85,51 @@ def lists(
         for (found, scores, marks), (block, _) in zip(results, blocks, strict=True):
             yield list_rows("user", block.ids, run.items, found, scores, shaper.skipped, **marks)
             advance(len(block))
+
+
+def reverse_lists(
+    run: "Run", asked: Ids | None, k: int, rules: Rules, repeats: bool, unknown: Unknown | None, scheduler: str | None
+) -> Iterator[pd.DataFrame]:
+    """A block of items at a time. Users whom the model knows nothing of are in no list."""
+    if unfit := [key for key in PAGED_RULES if key not in (*ITEM_LISTS, "offset") and getattr(rules, key)]:
+        raise InputError(
+            f"A reverse list cannot take --{unfit[0].replace('_', '-')}, since a run keeps no properties or neighbours "
+            f"of its {run.users.type} nodes. It takes --allow, --deny, --offset and --after."
+        )
+    if asked is None:
+        items = run.items.id_order
+    elif unknown in (None, "error"):
+        items = find_items(run, asked)
+    else:  # an unknown item has no fallback
+        ids = np.array(id_list(asked), object)
+        items = find_rows(run.items, ids, strict=False)
+        policy: Unknown = "skip" if unknown == "fallback" else unknown
+        items = items[answered(items == len(run.items), ids, "ids are unknown", policy)]
+    lister = _Lister(run.scorer, Shaper.of(replace(run, items=run.users), rules), k)
+    left_out = sp.csr_array(run.seen.shape[::-1], dtype=bool) if repeats else run.seen.T.tocsr()
+    left_out = with_itself(left_out, len(run.users)) if run.leaves_out_itself else left_out
+    blocks = [(items[span], left_out[items[span]]) for span in row_blocks(max(len(items), 1), 8 * len(run.users))]
+
+    def batches() -> Iterator[pd.DataFrame]:
+        with running(scheduler) as runner, track("Recommending", len(items)) as advance:
+            results = spread(runner, _reverse_block, lister, blocks)
+            for (found, scores, marks), (block, _) in zip(results, blocks, strict=True):
+                rows = list_rows("user", run.items.ids[block], run.users, found, scores, lister.shaper.skipped, **marks)
+                yield rows.rename(columns={"user": "item", "item": "user"})
+                advance(len(block))
+
+    return batches()
+
+
+def _reverse_block(lister: _Lister, block: tuple[Array, Sparse]) -> tuple[Array, Array, dict[str, Array]]:
+    scorer, (items, left_out) = lister.scorer, block
+    scores = scorer.reverse_scores(items) if len(items) else np.zeros(left_out.shape)
+    found, best = lister.shaper.lists(scores, left_out, lister.k)
+    which, place = np.nonzero(found != NO_ITEM)
+    if scorer.scale is None:
+        return found, best, {"fallback": np.zeros(len(which), bool)}
+    answers = scorer.predict_many(found[which, place], items[which])
+    return found, best, {"fallback": answers.fallback, "rating": np.asarray(answers.rating)}
 
 
 def predictions(

@@ -76,6 +76,7 @@ class RunRecord:
     task: Literal["rating", "ranking"]
     settings: dict[str, Any]  # with those that the model chose
     summary: list[dict[str, Any]]
+    notes: list[str] = field(default_factory=list)  # what a reader of the results should know about a named target
     # With times: the days in which the "baseline" `popular` and the "fallback" count users. 0 is the whole history.
     trending: dict[str, float] = field(default_factory=dict)
     job: Job

@@ -166,6 +166,11 @@ class Run:
         """Whether users and items are the same nodes, as among friends."""
         return self.users.type == self.items.type
 
+    @cached_property
+    def leaves_out_itself(self) -> bool:
+        """Whether no node is in its own list. It may be, if a named target joins some nodes to themselves."""
+        return self.one_type and not (self.info.job.target and self.seen.diagonal().any())
+
     @property
     def name(self) -> str:
         return self.folder.name
@@ -226,6 +231,7 @@ class Run:
         history: History | None = None,
         include_seen: bool | None = None,
         unknown: Unknown | None = None,
+        reverse: bool = False,
         scheduler: str | None = None,
         **rules: Any,
     ) -> pd.DataFrame:
@@ -235,11 +241,11 @@ class Run:
         `include_seen` lists a user's own items too. By default it is as in training.
         `unknown` says what happens to users whom the model knows nothing of. By default an id that the data
         lacks is an error, and a user without training interactions gets a marked fallback.
+        With `reverse`, `users` names items, and each list holds the best users for one, with the same scores.
         `scheduler` is the address of a Dask scheduler, whose workers then make the lists.
         """
-        first, *others = self.recommend_batches(
-            users, k, history=history, include_seen=include_seen, unknown=unknown, scheduler=scheduler, **rules
-        )
+        rules |= {"history": history, "include_seen": include_seen, "unknown": unknown, "reverse": reverse}
+        first, *others = self.recommend_batches(users, k, scheduler=scheduler, **rules)
         return pd.concat([first, *others], ignore_index=True) if others else first
 
     @with_options(PAGED_RULES, of=Rules)
@@ -251,13 +257,18 @@ class Run:
         history: History | None = None,
         include_seen: bool | None = None,
         unknown: Unknown | None = None,
+        reverse: bool = False,
         scheduler: str | None = None,
         **rules: Any,
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time, in bounded memory."""
         run, k = self.current(), cutoffs([k])[0]
-        shaper, audience = Shaper.of(run, Rules.of(rules)), Audience.of(run, users, history, strict=unknown is None)
         repeats = bool(run.info.job.include_seen if include_seen is None else include_seen)
+        if reverse:
+            if history is not None:
+                raise InputError("A reverse list ranks the run's own users, so it takes no history. Leave that out.")
+            return recommend.reverse_lists(run, users, k, Rules.of(rules), repeats, unknown, scheduler)
+        shaper, audience = Shaper.of(run, Rules.of(rules)), Audience.of(run, users, history, strict=unknown is None)
 
         def batches() -> Iterator[pd.DataFrame]:
             with running(scheduler) as blocks:

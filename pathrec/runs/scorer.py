@@ -126,6 +126,14 @@ class Scorer:
         block[asked], block[~asked] = known, fallback
         return block
 
+    def reverse_scores(self, items: Array) -> Array:
+        """Every user's score for each item. A fallback says nothing of the user, and is on another scale: -inf."""
+        size = len(self.personal if self.user_rows is None else self.user_rows)
+        block = self.model.reverse_scores(_in_model(self.item_rows, items), size)
+        block = block if self.user_rows is None else block.compress(self.user_rows, axis=1)
+        block[:, ~self.personal] = -np.inf
+        return block
+
     def predict(self, users: Array, items: Array, times: Array | None = None) -> Answers:
         score = self._clipped(self.base + _at(self.user_part, users) + _at(self.item_part, items))
         fallback, rating = np.ones(len(users), bool), score.copy()

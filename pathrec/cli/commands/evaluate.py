@@ -57,7 +57,9 @@ def runs(
 def _readable(record: dict[str, Any]) -> list[Any]:
     job, done = record["job"], record["status"] == "done"
     facts = {key: record[key] for key in ("run", "status", "dataset", "model", "created")}
-    facts |= {key: job[key] for key in ("split", "min_rating", "core", "seed", "refit") if job[key] is not None}
+    facts |= {
+        key: job[key] for key in ("target", "split", "min_rating", "core", "seed", "refit") if job.get(key) is not None
+    }
     facts |= {"repeats": "included"} if job.get("include_seen") else {}
     facts["settings"] = f"\n{'':11}".join(_settings(record.get("settings", job["settings"])))
     if done:
@@ -80,7 +82,7 @@ def _settings(settings: dict[str, Any]) -> list[str]:
     return [*textwrap.wrap(" ".join(texts.values()), 100, break_long_words=False), *long]
 
 
-Metric = Annotated[str | None, typer.Option(help="Such as mae or recall@20. The default is rmse or ndcg@10.")]
+Metric = Annotated[str | None, typer.Option(help="Such as mae or recall@20. The default is rmse, mrr or ndcg@10.")]
 
 
 def _show_comparison(comparison: "pathrec.Comparison", out: Path | None) -> None:

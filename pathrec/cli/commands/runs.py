@@ -55,6 +55,7 @@ def recommend(
     run: RunName,
     users: Annotated[list[str] | None, typer.Argument(metavar="[USER]...", help="Ids or names.")] = None,
     everyone: Annotated[bool, typer.Option("--all", help="For every user.")] = False,
+    reverse: Annotated[bool, typer.Option("--reverse", help="Name items, and list the best users for each.")] = False,
     history: _History = None,
     k: TopK = 10,
     include_seen: Annotated[
@@ -71,7 +72,7 @@ def recommend(
         raise InputError("Say whom to recommend to: name users, or give --history FILE, or both; or else give --all.")
     check_out(out)
     options = with_files_read(rules) | {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
-    batches = opened(run, trust).recommend_batches(users or None, k, history=history, **options)
+    batches = opened(run, trust).recommend_batches(users or None, k, history=history, reverse=reverse, **options)
     output.show_batches(batches, out, "There is nothing to recommend.")
 
 
