@@ -313,7 +313,7 @@ class LiveRuns(RunCache):
             batch, started = self._last_batch(held), time.monotonic()
             before, dataset = held.run.info, self._dataset(held.run.info.dataset)
             # On the same data, a refresh would take in the test rows. That is for the user to ask.
-            needed = save or dataset.version != before.data.version
+            needed = save or before.refreshed or dataset.version != before.data.version
             run = dataset.refresh(held.run, save=save) if needed else held.run
             if run is not held.run or held.commit is None:
                 _warm_up(run)

@@ -48,14 +48,7 @@ class Update(NamedTuple):
 def listed(source: Source, what: str, schema: Schema) -> list[Any]:
     """The rows of "events" or "items"."""
     if isinstance(source, str | PathLike):
-        from pathrec.loaders.columns import read_columns
-
-        if what == "events":
-            names = [*_FIELDS, *(name for kind in schema.relations.values() for name in _columns(kind))]
-        else:
-            names = ["item", "name", *schema.node_types[schema.main.target].properties, *_neighbours(schema)]
-        names, required = list(dict.fromkeys(names)), 2 if what == "events" else 1
-        source = read_columns(Path(source), names[:required], names[required:])
+        source = _read(Path(source), what, schema)
     if source is None or isinstance(source, Mapping):
         return [] if source is None else [source]
     if not isinstance(source, Iterable):
@@ -66,13 +59,36 @@ def listed(source: Source, what: str, schema: Schema) -> list[Any]:
     return rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
 
 
+def _read(file: Path, what: str, schema: Schema) -> pd.DataFrame:
+    from pathrec.loaders.columns import read_columns
+
+    if what == "events":
+        relations = schema.relations.values()
+        names = [*_FIELDS, *(name for kind in relations for name in [*_columns(kind), *_weight_field(kind)])]
+    else:
+        names = ["item", "name", *schema.node_types[schema.main.target].properties, *_neighbours(schema)]
+    names, required = list(dict.fromkeys(names)), 2 if what == "events" else 1
+    table = read_columns(file, names[:required], names[required:])
+    header = table.attrs["header"] or []
+    # Headers are matched in any letter case, but the property `brand` is not the node type `Brand`.
+    exact = {name.lower() for name in table if name in header}
+    table = table[[name for name in table if name in header or name.lower() not in exact]]
+    if len(header) > table.shape[1]:  # under another name, a time or an amount would be lost without a word
+        raise InputError(
+            f"{file} has the columns {', '.join(header):.300}, and only {', '.join(table)} can be told among them. "
+            f"Remove the others, or name them as in: {', '.join(names)}. "
+            "A file in the manifest's layout goes in with load --append."
+        )
+    return table
+
+
 def checked_events(rows: list[Any], schema: Schema) -> list[Event]:
     columns = {name: _columns(relation) for name, relation in schema.relations.items()}
 
     def event(row: Row) -> Event:
         relation = schema.relation(_text(row, "relation")) if "relation" in row else schema.main
         kept = columns[relation.name]
-        _refuse_others(row, [*_FIELDS, *kept])
+        _refuse_others(row, [*_FIELDS, *kept, *_weight_field(relation)])
         return Event(
             _id(row.get("user"), "user"),
             _id(row.get("item"), "item"),
@@ -86,7 +102,8 @@ def checked_events(rows: list[Any], schema: Schema) -> list[Event]:
     return _checked(rows, "events", event)
 
 
-def checked_updates(rows: list[Any], schema: Schema) -> list[Update]:
+def checked_updates(rows: list[Any], schema: Schema, mirrors: Mapping[str, str]) -> list[Update]:
+    """`mirrors` gives the property that holds the id of an item's neighbour, by relation. Either sets the other."""
     kinds, relations = schema.node_types[schema.main.target].properties, _neighbours(schema) if rows else {}
 
     def update(row: Row) -> Update:
@@ -103,6 +120,11 @@ def checked_updates(rows: list[Any], schema: Schema) -> list[Update]:
         }
         name = _text(row, "name") if "name" in row else None
         properties = {key: _property(values, key, kinds[key]) for key in values}
+        for relation, key in mirrors.items():
+            if key in properties:
+                neighbours.setdefault(relation, [_id(properties[key], key)])
+            elif len(neighbours.get(relation, ())) == 1:
+                properties[key] = neighbours[relation][0]
         return Update(_id(row.get(own[0]), "item"), name, properties, neighbours)
 
     return _checked(rows, "items", update)
@@ -139,14 +161,24 @@ def _columns(relation: Relation) -> dict[str, str]:
     return {name: stored for name, stored in names.items() if name not in _FIELDS}
 
 
-def _neighbours(schema: Schema) -> dict[str, str]:
-    """The relations that describe items, by their names, and by the type at their other end where that tells."""
+def _weight_field(relation: Relation) -> list[str]:
+    """The weight's own name, such as `quantity`, which may stand for `rating`."""
+    return [relation.weight] if relation.weight and relation.weight not in _FIELDS else []
+
+
+def describing(schema: Schema) -> dict[str, str]:
+    """The relations that describe items, each with the node type at its other end."""
     item = schema.main.target
-    others = {
+    return {
         name: relation.target if relation.source == item else relation.source
         for name, relation in schema.relations.items()
         if item in (relation.source, relation.target) and name not in schema.interactions
     }
+
+
+def _neighbours(schema: Schema) -> dict[str, str]:
+    """Those relations by their names, and by the type at their other end where that tells."""
+    others = describing(schema)
     types = list(others.values())
     return {kind: name for name, kind in others.items() if types.count(kind) == 1} | {name: name for name in others}
 
@@ -165,7 +197,9 @@ def _id(value: Any, field: str, most: int = ID_BYTES) -> str:
     if value is None:
         raise InputError(f"{field} is missing.")
     if not isinstance(value, str):
-        exact = isinstance(value, Integral) or (isinstance(value, Real) and abs(value) < 2**53 and value % 1 == 0)
+        exact = isinstance(value, Integral) or (
+            isinstance(value, Real) and -(2**53) < float(value) < 2**53 and value % 1 == 0
+        )
         if not exact or isinstance(value, bool):
             raise InputError(f"{field} is {_shown(value)}. Give text or a whole number.")
         value = as_id(value)
@@ -198,7 +232,10 @@ def _number(value: Any, field: str) -> float:
 
 
 def _weight(row: Row, relation: Relation) -> float | None:
-    rating = _number(row["rating"], "rating") if "rating" in row else None
+    given = {_number(row[field], field) for field in ["rating", *_weight_field(relation)] if field in row}
+    if len(given) > 1:
+        raise InputError(f"rating and {relation.weight} are the same field, and differ. Give one of them.")
+    rating = given.pop() if given else None
     if relation.weight and relation.repeats != "count":
         if rating is None and relation.feedback == "rating":
             raise InputError(f"rating is missing, and {relation.name} holds ratings.")

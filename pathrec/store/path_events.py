@@ -45,7 +45,7 @@ class EventWalker:
         """The clauses of a chain of one step, and the variable of the moment that it reaches, if it reaches one."""
         (step,), (before, after) = hop.steps, hop.stops
         baskets = any(stop.order and stop.order.baskets for stop in hop.stops)
-        time, lines, own = "event[0]" if baskets else "event", [], []
+        time, lines, own = "event[0]" if baskets else "event", list[str](), []
         if order := moves_on_leaving(before, walk):
             lines, moment = self._moved(node, [node, *levels], moment[0], order)
         recent, owner = step.recent, reached if step.direction < 0 else node

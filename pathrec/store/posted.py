@@ -77,7 +77,7 @@ class Pending:
                 "RETURN p.posted, elementId(p)",
                 nodes=nodes,
             )
-            for one in sorted(Posted(*json.loads(text)[:-1], element_id) for text, element_id in records):
+            for one in sorted(Posted(*json.loads(text))._replace(element_id=id) for text, id in records):
                 self._chains[one.kind, one.name][one.ids[0], one.ids[1]].append(one)
 
     @property

@@ -5,6 +5,7 @@ The keys, the edges, the change log and the catalogue entry are committed togeth
 """
 
 import json
+import logging
 import time
 import uuid
 from collections import defaultdict
@@ -21,7 +22,7 @@ from pathrec.store.changes import Change, NodeValues
 from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import cast, quote
 from pathrec.store.erasure import TOMBSTONES, tombstone
-from pathrec.store.events import Event, Source, Update, checked_events, checked_updates, listed, refusal
+from pathrec.store.events import Event, Source, Update, checked_events, checked_updates, describing, listed, refusal
 from pathrec.store.layout import (
     ENTRY,
     KEY,
@@ -38,7 +39,10 @@ from pathrec.store.reader import tidy_events
 from pathrec.store.values import Events, Pair, edge_values, edges_from, merged
 from pathrec.store.writer import add_indexes, create_nodes
 
+log = logging.getLogger(__name__)
 _TRIES = 5
+_SAMPLED, _AGREEING = 1000, 0.9  # edges, and their share, by which a property is known to mirror a relation
+_AHEAD = 86_400  # seconds by which a client's clock or time zone may explain a time in the future
 
 
 @dataclass(frozen=True)
@@ -66,14 +70,18 @@ class Recorder:
         self._connection = connection
         self._name = name
         self._known: tuple[Schema, str | None] | None = None
+        self._mirrored: tuple[Schema, dict[str, str]] | None = None
 
     def record(self, events: Source, items: Source) -> Recorded:
         fresh, (schema, salt) = self._known is None, self._known or self._prepared()
         rows = listed(events, "events", schema), listed(items, "items", schema)
         for _ in range(_TRIES):
             try:
-                batch = checked_events(rows[0], schema), checked_updates(rows[1], schema)
-                return self._connection.commit(lambda run: _Batch(run, self._name, schema, salt, *batch).record())  # noqa: B023
+                mirrors = self._mirrors(schema) if rows[1] else {}
+                batch = checked_events(rows[0], schema), checked_updates(rows[1], schema, mirrors)
+                recorded = self._connection.commit(lambda run: _Batch(run, self._name, schema, salt, *batch).record())  # noqa: B023
+                _warn_of_the_future(recorded.events, schema)
+                return recorded
             except _OutdatedError:
                 schema, salt = self._prepared()
             except InputError:
@@ -99,6 +107,34 @@ class Recorder:
                 catalogue.record(lease.write, replace(entry, notes={**entry.notes, "recording": True}))
         self._known = entry.schema, salt
         return entry.schema, salt
+
+    def _mirrors(self, schema: Schema) -> dict[str, str]:
+        """By relation, the items' property that holds their neighbour's id, as when one column was loaded as both."""
+        if (known := self._mirrored) and known[0] is schema:
+            return known[1]
+        nodes, item, found = bind(self._name, schema).nodes, schema.main.target, {}
+        texts = [key for key, kind in schema.node_types[item].properties.items() if kind == "str"]
+        shares = ", ".join(
+            f"avg(toInteger(coalesce(n.{quote(nodes[item].properties[key])} = b.id, false)))" for key in texts
+        )
+        for name, other in describing(schema).items() if texts else ():
+            [agreeing] = self._connection.read(
+                f"MATCH {nodes[item].pattern('n')}-[:{quote(name)}]-{nodes[other].pattern('b')} "
+                f"WITH n, b LIMIT {_SAMPLED} RETURN {shares}"
+            )
+            share, key = max(zip((one or 0 for one in agreeing), texts, strict=True))
+            found |= {name: key} if share >= _AGREEING else {}
+        self._mirrored = schema, found
+        return found
+
+
+def _warn_of_the_future(events: list[dict[str, Any]], schema: Schema) -> None:
+    horizon = time.time() + _AHEAD
+    if ahead := sum((e["time"] or 0) > horizon and not schema.relations[e["relation"]].positions for e in events):
+        log.warning(
+            f"The time of {ahead:,} of these events is in the future. Recency is measured from the data's last time, "
+            "so all other events now count as older. Check the sender's clock, and correct the time with Cypher."
+        )
 
 
 def _shape(schema: Schema) -> object:

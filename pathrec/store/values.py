@@ -73,7 +73,8 @@ def edges_from(events: Sequence[Events], relation: Relation, ends: tuple[Array, 
     """A row for each event of some pairs, which join `ends`. Without those, both ends are the pair's place."""
     places = np.repeat(np.arange(len(events)), np.array(list(map(len, events)), np.intp))
     values = list(zip(*chain.from_iterable(events), strict=True)) or [()] * len(edge_properties(relation))
-    return edges_of(*((places, places) if ends is None else (ends[0][places], ends[1][places])), values, relation)
+    source, target = (places, places) if ends is None else (ends[0][places], ends[1][places])
+    return edges_of(source, target, values, relation)
 
 
 def events_of(edges: Edges, relation: Relation, source: Array, target: Array) -> list[Events]:

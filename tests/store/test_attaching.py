@@ -147,7 +147,7 @@ def test_a_graph_that_changes_while_it_is_read_is_read_again(own, monkeypatch):
     assert {stars for name in graph.schema.relations if "STARS" in name for stars in graph.edges(name).weight} == {2}
 
 
-def test_a_graph_under_constant_writes_is_queried_and_trained_on(db):
+def test_a_graph_under_constant_writes_is_queried_trained_on_and_refreshed(db):
     add = (
         "MATCH (a:Song {no: $no % 5}), (b:Song {no: ($no + 1) % 5}) "
         "CREATE (b)<-[:LIKES {stars: 2}]-(:Fan {no: $no})-[:LIKES {stars: 4}]->(a)"
@@ -164,5 +164,8 @@ def test_a_graph_under_constant_writes_is_queried_and_trained_on(db):
             assert np.array_equal(likes.weight, np.where(fans[likes.source] % 5 == likes.target, 4, 2))
         assert "5" in songs.similar("FSF", 0, k=10**6)["id"].tolist()
         run = songs.train("popular", split="none")
+        latest = 10**6
+        db._connection.write(add, no=latest)
+        assert str(latest) in songs.refresh(run, save=False).users.ids
     assert len(done) > len(run.users) >= before
-    assert songs._graph.size("Fan") == len(done)
+    assert songs._graph.size("Fan") == len(done) + 1

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from functools import partial
 from subprocess import PIPE
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ from pathrec.store.health import check_java
 from pathrec.store.local import launch
 from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes, tune_server
 from tests.store import faults
+from tests.web.shop import check_a_killed_database
 
 
 def db_command(server, word):
@@ -51,6 +53,13 @@ def server(started, own_server, home, monkeypatch):
 
 def processes(server):
     return [process for process in psutil.process_iter() if server._is_ours(process)]
+
+
+def kill(process):
+    process.kill()
+    with suppress(psutil.NoSuchProcess):
+        while process.status() != "zombie" or process.num_threads() > 1:
+            threading.Event().wait(0.05)
 
 
 def test_status_and_stop_start_nothing(cli, home):
@@ -91,9 +100,7 @@ def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(s
     def fill_and_kill():
         # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.
         errors["disk"] = faults.strike("disk", lambda: process.rlimit(psutil.RLIMIT_FSIZE, (0, 0)))
-        process.kill()
-        while psutil.pid_exists(process.pid) and (process.status() != "zombie" or process.num_threads() > 1):
-            threading.Event().wait(0.05)
+        kill(process)
 
     with pathrec.connect() as db:
         faults.prepare(db, "disk")
@@ -106,6 +113,11 @@ def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(s
         server.password_file.unlink()
         with socket.create_server(("127.0.0.1", port)):
             faults.check_recovery(db, "disk", "kill")
+
+
+def test_a_kill_while_events_stream_in_and_a_run_is_refreshed_loses_none_and_counts_none_twice(server, monkeypatch):
+    keep_indexes(monkeypatch)
+    check_a_killed_database(server, partial(kill, *processes(server)))
 
 
 def test_a_server_that_cannot_start_says_why(cli, monkeypatch):

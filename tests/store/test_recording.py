@@ -256,6 +256,31 @@ def test_an_item_update_outlasts_exports_that_show_what_it_replaced(db, append):
     assert count(db, "(:`test:_PathrecPending`)") == 2
 
 
+def test_a_column_that_was_loaded_as_a_property_and_as_neighbours_is_updated_as_both(db, tmp_path):
+    given = purchases("a,w,1,0")
+    given["source"]["nodes"]["Item"]["properties"] = {"genre": "str", "price": "str"}
+    dataset = db.load(**given)
+    (file := tmp_path / "items.csv").write_text("item,genre\nx,new\n")
+    dataset.record(items=[{"item": "y", "genre": "odd", "price": "3"}, {"item": "w", "Genre": "odd"}])
+    dataset.record(items=file)
+    assert edges(dataset, "OF") == [("w", "odd"), ("x", "new"), ("y", "odd")]
+    assert dataset._graph.in_id_order().properties("Item")["genre"].tolist() == ["odd", "new", "odd"]
+
+
+def test_no_column_of_a_file_is_passed_over_and_a_time_in_the_future_is_told(db, tmp_path, caplog):
+    dataset, file = db.load(**purchases("a,w,1,2024-01-01", time="at")), tmp_path / "day.csv"
+    file.write_text("customer_id,product_id,quantity,placed\na,x,3,2024-01-02\n")
+    with pytest.raises(pathrec.InputError, match="quantity, placed, and only user, item, quantity can be told"):
+        dataset.record(file)
+    file.write_text(file.read_text().replace("placed", "time"))
+    dataset.record(file)
+    assert totals(dataset) == {"aw": 1, "ax": 3} and "future" not in caplog.text
+    with pytest.raises(pathrec.InputError, match=r"events\[0\]: rating and quantity are the same field"):
+        dataset.record(event("a", "x", 1, quantity=2))
+    dataset.record(event("a", "x", time="2204-01-02"))
+    assert "1 of these events is in the future" in caplog.text
+
+
 def test_a_basket_is_one_moment_and_positions_go_on(db):
     dataset = db.load(**purchases("a,w,1,7 b,w,1,", position="at", basket="quantity", empty_time="keep"))
     assert_identical(from_neo4j("test"), dataset._graph)

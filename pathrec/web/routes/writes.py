@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from pathrec.errors import PathrecError
 from pathrec.web.failures import ForbiddenError
-from pathrec.web.service import Service, Serving, writes
+from pathrec.web.service import Service, Serving, collecting, writes
 
 
 async def _allowed(service: Serving, request: Request) -> None:
@@ -51,6 +51,7 @@ class Receipt(BaseModel):
     repeated: int = Field(description="Those whose key was seen before. They count once.")
     forgotten: int = Field(description="Those of a forgotten user or item. They are left out.")
     items: int = Field(description="The items that were updated or made.")
+    warnings: list[str] = Field(description="Such as times that are in the future.")
 
 
 @router.post("/events")
@@ -68,9 +69,10 @@ def update_items(service: Serving, request: ItemsRequest) -> Receipt:
 
 
 def _record(service: Service, dataset: str, events: _Rows, items: _Rows) -> Receipt:
-    recorded = service.runs.record(dataset, events, items)
+    with collecting() as warnings:
+        recorded = service.runs.record(dataset, events, items)
     service.metrics.count_events(dataset, recorded.recorded)
-    return Receipt.model_validate(recorded, from_attributes=True)
+    return Receipt.model_validate(vars(recorded) | {"warnings": warnings})
 
 
 class ForgetRequest(_Write):
