@@ -30,6 +30,7 @@ from pathrec.store.registry import DatasetRegistry
 from pathrec.store.writer import warn_of_missing_indexes
 
 if TYPE_CHECKING:
+    from pathrec.loaders.opening import ManifestSource
     from pathrec.runs.run import Run
     from pathrec.store.events import Source
     from pathrec.store.recorder import Recorded, Recorder
@@ -94,7 +95,7 @@ class Database:
 
     def load(
         self,
-        source: str | PathLike[str] | Mapping[str, Any] | None = None,
+        source: "ManifestSource" = None,
         *,
         name: str | None = None,
         preset: str | None = None,
@@ -108,8 +109,8 @@ class Database:
     ) -> Dataset:
         """Make a manifest's files the data set in one step, or with `append` merge them into it.
 
-        `source` is a manifest's path or content or, with `preset`, a folder. `frames` gives a DataFrame or a path
-        in place of the file of a relation or node type. The result's `report` says what was read.
+        `source`, `preset` and `frames` are as in `pathrec.read`, so a DataFrame needs no manifest. The result's
+        `report` says what was read.
 
         A load that would drop stored data raises `InputError`, unless `replace`. An append leaves out rows that the
         data set holds already, unless `again`. Both leave out forgotten nodes, but for the ids in `readmit`.

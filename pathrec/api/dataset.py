@@ -338,6 +338,20 @@ class Dataset:
 
         return to_networkx(self._graph.in_id_order())
 
+    @with_options(option_names("rows", without=["split"]))
+    def to_pyg(self, split: str | None = None, **options: Any) -> Any:
+        """PyTorch Geometric's `HeteroData`, with every edge, and masks for a published split.
+
+        With a `split` it has only what `train` would learn from, and the held-out pairs as labels.
+        """
+        from pathrec.loaders.pyg import to_pyg
+
+        graph = self._graph.in_id_order()
+        if split is None and not options:
+            return to_pyg(graph, {})
+        made = _split(graph, self._job(options | {"split": split}))
+        return to_pyg(made.inner, {"val": made.validation, "test": made.test})
+
     def __repr__(self) -> str:
         graph = self._graph
         nodes = ", ".join(f"{graph.size(name):,} {name}" for name in graph.schema.node_types)

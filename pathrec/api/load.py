@@ -1,7 +1,7 @@
 """Loading and appending, which `Database.load` describes."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.build import dataset_name, read_graph
+from pathrec.loaders.opening import ManifestSource
 from pathrec.loaders.report import Report
 from pathrec.store import appender, loader, revision
 from pathrec.store.catalogue import Entry
@@ -22,12 +23,11 @@ if TYPE_CHECKING:
     from pathrec.api.database import Database
 
 log = logging.getLogger(__name__)
-Source = str | PathLike[str] | Mapping[str, Any] | None
 
 
 def load(
     db: "Database",
-    source: Source,
+    source: ManifestSource,
     *,
     append: bool,
     replace: bool,
@@ -76,7 +76,7 @@ def load(
 
 
 def dry_run(
-    db: "Database", source: Source, *, replace: bool, readmit: Collection[object], **options: Any
+    db: "Database", source: ManifestSource, *, replace: bool, readmit: Collection[object], **options: Any
 ) -> tuple[MemoryGraph, Report]:
     """Read as `load` would, and refuse what it would refuse for what is stored."""
     target = dataset_name(source, name=options.get("name"), preset=options.get("preset"))

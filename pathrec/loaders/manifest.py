@@ -382,7 +382,8 @@ class Manifest(_Spec):
     @property
     def sections(self) -> list[tuple[str, FileSpec]]:
         """Each with the name by which a caller supplies its rows."""
-        return [*self.nodes.items(), *((spec.title, spec) for spec in (*self.node_files, *self.relations))]
+        titled: list[NodeFile | RelationSpec] = [*self.node_files, *self.relations]
+        return [*self.nodes.items(), *((spec.title, spec) for spec in titled)]
 
 
 def parse_manifest(content: Mapping[str, Any], place: str = "The manifest") -> Manifest:

@@ -104,7 +104,7 @@ class Unmixer:
         for end, kinds in zip((spec.source, spec.target), ends, strict=True):
             for kind in filter(None, pd.unique(kinds)) if not rows.good.all() else ():
                 note_ids(rows, kind, *rows.named_ids(end.column, False).factorize())
-        groups = [_Group(*key, tables) for key, tables in self._cut(rows, [names, *ends])]  # type: ignore[call-arg]
+        groups = [_Group(name, one, other, tables) for (name, one, other), tables in self._cut(rows, [names, *ends])]
         if not groups and not self.stored and not self.report.bad_rows:
             raise InputError(f"There are no rows in {rows.files}. Check the export{' and `where`' * bool(spec.where)}.")
         return sorted(groups, key=lambda group: (-sum(map(len, group.tables)), group[:3]))

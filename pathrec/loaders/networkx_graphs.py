@@ -66,7 +66,7 @@ def _nodes(graph: "nx.Graph[Any]", draft: Draft) -> pd.DataFrame:
 
 
 def _edges(graph: "nx.Graph[Any]", nodes: pd.DataFrame, draft: Draft) -> pd.DataFrame:
-    listed = list(graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True))  # type: ignore[call-overload]
+    listed = list(graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True))
     attributes, rows = _frame([edge[-1] for edge in listed]), {node: at for at, node in enumerate(graph)}
     source, target = (nodes.iloc[[rows[edge[end]] for edge in listed]].reset_index(drop=True) for end in (0, 1))
     if not graph.is_directed():  # so that an edge between two types always leads the same way

@@ -52,7 +52,7 @@ class Rows:
         good = self.good[stays]
         self.tables = self.taken(np.flatnonzero(stays))
         self._count()
-        self.good = good
+        self.good &= good
 
     def _operands(self, comparison: Where) -> tuple[pd.Series, Value]:
         column, value = numbered(comparison.property), comparison.value
@@ -83,7 +83,7 @@ class Rows:
 
     def _count(self) -> None:
         self._starts = np.cumsum([0, *map(len, self.tables)])
-        self.good = np.ones(self._starts[-1], bool)
+        self.good: Array = np.ones(self._starts[-1], bool)
 
     def _selected(self, table: Table) -> Table:
         for column, wanted in self.spec.where.items() if isinstance(self.spec.where, dict) else ():

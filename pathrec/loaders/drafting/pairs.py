@@ -139,7 +139,7 @@ class PairDrafter:
         ways = sorted(direction.distinct.str.lower().unique()) if direction else [None]
         for way in ways:
             rows = (direction.cells.str.lower() == way).to_numpy() if direction else np.ones(len(export.table), bool)
-            name = words.relation_name(" ".join([*export.name_words, *([way] if len(ways) > 1 else [])])) or "RELATED"
+            name = words.relation_name(" ".join(export.name_words) + f" {way}" * (len(ways) > 1)) or "RELATED"
             section = self._links.relate(types or name, export, source, target, splits=True)
             if direction:
                 self._draft.use(direction, "the direction")
