@@ -18,8 +18,10 @@ def to_pyg(graph: Graph, held_out: Mapping[str, Edges]) -> Any:
     try:
         import torch
         from torch_geometric.data import HeteroData
-    except ImportError:
-        raise InputError("This needs PyTorch Geometric: pip install torch_geometric") from None
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"This needs PyTorch Geometric, and a torch that it supports ({error}): pip install torch_geometric"
+        ) from None
 
     def tensor(values: Array) -> Any:
         return torch.from_numpy(np.array(values))

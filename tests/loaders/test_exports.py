@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import pathrec
 from pathrec import InputError
-from tests.loaders.reading import ITEM, edges, manifest, nodes
+from tests.loaders.reading import ITEM, edges, manifest, nodes, saved
 from tests.loaders.sample import IDS, sample
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "dump-1" / "manifest.toml"
@@ -86,7 +86,9 @@ def test_recbole_files_read_back():
     np.testing.assert_array_equal(back._graph.properties("Item")["price"].dropna(), [0.1, 3.0])
 
 
-def test_pytorch_geometric():
+def test_pytorch_geometric(monkeypatch):
+    # On import it compiles two classes of its layers with TorchScript, which the newest torch lacks.
+    monkeypatch.setattr(pytest.importorskip("torch").jit, "script", lambda code: code, raising=False)
     pytest.importorskip("torch_geometric")
     dataset = pathrec.read(sample())
     data = dataset.to_pyg()
@@ -105,3 +107,9 @@ def test_pytorch_geometric():
         assert {(users[u], items[i]) for u, i in index.T.tolist()} == set(
             zip(expected["user"], expected["item"], strict=True)
         )
+
+    saved("train.txt", "a\tis\tb\nb\tis\tc\na\thas\tc\n")
+    saved("test.txt", "a\tis\tc\n")
+    published = pathrec.read(".", preset="triples").to_pyg()["Entity", "is", "Entity"]
+    assert published.edge_index[:, published.test_mask].tolist() == [[0], [2]]
+    assert (published.train_mask.sum(), published.val_mask.sum()) == (2, 0)
