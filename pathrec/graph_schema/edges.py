@@ -45,7 +45,7 @@ class Edges:
         )
         if self.events is None:
             return taken
-        return replace(taken, events=self.events.take(np.isin(self.events.keys, taken.keys)))
+        return replace(taken, events=self.events.take(among(self.events.keys, taken.keys)))
 
     def renumbered(self, sources: Array, targets: Array) -> "Edges":
         """With the new row of each source and target, and in the order of those. A pair's events keep theirs."""
@@ -58,7 +58,7 @@ class Edges:
         """One row for each event: the reverse of `merged`, where the relation keeps them."""
         if self.events is None:
             return self
-        single = replace(self, events=None).take(~np.isin(self.keys, self.events.keys))
+        single = replace(self, events=None).take(~among(self.keys, self.events.keys))
         return concatenate([single, self.events])
 
     def with_mirrors(self, size: int = 2**31) -> "Edges":
@@ -105,6 +105,14 @@ class Edges:
 
 def pair_keys(source: Array, target: Array) -> Array:
     return (source.astype(np.int64) << 32) | target
+
+
+def among(keys: Array, others: Array) -> Array:
+    """`np.isin` for pair keys, which is several times slower on a million of them."""
+    if not len(others):
+        return np.zeros(len(keys), bool)
+    others = np.sort(others) if (others[1:] < others[:-1]).any() else others
+    return others[np.minimum(np.searchsorted(others, keys), len(others) - 1)] == keys
 
 
 def concatenate(parts: list[Edges]) -> Edges:

@@ -18,7 +18,7 @@ from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation import masking
 from pathrec.evaluation.evaluator import interacted
-from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
@@ -69,8 +69,9 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
     histories, seen = data.histories if data.graph is graph else Histories.of(graph), interacted(graph).sorted_indices()
     pairs = seen if visible is graph else interacted(visible)
 
-    since_training = _Difference(trained, users, items, histories)
-    latest = since_training if trained is run else _Difference(run, users, items, histories)
+    present = _Hashed(histories.events(), histories.kind)
+    since_training = _Difference(trained, users, items, present)
+    latest = since_training if trained is run else _Difference(run, users, items, present)
     scorer = trained.scorer.refreshed(data, change := _change(trained, since_training, pairs))
     (new, gone), drifted = latest.counts(), drift(run, latest.new_targets(), data.options.blocks)
     report = Refreshed(begun, time.perf_counter() - started, trained.info.data.version, new, gone, drifted)
@@ -145,20 +146,36 @@ def _targeted(record: RunRecord, graph: Graph) -> Graph:
     )
 
 
+class _Hashed:
+    """Events with a hash of each one's content."""
+
+    def __init__(self, events: Edges, kinds: Array) -> None:
+        self.events, self.kinds = events, kinds
+        self.hashes = pd.util.hash_array(pair_keys(events.source, events.target)) + kinds
+        for values in (events.weight, events.time):
+            known = np.zeros(len(events)) if values is None else np.nan_to_num(values) + 0.0
+            self.hashes = pd.util.hash_array(self.hashes + pd.util.hash_array(known))
+        self.ordered = np.sort(self.hashes)
+
+    def absent_from(self, other: "_Hashed") -> Array:
+        """A mask of the events. Searching in order is several times as fast."""
+        return pd.Index(self.hashes).isin(self.ordered[~among(self.ordered, other.ordered)])
+
+
 class _Difference:
     """Between what a run holds and the present data. Nodes are matched by id, and events by their content."""
 
-    def __init__(self, run: "Run", users: Nodes, items: Nodes, histories: Histories) -> None:
-        self._run, self._histories = run, histories
+    def __init__(self, run: "Run", users: Nodes, items: Nodes, later: _Hashed) -> None:
+        self._run = run
         self.ends = [
             Rows(_rows(held, present), np.zeros(len(present), bool), len(held))
             for held, present in [(run.users, users), (run.items, items)]
         ]
-        then, self._events = run.histories.events(), histories.events()
+        then = run.histories.events()
         then = replace(then, source=self.ends[0].after[then.source], target=self.ends[1].after[then.target])
-        earlier, later = _hashes(then, run.histories.kind), _hashes(self._events, histories.kind)
-        self._is_new = _absent(later, earlier)
-        self.new, self.gone = self._events.take(self._is_new), then.take(_absent(earlier, later))
+        is_new = later.absent_from(earlier := _Hashed(then, run.histories.kind))
+        self.new, self._new_kinds = later.events.take(is_new), later.kinds[is_new]
+        self.gone = then.take(earlier.absent_from(later))
 
     def counts(self) -> list[dict[str, int]]:
         """What is new, and what is gone."""
@@ -169,7 +186,7 @@ class _Difference:
     def new_targets(self) -> Edges:
         """The new events of the run's users that a test would hold, in its rows. New items follow its last."""
         record, (users, items) = self._run.info, self.ends
-        events = self.new.take((self._histories.kind[self._is_new] == 0) & ~users.new[self.new.source])
+        events = self.new.take((self._new_kinds == 0) & ~users.new[self.new.source])
         if record.job.min_rating is not None:
             events = events.take(np.asarray(events.weight) >= record.job.min_rating)
         else:
@@ -181,20 +198,6 @@ class _Difference:
 def _rows(held: Nodes, present: Nodes) -> Array:
     """Each present node's row among those held."""
     return pd.Index(held.ids, dtype=object).get_indexer(pd.Index(present.ids, dtype=object))
-
-
-def _hashes(events: Edges, kinds: Array) -> Array:
-    hashes = pd.util.hash_array(pair_keys(events.source, events.target)) + kinds
-    for values in (events.weight, events.time):
-        known = np.zeros(len(events)) if values is None else np.nan_to_num(values) + 0.0
-        hashes = pd.util.hash_array(hashes + pd.util.hash_array(known))
-    return hashes
-
-
-def _absent(hashes: Array, others: Array) -> Array:
-    """`~among`, several times as fast where few are: it searches in order."""
-    ordered = np.sort(hashes)
-    return pd.Index(hashes).isin(ordered[~masking.among(ordered, others)])
 
 
 def _change(trained: "Run", difference: _Difference, pairs: Sparse) -> Change:
