@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -29,12 +30,13 @@ class Log:
     now: float | None  # None without a clock that all users share
 
     @classmethod
-    def of(cls, data: Training) -> "Log":
+    def of(cls, data: Training, attributes: bool = True) -> "Log":
         features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
-        kinds = {name: tf_idf(kind) for name, kind in described(data, data.item_type).items() if name not in features}
-        attributes = dict([one for one in kinds.items() if one[1].count_nonzero()][:_MOST_ATTRIBUTES])
+        kinds = described(data, data.item_type).items() if attributes else ()
+        matrices = ((name, tf_idf(kind)) for name, kind in kinds if name not in features)
+        held = dict(islice((one for one in matrices if one[1].count_nonzero()), _MOST_ATTRIBUTES))
         confidences = np.array(list(data.graph.schema.interactions.values()), float)
-        return cls(replace(data.histories, weight=None), data.shape[1], confidences, attributes, data.now)
+        return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, data.now)
 
     def moments_of(self, histories: Histories) -> Moments:
         times = np.full(len(histories.item), np.nan) if histories.time is None else histories.time
