@@ -16,7 +16,7 @@ from ranking_data import NAMES, THREADS, ranking_dataset, temporary_home
 import pathrec
 
 DATASETS = ["yelp", "douban", *NAMES, "tiktok", "baby"]
-SHOWN = ["rmse", "mae", "ndcg@10", "recall@20", "ndcg@20"]
+SHOWN = ["rmse", "rmse_at_time", "mae", "hit_rate@10", "recall@10", "ndcg@10", "recall@20", "ndcg@20"]
 
 
 def opened(name, data_dir, folder):
@@ -27,12 +27,17 @@ def opened(name, data_dir, folder):
         return pathrec.read(datasets.manifest(name, data_dir, folder)), {"split": datasets.fixed_split(name, data_dir)}
     if name in ("tiktok", "baby", "movies"):
         return getattr(lattice_data, name)(data_dir / "data")
-    return pathrec.read(data_dir / "data" / name, preset="movielens"), {}
+    if name == "baby-cold":
+        dataset, options = lattice_data.baby(data_dir / "data")
+        return dataset, options | {"split": "cold-items:0.2"}
+    return datasets.timed(name, data_dir)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=DATASETS, help="Also movies, ml-100k or ml-latest-small.")
+    parser.add_argument(
+        "names", nargs="*", default=DATASETS, help=f"Also movies, baby-cold, {', '.join(datasets.TIMED)}."
+    )
     parser.add_argument("--data", type=Path, default=Path("../shared"))
     parser.add_argument("--threads", type=int, default=THREADS)
     parser.add_argument("--minutes", type=float, default=15)
@@ -45,6 +50,8 @@ def main():
             figures = ", ".join(f"{key} {run.metrics[key]:.4f}" for key in SHOWN if key in run.metrics)
             cost = f"{run.record['seconds']:.0f} s, {time.process_time() - started:.0f} s of CPU"
             print(f"{name}: {figures}; {cost}, peak so far {run.record['peak_memory'] / 2**30:.1f} GB")
+            for baseline, metrics in run.record["baselines"].items():
+                print(f"  {baseline}: {', '.join(f'{key} {metrics[key]:.4f}' for key in SHOWN if key in metrics)}")
             print(pd.DataFrame(run.record["summary"]).to_string(index=False, na_rep=""), end="\n\n", flush=True)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from pathrec._types import Array
+from pathrec.algorithms.order import Moments
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.auto.members import CONTRAST, PRODUCT, RankingKind, RatingKind, member_class
@@ -31,12 +32,22 @@ class AutoSettings(Settings):
 _EDGE_STEPS_A_SECOND = 1e9
 _COMPARED_NUMBERS_A_SECOND = 1e10
 _CUBED_ITEMS_A_SECOND = 4e10
-_INTERACTIONS_A_SECOND = {"residuals": 1e6, "factors": 1e5, "semrec": 1e4, "als": 1e5, "lattice": 2e4, "hoprec": 5e4}
+_INTERACTIONS_A_SECOND = {
+    "sequence": 1e5,
+    "lstm": 1e4,
+    "residuals": 1e6,
+    "factors": 1e5,
+    "semrec": 1e4,
+    "als": 1e5,
+    "lattice": 2e4,
+    "hoprec": 5e4,
+}
 
 _EASE_SHARE = 1 / 30  # of the budget, for each of its solutions
 _MOST_EASE_ITEMS = 12_000
 _MOST_PATHS = 24
-_LIBRARIES = {"als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
+_FEWEST_STEPS = 20_000  # from one moment to the next. A network learns little from fewer
+_LIBRARIES = {"lstm": ("torch", "torch"), "als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
 
 
 @dataclass(eq=False)
@@ -105,11 +116,16 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
     for name, (owner, _) in schema_properties(schema).items():
         attribute = name if owner == data.item_type else None
         found.append(Candidate(name, "pathscore", {"properties": [name]}, attribute=attribute))
+    timed, cold = any(schema.relations[name].timed for name in schema.interactions), _asks_for_new_items(data)
     for key, feature in features.items():
-        name, compared = f"feature {key}", data.shape[1] * min(data.shape[1], 30_000) * feature.width
-        found.append(
-            Candidate(name, "pathscore", {"features": [key]}, compared / _COMPARED_NUMBERS_A_SECOND, None, name)
-        )
+        seconds = data.shape[1] * min(data.shape[1], 30_000) * feature.width / _COMPARED_NUMBERS_A_SECOND
+        found.append(Candidate(f"feature {key}", "pathscore", {"features": [key]}, seconds, None, f"feature {key}"))
+        if cold or timed:
+            found.append(Candidate(f"content {key}", "content", {"feature": key}, seconds))
+    if cold:
+        found.append(Candidate("new items", "new", {}))
+    if timed and texts is None:
+        found.append(_learner(data, "sequence"))
     affordable = (60 * settings.minutes * _EASE_SHARE * _CUBED_ITEMS_A_SECOND) ** (1 / 3)
     items = int(np.clip(min(affordable, data.shape[1]), 2, _MOST_EASE_ITEMS))
     solving = items**3 / _CUBED_ITEMS_A_SECOND
@@ -117,11 +133,29 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
     if any(one.attribute for one in found):
         alone = {"max_items": items, "interactions": False, "penalty": 3.0}
         found.append(Candidate("ease on attributes", "ease", alone, solving))
+    if timed and texts is None:
+        found.append(_network(data))
     found += [_learner(data, "als"), _learner(data, "hoprec", paths=texts)]
     # Without features LATTICE takes its graphs from the schema, which would bring in paths that were not named.
     if features or (paths and texts is None):
         found.append(_learner(data, "lattice"))
     return found
+
+
+def _asks_for_new_items(data: Training) -> bool:
+    """Whether most validation rows are of items without interactions, as under a cold-start split."""
+    if (validation := data.validation) is None:
+        return False
+    return bool(np.mean(validation.training.interactions.sum(axis=0)[validation.rows.target] == 0) > 0.5)
+
+
+def _network(data: Training) -> Candidate:
+    candidate, moments = _learner(data, "lstm"), Moments.of(data.histories, data.shape[1])
+    if data.validation is None or data.validation.ahead not in ("event", "basket"):
+        return replace(candidate, note="is for each user's next event or basket, which this split does not ask for")
+    if np.count_nonzero(moments.later) < _FEWEST_STEPS:
+        return replace(candidate, note=f"needs {_FEWEST_STEPS:,} events that follow another")
+    return candidate
 
 
 def _kind(data: Training, path: MetaPath) -> str | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.models.training import State
+from pathrec.models.training import State, Training
 
 # Among users with interactions. Those without are a band of their own.
 _QUANTILES = (0.25, 0.5, 0.75, 0.95, 0.99)
@@ -73,6 +73,12 @@ class Activity(NamedTuple):
 
     def of(self, counts: Array) -> Array:
         return (np.log1p(counts).clip(self.least, self.most) - self.usual).astype(np.float32)
+
+
+def counts_of(data: Training) -> tuple[Array, Array]:
+    """How many interactions each user and each item has."""
+    seen = data.interactions
+    return np.diff(seen.indptr), np.bincount(seen.indices, minlength=seen.shape[1])
 
 
 def standardised(scores: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The kinds of model that can be members, the two that only `auto` uses, and how a member is stored."""
+"""The kinds of model that can be members, those that only `auto` uses, and how a member is stored."""
 
 from typing import Literal, get_args
 from weakref import WeakKeyDictionary
@@ -11,12 +11,16 @@ from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
-from pathrec.models.base import Evidence, Model, Part, Prediction, Settings, leading
+from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, leading
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
+from pathrec.models.baselines.popular import Popular
 from pathrec.models.baselines.ratings import deviations
+from pathrec.models.change import Change
+from pathrec.models.content import Content
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import described, scaled, tf_idf
 from pathrec.models.registry import model_class
+from pathrec.models.sequence.lstm import Lstm
 from pathrec.models.training import State, Training
 
 
@@ -59,6 +63,18 @@ class PathEase(Ease):
             rows += [users, sp.diags_array(np.sqrt(users.power(2).sum(axis=0)))]
         weight = usual * (settings.interactions + sum(settings.priors.values()))
         self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
+
+
+class NewItems(Popular):
+    """1 for an item without interactions. Every other member scores those low, however much the task asks for them."""
+
+    name = "new"
+
+    def fit(self, data: Training) -> None:
+        self.counts = (data.interactions.sum(axis=0) == 0).astype(np.float32)
+
+    def refresh(self, data: Training, change: Change) -> None:
+        self.fit(data)
 
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.
@@ -105,6 +121,13 @@ class Residuals(Model):
             left = deviations(self._biases, self._ratings, self._biases.users)
             self._items *= np.copysign(1, self._biases.users @ left @ self._biases.items)
 
+    def refresh(self, data: Training, change: Change) -> None:
+        """Its size is the ensemble's to keep. The rest follows from the ratings."""
+        source, ends = self.settings.source, (data.user_type, data.item_type)
+        if source not in (PRODUCT, CONTRAST) and not any(source in described(data, end) for end in ends):
+            raise InputError(f"The run uses {source}, which the data set no longer has. Train it again.")
+        self.fit(data)
+
     def _rows(self, ratings: Sparse, user_biases: Array) -> Sparse:
         if self.settings.source == PRODUCT:
             return sp.csr_array(user_biases[:, None])
@@ -132,12 +155,26 @@ class Residuals(Model):
             score[block] += self._users[users[block]].multiply(self._items[items[block]]).sum(axis=1)
         return Prediction(score)
 
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        return Prediction(self._scores(self._of_sessions(sessions)))
+
+    def _of_sessions(self, sessions: Sessions) -> Sparse:
+        if self._among_users:
+            return scaled(self._users[sessions.users.clip(0)], sessions.users >= 0, dtype=self._users.dtype.type)
+        return self._rows(sessions.values, self._biases.for_new_users(sessions.values, self._penalty))
+
     def explain(self, user: int, item: int) -> list[Part]:
-        shares = sp.csr_array(self._users[[user]].multiply(self._items[[item]]))
+        return self._parts(self._users[[user]], self._ratings[[user]], item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        return self._parts(self._of_sessions(session), session.values, item)
+
+    def _parts(self, user: Sparse, own: Sparse, item: int) -> list[Part]:
+        shares = sp.csr_array(user.multiply(self._items[[item]]))
 
         def piece(at: int) -> Evidence:
             row = int(shares.indices[at])
-            rating = float(self._ratings[(row, item) if self._among_users else (user, row)])
+            rating = float(self._ratings[row, item] if self._among_users else own[0, row])
             return Evidence("user" if self._among_users else "item", row, None, rating)
 
         order = np.argsort(-np.abs(shares.data), kind="stable")
@@ -184,8 +221,8 @@ def _sym_normalised(links: Sparse) -> Sparse:
 
 
 RatingKind = Literal["bias", "residuals", "factors", "semrec"]
-RankingKind = Literal["rp3beta", "pathscore", "ease", "als", "lattice", "hoprec"]
-_OWN: dict[str, type[Model]] = {"ease": PathEase, "residuals": Residuals}
+RankingKind = Literal["rp3beta", "pathscore", "content", "new", "sequence", "ease", "lstm", "als", "lattice", "hoprec"]
+_OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, NewItems, Content, Lstm)}
 
 
 def member_class(kind: str) -> type[Model]:

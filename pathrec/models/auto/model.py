@@ -1,32 +1,32 @@
 """The `auto` model: an ensemble of members, and its answers."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.errors import InputError, choices
+from pathrec.errors import InputError, check_format, choices
 from pathrec.models.auto.candidates import AutoSettings, candidates
-from pathrec.models.auto.ensemble import Ensemble, standardised
-from pathrec.models.auto.members import member_class, restored, stored
+from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
+from pathrec.models.auto.members import NewItems, member_class, restored, stored
+from pathrec.models.auto.parts import as_one_part, scaled_part, weighted_parts
 from pathrec.models.base import (
     CAPABILITIES,
-    Evidence,
     FoldsIn,
     Model,
     Part,
     Prediction,
     RelatesItems,
+    Sessions,
     Table,
-    largest_first,
-    leading,
     require,
     unreached,
 )
+from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
+from pathrec.models.sequence.ordered import Ordered
 from pathrec.models.training import State, Training
 
 FORMAT = 2
@@ -48,9 +48,8 @@ class Auto(Model):
         return type(self)(**self.settings.model_dump(exclude_unset=True) | {"task": "rating" if rated else "ranking"})
 
     def fit(self, data: Training) -> None:
-        # Imported here: a saved model answers without them.
+        # Imported here: a saved model answers without it.
         from pathrec.models.auto.search import Search, carried_over, trained
-        from pathrec.models.auto.stacking import counts_of
 
         if chosen := data.options.chosen:
             self._members, self._summary = {}, chosen["summary"]
@@ -59,6 +58,9 @@ class Auto(Model):
                     self._members[name] = trained(kind, settings, data)
                     advance(1)
             ensemble = Ensemble.restored(chosen["blend"])
+            # A cold-start split asks for new items alone. Users do not.
+            weights = zip(["", *(kind for _, kind, _ in chosen["members"])], ensemble.weights, strict=True)
+            ensemble = ensemble._replace(weights=[one * (kind != NewItems.name) for kind, one in weights])
         else:
             search = Search(data, self.task, candidates(data, self.task, self.settings), 60 * self.settings.minutes)
             self._members, ensemble = search.run()
@@ -67,6 +69,11 @@ class Auto(Model):
         self._user_counts, self._item_counts = counts_of(data)
         ratings = np.asarray(data.ratings.weight)
         self._scale = [float(ratings.min()), float(ratings.max())] if self.task == "rating" else None
+
+    def refresh(self, data: Training, change: Change) -> None:
+        for member in self._members.values():
+            member.refresh(data, change)
+        self._user_counts, self._item_counts = counts_of(data)
 
     def chosen(self) -> State:
         members = [[name, one.name, one.settings.model_dump(mode="json")] for name, one in self._members.items()]
@@ -99,36 +106,85 @@ class Auto(Model):
 
     def scores_for(self, history: Sparse) -> Array:
         """Without the paths that begin with an edge which a new user lacks, such as a friendship."""
-        require(self, FoldsIn)
-        ensemble, members = self._ensemble, self._members.values()
-        unable = {number for number, member in enumerate(members, 1) if member.lacks(FoldsIn)}
         scores = (
-            np.zeros(history.shape, np.float32) if number in unable else require(member, FoldsIn).scores_for(history)
-            for number, member in enumerate(members, 1)
+            self._nothing(history) if member.lacks(FoldsIn) else require(member, FoldsIn).scores_for(history)
+            for member in self._members.values()
         )
-        bands = ensemble.bands._replace(alone=[0 if number in unable else number for number in ensemble.bands.alone])
-        return ensemble._replace(bands=bands).total(scores, np.diff(history.indptr)[:, None], self._item_counts)
+        return self._for_new_users().total(scores, np.diff(history.indptr)[:, None], self._item_counts)
+
+    def _nothing(self, history: Sparse) -> Array:
+        return np.full(history.shape, self._ensemble.mean or 0, np.float32)
+
+    def _for_new_users(self) -> Ensemble:
+        """A member that cannot score them serves no band."""
+        require(self, FoldsIn)
+        unable, bands = [False, *(member.lacks(FoldsIn) for member in self._members.values())], self._ensemble.bands
+        return self._ensemble._replace(bands=bands._replace(alone=[0 if unable[at] else at for at in bands.alone]))
+
+    def predict_sessions(self, sessions: Sessions) -> Prediction:
+        new = sessions.users < 0
+        if new.any() and not new.all():
+            score = np.empty(sessions.values.shape)
+            for some in (new, ~new):
+                score[some] = self.predict_sessions(sessions.take(some)).score
+            return Prediction(score)
+        ensemble, counts = self._for_new_users() if new.any() else self._ensemble, np.diff(sessions.values.indptr)
+        scores = (self._of_sessions(member, sessions) for member in self._members.values())
+        return Prediction(ensemble.total(scores, counts[:, None], self._item_counts))
+
+    def _of_sessions(self, member: Model, sessions: Sessions) -> Array:
+        return member.predict_sessions(sessions).score if _reads(member, sessions) else self._nothing(sessions.values)
 
     def predict(self, users: Array, items: Array) -> Prediction:
-        counts, members = self._user_counts[users], self._members.values()
+        members = self._members.values()
         if self._scale is not None:
-            scores = (member.predict(users, items).score for member in members)
-            score = self._ensemble.total(scores, counts, self._item_counts[items])
-            return Prediction(score, None, score.clip(self._scale[0], self._scale[1]))
-        return Prediction(super().predict(users, items).score, unreached(members, users, counts))
+            return self._rated(users, items, (member.predict(users, items) for member in members))
+        return Prediction(super().predict(users, items).score, unreached(members, users, self._user_counts[users]))
+
+    def predict_at(self, users: Array, items: Array, times: Array) -> Prediction:
+        if self._scale is None:
+            return self.predict(users, items)
+        return self._rated(users, items, (member.predict_at(users, items, times) for member in self._members.values()))
+
+    def _rated(self, users: Array, items: Array, predictions: Iterable[Prediction]) -> Prediction:
+        scores = (prediction.score for prediction in predictions)
+        score = self._ensemble.total(scores, self._user_counts[users], self._item_counts[items])
+        return Prediction(score, None, np.clip(score, *self._scale or (None, None)))
 
     def explain(self, user: int, item: int) -> list[Part]:
-        ensemble, users = self._ensemble, np.array([user])
-        counts = self._user_counts[users], self._item_counts[[item]]
+        users = np.array([user])
+        answers = [(member.scores(users), member.explain(user, item)) for member in self._members.values()]
+        return self._parts(self._ensemble, answers, self._user_counts[users], item)
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        answers = [
+            (
+                self._of_sessions(member, session),
+                member.explain_session(session, item) if _reads(member, session) else [],
+            )
+            for member in self._members.values()
+        ]
+        ensemble = self._for_new_users() if session.users[0] < 0 else self._ensemble
+        return self._parts(ensemble, answers, np.diff(session.values.indptr), item)
+
+    def _parts(
+        self, ensemble: Ensemble, answers: Sequence[tuple[Array, list[Part]]], count: Array, item: int
+    ) -> list[Part]:
+        """`answers` has each member's row of scores, and its own parts."""
+        counts = count, self._item_counts[[item]]
         if self._scale is not None:
-            members = enumerate(self._members.values(), 1)
-            weighted = [(ensemble.term(at, np.ones(1), *counts).item(), m.explain(user, item)) for at, m in members]
-            return _weighted_parts(self.predict(users, np.array([item])).score.item(), weighted)
+            score = ensemble.total((row[:, item] for row, _ in answers), *counts).item()
+            weights = (ensemble.term(at + 1, np.ones(1), *counts).item() for at in range(len(answers)))
+            return weighted_parts(score, zip(weights, (own for _, own in answers), strict=True))
         parts = []
-        for number, (name, member) in enumerate(self._members.items(), 1):
-            values, factor = standardised(member.scores(users))
+        for number, ((name, member), (row, own)) in enumerate(zip(self._members.items(), answers, strict=True), 1):
+            values, spread = standardised(row)
             share, value = ensemble.term(number, values[:, item], *counts).item(), values[0, item].item()
-            parts.append(_as_one_part(name, share, value and factor.item() * share / value, member.explain(user, item)))
+            factor = value and spread.item() * share / value
+            if isinstance(member, Ordered):
+                parts += [scaled_part(part, factor)._replace(source=f"{name}: {part.source}") for part in own]
+            else:
+                parts.append(as_one_part(name, share, factor, own))
         parts.sort(key=lambda part: -abs(part.contribution))
         return [*parts, Part("popularity", ensemble.base(*counts).item())]
 
@@ -163,8 +219,7 @@ class Auto(Model):
         }
 
     def restore(self, state: State) -> None:
-        if state["format"] > FORMAT:
-            raise InputError("This model was saved by a newer version. Upgrade pathrec to open it.")
+        check_format(state["format"], FORMAT, "This model")
         self._members = {name: restored(member) for name, member in state["members"]}
         self._ensemble = Ensemble.restored(state["blend"])
         self._user_counts, self._item_counts = state["counts"]
@@ -178,26 +233,5 @@ class Auto(Model):
         node.erase(state["counts"][1], node.item)
 
 
-def _as_one_part(name: str, contribution: float, factor: float, parts: Sequence[Part]) -> Part:
-    """A ranking member's term. `factor` is what the term gains for each unit of the member's own score."""
-    shares: dict[tuple[Literal["user", "item", "rest"], int], float] = defaultdict(float)
-    for piece in (piece for part in parts for piece in part.evidence):
-        if piece.row is not None and piece.contribution:
-            shares[piece.kind, piece.row] += factor * piece.contribution
-    keys, values = list(shares), np.array(list(shares.values()))
-    evidence = leading(largest_first(values), values, lambda at: Evidence(*keys[at]), contribution)
-    return Part(name, contribution, evidence)
-
-
-def _weighted_parts(score: float, members: Iterable[tuple[float, Sequence[Part]]]) -> list[Part]:
-    """The rating members' parts, each times its member's weight. Those that several have, like biases, are joined."""
-    found = {"mean": Part("mean", 0.0)}
-    for weight, parts in members:
-        for source, contribution, evidence, _ in parts:
-            scaled = [
-                piece._replace(contribution=piece.contribution and weight * piece.contribution) for piece in evidence
-            ]
-            before = found.get(source, Part(source, 0.0))
-            found[source] = Part(source, before.contribution + weight * contribution, [*before.evidence, *scaled])
-    others = [part for source, part in found.items() if source != "mean"]
-    return [Part("mean", score - sum(part.contribution for part in others)), *others]
+def _reads(member: Model, sessions: Sessions) -> bool:
+    return bool((sessions.users >= 0).all()) or not member.lacks(FoldsIn)

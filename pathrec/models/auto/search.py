@@ -15,13 +15,12 @@ from pathrec._types import Array
 from pathrec.errors import InputError, TrainingError
 from pathrec.evaluation.evaluator import VALIDATION_K
 from pathrec.models.auto.candidates import Candidate
-from pathrec.models.auto.ensemble import KNEES, Bands, Ensemble, clearly_better
+from pathrec.models.auto.ensemble import KNEES, Bands, Ensemble, clearly_better, counts_of
 from pathrec.models.auto.members import member_class, restored, stored
 from pathrec.models.auto.stacking import (
     FOLDS,
     Examples,
     Fit,
-    counts_of,
     fit_weights,
     ndcgs,
     ranking_examples,
@@ -40,8 +39,11 @@ _FEWEST = 4 * FOLDS  # validation rows, or their users, on which weights are lea
 _SHARES = ((0.75, 0.8), (0.5, 0.4), (0.3, 0.2))
 _CANDIDATE_SHARE = 0.7  # of the time left, so that those after it get a turn
 _GROWTH = 1.2  # a later fit has more rows
-_ANYTIME = {"factors"}  # a chain of samples is of use at any length
+_ANYTIME = {"factors", "lstm"}  # of use after any number of steps
+# Slow, and blind to order: they are not tried where order and repeats lead the quick candidates by this factor.
+_ORDERLESS, _CLEAR_LEAD = {"ease", "als", "hoprec", "lattice"}, 1.3
 _WEAKEST_PRIOR = 0.1
+_TERMS_SHOWN = 8
 _LEAST_WEIGHT = 0.01  # of a path in SemRec
 
 
@@ -105,6 +107,9 @@ class Search:
                 for row in self._paths:
                     note = f"weight {row['weight']:.2f}"
                     rows.append(_row(f"semrec: {row['path']}", row["path"] in used, None, None, None, note))
+            if candidate.kind == "sequence" and candidate.model:
+                for row in candidate.model.summary()[:_TERMS_SHOWN]:
+                    rows.append(_row(f"sequence: {row['term']}", True, None, None, None, f"weight {row['weight']:.2f}"))
         measure = f"validation {'RMSE' if self._rating else f'NDCG@{VALIDATION_K}'}"
         return [*rows, _row("all together", True, self._stacked, None, self._budget.spent, measure)]
 
@@ -279,6 +284,9 @@ def _progress(candidates: list[Candidate]) -> State:
 
 
 def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget: Budget) -> None:
+    if candidate.kind in _ORDERLESS and _order_leads(earlier):
+        candidate.note = "cannot read order or repeats, which say far more here"
+        return
     more = {"priors": _priors(earlier)} if candidate.kind == "ease" else {}
     if not candidate.settings.get("interactions", True) and not more["priors"]:
         candidate.note = "no attribute predicts much"
@@ -286,9 +294,18 @@ def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget:
     _train(candidate, candidate.untrained(**more), data, budget, needed=not earlier)
 
 
+def _walks(candidates: list[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if candidate.kind in ("rp3beta", "pathscore")]
+
+
+def _order_leads(candidates: list[Candidate]) -> bool:
+    best = max((walk.alone or 0 for walk in _walks(candidates)), default=0)
+    return any((one.alone or 0) > _CLEAR_LEAD * best > 0 for one in candidates if one.kind == "sequence")
+
+
 def _priors(candidates: list[Candidate]) -> dict[str, float]:
     """How far EASE trusts each kind of attribute: by how well its path does beside the best of the walks."""
-    walks, priors = [candidate for candidate in candidates if candidate.kind != "ease"], dict[str, float]()
+    walks, priors = _walks(candidates), dict[str, float]()
     best = max((candidate.alone or 0 for candidate in walks), default=0)
     for candidate in walks:
         if (name := candidate.attribute) and candidate.alone:

@@ -14,7 +14,7 @@ from pathrec._types import Array
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.evaluation.top_k import ScoreFunction, spread
 from pathrec.graph_schema.edges import Edges
-from pathrec.models.auto.ensemble import Activity, design, member_slopes, popularity_slopes, standardised
+from pathrec.models.auto.ensemble import Activity, counts_of, design, member_slopes, popularity_slopes, standardised
 from pathrec.models.base import Model, unreached
 from pathrec.models.listwise import Softmax
 from pathrec.models.training import Training, Validation
@@ -85,12 +85,6 @@ class Examples(NamedTuple):
     def of(cls, batches: Sequence[Batch]) -> "Examples":
         counts = zip(*((batch.user_counts, batch.item_counts) for batch in batches), strict=True)
         return cls(batches, *(Activity.among(np.concatenate(side)) for side in counts))
-
-
-def counts_of(data: Training) -> tuple[Array, Array]:
-    """How many interactions each user and each item has."""
-    seen = data.interactions
-    return np.diff(seen.indptr), np.bincount(seen.indices, minlength=seen.shape[1])
 
 
 def shuffled(data: Training, size: int) -> Array:

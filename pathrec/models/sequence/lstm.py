@@ -49,7 +49,9 @@ class Lstm(Ordered):
         self.log, self._items = Log.of(data, attributes=False), items
 
     def _scores(self, histories: Histories) -> Array:
-        return user_vectors(self.log, histories, self._layers, self._items) @ self._items.T
+        scores = user_vectors(self.log, histories, self._layers, self._items) @ self._items.T
+        scores -= scores.mean(axis=1, keepdims=True)
+        return scores
 
     def _parts(self, history: Histories, item: int) -> list[Part]:
         """An item's share is what the score loses without it."""
@@ -58,7 +60,8 @@ class Lstm(Ordered):
         latest = np.array(list(dict.fromkeys(history.item[::-1].tolist()))[:_LEFT_OUT], int)
         each = history.take(np.zeros(1 + len(latest), int))
         each = each.where(each.item != np.r_[-1, latest].repeat(len(history.item)))
-        score, *without = user_vectors(self.log, each, self._layers, self._items) @ self._items[item]
+        centred = self._items[item] - self._items.mean(axis=0, dtype=float)
+        score, *without = user_vectors(self.log, each, self._layers, self._items) @ centred
         shares = score - np.array(without, float)
         order = np.argsort(-shares, kind="stable")
         evidence = leading(order, shares, lambda at: Evidence("item", int(latest[at])), float(score))

@@ -66,7 +66,6 @@ class SequencePaths(Ordered):
         self._take_on(Log.restored(state["log"]))
 
     def _scores(self, histories: Histories) -> Array:
-        """Less each user's mean, so that a part of a score says what sets the item apart."""
         scores, users = np.empty((len(histories), self.log.items), np.float32), np.arange(len(histories))
         for block in self._terms.blocks(len(users)):
             scores[block] = self._terms.values(histories.take(users[block]), self._weights).total(self._weights).T

@@ -60,6 +60,8 @@ class Log:
 
 
 class Ordered(Model):
+    """A user's scores have the mean 0, so that a part of one says what sets the item apart."""
+
     log: Log
 
     @abstractmethod

@@ -34,6 +34,7 @@ _CHAINS = {
     "same users": (USERS,),
     "around similar items": (ATTRIBUTES, NEAR),
 }
+_FROM_RECENT_ONLY = {"around the same time"}  # so long a walk costs most, and differs least by its start
 REPEATS, RHYTHM, POPULARITY, TREND = "repeats", "rhythm", "popularity", "trend"
 _FADES = (0.3, 0.7, 0.9, 1.0)
 _HALF_LIVES = (0.25, 1.0, 4.0)  # in periods
@@ -134,7 +135,11 @@ class Terms:
         usable = {TOGETHER: ordered and baskets, USERS: True, ATTRIBUTES: bool(self.log.attributes)}
         usable |= dict.fromkeys(self.log.attributes, True)
         sources = [*_CHAINS, *(f"same {name}" for name in self.log.attributes)]
-        names = [f"{source}, from {start}" for source in sources for start in list(STARTS)[: None if ordered else 1]]
+        starts = list(STARTS)[: None if ordered else 1]
+        pairs = [
+            (one, start) for one in sources for start in starts if start == "recent" or one not in _FROM_RECENT_ONLY
+        ]
+        names = [f"{source}, from {start}" for source, start in pairs]
         walks = [name for name in names if all(usable.get(hop, ordered) for hop in self.walk(name).chain)]
         of_items = [name for name in self._of_items if repeats or not name.startswith(REPEATS)]
         return [*walks, *of_items, *(self._own if repeats else ())]

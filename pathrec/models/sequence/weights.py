@@ -23,7 +23,8 @@ PLAIN = np.array([0.2, 0.2, 0, 0], np.float32)
 _CURVES = 1 + len(KNEES)
 _TILT = 1.0
 _ENOUGH_ROWS, _MOST_ROUNDS = 3_000, 6  # with fewer validation rows, the task is set again on earlier events
-_MOST_CELLS = 3e8  # users times items
+_MOST_ROWS, _MOST_CELLS = 30_000, 3e8  # the second is of users times items
+_FEWEST_USERS = 1_000  # that those limits leave
 _ENTRIES_FOR_CURVATURE = 300_000
 _PRECISION = 0.5  # of the prior on each weight
 _MOST_STEPS, _CLOSE_ENOUGH = 20, 0.5
@@ -92,7 +93,8 @@ def _earlier(log: Log, period: float | None) -> tuple[Log, Sparse]:
 def _examples(task: _Task, terms: Terms, names: list[str], candidates: Array, options: Options) -> Iterator[Examples]:
     histories, random = task.log.histories, np.random.default_rng(options.seed)
     users = np.flatnonzero((np.diff(task.held.indptr) > 0) & (np.diff(histories.offsets) > 0))
-    users = random.permutation(users)[: max(int(_MOST_CELLS / task.log.items), 100)]
+    most = min(_MOST_CELLS / task.log.items, len(users) * _MOST_ROWS / max(task.held.nnz, 1))
+    users = random.permutation(users)[: max(int(most), _FEWEST_USERS)]
     # Where the terms say nothing, the order of the items must not follow their ids.
     jitter, rough = 1e-4 * random.random(task.log.items, np.float32), dict.fromkeys(names, PLAIN)
 
