@@ -214,6 +214,8 @@ class Terms:
             **{f"{REPEATS}, {name}": partial(self._count, window) for name, window in counts.items()},
             f"{REPEATS}, of rare items": partial(self._times_item, f"{POPULARITY}, users", -0.5),
             f"{REPEATS}, of items that others repeat": partial(self._times_item, f"{REPEATS}, by others", 1),
+            f"{REPEATS}, by the user's share of repeats": _loyalty,
+            f"{REPEATS}, after the first": lambda past: 1 - 5 / (past.rhythm(-past.moments.later)[0] + 5),
             f"{RHYTHM}, in moments": lambda past: _due(past, -past.moments.later, np.ones(past.shape[1])),
         }
         if self.log.now is not None:
@@ -245,6 +247,11 @@ class Terms:
 def _share(window: Window, past: Past) -> Array:
     recency = past.moments.recency(window)
     return past.summed(recency) / (np.bincount(past.moments.user, recency)[past.user] + 0.5)
+
+
+def _loyalty(past: Past) -> Array:
+    events, items = np.bincount(past.user[past.pair]), np.bincount(past.user)
+    return ((events - items + 1) / (events + _MANY))[past.user]
 
 
 def _due(past: Past, positions: Array, then: Array) -> Array:
