@@ -105,7 +105,8 @@ class LstmTrainer(Trainer):
         batches = list(self._batches(random))
         for share in np.array_split(random.permutation(len(batches)), min(_AVERAGES_AN_EPOCH, len(batches))):
             for number in share:
-                (loss := self._loss(*batches[number], random)).backward()
+                starts, lengths = batches[number]
+                (loss := self._loss(starts, lengths, random)).backward()
                 self._steps += 1
                 self.adam.step(min(1, self._steps / _WARM_UP))
                 losses.append(loss.item())

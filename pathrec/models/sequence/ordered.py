@@ -56,7 +56,8 @@ class Log:
 
     @classmethod
     def restored(cls, state: State) -> "Log":
-        return cls(**state | {"histories": Histories(**state["histories"]), "attributes": dict(state["attributes"])})
+        histories = Histories(**state["histories"])
+        return cls(histories, state["items"], state["confidences"], dict(state["attributes"]), state["now"])
 
 
 class Ordered(Model):

@@ -25,6 +25,7 @@ _TILT = 1.0
 _ENOUGH_ROWS, _MOST_ROUNDS = 3_000, 6  # with fewer validation rows, the task is set again on earlier events
 _MOST_ROWS, _MOST_CELLS = 30_000, 3e8  # the second is of users times items
 _FEWEST_USERS = 1_000  # that those limits leave
+_USERS_FOR_A_SESSION = 20  # one in so many shows only their latest moment, so that the weights suit a short session too
 _ENTRIES_FOR_CURVATURE = 300_000
 _PRECISION = 0.5  # of the prior on each weight
 _MOST_STEPS, _CLOSE_ENOUGH = 20, 0.5
@@ -95,6 +96,9 @@ def _examples(task: _Task, terms: Terms, names: list[str], candidates: Array, op
     users = np.flatnonzero((np.diff(task.held.indptr) > 0) & (np.diff(histories.offsets) > 0))
     most = min(_MOST_CELLS / task.log.items, len(users) * _MOST_ROWS / max(task.held.nnz, 1))
     users = random.permutation(users)[: max(int(most), _FEWEST_USERS)]
+    moments = task.log.moments
+    cut = np.isin(moments.user, users[::_USERS_FOR_A_SESSION]) & (moments.later > 0)
+    histories = histories.where(~cut[moments.of_event])
     # Where the terms say nothing, the order of the items must not follow their ids.
     jitter, rough = 1e-4 * random.random(task.log.items, np.float32), dict.fromkeys(names, PLAIN)
 
@@ -132,7 +136,7 @@ class _Point(NamedTuple):
             wanted = solve_triangular(root, (self.hessian @ self.weights - self.gradient)[free], lower=True)
             weights[free] = nnls(root.T, wanted, maxiter=100 * len(wanted))[0]
         step = weights - self.weights
-        return weights, self.loss + step @ (self.gradient + self.hessian @ step / 2)
+        return weights, self.loss + float(step @ (self.gradient + self.hessian @ step / 2))
 
 
 def _at(batches: Sequence[Examples], weights: Array) -> _Point:
@@ -147,7 +151,7 @@ def _at(batches: Sequence[Examples], weights: Array) -> _Point:
             hessian += lists.derivatives(scores, design)[1]
     hessian *= len(batches) / len(batches[::every])
     # Sums in float32 may leave it a little short of positive definite.
-    return _Point(weights, loss, gradient, hessian + np.diag(_PRECISION + 1e-5 * hessian.diagonal()))
+    return _Point(weights, float(loss), gradient, hessian + np.diag(_PRECISION + 1e-5 * hessian.diagonal()))
 
 
 def _solved(batches: Sequence[Examples], start: Array) -> _Point:
