@@ -316,7 +316,7 @@ class LiveRuns(RunCache):
             needed = save or before.refreshed or dataset.version != before.data.version
             run = dataset.refresh(held.run, save=save) if needed else held.run
             if run is not held.run or held.commit is None:
-                _warm_up(run)
+                _warm_up(run, held.run)
             held.run = run
             held.batch, held.commit, held.current_at, held.error, held.patched = batch, commit, started, None, None
             if save:
@@ -325,8 +325,13 @@ class LiveRuns(RunCache):
             log.warning("The run %r has drifted. %s", held.name, now.drift.advice)
 
 
-def _warm_up(run: Run) -> None:
+def _warm_up(run: Run, earlier: Run) -> None:
     """A run's first list builds indexes and loads compiled code, which no request should wait for."""
     run = run.current()
-    known = np.flatnonzero(run.scorer.knows(np.arange(len(run.users))))
-    run.items.rows(run.recommend(run.users.ids[known[:1]], 1)["item"])
+    known = run.users.ids[np.flatnonzero(run.scorer.knows(np.arange(len(run.users))))[:1]]
+    cart = run.recommend(known, 1)["item"]
+    if len(cart) and run.scorer.scale is None and not run.model.lacks(FoldsIn):
+        run.recommend(known, 1, history=cart.tolist())
+    # Worked out anew only if requests have needed them.
+    if "transitions" in vars(earlier.current()):
+        _ = run.transitions

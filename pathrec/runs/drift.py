@@ -69,7 +69,8 @@ def drift(run: "Run", events: Edges, blocks: BlockMap) -> Drift:
     usable = {when: one for when, one in references.items() if one and one.users >= _FEWEST}
     found = Drift(metric, recent, first if first and first.users >= _FIRST else recent)
     if recent.users < _FEWEST:
-        return replace(found, advice=f"New events of {recent.users} known users are too few to tell drift.")
+        advice = f"New events are too few to tell drift: it takes those of {_FEWEST} known users, not {recent.users}."
+        return replace(found, advice=advice)
     measured = f"On the new events of {recent.users} known users, {metric} is {recent}"
     if not usable:
         return replace(found, advice=f"{measured}. With no like test, later refreshes compare with this.")

@@ -255,11 +255,14 @@ def test_after_appends_edits_and_forgets_path_scores_equal_those_from_scratch(db
     draw, options = random.Random(0), {"split": "none", "min_rating": 2, "settings": {"paths": PATHS}}
     dataset, forgotten = db._write(shop(rows[:150])), []
     run = dataset.train("pathscore", run="r", **options)
-    for step, change in enumerate(draw.sample([*EDITS, "append", "append", "forget", "forget"], 9)):
+    for step, change in enumerate(draw.sample([*EDITS, "append", "record", "forget", "forget"], 9)):
         user, movie = (draw.choice(dataset.nodes(kind)["id"]) for kind in ("User", "Movie"))
         if change == "append":
             ratings = [(one, f"m{draw.randrange(50)}", draw.randint(1, 5)) for one in (user, user, f"a{step}")]
             db._append(shop(ratings, 50, [(user, f"a{step}")]))
+        elif change == "record":
+            events = [{"user": one, "item": movie, "rating": draw.randint(1, 5)} for one in (user, f"a{step}")]
+            dataset.record(events, {"item": movie, "Genre": draw.sample("0123", 2)})
         elif change == "forget":
             forgotten.append(db.forget("movies", user)["id"])
         else:
