@@ -1,7 +1,7 @@
 """Recording events: `python benchmarks/events.py [--rows 1400000]`, on generated purchases of a grocer's shape.
 
-Singly and in batches of 1,000 against the bare driver, which merges the same keys, nodes and events into a copy;
-then asking whether anything changed, and getting the present graph in this process and in a new one.
+Singly and in batches of 1,000, in Python and over HTTP, against the bare driver, which merges the same keys, nodes
+and events into a copy; then asking whether anything changed, and getting the present graph.
 """
 
 import argparse
@@ -10,11 +10,13 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 
 import neo4j
 import numpy as np
 import pandas as pd
 from measuring import Cost, timed
+from serving import Client, server
 
 import pathrec
 from pathrec.api.server import local_server
@@ -68,20 +70,24 @@ def measure(db, driver, rows, rounds):
         cost = timed(lambda: [write(batch) for batch in batches])
         return Cost(cost.wall / len(batches), cost.cpu / len(batches))
 
+    def posted(batches):
+        client, before = Client(url), sum(process.cpu_times()[:2])
+        cost = each(lambda batch: client.post("events", {"dataset": "shop", "events": batch}), batches)
+        return Cost(cost.wall, cost.cpu + (sum(process.cpu_times()[:2]) - before) / len(batches))
+
     driver.execute_query("CREATE CONSTRAINT IF NOT EXISTS FOR (key:BareKey) REQUIRE key.key IS UNIQUE")
     frames = {"BOUGHT": purchases(draw, rows, rows, 0)}
     db.load(MANIFEST, name="bare", frames=frames)
     shop = db.load(MANIFEST, name="shop", frames=frames)
     print(shop)
-    for size, count in ((1, 100), (1000, 2)):
-        ours, theirs = [], []
-        for _ in range(2 * rounds):  # in turns, since Java speeds up as it goes. The later half counts
-            batches = [events(size) for _ in range(count)]
-            theirs.append(each(bare, batches))
-            ours.append(each(shop.record, batches))
-        ours, theirs = median(ours[rounds:]), median(theirs[rounds:])
-        print(f"{size:,} at a time: record {milliseconds(ours)}; bare driver {milliseconds(theirs)}")
-        print(f"  ratio {ours.over(theirs)} (target 2)")
+    with server("--allow-writes") as (url, process):
+        ways = {"bare driver": partial(each, bare), "record": partial(each, shop.record), "HTTP": posted}
+        for size, count in ((1, 50), (1000, 2)):
+            # In turns, since Java speeds up as it goes. The later half counts.
+            turns = [[way([events(size) for _ in range(count)]) for way in ways.values()] for _ in range(2 * rounds)]
+            costs = [median(own[rounds:]) for own in zip(*turns, strict=True)]
+            for name, cost in zip(ways, costs, strict=True):
+                print(f"{size:,} at a time, {name}: {milliseconds(cost)}; ratio {cost.over(costs[0])}")
 
     print(f"the present graph after someone else's commit: {timed(lambda: shop.version)}")
     print(f"asking when nothing has changed: {milliseconds(each(lambda _: shop.version, range(200)))}")

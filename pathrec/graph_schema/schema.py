@@ -110,13 +110,19 @@ class Schema:
         return self.relations[next(iter(self.interactions))]
 
     def to_json(self) -> dict[str, Any]:
-        relations = [asdict(relation) for relation in self.relations.values()]
+        # `asdict` would take a quarter of the time of recording an event.
+        relations = [dict(vars(relation)) for relation in self.relations.values()]
+        node_types = [
+            vars(kind)
+            | {"properties": dict(kind.properties), "features": {k: asdict(f) for k, f in kind.features.items()}}
+            for kind in self.node_types.values()
+        ]
         for stored in relations:
             if not stored["positions"]:  # versions are digests of this form, and older data has no such key
                 del stored["positions"]
         # Lists, because the order of relations matters and JSON objects do not promise one.
         return {
-            "node_types": [asdict(node_type) for node_type in self.node_types.values()],
+            "node_types": node_types,
             "relations": relations,
             "interactions": [list(pair) for pair in self.interactions.items()],
         }

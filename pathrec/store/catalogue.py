@@ -83,7 +83,10 @@ def moved(whole: Checksum, before: Checksum, after: Checksum) -> Checksum:
 def _edge_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
     # One bit pattern for every NaN, and one for both zeros.
     numbers = [np.where(np.isnan(held), np.nan, held + 0.0) for held in (edges.weight, edges.time) if held is not None]
-    texts = [pd.util.hash_array(edges.columns[label]) for label in sorted(edges.columns)]
+    # The hashes are the same either way. Finding the distinct values first pays only among many.
+    texts = [
+        pd.util.hash_array(edges.columns[label], categorize=len(edges) > 10_000) for label in sorted(edges.columns)
+    ]
     values = [*(held.view(np.uint64) for held in numbers), *texts]
     return _sum(_chained(_text([name]), sources[edges.source], targets[edges.target], *values))
 
