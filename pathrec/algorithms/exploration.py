@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,18 +16,6 @@ _KEPT = 64
 _SAMPLE = 64  # a bit of a uint64 for each
 
 Hops = tuple[Chain, ...]  # of one step each
-
-
-def hop(chain: Chain, at: int, level: float | None = None) -> Chain:
-    """One step of a chain by itself; `level` narrows it."""
-    step = chain.steps[at] if level is None else replace(chain.steps[at], levels=(level,))
-    return Chain(chain.stops[at : at + 2], (step,))
-
-
-def _untied(chain: Chain) -> list[Hops]:
-    """The chain's steps, once for each allowed choice of its tied levels."""
-    choices = (dict(zip(chain.tied, levels, strict=True)) for levels in chain.allowed)
-    return [tuple(hop(chain, at, fixed.get(at)) for at in range(len(chain.steps))) for fixed in choices]
 
 
 def _follower(start: Callable[[str], Array], advance: Callable[[Chain, Array], Array]) -> Callable[[Hops], Array]:
@@ -62,7 +49,7 @@ def joiner(counts: PathCounts, source: int, target: int) -> Callable[[Chain], Pa
     follow = _follower(start, advance)
 
     def measure(chain: Chain) -> Pair:
-        instances, chance, usual = sum((follow(hops)[target] for hops in _untied(chain)), np.zeros(3))
+        instances, chance, usual = sum((follow(hops)[target] for hops in chain.untied()), np.zeros(3))
         return Pair(instances, chance, chance / usual if chance else 0.0)
 
     return measure
@@ -91,7 +78,7 @@ def estimator(counts: PathCounts) -> Callable[[Chain], Estimate]:
         if not half.steps:
             return 0.0, 0.0
         edges, held, first = np.zeros(len(half.steps)), 0.0, 0.0
-        for hops in _untied(half):
+        for hops in half.untied():
             for at, step in enumerate(hops):
                 marks = follow(hops[:at]) if at else start(half.source)
                 edges[at] += np.diff(counts.count(step).indptr).astype(np.int64) @ np.bitwise_count(marks)
@@ -101,7 +88,7 @@ def estimator(counts: PathCounts) -> Callable[[Chain], Estimate]:
         return (edges.sum() * first / edges[0], held * first / edges[0]) if edges[0] else (first, first)
 
     def estimate(chain: Chain) -> Estimate:
-        marks = functools.reduce(np.bitwise_or, map(follow, _untied(chain)))
+        marks = functools.reduce(np.bitwise_or, map(follow, chain.untied()))
         pairs = min(_SAMPLE, graph.size(chain.source)) * len(marks)
         length = len(chain.steps)
         halves = {chain.part(0, (length + 1) // 2), chain.reversed().part(0, length // 2)}

@@ -6,7 +6,6 @@ import pandas as pd
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.events import stop_nodes, stop_size
-from pathrec.algorithms.exploration import hop
 from pathrec.algorithms.hops import spans
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
@@ -78,7 +77,7 @@ def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: 
     """Walks from a node to some ends: up to `each` of them for every end and choice of the tied levels."""
     useful = [np.isin(np.arange(stop_size(counts.graph, half.stops[-1])), ends)]
     for at in reversed(range(len(half.steps))):
-        useful.insert(0, counts.count(hop(half, at)) @ useful[0] > 0)
+        useful.insert(0, counts.count(half.hop(at)) @ useful[0] > 0)
     walks = pd.DataFrame({"node0": [start]})
     for at, step in enumerate(half.steps):
         here, there = f"node{at}", f"node{at + 1}"
@@ -86,7 +85,7 @@ def _half_walks(counts: PathCounts, half: Chain, start: int, ends: Array, each: 
         found, stop = [], half.stops[at + 1]
         ranks = counts.graph.nodes(stop.type).id_rank[stop_nodes(counts.graph, stop)]
         for level in (step.levels or ()) if at in half.tied else [None]:
-            edges = counts.count(hop(half, at, level))[rows].tocoo()
+            edges = counts.count(half.hop(at, level))[rows].tocoo()
             kept = np.flatnonzero(useful[at + 1][edges.col])
             kept = kept[np.argsort(ranks[edges.col[kept]], kind="stable")]
             columns = {here: rows[edges.row[kept]], there: edges.col[kept]}
@@ -125,7 +124,7 @@ def walk_weights(counts: PathCounts, chain: Chain, walks: Array) -> Array:
     """The instances that each walk stands for: 1, unless its steps take several events or fade."""
     weights = np.ones(len(walks))
     for at in filter(chain.sees_events, range(len(chain.steps) if len(walks) else 0)):
-        weights *= counts.count(hop(chain, at))[walks[:, at], walks[:, at + 1]]
+        weights *= counts.count(chain.hop(at))[walks[:, at], walks[:, at + 1]]
     return weights
 
 

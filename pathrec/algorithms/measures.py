@@ -1,4 +1,4 @@
-"""Count, PathSim, PCRW and HeteSim, each as a product of a path's two halves."""
+"""Count, PathSim, PCRW and HeteSim, each as a product of a path's two halves; and which paths take a measure."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.dwpc import MOST_OF_A_TYPE, has_dwpc
 from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import hop_matrix, leaving_share
 from pathrec.algorithms.similarity import Similarity
@@ -15,7 +16,7 @@ from pathrec.graph_schema.listing import path_along
 from pathrec.graph_schema.path import Chain, Levels, MetaPath
 from pathrec.graph_schema.schema import Schema
 
-MEASURES = ("pathsim", "count", "pcrw", "hetesim")
+MEASURES = ("pathsim", "count", "pcrw", "hetesim", "dwpc")
 
 Count = Callable[[Chain, bool], Sparse]
 
@@ -24,7 +25,7 @@ def measures_for(chain: Chain) -> tuple[str, ...]:
     """PathSim needs a symmetric path with a node type in its middle, and HeteSim a middle at which two walkers meet."""
     middle, odd = divmod(len(chain.steps), 2)
     apart = any(stop.order and stop.order.direction for stop in chain.stops) or (odd and chain.sees_events(middle))
-    unfit = {"pathsim": odd or not chain.symmetric, "hetesim": apart}
+    unfit = {"pathsim": odd or not chain.symmetric, "hetesim": apart, "dwpc": not has_dwpc(chain)}
     return tuple(measure for measure in MEASURES if not unfit.get(measure))
 
 
@@ -41,6 +42,13 @@ def check_measure(path: MetaPath, measure: str, schema: Schema) -> None:
             "HeteSim walks from both ends, so it takes no next or previous, and no condition on time in a middle "
             f"step. For {path}, {others}."
         )
+    if measure == "dwpc":
+        cause = (
+            "asks for order or time, and degrees do not"
+            if chain.timed
+            else f"passes a node type more than {MOST_OF_A_TYPE} times, or returns to its types in too many ways"
+        )
+        raise InputError(f"The DWPC of {path} cannot be computed exactly: the path {cause}. Simplify it, or {others}.")
     if not chain.symmetric:
         raise InputError(
             f"PathSim needs a path that reads the same backwards, and {path} does not. Mirror it, or {others}."

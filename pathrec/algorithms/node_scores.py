@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.dwpc import dwpc_rows
 from pathrec.algorithms.hops import MAX_EDGES, Follower, hop_matrix, leaving_share, row_totals, spans
 from pathrec.algorithms.measures import allowed_pairs, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import MAX_COUNTS, check_counts, check_edges
@@ -26,6 +27,9 @@ def node_scores(counts: PathCounts, path: MetaPath, measure: str, row: int) -> A
     """The node's score with every node at the path's end."""
     check_measure(path, measure, counts.graph.schema)
     graph, chain, rows = counts.graph, path.chain, np.array([row])
+    if measure == "dwpc":
+        check_edges(graph, chain, counts.estimate(chain, rows)[0], MAX_EDGES, "path")
+        return dwpc_rows(graph, counts.count, chain, rows).toarray()[0]
     if counts.remembered(chain, ("small", measure), lambda: _is_small(counts, chain, measure)):
         return counts.similarity(path, measure).rows(rows)[0]
     if measure == "pathsim":

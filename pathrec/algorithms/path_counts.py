@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import KeptFiles, MemoryCache, Update, Value, sparse_bytes
 from pathrec.algorithms.count_updates import updated
+from pathrec.algorithms.dwpc import dwpc_rows
 from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import MAX_EDGES, Follower
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
@@ -98,6 +99,10 @@ class PathCounts:
         chain = path.chain
 
         def built() -> Similarity:
+            if measure == "dwpc":  # it has no factors
+                self._refuse_if_huge(chain, None, "path")
+                scores = dwpc_rows(self.graph, self.count, chain, np.arange(self.graph.size(chain.source)))
+                return Similarity(measure, scores, None, sp.eye_array(scores.shape[1], format="csr"))
             # All refusals come before any counting.
             for half in halves(chain, measure):
                 if not self.has(half, measure in ("pcrw", "hetesim")):

@@ -15,7 +15,7 @@ import pathrec
 from pathrec.cli import output
 from pathrec.job import Job, options
 
-MEASURES = ("pathsim", "count", "pcrw", "hetesim")
+MEASURES = ("pathsim", "count", "pcrw", "hetesim", "dwpc")
 MODELS = (
     "semrec, hoprec, lattice, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, ease, rp3beta, "
     "pathscore, als, bpr, warp, kos, mf, ngcf, lightgcn); or your own package.module:Class."

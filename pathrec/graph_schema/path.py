@@ -88,6 +88,16 @@ class Chain:
         stops = tuple(replace(stop, where=None) for stop in self.stops[at : at + 2])
         return Chain(stops, (replace(self.steps[at], levels=None),))
 
+    def hop(self, at: int, level: float | None = None) -> "Chain":
+        """One step by itself; `level` narrows it."""
+        step = self.steps[at] if level is None else replace(self.steps[at], levels=(level,))
+        return Chain(self.stops[at : at + 2], (step,))
+
+    def untied(self) -> list[tuple["Chain", ...]]:
+        """The hops, once for each allowed choice of the tied levels."""
+        choices = (dict(zip(self.tied, levels, strict=True)) for levels in self.allowed)
+        return [tuple(self.hop(at, fixed.get(at)) for at in range(len(self.steps))) for fixed in choices]
+
     def together(self, steps: Sequence[int]) -> tuple[Levels, ...]:
         """The levels that some of the tied steps may take together."""
         places = [self.tied.index(at) for at in steps]

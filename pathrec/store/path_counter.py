@@ -146,14 +146,14 @@ class Walker:
                 "total",
             )
         else:
-            lines, degree = [], self._degree(node, whole.steps[0], whole.source, whole.target)
+            lines, degree = [], self.degree(node, whole.steps[0], whole.source, whole.target)
         return [
             *lines,
             f"WITH {kept}, walks, {degree} AS degree WHERE degree > 0",
             f"WITH {kept}, 1.0 * walks / degree AS walks",
         ]
 
-    def _degree(self, node: str, step: Step, node_type: str, other_type: str) -> str:
+    def degree(self, node: str, step: Step, node_type: str, other_type: str) -> str:
         binding = self._stored.binding.relations[step.relation]
         if binding.parallel or binding.foreign:
             pattern = self.pattern(node, "", "other", step, other_type)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pathrec.algorithms.dwpc import DAMPING
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import Chain, Stop
 from pathrec.graph_schema.where import Where
@@ -59,6 +60,8 @@ def similar_query(
 
 def _scores(walker: Walker, chain: Chain, measure: str) -> list[str]:
     """Clauses that give each node y its `score` with x."""
+    if measure == "dwpc":
+        return _dwpc(walker, chain)
     length = len(chain.steps)
     # HeteSim's two walkers meet in the middle. On an odd path, both take the middle edge.
     leaving = {"pcrw": range(length), "hetesim": range((length + 1) // 2)}.get(measure, ())
@@ -76,6 +79,25 @@ def _scores(walker: Walker, chain: Chain, measure: str) -> list[str]:
         norms = _squared_norm(walker, chain, "x"), _squared_norm(walker, chain.reversed(), "y")
         return [*norms[0], *reach, *norms[1], "WITH x, y, between / sqrt(x_own * y_own) AS score"]
     return [*reach, "WITH x, y, between AS score"]
+
+
+def _dwpc(walker: Walker, chain: Chain) -> list[str]:
+    """Each instance keeps its row, since any of its nodes may come up again."""
+    nodes, levels = ["x"], list[str]()
+    lines = [f"WITH x, 1.0 AS walks{where(walker.tests('x', chain.stops[0]))}"]
+    for at, step in enumerate(chain.steps):
+        hop, node, reached, level = chain.part(at, at + 1), nodes[-1], f"x{at + 1}", f"x_level{at + 1}"
+        lines += walker.hop(hop, node, reached, level, [*nodes[:-1], *levels])
+        alike = [earlier for earlier, stop in zip(nodes, chain.stops, strict=False) if stop.type == hop.target]
+        lines += [f"WITH * WHERE NOT {reached} IN [{', '.join(alike)}]"] * bool(alike)
+        nodes.append(reached)
+        levels += [level] * (at in chain.tied)
+        leaving = walker.degree(node, step, hop.source, hop.target)
+        arriving = walker.degree(reached, step.reversed(), hop.target, hop.source)
+        lines.append(f"WITH {', '.join([*nodes, *levels])}, walks * ({leaving} * {arriving}) ^ (-{DAMPING}) AS walks")
+    if len(levels) > 1:
+        lines.append(f"WITH * WHERE [{', '.join(levels)}] IN {walker.value(list(map(list, chain.allowed)))}")
+    return subquery("x", [*lines, f"RETURN {nodes[-1]} AS y, sum(walks) AS score"])
 
 
 def _own_count(walker: Walker, chain: Chain, node: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The four measures by listing every walk: slow, and sharing no code with the product."""
+"""The measures by listing every walk: slow, and sharing no code with the product."""
 
 import itertools
 import math
@@ -125,11 +125,22 @@ def measure(edges, path, name):
     total = np.zeros((len(sources), len(targets)))
     for row, x in enumerate(sources):
         for nodes, _, chance in _walks(edges, path, x, len(path.steps)):
-            total[row, targets.index(nodes[-1])] += chance if name == "pcrw" else 1
+            weight = chance if name == "pcrw" else _degree_weight(edges, path, nodes) if name == "dwpc" else 1
+            total[row, targets.index(nodes[-1])] += weight
     if name != "pathsim":
         return total
     both = np.add.outer(total.diagonal(), total.diagonal())
     return np.divide(2 * total, both, out=np.zeros_like(total), where=both > 0)
+
+
+def _degree_weight(edges, path, nodes):
+    if len(set(nodes)) < len(nodes):
+        return 0
+    degrees = [
+        len(_neighbours(edges, name, direction, one)) * len(_neighbours(edges, name, -direction, other))
+        for (name, direction), one, other in zip(path.steps, nodes, nodes[1:], strict=False)
+    ]
+    return math.prod(degrees) ** -0.4
 
 
 def _hetesim(edges, path, x, y):

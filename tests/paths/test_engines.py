@@ -47,7 +47,7 @@ def check_measures(rng, edges, counts, paths):
         parsed = counts.path(path.text())
         assert counts.path(parsed.long) == counts.path(parsed.short) == parsed
         assert parsed.chain.atomic() == path.atomic()
-        for measure in ["count", "pcrw", "hetesim", *["pathsim"] * mirrored]:
+        for measure in ["count", "pcrw", "hetesim", "dwpc", *["pathsim"] * mirrored]:
             similarity, expected = counts.similarity(parsed, measure), slow.measure(edges, path, measure)
             found = similarity.rows(np.arange(len(expected)))
             np.testing.assert_allclose(found, expected, rtol=0 if measure == "count" else 1e-12, err_msg=path.text())
@@ -94,7 +94,7 @@ def assert_same_answer(data, *question, **options):
     return len(pasted)
 
 
-@pytest.mark.parametrize("measure", ["pathsim", "count", "pcrw", "hetesim"])
+@pytest.mark.parametrize("measure", ["pathsim", "count", "pcrw", "hetesim", "dwpc"])
 def test_the_printed_query_gives_the_same_answer(db, measure):
     rng = random.Random(measure)
     data = db._write(graph_of(slow.random_edges(random.Random(3))))

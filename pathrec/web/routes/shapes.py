@@ -6,7 +6,7 @@ import pandas as pd
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-Measure = Literal["pathsim", "count", "pcrw", "hetesim"]
+Measure = Literal["pathsim", "count", "pcrw", "hetesim", "dwpc"]
 
 # Names and ids travel in the query, where any text is safe: in a path, "a/b" and ".." would not be.
 DatasetName = Annotated[str, Query(description="The data set's name.")]

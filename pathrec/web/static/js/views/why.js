@@ -8,7 +8,7 @@ import { bars } from "../lists.js";
 import { empty, later, slot } from "../slot.js";
 import { subgraphPicture } from "../subgraph-picture.js";
 
-export const MEASURES = { pathsim: "PathSim", hetesim: "HeteSim", pcrw: "Random walk", count: "Count" };
+export const MEASURES = { pathsim: "PathSim", hetesim: "HeteSim", pcrw: "Random walk", count: "Count", dwpc: "DWPC" };
 const NODES_PER_STOP = 7;
 const [MOST_NODES, MOST_BARS] = [200, 12];
 
