@@ -318,7 +318,8 @@ class Dataset:
 
     def dump(self, folder: str | PathLike[str]) -> Path:
         """Write everything to Parquet in a new folder, and give the manifest that loads it back equal."""
-        from pathrec.loaders.exports import MANIFEST, new_folder, write_parquet
+        from pathrec.loaders.exports import new_folder, write_parquet
+        from pathrec.loaders.manifest import MANIFEST
 
         with new_folder(Path(folder)) as draft:
             write_parquet(self._graph.in_id_order(), draft)

@@ -105,7 +105,8 @@ class PathScore(Model):
         own = own and not chain.stops[1].order and (first.levels is None or bool(first.recent and 0 not in chain.tied))
         if not chain.timed:
             return self._weighted(route, own)
-        recent, entry = None, None
+        recent: dict[str, Any] | None = None
+        entry = None
         if own and first.recent:
             recent = {"window": astuple(first.recent), "until": np.array([now(graph, main.name)])}
             recent |= {"levels": first.levels, "bins": main.bins, "rule": main.repeats}

@@ -67,8 +67,9 @@ def test_a_users_items_are_shown_merged_by_the_relations_rule(rule, merge):
 
 
 def test_a_requests_history_keeps_the_order_given(movies, monkeypatch):
-    run, asked, pairs = movies.train("ease", split="none"), [], Histories.pairs
-    monkeypatch.setattr(Histories, "pairs", lambda self, rule: asked.append(self.item) or pairs(self, rule))
+    run, asked = movies.train("ease", split="none"), []
+    predict = run.model.predict_sessions
+    monkeypatch.setattr(run.model, "predict_sessions", lambda given: asked.append(given.events.item) or predict(given))
     run.recommend(history=["m9", "m3", "m9", "m6"])
     assert run.items.ids[asked[0]].tolist() == ["m9", "m3", "m9", "m6"]
 

@@ -8,7 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pathrec
-from pathrec.errors import ServerError
 from pathrec.runs.catalogue import list_runs
 from tests.jobs.own_models import AlongPaths
 
@@ -56,9 +55,11 @@ def test_a_job_does_not_mix_two_versions(load):
             load(changed=True)
             super().fit(data)
 
-    with pytest.raises(ServerError, match="changed while it was being read"):
-        load().train(Overtaken(paths=["UMUM"]), run="r")
-    assert list_runs().empty
+    overtaken = load().train(Overtaken(paths=["UMUM"]), run="r")
+    assert list_runs()["data"].tolist() == ["changed"]
+    undisturbed = load().train(AlongPaths(paths=["UMUM"]))
+    assert overtaken.record["data"] == undisturbed.record["data"] and overtaken.metrics == undisturbed.metrics
+    assert_frame_equal(overtaken.recommend(), undisturbed.recommend())
 
 
 def test_fits_on_workers_need_no_database(load):

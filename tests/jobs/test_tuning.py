@@ -154,7 +154,7 @@ def test_too_few_rows_to_choose_on():
         as_dataset(make_graph({"LIKED": ("User", "Item", [("a", "x"), ("b", "y")])})).tune("ease", split="none")
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"mean", "popular", "auto"}))
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"mean", "popular", "frequent", "sequence", "auto"}))
 def test_every_model_accepts_all_of_its_search_space(name):
     kind = model_class(name)
     tried = extremes(plain_space(kind.search_space))

@@ -14,10 +14,10 @@ def movies(tmp_path_factory):
 
 
 def test_defaults_find_the_planted_tastes_and_their_settings_repeat_them(movies):
-    run = movies.train("semrec", refit=False)
+    run = movies.train("semrec", split="random:0.2")
     assert run.metrics["rmse"] < 0.85 * run.record["baselines"]["bias"]["rmse"]
     assert len(run.model.settings.paths) == 5
-    again = movies.train("semrec", settings=run.record["settings"], refit=False)
+    again = movies.train("semrec", settings=run.record["settings"], split="random:0.2")
     assert again.metrics == pytest.approx(run.metrics, abs=1e-4)
 
 

@@ -71,7 +71,8 @@ def recommend(
     if everyone == (bool(users) or history is not None):
         raise InputError("Say whom to recommend to: name users, or give --history FILE, or both; or else give --all.")
     check_out(out)
-    options = with_files_read(rules) | {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
+    options = with_files_read(rules)
+    options |= {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
     batches = opened(run, trust).recommend_batches(users or None, k, history=history, reverse=reverse, **options)
     output.show_batches(batches, out, "There is nothing to recommend.")
 
@@ -140,7 +141,8 @@ def publish(
 ) -> None:
     """Write a run's results into Neo4j, and print the Cypher that reads them."""
     parts = [part.strip() for text in what or ["recommendations"] for part in text.split(",")]
-    options = with_files_read(rules) | {"tag": tag, "dataset": dataset, "write_attached": write_attached}
+    options = with_files_read(rules)
+    options |= {"tag": tag, "dataset": dataset, "write_attached": write_attached}
     with connect() as db:
         done = db.publish(opened(run, trust), parts, k=k, **options)
     queries = [f"\n// {part}: {done['edges'][part]:,} edges\n{query};" for part, query in done["cypher"].items()]

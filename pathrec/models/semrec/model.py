@@ -165,6 +165,8 @@ class SemRec(Model):
         return self._with_ratings(history, np.full(history.shape[0], -1))
 
     def predict_sessions(self, sessions: Sessions) -> Prediction:
+        if (sessions.users < 0).all():  # a subclass may fold in new users in its own way
+            return self.predict_for(sessions.values)
         return self._with_ratings(sessions.values, sessions.users)
 
     def _with_ratings(self, history: Sparse, users: Array) -> Prediction:
