@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms import _intensity_kernel as kernel
-from pathrec.algorithms._block_product import strongest
+from pathrec.algorithms._top_k import strongest
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.algorithms.similarity import Similarity
 

@@ -105,7 +105,7 @@ def _search_block(shared: tuple[Array, Array, int], part: slice) -> tuple[Array,
 
 def _largest(block: Array, k: int) -> tuple[Array, Array]:
     # Imported here: numba is slow to load, and saved models import this module without searching.
-    from pathrec.algorithms._block_product import largest
+    from pathrec.algorithms._top_k import largest
 
     return largest(block, k)
 

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # For this many rows or fewer, a plain product beats loading and preparing the block kernel.
 _FEW_ROWS = 4
-# Beyond this many neighbours, sorting a row beats inserting into a list.
-_FEW_NEIGHBOURS = 1000
 
 
 @dataclass(eq=False)
@@ -172,10 +170,7 @@ def _strongest(shared: tuple[Similarity, int | None, bool], rows: Array) -> Spar
         block[np.arange(len(rows)), rows] = 0
     if k is None:
         return sp.csr_array(block)
-    if k > _FEW_NEIGHBOURS:
-        np.put_along_axis(block, np.argsort(-block, axis=1, kind="stable")[:, k:], 0, axis=1)
-        return sp.csr_array(block)
-    from pathrec.algorithms._block_product import strongest
+    from pathrec.algorithms._top_k import strongest
 
     return strongest(block, k)
 

@@ -23,7 +23,7 @@ def top_k(
     Equal scores are drawn by `salts`, or else follow this `order` of the columns, or else their own.
     """
     # Imported here: numba is slow to load, and ratings are evaluated without it.
-    from pathrec.evaluation._top_k import best_columns
+    from pathrec.algorithms._top_k import best_columns
 
     block = np.ascontiguousarray(block, np.float32 if block.dtype == np.float32 else np.float64)
     if block.shape != (left_out.shape[0], len(allowed)):

@@ -61,7 +61,7 @@ def _sparse_cosines(vectors: Sparse) -> Similarities:
 def nearest_learned(data: Training, items: Rows, rows: Array, similarities: Similarities, k: int = _PEERS) -> Sparse:
     """Items by items: for these rows, the similarities of the `k` nearest learned items."""
     # Imported here: numba is slow to load, and saved models import this module without searching.
-    from pathrec.algorithms._block_product import strongest
+    from pathrec.algorithms._top_k import strongest
 
     learned, shape = np.flatnonzero(items.learned), (len(items), len(items))
     if not len(learned):

@@ -8,7 +8,7 @@ import pytest
 
 import pathrec
 from pathrec._deadline import Deadline, TimeLimitError
-from pathrec.algorithms import hops, node_scores, path_costs, path_counts, similarity
+from pathrec.algorithms import hops, node_scores, path_costs, path_counts
 from pathrec.algorithms.hops import Follower, Tally
 from pathrec.algorithms.path_counts import PathCounts
 from tests.graphs import as_dataset, make_graph
@@ -122,11 +122,13 @@ def test_counting_stops_at_a_deadline_and_keeps_nothing_half_made():
     assert data.similar(*question).equals(as_dataset(dense_ratings(30, 30)).similar(*question))
 
 
-def test_a_long_list_of_neighbours_equals_a_short_one(monkeypatch):
-    data = as_dataset(dense_ratings(40, 30))
-    short = data.matrix("UMU", k=7).matrix
-    monkeypatch.setattr(similarity, "_FEW_NEIGHBOURS", 0)
-    assert (data.matrix("UMU", k=7).matrix != short).nnz == 0
+@pytest.mark.parametrize("k", [1, 7, 100, 200])
+def test_the_nearest_are_those_that_a_stable_sort_puts_first(k):
+    data = as_dataset(dense_ratings(150, 30))
+    expected = data.matrix("U(i)M(i)U", measure="count").matrix.toarray()
+    np.fill_diagonal(expected, 0)
+    np.put_along_axis(expected, np.argsort(-expected, axis=1, kind="stable")[:, k:], 0, axis=1)
+    np.testing.assert_array_equal(data.matrix("U(i)M(i)U", measure="count", k=k).matrix.toarray(), expected)
 
 
 @pytest.mark.parametrize("huge", [10**10, 10**30])

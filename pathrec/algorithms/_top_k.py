@@ -1,9 +1,10 @@
 """The kernel that picks each row's best columns."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from pathrec._compiled import compiled
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
 
 _STRIDE = 64
 
@@ -34,13 +35,13 @@ def _lot(salt: int, item: int) -> int:
 def best_columns(
     block: Array, indptr: Array, left_out: Array, allowed: Array, salts: Array, items: Array, scores: Array
 ) -> bool:
-    """Fill `items` and `scores`, which start as -1 and -inf, best first. False if a score is NaN or +inf.
+    """Fill `items` and `scores`, best first, where the latter hold the score to beat. False if a score is NaN or +inf.
 
     Equal scores go by a hash of the row's salt and the column, or by column where there are no salts.
     """
     k, width = items.shape[1], block.shape[1]
     ties = np.zeros(k, np.int64)
-    open_ = allowed.copy()
+    open_, by_column, finite = allowed.copy(), len(salts) == 0, True
     for row in range(len(block)):
         values, kept, columns = block[row], scores[row], items[row]
         closed = left_out[indptr[row] : indptr[row + 1]]
@@ -50,16 +51,17 @@ def best_columns(
             # Few strides hold a contender, and this test for one has no branch, so that it is vectorised.
             stride, bar, below = values[start : start + _STRIDE], kept[0], np.int32(0)
             for at in range(len(stride)):
-                below = np.int32(below + (stride[at] < bar))
+                below = np.int32(below + ((stride[at] < bar) | (by_column & (stride[at] == bar))))
             if below == len(stride):
                 continue
             for column in range(start, start + len(stride)):
                 value = values[column]
-                if value < kept[0] or value == -np.inf:
+                if value < kept[0] or value == -np.inf or (by_column and value == kept[0]):
                     continue
                 if not value < np.inf:
-                    return False
-                tie = _lot(salts[row], column) if len(salts) else -column
+                    finite = False
+                    continue
+                tie = -column if by_column else _lot(salts[row], column)
                 if open_[column] and (value > kept[0] or tie > ties[0]):
                     _sink(kept, ties, columns, k, value, tie, column)
         for last in range(k - 1, 0, -1):
@@ -68,4 +70,23 @@ def best_columns(
             _sink(kept, ties, columns, last, entry[0], entry[1], entry[2])
         for column in closed:
             open_[column] = allowed[column]
-    return True
+    return finite
+
+
+def largest(block: Array, k: int) -> tuple[Array, Array]:
+    """The columns and values of each row's k highest positive entries, then zeros; ties go to the earlier column."""
+    rows, width = block.shape
+    values = np.zeros((rows, min(k, width)), block.dtype)
+    columns, none = np.zeros(values.shape, np.int32), np.zeros(0, np.int64)
+    if values.size:
+        indptr, allowed = np.zeros(rows + 1, np.int64), np.ones(width, bool)
+        best_columns(np.ascontiguousarray(block), indptr, none, allowed, none, columns, values)
+    return columns, values
+
+
+def strongest(block: Array, k: int) -> Sparse:
+    columns, values = largest(block, k)
+    kept = values > 0
+    matrix = sp.csr_array((values[kept], columns[kept], np.r_[0, np.cumsum(kept.sum(axis=1))]), shape=block.shape)
+    matrix.sort_indices()
+    return matrix
