@@ -226,14 +226,21 @@ def both_ways(rows: Edges, size: int) -> Edges:
 
 
 def _advice(graph: Graph, spec: SplitSpec) -> str:
-    edges = graph.edges(graph.schema.main.name).unmerged()
-    if graph.link_prediction and spec.kind != "time":
-        count = f"{len(edges):,} edge{'s' * (len(edges) != 1)}"
-        return f"{graph.schema.main.name} has {count}. Choose another split or target, or use --split none."
-    if spec.kind != "time" or edges.time is None:
-        return f"{graph.name} has {len(edges):,} interactions. Check the split, or use --split none."
-    first, last = (np.datetime64(int(end(edges.time)), "s") for end in (np.nanmin, np.nanmax))
-    return f"Choose a time between {first} and {last}."
+    main = graph.schema.main
+    edges = graph.edges(main.name).unmerged()
+    times = np.zeros(0) if edges.time is None else edges.time[~np.isnan(edges.time)]
+    if spec.kind in TIMED_KINDS and not len(times):
+        return f"No event of {main.name} has a time. Use another split."
+    if spec.kind == "time":
+        first, last = (np.datetime64(int(end), "s") for end in (times.min(), times.max()))
+        if first == last:
+            return f"Every event of {main.name} is at {first}. Use another split."
+        return f"Choose a time between {first} and {last}."
+    rows = f"{len(edges):,} {'edge' if graph.link_prediction else 'interaction'}{'s' * (len(edges) != 1)}"
+    if graph.link_prediction:
+        return f"{main.name} has {rows}. Choose another split or target, or use --split none."
+    earlier = f" It tests only a {main.source} that has earlier ones to train on." * (spec.kind in TIMED_KINDS)
+    return f"{graph.name} has {rows}.{earlier} Check the split, or use --split none."
 
 
 def _resembled(visible: Graph, rows: Edges) -> tuple[SplitSpec, float | None]:

@@ -1,5 +1,6 @@
 """The nodes of one type: users' own ids and names, and the row numbers that arrays use."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,3 +72,8 @@ def as_id(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def salted_hash(salt: str, id: str) -> str:
+    """What a tombstone keeps in place of a forgotten id. Stored ones are compared with it, so it must not change."""
+    return hashlib.sha256((salt + id).encode(errors="surrogatepass")).hexdigest()

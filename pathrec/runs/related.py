@@ -14,6 +14,7 @@ from pathrec.algorithms.order import Moments, Transition
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.timing import Window
+from pathrec.models.base import RelatesItems
 from pathrec.runs.history import likings
 from pathrec.runs.lookup import Ids, find_items
 from pathrec.runs.recommend import list_rows
@@ -55,6 +56,8 @@ def related(run: "Run", items: Ids, k: int, shaper: Shaper, by: str | None, comb
                 "Name its `time` or `position` in the manifest, then load and train again."
             )
         raise InputError(f"{run.info.model} cannot relate items by {by!r}. {choices(by, known)}")
+    if by is None and views(run) and (reason := run.scorer.model.lacks(RelatesItems)):
+        raise InputError(f"{reason} This run can answer with --by {' or '.join(views(run))}.")
     rows, size = find_items(run, items), len(run.items)
     if not len(rows):
         raise InputError("Name at least one item.")

@@ -4,7 +4,6 @@ Each takes a `mark` before it reads its data, and later erases what was forgotte
 salted hash.
 """
 
-import hashlib
 import json
 import secrets
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pathrec._files import home, replacing
+from pathrec.graph_schema.nodes import salted_hash
 
 
 class Tombstone(NamedTuple):
@@ -24,19 +24,15 @@ class Tombstone(NamedTuple):
     @classmethod
     def of(cls, dataset: str, server: str | None, node_type: str, id: str) -> "Tombstone":
         salt = secrets.token_hex(16)
-        return cls(dataset, server, node_type, salt, _digest(salt, id))
+        return cls(dataset, server, node_type, salt, salted_hash(salt, id))
 
     def find(self, ids: Iterable[str]) -> str | None:
-        return next((id for id in ids if _digest(self.salt, id) == self.digest), None)
+        return next((id for id in ids if salted_hash(self.salt, id) == self.digest), None)
 
 
 def same_server(one: str | None, other: str | None) -> bool:
     """Runs of files, and those of release 0.1, name no server, and go by the data set's name alone."""
     return one is None or other is None or one == other
-
-
-def _digest(salt: str, id: str) -> str:
-    return hashlib.sha256((salt + id).encode(errors="surrogatepass")).hexdigest()
 
 
 def _log() -> Path:

@@ -4,7 +4,6 @@ Tombstones are salted hashes of ids. They are on a node of their own, which outl
 starts with a drop.
 """
 
-import hashlib
 import secrets
 import uuid
 from collections.abc import Collection
@@ -17,6 +16,7 @@ import numpy as np
 from pathrec._types import Array
 from pathrec.errors import InputError, ServerError
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.nodes import salted_hash
 from pathrec.graph_schema.schema import PROVENANCE, Relation, Schema
 from pathrec.store import catalogue, changes, posted, revision
 from pathrec.store.connection import Connection, Runner
@@ -29,7 +29,7 @@ TOMBSTONES = f"(kept:{FORGOTTEN} {{dataset: $name}})"
 
 
 def tombstone(salt: str, node_type: str, id: str) -> str:
-    return hashlib.sha256(f"{salt}:{node_type}:{id}".encode(errors="replace")).hexdigest()[:32]
+    return salted_hash(f"{salt}:{node_type}:", id)[:32]
 
 
 class Tombstones:

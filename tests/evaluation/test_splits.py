@@ -178,3 +178,18 @@ def test_files_may_hold_what_the_data_set_lacks(tmp_path, caplog):
 def test_a_split_that_cannot_work_says_why(spec, options, message):
     with pytest.raises(InputError, match=message):
         make_split(graph_of(), spec, **options)
+
+
+@pytest.mark.parametrize(
+    ("times", "spec", "message"),
+    [
+        ([np.nan, np.nan], "time:5", "No event of RATED has a time"),
+        ([np.nan, np.nan], "last:1", "No event of RATED has a time"),
+        ([0, 0], "time:5", "Every event of RATED is at 1970-01-01T00:00:00"),
+        ([0], "leave-one-out", "has 1 interaction. It tests only a User that has earlier ones"),
+    ],
+)
+def test_a_split_by_time_says_what_the_times_lack(times, spec, message):
+    rows = [("u", f"m{at}", 1, time) for at, time in enumerate(times)]
+    with pytest.raises(InputError, match=message):
+        make_split(make_graph({"RATED": ("User", "Movie", rows)}), spec)

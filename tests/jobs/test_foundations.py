@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import pathrec
-from pathrec.graph_schema.history import Histories
 from pathrec.job import Job, option_names, read_job
 from pathrec.jobs.experiment import prepare
 from pathrec.models.registry import make_model

@@ -167,6 +167,8 @@ def test_next_and_together_equal_a_count_by_hand(movies):
         both = run.related(["b", "a", "b"], by=by, combine=True)
         assert both.set_index("item")["score"].to_dict() == {c: count["a", c] + count["b", c] for c in "cdef"}
         assert set(both["source"]) == {"b, a"} and both["score"].is_monotonic_decreasing
+    with pytest.raises(InputError, match=r"popular has no related items.* --by next or together"):
+        run.related("a")
     with pytest.raises(InputError, match="RATED has no times"):
         movies.train("popular").related("m1", by="next")
 
