@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -217,9 +218,11 @@ def _assemble(
     named: dict[str, list[pd.Index]] = {
         key: [listed[key].texts.index] if key in listed else [] for key in schema.node_types
     }
+    shown: dict[str, list[pd.Series]] = {key: [] for key in schema.node_types}
     for key, draft in drafts.items():
-        named[schema.relations[key].source].append(draft.ends[0])
-        named[schema.relations[key].target].append(draft.ends[1])
+        for at, end in enumerate((schema.relations[key].source, schema.relations[key].target)):
+            named[end].append(draft.ends[at])
+            shown[end] += [draft.names[at]] if at in draft.names else []
     # Arrow sorts UTF-8 bytes, which is code-point order.
     ids = {key: pd.Index([], dtype="str").append(parts).unique().sort_values() for key, parts in named.items()}
 
@@ -231,15 +234,15 @@ def _assemble(
             return listed[key].texts[label].reindex(ids[key], fill_value="").to_numpy(object)
 
         own = names = ids[key].to_numpy(object)
-        if spec.name:
-            names = column(spec.name)
-            names[names == ""] = own[names == ""]
+        for source in [*shown[key], *([listed[key].texts[spec.name]] if spec.name else [])]:
+            given = source.reindex(ids[key], fill_value="").to_numpy(object)
+            names = np.where(given == "", names, given)
         nodes[key] = Nodes(key, own, names)
         if spec.properties:
             properties[key] = listed[key].properties.reindex(ids[key]).reset_index(drop=True)
         kinds = {}
-        for label, source in spec.features.items():
-            kinds[label], features[key, label] = read_feature(label, source, ids=own, column=column, folder=folder)
+        for label, feature in spec.features.items():
+            kinds[label], features[key, label] = read_feature(label, feature, ids=own, column=column, folder=folder)
         node_types[key] = replace(node_type, features=kinds)
 
     relations, edges = {}, {}

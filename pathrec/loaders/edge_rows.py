@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 # A spare column with up to this many values is kept on the edges: it may name a split.
 FEW_VALUES = 20
 SPLIT = "split"  # the column that says which of a relation's `splits` holds an edge
+_KEEP = ' (to load such rows, set empty_{} = "keep")'
 
 
 @dataclass
@@ -42,6 +43,7 @@ class EdgeRows:
     file_names: list[str]
     digests: dict[str, str]  # by file
     run_lengths: Array | None  # how many equal rows each stands for, if any stands for several
+    names: dict[int, pd.Series]  # by id, for each end that has a column of names
 
     def count(self, which: Array | slice = slice(None)) -> int:
         """Of the files' rows."""
@@ -128,16 +130,15 @@ def read_edges(
         unread = np.isnan(weight)
         if spec.empty_weight == "keep":
             unread &= (rows.text(spec.weight) != "").to_numpy()
-        rows.require(unread, spec.weight, "bad value", "a number")
+        rows.require(unread, spec.weight, "bad value", "a number", _KEEP.format("weight"))
         weight = np.where(np.isin(weight, spec.unrated), np.nan, weight) if spec.unrated else weight
     if spec.order:
         time = rows.times(spec)
         unread = np.isnan(time)
         if spec.empty_time == "keep":
             unread &= (rows.text(spec.order) != "").to_numpy()
-        rows.require(
-            unread, spec.order, "bad value", "a date or a time (see `time_format`)" if spec.time else "a number"
-        )
+        expected = "a date or a time (see `time_format`)" if spec.time else "a number"
+        rows.require(unread, spec.order, "bad value", expected, _KEEP.format("time"))
     read = rows.good.copy()
     for at, end in enumerate(ends):
         if end.node in listed and end.unlisted != "add":
@@ -164,7 +165,8 @@ def read_edges(
     origins = np.repeat(np.arange(len(names), dtype=np.int32), [len(table) for table in rows.tables])
     # With the unlisted rows, or a file would seem another once their nodes have been appended.
     digests = file_digests(rows, spec, edges, ids, read)
-    draft = EdgeRows(edges, ids, rows.tally, rows.files, origins, names, digests, rows.run_lengths)
+    shown = {at: _last_names(rows, end.name, *coded[at]) for at, end in enumerate(ends) if end.name}
+    draft = EdgeRows(edges, ids, rows.tally, rows.files, origins, names, digests, rows.run_lengths, shown)
     draft.remove(~rows.good)
     _note_duplicates(rows, draft.rows, spec)
     return draft
@@ -181,6 +183,13 @@ def _end(rows: Rows, end: End, optional: bool, integers: bool, stored: Stored | 
         return banded(values, np.array(end.bins))
     cuts = first_cuts(stored.bands(rows.tally.part, end.node) if stored else ())
     return banded(values, cuts if len(cuts) else quantile_cuts(values[rows.good], end.bins))
+
+
+def _last_names(rows: Rows, column: Column, codes: Array, ids: pd.Index) -> pd.Series:
+    names = rows.text(column)
+    given = rows.good & (names != "").to_numpy()
+    last = names[given].groupby(codes[given]).last()
+    return last.set_axis(ids[last.index])
 
 
 def _by_key(rows: Rows, end: End, codes: Array, keys: pd.Index, listed: Listed | None) -> tuple[Array, pd.Index]:

@@ -47,18 +47,29 @@ def read_lists(text: bytes, path: Path, layout: Layout) -> Table:
 
 
 def _text_lists(text: bytes, layout: Layout) -> Iterator[_List]:
-    gap = re.compile(re.escape(layout.separator) if layout.separator else r"[\s,;]+")
     lines = text.decode().split("\n")
     filled = [(number, line) for number, line in enumerate(lines, 1) if number > layout.skip and line.strip()]
     # Lines of words above lines of numbers are a title and a header.
     numbered = next((at for at, (_, line) in enumerate(filled) if not re.search(r"[^\W\d]", line)), 0)
     if layout.header or any(re.search(r"[^\W\d]", line) for _, line in filled[numbered:]) or numbered > 3:
         numbered = int(bool(layout.header))
-    for number, line in filled[numbered:]:
-        cells = gap.split(line.strip())
-        if layout.separator or '"' in line:
-            cells = [cell.strip().strip('"') for cell in cells]
-        yield number, cells[0], list(filter(None, cells[1:])), None
+    for count, (number, line) in enumerate(filled[numbered:], 1):
+        cells = list_cells(line, layout.separator)
+        owner = str(count) if layout.lists == "lines" else cells.pop(0)
+        yield number, owner, list(filter(None, cells)), None
+
+
+def list_cells(line: str, separator: str | None) -> list[str]:
+    """The first may end in a colon, and any may be in quotes."""
+    gap = re.escape(separator) if separator else r"[\s,;]+"
+    first, *cells = re.split(gap, line.strip()) if '"' not in line else _quoted_cells(line.strip(), gap)
+    cells = [*re.split(r":(?:\s+|$)", first, maxsplit=1), *cells]
+    return [cell.strip() for cell in cells] if separator else cells
+
+
+def _quoted_cells(line: str, gap: str) -> list[str]:
+    cells = re.finditer(rf'(?:^|{gap})(?: *"((?:[^"]|"")*)"|((?:(?!{gap}).)*))', line)
+    return [cell[2] if cell[1] is None else cell[1].replace('""', '"') for cell in cells]
 
 
 def _json_lists(text: bytes, path: Path) -> Iterator[_List]:

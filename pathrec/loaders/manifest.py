@@ -26,7 +26,7 @@ from pathrec.graph_schema.where import Where, parse_where
 from pathrec.loaders import limits, times
 from pathrec.loaders.features import FeatureSource
 from pathrec.loaders.features.source import DIALECT
-from pathrec.loaders.table import Column, Layout
+from pathrec.loaders.table import Column, Layout, Lists
 from pathrec.loaders.text import read_toml
 
 VERSION = 1
@@ -165,7 +165,7 @@ class _File(_Spec):
     quote: Literal['"', "'", ""] | None = None
     escape: Literal["\\"] | None = None
     sheet: str | None = None
-    lists: bool = False
+    lists: Lists = False
 
     def layout_for(self, columns: Sequence[Column]) -> Layout:
         names = tuple(sorted({column for column in columns if isinstance(column, str)}))
@@ -200,7 +200,7 @@ class FileSpec(_File):
     @model_validator(mode="after")
     def _header_fits(self) -> Any:
         if self.lists and (self.layout.names or self.layout.least_width > 3):
-            raise ValueError("with lists = true, the columns are 1 (the owner), 2 (an entry) and 3 (its position)")
+            raise ValueError("with `lists`, the columns are 1 (the owner), 2 (an entry) and 3 (its position)")
         if self.header is False and self.layout.names:
             raise ValueError(f"with header = false, name {self.layout.names[0]!r} by its number, from 1")
         return self
@@ -271,6 +271,7 @@ class End(_Spec):
     node: Name = ""  # with neither this nor `node_column`, each id's type is that of the file that lists it
     node_column: OneColumn | None = None
     column: Columns
+    name: OneColumn | None = None
     key: OneColumn | None = None
     split: str | None = Field(None, min_length=1)
     bins: Bins | None = None
@@ -280,6 +281,8 @@ class End(_Spec):
     def _one_column(self) -> Any:
         if len(self.column) > 1 and (self.split or self.bins):
             raise ValueError("`split` and `bins` need a single column")
+        if self.name and (self.split or self.bins):
+            raise ValueError("`name` names one node, so it cannot go with `split` or `bins`")
         if self.node and self.node_column:
             raise ValueError("give `node` or `node_column`, not both")
         if not (self.node or self.node_column) and (self.split or self.bins or self.key or self.unlisted == "add"):
@@ -334,8 +337,8 @@ class RelationSpec(FileSpec):
 
     @property
     def needed(self) -> list[Column]:
-        types = self.type_column, self.source.node_column, self.target.node_column
-        values = [column for column in (*types, self.weight, self.order, self.basket) if column]
+        ends = self.source.node_column, self.target.node_column, self.source.name, self.target.name
+        values = [column for column in (self.type_column, *ends, self.weight, self.order, self.basket) if column]
         return [*self.source.column, *self.target.column, *values, *(self.columns or ()), *super().needed]
 
     @property

@@ -24,8 +24,8 @@ Spec = TypeVar("Spec", bound=FileSpec)
 
 
 def node_type_name(cell: str) -> str:
-    """The first of several labels, as in Movie;Sequel. A number alone could not stand in a path."""
-    label = re.split("[;\x1f]", cell)[0].strip().replace(":", "_")
+    """The first label of Movie;Sequel, or the prefix of Gene::9021. A number alone could not stand in a path."""
+    label = re.split("[;\x1f]|::", cell)[0].strip().replace(":", "_")
     return f"Type{label}" if label.isdecimal() else label
 
 

@@ -170,13 +170,13 @@ class Rows:
         """`ids`, where a row needs none."""
         return _joined([as_integers(self.text(column)) if integers else self.text(column) for column in columns])
 
-    def require(self, bad: Array, column: Column, kind: str, expected: str) -> None:
+    def require(self, bad: Array, column: Column, kind: str, expected: str, if_empty: str = "") -> None:
         """Reject the rows whose cell is of no use. A placeholder in `missing` is leave to do so."""
         if not (bad & self.good).any():
             return
         cells, label = self.written(column), f"column {column!r}"
         self.reject(bad & self.is_placeholder(column), kind, f"{label} is marked as missing", agreed=True)
-        self.reject(bad & (cells == "").to_numpy(), kind, f"{label} is empty")
+        self.reject(bad & (cells == "").to_numpy(), kind, f"{label} is empty{if_empty}")
         self.reject(bad, kind, f"in {label} is not {expected}", cells)
 
     def ignore(self, rows: Array) -> None:

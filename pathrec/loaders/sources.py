@@ -22,8 +22,20 @@ Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
-_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".sif", ".edges", ".edgelist", ".adjlist")
-TABLE_ENDINGS = (*_TEXT_ENDINGS, ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
+_GRAPH_ENDINGS = (".sif", ".edges", ".edgelist", ".adjlist", ".mtx", ".nt")
+TABLE_ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".txt",
+    ".dat",
+    ".data",
+    ".inter",
+    *_GRAPH_ENDINGS,
+    ".parquet",
+    *WORKBOOK_ENDINGS,
+    *JSON_ENDINGS,
+)
 
 
 def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:

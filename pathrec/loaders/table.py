@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from pathrec.loaders import words
 
 Column = str | int  # a header, or a number from 1
 Grid = Sequence[Sequence[str]]
+Lists = bool | Literal["lines"]  # whether a file is no table, but has a list for each id, or just one on each line
 
 LIST_MARK = "\x1f"  # joins the entries of a cell that its format stores as a list
 
@@ -43,7 +44,7 @@ class Layout:
     sniff_escape: bool = False  # takes a pass over the file, so `init` does it once for all loads
     guarded: bool = False  # whether it may be rows that pathrec wrote and another program saved again
     runs: bool = False  # whether the caller can take `Table.run_lengths`
-    lists: bool = False  # whether it holds a list for each id, and no table
+    lists: Lists = False
 
 
 class Broken(NamedTuple):
@@ -226,6 +227,8 @@ def is_header(row: Sequence[str], below: Grid) -> bool:
     known = (not re.search("[0-9]", cell) and set() < set(words.nouns(cell)) <= words.HEADERS for cell in row)
     if any(map(is_header_word, row)) or (len(row) > 1 and all(known)):
         return True
+    if len(row) > 1 and (twins := re.fullmatch(r"(\D{3,})1\0\1[2]", "\0".join(row[:2]))):  # as hero1 and hero2
+        return len(below) > 1 and not any(re.fullmatch(rf"{re.escape(twins[1])}\d+", c) for r in below for c in r)
     for at, cell in enumerate(row):
         values = [other[at] for other in below if at < len(other) and other[at]]
         numbered = sum(any(map(str.isdigit, value)) for value in values)

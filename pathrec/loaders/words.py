@@ -18,7 +18,10 @@ ITEMS = _set(
     "show anime listing produkt artikel producto produit"
 )
 BASKETS = _set("order invoice basket cart session visit playlist transaction receipt")
-PEERS = _set("friend follower followee followed truster trustor trustee source target from to src dst")
+THINGS = _set("paper author venue drug compound gene protein disease")  # nodes that are neither
+_DIRECTIONS = _set("source target from to src dst")
+PEERS = _DIRECTIONS | _set("friend follower followee followed truster trustor trustee neighbour neighbor")
+PARENTS = _set("parent manager supervisor report")
 EDGE_ENDS = (
     ("from", "to"),
     ("source", "target"),
@@ -27,12 +30,17 @@ EDGE_ENDS = (
     ("start", "end"),
     ("head", "tail"),
     ("subject", "object"),
+    ("origin", "destination"),
+    ("sender", "recipient"),
+    ("sender", "receiver"),
+    ("citing", "cited"),
 )
+SIDES = (("1", "2"), ("0", "1"), ("a", "b"), ("u", "v"), ("x", "y"))  # as in node1 and node2
 PLACES_IN_EDGES = frozenset(word for pair in EDGE_ENDS for word in pair) | {"node"}
 KINDS = _set("type kind label class")
 RELATIONS = _set("relation relationship rel predicate metaedge")
 IDS = _set("id uuid guid key code no nr number")
-NAMES = _set("name title label username fullname titel nom nombre")
+NAMES = _set("name title label symbol username fullname titel nom nombre")
 CATEGORIES = _set(
     "category genre tag brand type kind city country state region gender occupation segment author director "
     "actor cast publisher language keyword colour color department group topic style label manufacturer"
@@ -44,9 +52,10 @@ PRICES = _set("price cost preis prix precio")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
 PLACEHOLDERS = _set("n/a na nan null none nil \\n - -- ? unknown #n/a #div/0! #value! #ref! #num! #name?")
-FILLERS = _set("meta metadata data info text description plot export table list")  # in the names of files
-NODES = USERS | ITEMS | _set("node id vertex entity")  # in headers such as node1 and node2
-NO_NODES = FILLERS | EVENTS | RATINGS | AMOUNTS | _set("log history sequence")  # after "user" in a file's name
+FILLERS = _set("meta metadata data info text description plot export table list dataset basic")  # in the names of files
+NODES = USERS | ITEMS | THINGS | _set("node id vertex entity")  # in headers such as node1 and node2
+# After "user" in a file's name.
+NO_NODES = FILLERS | (EVENTS - KINDS) | RATINGS | AMOUNTS | _set("log history sequence")
 HEADERS = NODES | PEERS | PLACES_IN_EDGES | KINDS | RELATIONS | EVENTS | NAMES | CATEGORIES | BASKETS
 
 # Kinds of id, and what they identify.
@@ -63,6 +72,11 @@ _SIGNS = [
 def role(nouns: Sequence[str]) -> frozenset[str] | None:
     """USERS or ITEMS, if the words speak of either."""
     return next((kind for kind in (USERS, ITEMS) if not kind.isdisjoint(nouns)), None)
+
+
+def is_peer(nouns: Sequence[str]) -> bool:
+    """Whether a header names a row's other node, as "friend" and "user_to" do, and "valid_to" does not."""
+    return bool(nouns) and nouns[-1] in PEERS and (nouns[-1] not in _DIRECTIONS or set(nouns[:-1]) <= NODES)
 
 
 def confidence(event: str) -> float:

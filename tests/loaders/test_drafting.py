@@ -57,6 +57,10 @@ def test_a_catalogue_has_no_interactions(caplog):
     dataset = drafted(anime_csv='anime_id,name,genre,rating,members 1,A,"X,Y",8.1,20 2,B,Y,7.4,31 3,C,"X,Z",9,31')
     assert sizes(dataset) == {"Anime": 3, "Genre": 3, "HAS_GENRE": 5}
     assert "no interactions" in caplog.text
+    assert (
+        sizes(pathrec.read(pd.DataFrame({"id": [1, 2, 3], "name": list("ABC"), "brand": ["x", "x", None]})))["Brand"]
+        == 1
+    )
 
 
 GRAPHS = {
@@ -105,6 +109,59 @@ GRAPHS = {
         {"item_city_dat": " ".join(f"{n}\t{n % 9}\t1" for n in range(30))},
         {"Item": 30, "City": 9, "ITEM_CITY": 30},
     ),
+    "a link table whose second end is unique": (
+        {
+            "staff_areas_csv": "staffID,areaID 1,10 1,11 2,12",
+            "areas_csv": "areaID,name 10,N 11,S 12,E",
+            "sales_csv": "staffID,productID 1,a 1,b 2,a 2,c",
+        },
+        {"Staff": 2, "Product": 3, "Area": 3, "SALES": 4, "STAFF_AREAS": 3},
+    ),
+    "types in the ids": (
+        {"kg_tsv": "Drug::1\tbinds\tGene::1 Drug::2\tbinds\tGene::1 Gene::1\tnear\tGene::2"},
+        {"Drug": 2, "Gene": 2, "binds": 2, "near": 1},
+    ),
+    "types under another header": (
+        {"nodes_csv": "id,category a,Drug b,Drug c,Gene", "edges_csv": "source,target a,c b,c"},
+        {"Drug": 2, "Gene": 1, "EDGES": 2},
+    ),
+    "classes that are no types": (
+        {"nodes_csv": "id,class a,x b,x c,y d,y", "edges_csv": "source,target a,b c,d a,c"},
+        {"Node": 4, "Class": 2, "EDGES": 3, "HAS_CLASS": 4},
+    ),
+    "the names of the files": (
+        {
+            "team_txt": "0\tReds 1\tBlues 2\tGreens",
+            "team_coach_txt": "0\t0 1\t0 2\t1 2\t0",
+            "movie_type_txt": "5\t1 6\t1 6\t0",
+        },
+        {"Team": 3, "Coach": 2, "Movie": 2, "Type": 2, "TEAM_COACH": 4, "MOVIE_TYPE": 3},
+    ),
+    "neighbours": (
+        {"r_csv": "user,item a,1 b,2 b,3", "knn_csv": "item,neighbour 1,2 1,3 2,3"},
+        {"User": 2, "Item": 3, "R": 3, "KNN": 3},
+    ),
+    "a tree": (
+        {"r_csv": "user,team_id a,1 b,2 b,3", "teams_csv": "team_id,name,parent_id 1,A, 2,B,1 3,C,1"},
+        {"User": 2, "Team": 3, "R": 3, "HAS_PARENT": 2},
+    ),
+    "numbered headers": ({"met_csv": "hero1,hero2 Ann,Bob Bob,Cy Cy,Ann Ann,Cy"}, {"Hero": 3, "MET": 4}),
+    "comments, and an unknown ending": (
+        {"out_ties": "%~~sym~~posweighted %~~3~~3~~3 1~~2~~4 2~~1~~4 3~~1~~7"},
+        {"Node": 3, "OUT": 2},
+    ),
+    "Matrix Market": (
+        {"web_mtx": "%%MatrixMarket~~matrix~~coordinate~~real~~symmetric 9~~9~~2 2~~1~~.5 3~~1~~.2"},
+        {"Node": 3, "WEB": 2},
+    ),
+    "lists of names": (
+        {"knows_txt": "Al~~B:~~Cy,~~Di,~~Ed Cy:~~Di Di:~~Al~~B,~~Cy Ed:~~Di,~~Cy"},
+        {"Node": 4, "KNOWS": 8},
+    ),
+    "lists that have no owner": (
+        {"till_csv": 'tea,"jam,~~red",egg egg,tea tea "jam,~~red",tea egg,tea,"jam,~~red" tea,egg,ham,"jam,~~red"'},
+        {"Basket": 6, "Item": 4, "HAS_ITEM": 15},
+    ),
     "no header": ({"user_user_dat": "1\t2 2\t3 1\t3 3\t1"}, {"User": 3, "USER_USER": 4}),
 }
 
@@ -113,6 +170,74 @@ GRAPHS = {
 def test_the_shapes_of_graphs(name):
     files, expected = GRAPHS[name]
     assert sizes(drafted(**files)) == expected
+
+
+def test_plain_numbers_are_one_type_only_if_the_values_show_it(caplog):
+    pairs = pd.DataFrame(np.random.default_rng(0).integers(40, size=(600, 2)))
+    assert sizes(drafted(log_txt=pairs.to_csv(header=False, index=False))).keys() == {"User", "Item", "LOG"}
+    assert "drafted as two types of node" in caplog.text
+    no_loops = pairs[pairs[0] != pairs[1]]
+    for frame in (no_loops, no_loops.set_axis(["winner", "loser"], axis=1), pairs * 97):
+        assert list(pathrec.read(frame).report.nodes.values()) == [40]
+
+
+@pytest.mark.parametrize("order", ["hrt", "htr"])
+def test_triples_of_numbers(order, caplog):
+    rng = np.random.default_rng(0)
+    triples = pd.DataFrame({"h": rng.integers(40, size=600), "r": np.arange(600) % 3, "t": rng.integers(40, size=600)})
+    triples.query("h != t")[list(order)].to_csv("train2id.txt", sep=" ", header=False, index=False)
+    dataset = drafted(entity2id_txt="40 " + " ".join(f"/m/x{n}\t{n}" for n in range(40)))
+    assert (sorted(dataset.report.relations), nodes(dataset, "Entity")["7"]) == (
+        ["TYPE_0", "TYPE_1", "TYPE_2"],
+        ("/m/x7",),
+    )
+    assert "If they are weights" in caplog.text
+
+
+def test_types_and_names_beside_the_ends(caplog):
+    dataset = drafted(
+        kg_csv="relation,x_id,x_type,x_name,y_id,y_type,y_name binds,1,drug,Alpha,1,gene,GAA near,1,gene,,2,gene,GBB"
+    )
+    assert (nodes(dataset, "drug"), nodes(dataset, "gene")) == ({"1": ("Alpha",)}, {"1": ("GAA",), "2": ("GBB",)})
+    assert 'symmetric = ["near"]' in caplog.text
+
+
+def test_a_split_of_one_relation_among_many():
+    dataset = drafted(
+        nodes_tsv="id\tkind d1\tDrug d2\tDrug g1\tGene g2\tGene s1\tIll",
+        edges_tsv="source\trel\ttarget d1\tbinds\tg1 d2\tbinds\tg1 d2\tbinds\tg2 d1\tcures\ts1 d2\tcures\ts1",
+        train_txt="d2\tcures\ts1",
+        test_txt="d1\tcures\ts1",
+    )
+    assert (dataset._graph.schema.main.name, dataset.report.relations) == ("cures", {"cures": 2, "binds": 3})
+    assert list(dataset._graph.edges("cures").columns["split"]) == ["test", "train"]
+
+
+def test_only_users_rate():
+    scores = {"score": [0.9, 0.2, 0.4]}
+    for first, feedback in [("user_id", "rating"), ("gene_id", "implicit")]:
+        frame = pd.DataFrame({first: [1, 1, 2], "disease_id": [1, 2, 1], **scores})
+        assert pathrec.read(frame)._graph.schema.main.feedback == feedback
+    routes = pd.DataFrame({"origin": list("aab"), "destination": list("bcc"), "stops": [0, 1, 0]})
+    assert pathrec.read(routes)._graph.schema.main.weight is None
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("g.json", '{"nodes": [{"id": 1}], "links": [{"source": 1}]}', "holds one object.*networkx"),
+        ("g.graphml", "<graphml/>", "networkx"),
+        ("m.csv", ",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\n", "looks like a matrix"),
+        (
+            "words.txt",
+            "".join(f"{' '.join(f'{n}:{m}' for m in range(n % 9 + 2))}\n" for n in range(30)),
+            "lists = true",
+        ),
+    ],
+)
+def test_what_is_no_table_is_refused(name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        pathrec.init(saved(name, content))
 
 
 def test_gephi_says_which_edges_have_a_direction():
@@ -183,6 +308,14 @@ def test_orders_give_their_lines_a_customer_and_a_position():
     pd.DataFrame({"order_id": np.arange(180) // 3, "product_id": np.arange(180) % 11}).to_csv("lines.csv", index=False)
     main = drafted()._graph.schema.main
     assert (main.source, main.target, main.positions, main.has_baskets) == ("User", "Product", True, True)
+
+
+def test_lines_with_ids_of_their_own_are_no_nodes():
+    dataset = drafted(
+        Invoice_csv="InvoiceId,CustomerId 1,7 2,7 3,8",
+        InvoiceLine_csv="InvoiceLineId,InvoiceId,TrackId 1,1,5 2,1,6 3,2,5 4,3,6",
+    )
+    assert edges(dataset, "INVOICE_LINE") == [("7", "5", 2), ("7", "6", 1), ("8", "6", 1)]
 
 
 def test_a_session_is_no_basket_if_its_events_have_their_own_times():

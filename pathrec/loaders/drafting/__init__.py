@@ -1,7 +1,7 @@
 """Drafting a manifest from a user's files, or from a frame.
 
 Values are the evidence: which columns are unique, which refer to another table, and which depend on which. Headers are
-hints. `exports` reads the tables, `fields` profiles their columns, `joins` and `ends` tell tables of nodes from tables
+hints. `files` reads the `exports`, `fields` profiles their columns, `joins` and `ends` tell tables of nodes from tables
 of pairs, and `drafter` has `pairs` and `nodes` turn them into the sections of a `draft`.
 """
 
@@ -20,13 +20,15 @@ import pandas as pd
 from pathrec._files import replacing
 from pathrec._row_files import check_destination
 from pathrec.errors import InputError
+from pathrec.graph_schema.edges import among, pair_keys
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.scanner import spelled_name
 from pathrec.loaders.build import read_graph
 from pathrec.loaders.drafting.draft import Draft
 from pathrec.loaders.drafting.drafter import fill
-from pathrec.loaders.drafting.exports import frame_export, read_exports, some
-from pathrec.loaders.manifest import comment
+from pathrec.loaders.drafting.exports import some
+from pathrec.loaders.drafting.files import frame_export, read_exports
+from pathrec.loaders.manifest import comment, spelled
 from pathrec.loaders.report import Report
 from pathrec.loaders.sources import expanded
 
@@ -95,7 +97,9 @@ def _try(manifest: Path, draft: Draft) -> _Trial:
         readers.setLevel(level)
     main = graph.schema.main
     if "interactions" not in draft.top.keys:
-        draft.top.set("interactions", main.name, "guess: what models learn from; this is only the largest relation")
+        draft.top.set("interactions", main.name, "guess: what models learn from, unless --target names another")
+    if len(graph.schema.node_types) > 1 and any("type_column" in section.keys for section in draft.relations):
+        _doubt_directions(graph, draft)
     if report.bad_rows:
         first = next(problem for problem in report.problems if problem.blocks)
         draft.doubt(
@@ -104,6 +108,20 @@ def _try(manifest: Path, draft: Draft) -> _Trial:
     degrees = np.bincount(graph.edges(main.name).source)
     node = graph.nodes(main.source).ids[degrees.argmax()] if len(degrees) else "ID"
     return _Trial(_example_path(graph), node, ["--skip-bad-rows"] * bool(report.bad_rows), _counts(report))
+
+
+def _doubt_directions(graph: Graph, draft: Draft) -> None:
+    one_way = []
+    for name, relation in graph.schema.relations.items():
+        edges = graph.edges(name)
+        back = pair_keys(edges.target, edges.source)[edges.source != edges.target]
+        if relation.source == relation.target and not relation.symmetric and not among(back, edges.keys).any():
+            one_way.append(name)
+    if one_way:
+        draft.doubt(
+            f"Unsure: no pair of {some(one_way)} is listed both ways, so they are drafted with a direction. For those "
+            f"that have none, add beside their `type_column`: symmetric = {spelled(one_way[:20])}"
+        )
 
 
 def _example_path(graph: Graph) -> str:

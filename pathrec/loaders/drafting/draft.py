@@ -84,8 +84,8 @@ class Draft:
             lines.append(f"{export}: {len(export.table):,} rows")
             by_fate: dict[str, list[str]] = {}
             for field in export.columns:
-                same = "it has one value" if len(field.distinct) == 1 else "nothing shows what it is for"
-                reason = export.flaw(field) or self._reasons.get(field, same)
+                reason = self._reasons.get(field, "nothing shows what it is for")
+                reason = export.flaw(field) or ("it has one value" if len(field.distinct) == 1 else reason)
                 fate = " and ".join(self._uses[field]) if field in self._uses else f"left out: {reason}"
                 by_fate.setdefault(fate, []).append(str(field.label if field.header else field)[:60])
             lines += [f"    {some(names, 50)}: {fate}" for fate, names in by_fate.items()]

@@ -2,7 +2,10 @@
 
 import itertools
 
+import numpy as np
+
 from pathrec.errors import InputError
+from pathrec.graph_schema.edges import among, pair_keys
 from pathrec.loaders import words
 from pathrec.loaders.drafting.exports import Export, some
 from pathrec.loaders.drafting.fields import SUPPORT, Field
@@ -25,10 +28,21 @@ def named_ends(export: Export) -> Ends | None:
         found = [[field for field in own if not field.says(words.KINDS)] for own in found]
         if all(found):
             return max(found[0], key=lambda field: field.is_id), max(found[1], key=lambda field: field.is_id)
-    numbered = [field for field in fields if words.split(field.title)[-1:] in (["1"], ["2"])]
-    if len(numbered) == 2 and numbered[0].words == numbered[1].words and numbered[0].says(words.NODES):
-        return numbered[0], numbered[1]
+    for marks in words.SIDES:
+        one, other = (
+            {tuple(w for w in words.split(f.title) if w != mark): f for f in fields if mark in words.split(f.title)}
+            for mark in marks
+        )
+        if stem := next((stem for stem in one if stem in other and set() < set(stem) <= words.NODES), None):
+            return one[stem], other[stem]
     return None
+
+
+def beside(export: Export, end: Field, vocabulary: frozenset[str]) -> Field | None:
+    """source_type beside source, or name_1 beside id_1."""
+    side = set(words.split(end.title)) - words.IDS
+    found = (f for f in export.fields if f.is_text and set(words.split(f.title)) - vocabulary == side)
+    return next((field for field in found if side and field is not end and field.says(vocabulary)), None)
 
 
 def overlap(one: Field, other: Field) -> bool:
@@ -37,14 +51,45 @@ def overlap(one: Field, other: Field) -> bool:
     return max(shares) >= 0.3 if one.is_distinctive and other.is_distinctive else min(shares) >= 0.3
 
 
+def is_one_type(one: Field, other: Field) -> bool:
+    """Whether the values show it. Two types that are numbered from 0 overlap too, but by chance they then have about
+    as many rows with one number twice as there are rows for an id, and few pairs in both directions."""
+    if one.list_mark or other.list_mark or not overlap(one, other):
+        return False
+    if (one.is_distinctive and other.is_distinctive) or (one.is_sparse and other.is_sparse):
+        return True
+    if not end_together(one, other):
+        return False
+    rows = (one.codes >= 0) & (other.codes >= 0)
+    source, target = one.codes[rows], other.places_in(one)[other.codes[rows]]
+    source, target = source[target >= 0], target[target >= 0]
+    by_chance = np.bincount(one.codes[rows], minlength=len(one.distinct))[target].sum() / rows.sum()
+    mutual = among(pair_keys(target, source), pair_keys(source, target)).sum()
+    lacks_loops = by_chance >= 6 and (source == target).sum() <= by_chance / 20
+    return bool(lacks_loops or mutual > max(rows.sum() / 2, 3 * by_chance**2, SUPPORT))
+
+
+def end_together(one: Field, other: Field) -> bool:
+    """Whether both are numbered up to about the same id."""
+    if not one.kind[0] == other.kind[0] == "int" or min(len(one.distinct), len(other.distinct)) <= SUPPORT:
+        return False
+    low, high = sorted(np.nanmax(field.numbers) for field in (one, other))
+    return bool(low >= 0.95 * high)
+
+
 def triple_ends(export: Export) -> Ends | None:
     """The outer columns of head, relation and tail, whatever the headers are."""
     if len(export.fields) < 3 or any(field.role for field in export.fields[:3]):
         return None
     head, middle, tail = export.fields[:3]
     is_few = len(middle.distinct) <= min(len(head.distinct), len(tail.distinct))
-    if not (middle.is_text and is_few and head.can_be_id and tail.can_be_id):
+    if not (is_few and head.can_be_id and tail.can_be_id):
         return None
+    if not middle.is_text:  # a count in the third column has mostly small values, and an id does not
+        is_numbered = len(export.fields) == 3 and not export.has_words and middle.is_code and tail.kind[0] == "int"
+        is_rare = 5 * len(middle.distinct) < min(len(head.distinct), len(tail.distinct))
+        is_triple = is_numbered and is_rare and np.median(tail.numbers[tail.codes]) > np.nanmax(tail.numbers) / 10
+        return (head, tail) if is_triple and max(head.share_in(tail), tail.share_in(head)) >= 0.3 else None
     is_bare = len(export.fields) == 3 and head.is_distinctive and tail.is_distinctive and not overlap(head, middle)
     is_fewer = len(middle.distinct) < min(len(head.distinct), len(tail.distinct))
     return (head, tail) if overlap(head, tail) or (is_bare and is_fewer) else None
@@ -56,7 +101,7 @@ def is_matrix(export: Export) -> bool:
     if len(rest) < 3 or not all(f.is_number and not (f.is_time or f.is_id or f.says(_MEASURES)) for f in rest):
         return False
     if export.has_words or len(rest) > 5:
-        return export.fields[0].is_unique or not export.has_words
+        return export.columns[0].is_unique or not export.has_words
     return rest[0].kind[0] == "float" or rest[0].filled < 1
 
 
@@ -82,6 +127,7 @@ def pair_ends(export: Export) -> Ends:
     if item:
         other = next((field for field in ranked if not _describes(field, item)), ranked[0])
         is_trait = other.says(words.CATEGORIES) or (export.fields == [item, other] and not other.says(words.BASKETS))
+        is_trait |= words.is_peer(other.subject) and export.fields.index(item) < export.fields.index(other)
         return (item, other) if is_trait else (other, item)
     _refuse_rivals(export, ranked)
     first, second = sorted(ranked[:2], key=export.fields.index)

@@ -1,31 +1,27 @@
-"""The tables in the files that `init` was given: which files are one table, and how each must be read."""
+"""A table that `init` was given, and the keys with which a manifest reads it."""
 
 import glob
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from pathrec.errors import InputError
-from pathrec.loaders import limits, words
+from pathrec.loaders import words
 from pathrec.loaders.drafting.fields import Field
-from pathrec.loaders.sources import TABLE_ENDINGS, WORKBOOK_ENDINGS, find_files, is_workbook, read_table
-from pathrec.loaders.table import Layout, Table, is_header_word
-from pathrec.loaders.text import decode, detect_encoding, ending, media_type, read_bytes
-from pathrec.loaders.workbook import filled_sheets
+from pathrec.loaders.sources import find_files
+from pathrec.loaders.table import Table
+from pathrec.loaders.text import ending
 
 FRAME = "rows"  # what a manifest calls the frame that it was drafted from
 
-_PARTS = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test|testing"}
+PARTS = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test|testing"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
-_SERIAL = re.compile("|".join([r"\d+", _MONTH, *_PARTS.values()]))  # the words in which a table's files differ
+_SERIAL = re.compile("|".join([r"\d+", _MONTH, *PARTS.values()]))  # the words in which a table's files differ
 
 
 @dataclass(eq=False)
@@ -38,6 +34,7 @@ class Export:
     options: dict[str, Any] = field(default_factory=dict)  # the keys that reading it needs
     dialect: dict[str, Any] = field(default_factory=dict)  # what was sniffed, where all its files agree
     titles: Sequence[str] | None = None  # a header that is in a file of its own
+    remarks: str = ""  # the comments at the top of its file
     joins: list[tuple[Field, "Export", Field]] = field(default_factory=list)  # own column, other table, its key
 
     @cached_property
@@ -55,7 +52,14 @@ class Export:
             return "it is empty"
         if column.header.upper().endswith(":IGNORE"):
             return "its header says to ignore it"
-        return "it has no header, like a column of row numbers" if self.table.header and not column.header else None
+        is_index = self.table.header and not column.header and not column.is_text
+        return "it has no header, like a column of row numbers" if is_index else None
+
+    @property
+    def is_graph(self) -> bool:
+        """Whether the format, or a comment, says that the rows are edges among one type of node."""
+        is_said = re.search(r"(?i)\b((un)?directed|a?sym|symmetric)\b", self.remarks)
+        return bool(is_said) or any(ending(path) == ".adjlist" for path in self.paths)
 
     @property
     def has_words(self) -> bool:
@@ -73,7 +77,7 @@ class Export:
     @property
     def splits(self) -> dict[str, list[Path]]:
         """The files of each part, if they are those of a split."""
-        parts = {part: [path for path in self.paths if _part(path) == part] for part in _PARTS}
+        parts = {part: [path for path in self.paths if part_of(path) == part] for part in PARTS}
         whole = sum(map(len, parts.values())) == len(self.paths) and 0 < len(parts["train"]) < len(self.paths)
         return {part: paths for part, paths in parts.items() if paths} if whole else {}
 
@@ -108,9 +112,9 @@ class Export:
         return name + more + (f" (sheet {self.stem})" if "sheet" in self.options else "")
 
 
-def _part(path: Path) -> str | None:
+def part_of(path: Path) -> str | None:
     own = words.split(path.name)
-    return next((part for part, names in _PARTS.items() if any(re.fullmatch(names, word) for word in own)), None)
+    return next((part for part, names in PARTS.items() if any(re.fullmatch(names, word) for word in own)), None)
 
 
 def _named(paths: list[Path], folder: Path) -> str | list[str]:
@@ -127,125 +131,5 @@ def _named(paths: list[Path], folder: Path) -> str | list[str]:
     return files[0] if len(files) == 1 else files
 
 
-def frame_export(frame: pd.DataFrame) -> Export:
-    if frame.empty:
-        raise InputError("The frame has no rows, or no columns.")
-    return Export([], "", read_table(frame, Layout()))
-
-
-def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
-    """The tables, and a note on each file of a folder that is none."""
-    groups: dict[object, list[Export]] = {}
-    left_out = []
-    for given in paths:
-        files = _files_in(given) if given.is_dir() else [given]
-        tables = [path for path in files if path is given or ending(path) in TABLE_ENDINGS or _role_ending(path)]
-        if others := [path.name for path in files if path not in tables and ending(path) != ".toml"]:
-            left_out.append(f"Left out, for their endings: {some(others)}. Name a file to include it.")
-        headers = {path: stem for path in tables if (stem := _header_for(path, tables))}
-        for path in (path for path in tables if path not in headers):
-            try:
-                header = max((file for file, stem in headers.items() if path.name.startswith(stem)), default=None)
-                for export in _read(path, header):
-                    header_row = enumerate(export.table.header or ())
-                    if unread := [name for at, name in header_row if name and at in export.table.unread]:
-                        left_out.append(f"Left out, as too large or too rare: {some(unread)} of {export}.")
-                    shape = export.titles or export.table.header or export.table.width
-                    groups.setdefault(("".join(export.name_words), str(shape), str(export.options)), []).append(export)
-            except InputError as error:
-                if not given.is_dir():
-                    raise
-                left_out.append(f"Left out: {error}")
-    if not groups:
-        found = " ".join([f"Tables end in {', '.join(TABLE_ENDINGS)}.", *left_out])
-        raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
-    return [_stacked(group) for group in groups.values()], left_out
-
-
 def some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _files_in(folder: Path) -> list[Path]:
-    unwanted = re.compile(r"(?i)[.~_]|readme|licen[cs]e")
-    files = sorted(folder.glob("*")) + sorted(folder.glob("[!._]*/*"))
-    return [path for path in files if not unwanted.match(path.name) and path.is_file()]
-
-
-def _role_ending(path: Path) -> str:
-    """The "item" of u.item."""
-    word = ending(path)[1:]
-    return word if word in words.USERS | words.ITEMS else ""
-
-
-def _header_for(path: Path, files: Sequence[Path]) -> str | None:
-    """neo4j-admin's movies_header.csv is the header of the files that start with "movies"."""
-    named = re.match(r"(?i)(.+?)[-_.]headers?\.", path.name)
-    return named[1] if named and sum(file.name.startswith(named[1]) for file in files) > 1 else None
-
-
-def _read(path: Path, header: Path | None) -> list[Export]:
-    stem = _role_ending(path) or Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
-    stem = path.parent.stem if re.match(r"part-[0-9]", stem) else stem  # as Spark writes a table
-    if header:
-        titles = list(read_table(header, Layout(least_width=2, header=False)).cells.iloc[0])
-        table = read_table(path, Layout(least_width=len(titles), header=False))
-        if table.width != len(titles):
-            raise InputError(f"{path} has {table.width} columns, but {header.name} names {len(titles)}.")
-        stem = re.sub(r"(?i)[-_.]headers?\..*", "", header.name)
-        return [Export([path], stem, table, {"header": False}, {"separator": table.separator}, titles)]
-    if lists := _as_lists(path):
-        return [Export([path], stem, lists, {"lists": True}, {"encoding": lists.encoding})]
-    has_sheets = ending(path) in WORKBOOK_ENDINGS and is_workbook(media_type(read_bytes(path)), path)
-    sheets = filled_sheets(path) if has_sheets else []
-    exports = []
-    for sheet in sheets if len(sheets) > 1 else [None]:
-        options: dict[str, Any] = {"sheet": sheet} if sheet else {}
-        table = read_table(path, Layout(least_width=2, sheet=sheet, sniff_escape=True))
-        if table.header is None and len(table):
-            if table.broken and table.broken[0].line < table.cells.index[0]:
-                options["skip"] = int(table.cells.index[0]) - 1
-            options["header"] = False
-        if len(table):
-            dialect = {"separator": table.separator, "encoding": table.encoding}
-            exports.append(Export([path], sheet or stem, table, options, dialect))
-    if not exports:
-        raise InputError(f"{path} has no rows. Export it again.")
-    return exports
-
-
-def _as_lists(path: Path) -> Table | None:
-    """The table of a file whose lines are ids in differing numbers, or of a JSON object of lists."""
-    if ending(path) not in (".txt", ".dat", ".adjlist", ".json"):
-        return None
-    content = read_bytes(path)
-    head = decode(content, path, detect_encoding(content, path))[: limits.LINE_BYTES // 16].decode(errors="ignore")
-    if ending(path) == ".json":
-        if (first := re.match(r'\s*\{\s*"([^"]*)"\s*:\s*\[', head)) and not is_header_word(first[1]):
-            with suppress(InputError):  # JSON Lines may begin so too
-                return read_table(path, Layout(lists=True))
-        return None
-    lines = [line for line in head.split("\n")[: 2 * limits.HEADER_SEARCH_ROWS] if line.strip()]
-    rows = [row for row in map(str.split, lines) if all(map(_is_numbered, row))]
-    widths, tabs = Counter(map(len, rows)), Counter(line.count("\t") for line in lines)
-    is_ragged = len(widths) > 2 and max(widths.values()) < 0.9 * len(rows) and len(rows) > 0.8 * len(lines)
-    if ending(path) != ".adjlist" and (not is_ragged or (len(tabs) == 1 and max(tabs) > 1)):
-        return None
-    if len(rows) > 2 and all(row[0] == str(len(row) - 1) for row in rows[:-1]):
-        raise InputError(f"{path} has lists that start with their length, and no ids. Try `load --preset citeulike`.")
-    return read_table(path, Layout(lists=True))
-
-
-def _is_numbered(cell: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]+", cell) and re.search("[0-9]", cell))
-
-
-def _stacked(group: list[Export]) -> Export:
-    if len(group) == 1:
-        return group[0]
-    group = sorted(group, key=lambda export: [None, *_PARTS].index(_part(export.paths[0])))
-    escape = next(filter(None, (export.table.escape for export in group)), None)  # some days have no quotes
-    cells = pd.concat([export.table.cells for export in group], join="inner")
-    table = replace(group[0].table, cells=cells, escape=escape, unread={})
-    dialect = {key: value for key, value in group[0].dialect.items() if all(e.dialect[key] == value for e in group)}
-    return replace(group[0], paths=[export.paths[0] for export in group], table=table, dialect=dialect)

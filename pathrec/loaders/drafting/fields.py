@@ -65,7 +65,8 @@ class Field:
         """By its header. Numbers under "members" count them, and name none."""
         last = self.words[-1] if self.words else ""
         coded = last in words.IDS and self.says(words.USERS | words.ITEMS | words.BASKETS)
-        bare = last in words.USERS | words.ITEMS | words.PEERS and not (self.is_plural and self.is_number)
+        is_node = last in words.USERS | words.ITEMS or words.is_peer(self.words)
+        bare = is_node and not (self.is_plural and self.is_number)
         return coded or bare or last in ("id", "uuid", "guid")
 
     # What the values are
@@ -148,6 +149,12 @@ class Field:
         return is_long and bool((np.diff(self.numbers) == 1).all())
 
     @cached_property
+    def is_code(self) -> bool:
+        """Whether the values are 0, 1, 2 and so on, as numbered kinds are."""
+        is_whole = self.kind[0] == "int" and len(self.distinct) > 2 and self.filled == 1
+        return is_whole and np.array_equal(np.sort(self.numbers), np.arange(len(self.distinct)))
+
+    @cached_property
     def is_time(self) -> bool:
         if self.kind[0] == "date" or not self.is_number:
             return self.kind[0] == "date"
@@ -182,13 +189,15 @@ class Field:
 
     @cached_property
     def is_prose(self) -> bool:
-        return not self.list_mark and bool(self.distinct.iloc[:1000].str.count(" ").mean() > 7)
+        return not self.list_mark and bool(self.distinct.iloc[:1000].str.count(r"\s").mean() > 7)
 
     @cached_property
     def list_mark(self) -> str | None:
         """What stands between the entries, if cells are lists."""
         if self.stored_as_list:
             return LIST_MARK
+        if self.header.endswith(":token_seq") and self.says(words.CATEGORIES | words.KINDS):
+            return " "
         cells = self.cells.iloc[:5000]
         for mark in "|;," if self.is_text else "":
             if cells.str.contains(mark, regex=False).mean() < 0.1 or (
@@ -203,7 +212,7 @@ class Field:
             # Entries recur in other company, and in other places: unlike the parts of a name or an address.
             first = ~entries.index.duplicated()
             moves = mark == "|" or cells.str.startswith("[").any() or entries[first].isin(entries[~first]).mean() > 0.2
-            if moves and entries.duplicated(keep=False).mean() >= 0.3 and entries.str.count(" ").mean() < 3:
+            if moves and entries.duplicated(keep=False).mean() >= 0.3 and entries.str.count(r"\s").mean() < 3:
                 return mark
         return None
 
@@ -220,6 +229,12 @@ class Field:
     def is_distinctive(self) -> bool:
         """Whether two columns would share such values only for a reason. Small numbers are everywhere."""
         return bool(self.ids.iloc[:1000].str.fullmatch("-?[0-9]{1,6}").mean() < 0.5)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether these are whole numbers that lie too far apart for two such columns to share many by chance."""
+        is_many = self.kind[0] == "int" and len(self.distinct) > SUPPORT
+        return is_many and bool(np.median(np.diff(np.sort(self.numbers))) >= 10)
 
     @cached_property
     def is_widened(self) -> bool:
@@ -239,9 +254,12 @@ class Field:
     def _index(self) -> pd.Index:
         return pd.Index(self.ids.to_numpy(object), dtype=object)
 
+    def places_in(self, other: "Field") -> Array:
+        """Of this column's `ids` among the other's; -1 where it lacks one."""
+        return other._index.get_indexer(self._index)
+
     def found_in(self, other: "Field") -> Array:
-        """Which of this column's `ids` the other has."""
-        return other._index.get_indexer(self._index) >= 0
+        return self.places_in(other) >= 0
 
     def share_in(self, other: "Field") -> float:
         sample = self._index[:: 1 + len(self._index) // 2000]

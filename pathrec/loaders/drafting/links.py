@@ -4,17 +4,19 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pathrec.loaders import words
 from pathrec.loaders.drafting.draft import Draft
-from pathrec.loaders.drafting.ends import Ends, named_ends, overlap, triple_ends
+from pathrec.loaders.drafting.ends import Ends, beside, end_together, is_one_type, named_ends, overlap, triple_ends
 from pathrec.loaders.drafting.exports import Export
 from pathrec.loaders.drafting.fields import Field
 from pathrec.loaders.drafting.joins import FITS, Listing, Reference, references
 from pathrec.loaders.manifest import Section
 
 _SOCIAL = ("friend", "follow", "trust")
-_GRAPH = ("edge", "graph", "network", "citation", "cite")
+_GRAPH = ("edge", "graph", "network", "citation", "cite", "adjacency")
+_OF_A_NODE = {"name", "title", "symbol", "description"}  # item_name names Item nodes
 
 
 class End(NamedTuple):
@@ -55,7 +57,8 @@ class Links:
             return End(field, found[0].listing.node, found[0])
         if beside and beside.node and (is_graph or self._is_peer(field, hint, beside)):
             return End(field, beside.node)
-        name = words.type_name([word for word in hint if word not in words.PEERS]) or default
+        hint = [word for word in hint if word not in words.PEERS]
+        name = words.type_name(hint[:-1] if hint[1:] and hint[-1] in _OF_A_NODE else hint) or default
         role = words.role(words.nouns(name))
         for node, (known, *_) in self._id_fields.items() if name not in self._id_fields else ():
             akin = field.is_distinctive or (role and role is words.role(words.nouns(node)) and name in ("User", "Item"))
@@ -81,16 +84,17 @@ class Links:
     def _is_peer(field: Field, hint: list[str], beside: End) -> bool:
         """Whether a column holds nodes of the same type as the row's other end."""
         if words.PEERS.intersection(hint) or words.role(hint) is words.role(words.nouns(beside.node)) is words.USERS:
-            return not field.is_distinctive or not beside.reference or field.share_in(beside.reference.key) > 0
+            known = beside.reference.key if beside.reference else beside.field if beside.field.is_unique else None
+            return not field.is_distinctive or not known or field.share_in(known) > 0
         return field.is_distinctive and beside.field.is_distinctive and overlap(field, beside.field)
 
     def both_ends(self, export: Export, ends: Ends) -> tuple[End, End]:
-        hints = [end.subject for end in ends] if export.has_words else hints_from_name(export)
+        hints = [end.subject for end in ends] if export.has_words else self.hints_from_name(export)
         social = any(word.startswith(_SOCIAL) for word in [*export.words, *ends[1].words])
         # User, kind of event and item look like a triple too.
         has_events = export.fields[1].is_text and all(map(words.confidence, export.fields[1].distinct[:20]))
         is_triple = ends == triple_ends(export) and (overlap(*ends) or not has_events)
-        is_graph = social or is_triple or ends == named_ends(export)
+        is_graph = social or is_triple or ends == named_ends(export) or export.is_graph
         if not export.has_words and not any(hints):
             tables = [[r.listing for r in references(end, [], self.listings)] for end in ends]
             shared = any(listing in tables[1] and not listing.role for listing in tables[0])
@@ -98,16 +102,48 @@ class Links:
             roles = [{listing.role for listing in own} for own in tables]
             if not is_graph and {words.ITEMS} == roles[0] and words.USERS in roles[1] and ends[0].is_key:
                 ends = ends[1], ends[0]
+        if not is_graph and not any(words.NODES.intersection(hint) for hint in hints):
+            is_graph = self._is_one_type(export, ends)
+            hints = [[], []] if is_graph and hints[0] != hints[1] else hints
         if is_graph:
-            hints = [[word for word in hint if word not in words.PLACES_IN_EDGES] for hint in hints]
+            hints = [[word for word in hint if word not in words.PLACES_IN_EDGES and word[1:]] for hint in hints]
         default = "User" if social or not is_graph else "Entity" if is_triple else "Node"
-        kinds = [_kinds_of(export, end) if is_graph else None for end in ends]
+        kinds = self._kinds(export, ends) if is_graph else [None, None]
         source = End(ends[0], "", kinds=kinds[0]) if kinds[0] else self.end(ends[0], hints[0], default, None, is_graph)
         if kinds[1]:
             return source, End(ends[1], "", kinds=kinds[1])
         is_other = is_graph and words.role(hints[1]) not in (None, words.role(words.nouns(source.node)))
         default = default if is_graph else "Item"
         return source, self.end(ends[1], hints[1], default, source, is_graph and not is_other)
+
+    def hints_from_name(self, export: Export) -> list[list[str]]:
+        """user_movie.dat holds users and movies, but user_ratings.dat does not hold Rating nodes."""
+        if export.options.get("lists") == "lines":
+            return [["basket"], ["item"]]
+        known = {*words.USERS, *words.ITEMS, *words.THINGS, *(listing.node.lower() for listing in self.listings)}
+        for pair in itertools.pairwise(export.name_words):
+            one, other = map(words.singular, pair)
+            is_event = words.confidence(other) and (one in words.USERS or other != pair[1])
+            if one in known - words.PLACES_IN_EDGES and not is_event and other not in words.NO_NODES:
+                return [[one], [other]]
+        return [[], []]
+
+    def _is_one_type(self, export: Export, ends: Ends) -> bool:
+        if export.options.get("lists") == "lines" or any(end.is_key for end in ends):
+            return False
+        if not (is_shown := is_one_type(*ends)) and end_together(*ends) and overlap(*ends):
+            self.draft.doubt(
+                f"Unsure: {ends[0]} and {ends[1]} of {export} have about the same numbers, and are drafted as two "
+                "types of node. If they are one, give both ends the same `node`."
+            )
+        return is_shown
+
+    def _kinds(self, export: Export, ends: Ends) -> list[Field | None]:
+        """The column of each end's types: one beside it or, for ids such as Gene::9021 that no file lists, its own."""
+        prefixes = pd.concat([end.distinct for end in ends]).str.extract(r"^([^\W\d][\w ]*)::", expand=False)
+        if prefixes.notna().all() and 1 < prefixes.nunique() <= 100 and not any(end.is_key for end in ends):
+            return list(ends)
+        return [beside(export, end, words.KINDS - {"label"}) for end in ends]
 
     def relate(self, name: str | Field, export: Export, *ends: End, splits: bool = False) -> Section:
         """`name` may be a column of names."""
@@ -162,19 +198,3 @@ class Links:
         for node, fields in self._id_fields.items():
             if any(f.is_widened for f in fields) and all(f.ids.str.fullmatch("0|[1-9][0-9]*").all() for f in fields):
                 self.draft.nodes[node].set("id_type", "int", "guess: 7.0 is the id 7")
-
-
-def hints_from_name(export: Export) -> list[list[str]]:
-    """user_movie.dat holds users and movies, but user_ratings.dat does not hold Rating nodes."""
-    for pair in itertools.pairwise(export.name_words):
-        one, other = map(words.singular, pair)
-        is_event = words.confidence(other) and (one in words.USERS or other != pair[1])
-        if words.role([one]) and not is_event and other not in words.NO_NODES:
-            return [[one], [other]]
-    return [[], []]
-
-
-def _kinds_of(export: Export, end: Field) -> Field | None:
-    """source_type, beside source."""
-    wanted = [[*end.subject, kind] for kind in words.KINDS]
-    return next((field for field in export.fields if field.words in wanted and field.is_text), None)

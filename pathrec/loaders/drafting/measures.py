@@ -16,8 +16,8 @@ from pathrec.loaders.manifest import Section, spelled
 _MOST_RATING_LEVELS = 21
 _VOTE = r"(0|-?1)(\.0*)?"
 _POSITIONS = {"position", "sequence", "seq", "step", "index", "number", "order"}
-_PLAIN = words.VERDICTS | words.TIMES | words.BASKETS | words.IDS | {"quantity", "qty", "weight", "event"}
-_NO_WEIGHTS = words.PRICES | _POSITIONS | {"amount", "total", "year", "age", "rank", "fold", "split"}
+_PLAIN = words.VERDICTS | words.TIMES | words.BASKETS | words.IDS | {"quantity", "qty", "weight", "event", "purchase"}
+_NO_WEIGHTS = words.PRICES | _POSITIONS | {"amount", "total", "year", "age", "rank", "ordering", "fold", "split"}
 
 
 def event_field(spare: list[Field]) -> Field | None:
@@ -40,6 +40,7 @@ class Measures:
     ends: Ends
     spare: list[Field]
     rows: Array
+    rates: bool  # whether the source could have an opinion of the target, as a gene cannot
 
     def describe(self, counts_repeats: bool) -> None:
         filled = [field for field in self.spare if (field.codes[self.rows] >= 0).mean() >= 0.5]
@@ -82,6 +83,11 @@ class Measures:
         basket = max(named or shown, key=lambda field: len(field.distinct), default=None)
         if basket:
             self.draft.set(self.section, "basket", basket, "a user's rows with one value are one basket")
+            if SUPPORT < len(basket.distinct) == len(self.ends[0].distinct) and basket is not self.ends[0]:
+                self.draft.doubt(
+                    f"Unsure: each value of {self.ends[0]} in {self.export} has just one basket, so nobody would "
+                    "have a history. If another column tells the customers apart, put that in `from`."
+                )
         return basket
 
     def _position(self, fields: list[Field], basket: Field | None) -> Field | None:
@@ -99,9 +105,10 @@ class Measures:
     def _weight(self, fields: list[Field], counts_repeats: bool) -> None:
         section = self.section
         numbers = [field for field in fields if field.is_number and not field.is_id and not field.is_key]
-        ratings = [field for field in numbers if field.says(words.RATINGS)]
+        scores = set() if self.rates else {"score"}
+        ratings = [field for field in numbers if field.says(words.RATINGS - scores)]
         varying = [field for field in numbers if len(self._counts(field)[0]) > 1 or field.kind[1]]
-        amounts = [field for field in varying if field.says(words.AMOUNTS)]
+        amounts = [field for field in varying if field.says(words.AMOUNTS | scores)]
         labels = [f for f in numbers if f.says(words.VERDICTS) and f.distinct.str.fullmatch(_VOTE).all()]
         verdicts = [field for field in fields if field.kind[0] == "bool" and field.says(words.VERDICTS)]
         pairs = pair_keys(self.ends[0].codes[self.rows], self.ends[1].codes[self.rows] + 1)
@@ -129,6 +136,7 @@ class Measures:
     def _unnamed_weight(self, numbers: list[Field]) -> Field | None:
         """The one number that is left, in a table that has little else."""
         left = [f for f in numbers if not f.says(_NO_WEIGHTS) and not f.numbers_rows]
+        left = [f for f in left if self.rates or not f.words or 0 not in f.numbers]  # 0 would undo an edge
         is_narrow = sum(len(field.distinct) > 1 for field in self.export.fields) <= 4 or not self.export.has_words
         if len(left) > 1 and is_narrow:
             self.draft.doubt(
@@ -143,8 +151,10 @@ class Measures:
         return np.unique(values[~np.isnan(values)], return_counts=True)
 
     def _is_scale(self, field: Field) -> bool:
-        """Few levels, in whole or half steps, between -10 and 10."""
+        """Few levels, in whole or half steps, between -10 and 10. Between equals, only a sign shows an opinion."""
         levels = self._counts(field)[0]
+        if not self.rates and not (levels < 0).any():
+            return False
         return len(levels) <= _MOST_RATING_LEVELS and bool((levels % 0.5 == 0).all() and (abs(levels) <= 10).all())
 
     def _rating(self, field: Field, repeated: bool) -> None:

@@ -8,6 +8,8 @@ from pathrec.loaders.drafting.links import End, Links
 from pathrec.loaders.manifest import Section, spelled
 from pathrec.loaders.table import header_key
 
+_MOST_NUMBERS = 30
+
 
 class NodeDrafter:
     def __init__(self, links: Links) -> None:
@@ -16,13 +18,22 @@ class NodeDrafter:
     def add_listings(self, further: list[Listing]) -> None:
         """Describing one may reach another, as products do their categories."""
         done: set[Listing] = set()
-        while listing := next((one for one in self._links.listings if one in self._links.reached - done), None):
+        while listing := next((one for one in self._links.listings if one not in done and self._is_linked(one)), None):
+            self._links.reached.add(listing)
             done.add(listing)
             for one in [listing, *(other for other in further if other.node == listing.node)]:
                 self.describe(one, [field for field in one.export.fields if field not in (one.key, one.kinds)])
         for listing in [*self._links.listings, *further]:
             if listing not in done and not any(listing.node == one.node != "" for one in done):
                 self._draft.leave_out(listing.export, f"no other table refers to the rows of {listing.export}.")
+
+    def _is_linked(self, listing: Listing) -> bool:
+        """Named things also count if they refer to the others, as albums do to the artists that users play."""
+        fields, reached = listing.export.fields, list(self._links.reached)
+        if listing in reached or not listing.node or not any(field.says(words.NAMES) for field in fields):
+            return listing in reached
+        ids = [field for field in fields if field.is_key and field is not listing.key]
+        return any(found.strength > FITS for field in ids for found in references(field, field.subject, reached))
 
     def describe(self, listing: Listing, fields: list[Field], where: str | None = None) -> None:
         """Make these columns the name, the properties and the attributes of the nodes that `listing.key` names."""
@@ -43,11 +54,15 @@ class NodeDrafter:
         if is_first and (name := _name_field(fields, key)):
             draft.set(section, "name", name, "the name to show")
             fields = [field for field in fields if field is not name]
+        vector = [field for field in fields if field.is_number and not field.words]
         for field in fields:
+            if len(vector) > _MOST_NUMBERS and field in vector:
+                draft.leave_out(field, "so many numbers without a header look like a vector, which `features` takes")
+                continue
             if main is not listing and any(field.words == other.words for other in main.export.fields):
                 draft.leave_out(field, f"{main.export} has it too")
                 continue
-            is_wanted = main is listing or key.is_unique or field.says(words.CATEGORIES)
+            is_wanted = main is listing or key.is_unique or field.is_id or field.says(words.CATEGORIES)
             if listing.node and is_wanted and self._is_attribute(field, listing):
                 self.add_attribute(export, owner, field).set("where", where)
             if is_first:
@@ -56,7 +71,7 @@ class NodeDrafter:
 
     def _is_attribute(self, field: Field, listing: Listing) -> bool:
         """Whether a column's values are nodes, through which paths can pass."""
-        if field.list_mark:
+        if field.list_mark or _is_parent(field, listing.key):
             return True
         is_shared = 1 < len(field.distinct) <= len(listing.key.distinct) / 2
         if field.is_id or field.is_key:
@@ -68,7 +83,7 @@ class NodeDrafter:
     def add_attribute(self, export: Export, owner: End, field: Field) -> Section:
         hint = field.subject or [*words.nouns(owner.node), "group", str(field.label)]
         is_own = field.list_mark and not field.says(words.CATEGORIES) and field.is_distinctive
-        if is_own and field.share_in(owner.field) >= 0.3:
+        if (is_own and field.share_in(owner.field) >= 0.3) or _is_parent(field, owner.field):
             end = End(field, owner.node)
         elif field.is_id or field.is_key:
             end = self._links.end(field, hint, "Group", owner)
@@ -80,6 +95,7 @@ class NodeDrafter:
         if end.node == owner.node and "friend" in field.words:
             section.set("symmetric", True, "guess: friendship is mutual")
         is_listed = self._draft.nodes[owner.node].keys.get("file") == section.keys["file"]
+        is_listed &= section is not self._draft.relations[0]  # interactions may have no gaps
         gaps = field.placeholders + [""] * (not is_listed and field.filled < 1)
         section.set("missing", gaps or None, "guess: cells that name nothing" if gaps else "")
         return section
@@ -91,7 +107,7 @@ class NodeDrafter:
         if doubt and kind == "float" and len(field.distinct) <= SUPPORT and "is not a number" in doubt:
             kind, doubt = "str", ""  # levels such as 1, 2 and 3+
         properties = section.keys.get("properties", {})
-        if field.list_mark or field.is_id or key in properties:
+        if field.list_mark or field.is_id or key in properties or _is_parent(field, listing.key):
             draft.leave_out(field, "it is another id, which no other table uses" if field.is_id else "it is a list")
         elif field.is_prose:
             draft.leave_out(field, "it is long text")
@@ -123,11 +139,19 @@ def _name_field(fields: list[Field], key: Field) -> Field | None:
     spaced = [
         f for f in own if f.distinct.str.contains(" ").mean() > 0.5 and not f.says(words.CATEGORIES | {"address"})
     ]
+    worded = [f for f in own if f.is_unique and _has_letters(f) and not f.distinct.str.contains("[@/]").any()]
+    is_only = len(worded) == 1 and (len(fields) == 1 or worded[0].words == ["code"])
     return max(
-        named or described or (spaced if len(key.distinct) > SUPPORT else []),
+        named or described or (worded if is_only else spaced if len(key.distinct) > SUPPORT else []),
         key=lambda f: (not f.says(words.CATEGORIES), round(f.filled, 2), f in own, -len(f.words)),
         default=None,
     )
+
+
+def _is_parent(field: Field, key: Field) -> bool:
+    """Whether it names another row of its own table."""
+    is_named = field.says(words.PARENTS) or (field.words and field.words[0].removesuffix("id") in words.PARENTS)
+    return bool(is_named) and not field.list_mark and field.share_in(key) >= 0.8
 
 
 def _has_letters(field: Field) -> bool:

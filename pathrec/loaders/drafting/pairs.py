@@ -1,17 +1,19 @@
 """From tables of pairs to relations: events, lists, and the edges of a graph."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pathrec.errors import InputError
+from pathrec.graph_schema.where import Where
 from pathrec.loaders import limits, words
-from pathrec.loaders.drafting.ends import Ends, named_ends, triple_ends
+from pathrec.loaders.drafting.ends import Ends, beside, named_ends, triple_ends
 from pathrec.loaders.drafting.exports import Export
 from pathrec.loaders.drafting.fields import SUPPORT, Field
 from pathrec.loaders.drafting.joins import Listing
-from pathrec.loaders.drafting.links import End, Links, hints_from_name
+from pathrec.loaders.drafting.links import End, Links
 from pathrec.loaders.drafting.measures import Measures, event_field
 from pathrec.loaders.drafting.nodes import NodeDrafter
 from pathrec.loaders.edge_rows import FEW_VALUES
@@ -33,7 +35,7 @@ class PairDrafter:
     def __init__(self, links: Links, nodes: NodeDrafter) -> None:
         self._links, self._nodes, self._draft = links, nodes, links.draft
         self._candidates: list[_Candidate] = []
-        self._typed: list[tuple[Export, Ends]] = []
+        self._typed: list[tuple[Export, Ends, Field, Section]] = []
 
     def add(self, export: Export, fields: Ends) -> None:
         source, target = self._links.both_ends(export, fields)
@@ -43,7 +45,7 @@ class PairDrafter:
             self._add_lists(export, source, target)
         elif source.node == target.node or not (source.node and target.node):
             self._add_edges(export, source, target, spare)
-        elif tags := [field for field in spare if "tag" in field.words and field.is_text and self._candidates]:
+        elif tags := [field for field in spare if _is_tag(field) and self._candidates]:
             self._nodes.add_attribute(export, target, tags[0])
             for field in export.fields:
                 self._draft.leave_out(field, "who gave a tag, and when, matters less than the tag")
@@ -59,7 +61,14 @@ class PairDrafter:
         confidence = words.confidence(section.keys.get("type", ""))
         roles = [words.role(words.nouns(end.node)) for end in (source, target)]
         usual = roles[0] is words.USERS, roles[1] is words.ITEMS
-        rank = (source.node != target.node, *usual, _is_rated(section), confidence, rows)
+        rank = (
+            source.node != target.node or not source.node,
+            *usual,
+            bool(export.splits),
+            _is_rated(section),
+            confidence,
+            rows,
+        )
         self._candidates.append(_Candidate(rank, confidence, section, export))
 
     def _add_events(self, export: Export, source: End, target: End, spare: list[Field]) -> None:
@@ -73,13 +82,14 @@ class PairDrafter:
                 section.set("where", {event.label: value}, "guess: one relation for each kind of event")
                 self._draft.use(event, "the kind of event")
             others = [field for field in spare if field is not event]
-            Measures(self._draft, section, export, (source.field, target.field), others, rows).describe(True)
+            rates = words.THINGS.isdisjoint(words.nouns(source.node))
+            Measures(self._draft, section, export, (source.field, target.field), others, rows, rates).describe(True)
             quantity = any(f.says({"quantity", "qty"}) and f.label == section.keys.get("weight") for f in spare)
             better = "RATED" if _is_rated(section) else "BOUGHT" * (not name and (quantity or "basket" in section.keys))
             if better and not event and self._draft.relation_name(better, "") == better:
                 section.keys["type"] = better
             self._propose(section, export, source, target, int(rows.sum()))
-        if not export.has_words and export.paths and not any(hints_from_name(export)) and not target.reference:
+        if not (export.has_words or target.reference or any(self._links.hints_from_name(export))):
             section.comments["symmetric"] = "If both columns hold one type of node, give both ends the same `node`."
         self._add_dependants(export, source, target, [field for field in spare if not self._draft.is_used(field)])
 
@@ -92,7 +102,7 @@ class PairDrafter:
                 is_price = end is target and field.is_number and field.says(words.PRICES) and not field.says({"total"})
                 if is_price or field.determined_by(end.field) >= (1 if is_hinted else SUPPORT):
                     fields.append(field)
-                elif end is target and "tag" in field.words and field.is_text:
+                elif end is target and _is_tag(field):
                     self._nodes.add_attribute(export, end, field)
             spare = [field for field in spare if field not in fields]
             if fields and not end.field.list_mark:
@@ -110,10 +120,12 @@ class PairDrafter:
         if entries.is_time:
             raise InputError(f"{export} holds times. With its sequences, use `load --preset timed-sequences`.")
         name = words.relation_name(" ".join(export.name_words))
-        is_trait = words.role(words.nouns(source.node)) is words.ITEMS
+        is_trait = words.role(words.nouns(source.node)) is words.ITEMS or export.options["lists"] == "lines"
         name = f"HAS_{words.relation_name(target.node)}" if is_trait else name or "INTERACTED"
         section = self._links.relate(name, export, source, target, splits=True)
         self._draft.leave_out(positions, "it is the place in the list")
+        if source.node == target.node:
+            self._judge_symmetry(section, export, (owners, entries), None)
         if pd.DataFrame({"owner": owners.codes, "position": positions.codes}).duplicated().any() and not export.splits:
             self._draft.set(section, "position", positions, "the baskets are in order")
             section.keys.update(basket=POSITION, repeats="count")
@@ -131,23 +143,32 @@ class PairDrafter:
         ends = source.field, target.field
         direction = next((f for f in spare if set(f.distinct.str.lower()) <= {"directed", "undirected"}), None)
         types = types or _types_of(export, source, target, [field for field in spare if field is not direction])
-        for other, pairs in self._typed if types else ():
-            if _pair_texts(ends).isin(_pair_texts(pairs)).all():
-                raise InputError(f"{export} repeats edges of {other}.")
-        self._typed += [(export, ends)] if types else []
+        if types:
+            self._settle_repeats(export, ends, types)
+        if types and types.is_number and not types.words and source.node:
+            self._draft.doubt(
+                f"Unsure: the numbers in {types} of {export} are drafted as types of relation. If they are weights, "
+                f"replace `type_column` with a `type`, and add: weight = {types.label}"
+            )
         spare = [field for field in spare if field not in (types, direction)]
         ways = sorted(direction.distinct.str.lower().unique()) if direction else [None]
         for way in ways:
             rows = (direction.cells.str.lower() == way).to_numpy() if direction else np.ones(len(export.table), bool)
             name = words.relation_name(" ".join(export.name_words) + f" {way}" * (len(ways) > 1)) or "RELATED"
             section = self._links.relate(types or name, export, source, target, splits=True)
+            self._typed += [(export, ends, types, section)] if types else []
+            for key, end in zip(("from", "to"), ends, strict=True):
+                shown = beside(export, end, words.NAMES)
+                if shown and not end.list_mark and len(shown.distinct) > len(end.distinct) / 2:
+                    section.keys[key]["name"] = shown.label
+                    self._draft.use(shown, "the name")
             if direction:
                 self._draft.use(direction, "the direction")
                 section.set("where", {direction.label: way} if len(ways) > 1 else None)
                 section.set("symmetric", way == "undirected" or None, f"guess: {direction} says {way}")
             else:
                 self._judge_symmetry(section, export, ends, types)
-            Measures(self._draft, section, export, ends, spare, rows).describe(False)
+            Measures(self._draft, section, export, ends, spare, rows, rates=False).describe(False)
             for field in (f for f in spare if f.is_text and "train" in set(f.distinct[:3])):
                 section.set("columns", [field.label], "guess: the parts of a split")
                 self._draft.use(field, "kept on the edges, as text")
@@ -155,15 +176,29 @@ class PairDrafter:
         for field in spare:
             self._draft.leave_out(field, "an edge keeps it only if `columns` lists it")
 
+    def _settle_repeats(self, export: Export, ends: Ends, types: Field) -> None:
+        """A published split may list again all the edges of some relations. They are then read from its files."""
+        for other, pairs, kinds, section in self._typed:
+            if not _pair_texts(ends).isin(_pair_texts(pairs)).all():
+                continue
+            theirs = _pair_texts(pairs)[kinds.cells.isin(types.distinct).to_numpy()]
+            is_whole = set(types.distinct) < set(kinds.distinct) and theirs.isin(_pair_texts(ends)).all()
+            if not (export.splits and is_whole) or any(map(section.keys.get, ("where", "weight", "time", "symmetric"))):
+                raise InputError(f"the edges in {export} are also in {other}.")
+            where = " and ".join(str(Where("!=", (), str(kinds.label), name)) for name in types.distinct)
+            section.set("where", where, f"guess: {export} have these edges, in the parts of a split")
+
     @staticmethod
     def _judge_symmetry(section: Section, export: Export, ends: Ends, types: Field | None) -> None:
         if export.splits:  # the two directions may be in different parts
             return
+        if re.search(r"(?i)\b(undirected|sym|symmetric)\b", export.remarks):
+            section.set("symmetric", True, "guess: the comments at the top of the file say so")
+            return
         if types:
             shares = _has_reverse(ends, types.cells).groupby(types.cells.array).mean()
             mirrored = [relation_type_name(name) for name in shares.index[shares >= 0.95] if name]
-            remark = "guess: listed both ways" if mirrored else 'To name relations without direction: symmetric = ["A"]'
-            section.set("symmetric", mirrored or None, remark)
+            section.set("symmetric", mirrored or None, "guess: listed both ways" if mirrored else "")
             return
         share = _has_reverse(ends).mean()
         if share >= 0.95:
@@ -212,8 +247,9 @@ def _types_of(export: Export, source: End, target: End, spare: list[Field]) -> F
             if field.says(vocabulary) and (field.is_text or field.says(words.RELATIONS | {"type"})):
                 return field
     is_middle = (source.field, target.field) == triple_ends(export)
-    if texts := [f for f in few if f.is_text and (not f.words or (is_middle and f is export.fields[1]))]:
-        return texts[0]
+    for field in few:
+        if (is_middle and field is export.fields[1]) or (not field.words and (field.is_text or field.is_code)):
+            return field
     kinds = [end.reference.listing.kinds if end.reference else None for end in (source, target)]
     if kinds[0] is None or kinds[1] is None:
         return None
@@ -223,6 +259,10 @@ def _types_of(export: Export, source: End, target: End, spare: list[Field]) -> F
         by_id = dict(zip(end.reference.key.cells, own.cells, strict=True))
         pairs += end.field.cells.map(by_id).fillna("") + "\0"
     return next((f for f in few if len(f.distinct) > 1 and (pairs.groupby(f.codes).nunique() == 1).all()), None)
+
+
+def _is_tag(field: Field) -> bool:
+    return "tag" in field.words and (field.is_text or field.is_id)
 
 
 def _is_plain(export: Export) -> bool:
