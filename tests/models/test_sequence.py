@@ -129,7 +129,7 @@ def test_forgetting_leaves_no_event_of_the_node():
 
 
 def test_an_unknown_term_is_refused():
-    with pytest.raises(InputError, match="no term 'nxt, from recent'.*'next, from recent'"):
+    with pytest.raises(InputError, match=r"no term 'nxt, from recent'.*'next, from recent'"):
         SequencePaths(weights={"nxt, from recent": [1, 0, 0, 0]}).fit(Training(PathCounts(watched(episodes()))))
 
 

@@ -124,7 +124,10 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
             found.append(Candidate(f"content {key}", "content", {"feature": key}, seconds))
     if cold:
         found.append(Candidate("new items", "new", {}))
-    if timed and texts is None:
+    if timed and texts is None and data.options.include_seen:
+        # Only `sequence` learns repeats, so it comes first, and the walk beside it is not worth a search.
+        found = [_learner(data, "sequence"), Candidate("rp3beta", "rp3beta", {"beta": 0.0}), *found[1:]]
+    elif timed and texts is None:
         found.append(_learner(data, "sequence"))
     affordable = (60 * settings.minutes * _EASE_SHARE * _CUBED_ITEMS_A_SECOND) ** (1 / 3)
     items = int(np.clip(min(affordable, data.shape[1]), 2, _MOST_EASE_ITEMS))

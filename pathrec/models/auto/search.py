@@ -42,6 +42,8 @@ _GROWTH = 1.2  # a later fit has more rows
 _ANYTIME = {"factors", "lstm"}  # of use after any number of steps
 # Slow, and blind to order: they are not tried where order and repeats lead the quick candidates by this factor.
 _ORDERLESS, _CLEAR_LEAD = {"ease", "als", "hoprec", "lattice"}, 1.3
+_QUICK = -1
+_LEAST_GAIN = 1.002  # there, of a member that joins: such runs follow live data, and each member slows that
 _WEAKEST_PRIOR = 0.1
 _TERMS_SHOWN = 8
 _LEAST_WEIGHT = 0.01  # of a path in SemRec
@@ -194,14 +196,19 @@ class Search:
         nothing = np.zeros((1 if self._rating else 1 + len(KNEES), 3))
         first = np.eye(1, 3) if self._rating else nothing
         fit = fit_weights(examples, [0, 1], [np.zeros((1, 3)), first], first)
+        sparing = _order_leads(candidates)
         with track("Stacking", len(candidates) - 1) as advance:
             for term, candidate in enumerate(candidates[1:], 2):
                 if not budget.left or not self._affordable([*(candidates[at - 1] for at in fit.terms[1:]), candidate]):
                     candidate.note = NO_TIME
-                elif (wider := fit_weights(examples, [*fit.terms, term], [*fit.weights, nothing], first)).beats(fit):
-                    candidate.added, fit = self._quality(wider.results) - self._quality(fit.results), wider
-                else:
+                elif not (wider := fit_weights(examples, [*fit.terms, term], [*fit.weights, nothing], first)).beats(
+                    fit
+                ):
                     candidate.note = "adds nothing beyond noise"
+                elif sparing and self._quality(wider.results) < _LEAST_GAIN * self._quality(fit.results):
+                    candidate.note = "adds too little to be worth its time in each answer"
+                else:
+                    candidate.added, fit = self._quality(wider.results) - self._quality(fit.results), wider
                 self._data.options.record({"step": term, "loss": float(fit.losses.mean())})
                 advance(1)
         return fit
@@ -284,7 +291,8 @@ def _progress(candidates: list[Candidate]) -> State:
 
 
 def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget: Budget) -> None:
-    if candidate.kind in _ORDERLESS and _order_leads(earlier):
+    ahead = data.validation and data.validation.ahead
+    if candidate.kind in _ORDERLESS and ahead and candidate.least_seconds > _QUICK and _order_leads(earlier):
         candidate.note = "cannot read order or repeats, which say far more here"
         return
     more = {"priors": _priors(earlier)} if candidate.kind == "ease" else {}

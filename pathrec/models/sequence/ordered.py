@@ -33,8 +33,11 @@ class Log:
     def of(cls, data: Training, attributes: bool = True) -> "Log":
         features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
         kinds = described(data, data.item_type).items() if attributes else ()
-        matrices = ((name, tf_idf(kind)) for name, kind in kinds if name not in features)
-        held = dict(islice((one for one in matrices if one[1].count_nonzero()), _MOST_ATTRIBUTES))
+        distinct: dict[bytes, tuple[str, Sparse]] = {}
+        for name, matrix in ((name, tf_idf(kind)) for name, kind in kinds if name not in features):
+            if matrix.count_nonzero():  # a column that is both a property and a node type counts once
+                distinct.setdefault(_likeness(matrix), (name, matrix))
+        held = dict(islice(distinct.values(), _MOST_ATTRIBUTES))
         confidences = np.array(list(data.graph.schema.interactions.values()), float)
         return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, data.now)
 
@@ -58,6 +61,11 @@ class Log:
     def restored(cls, state: State) -> "Log":
         histories = Histories(**state["histories"])
         return cls(histories, state["items"], state["confidences"], dict(state["attributes"]), state["now"])
+
+
+def _likeness(attributes: Sparse) -> bytes:
+    """The same for two kinds that join the same items, in whatever order their values stand."""
+    return (attributes.sign() @ (np.arange(1, attributes.shape[0] + 1) @ attributes.sign())).tobytes()
 
 
 class Ordered(Model):

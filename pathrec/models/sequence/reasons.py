@@ -1,5 +1,6 @@
 """A sum of terms taken apart, with the events behind each part and its reason in words."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -55,8 +56,10 @@ def _walked(source: str, contribution: float, shares: Array, past: Past, item: i
         return Part(source, contribution, evidence)
     later = past.moments.later[past.moment[past.pair == order[0]]].min()
     when = "last" if later == 0 else "lately" if later < 5 else "earlier"
-    words = _WALKS.get(source, f"it is like {{item}} in {source.removeprefix('same ')}")
-    return Part(source, contribution, evidence, f"{words}, which you took {when}")
+    if source in _WALKS:
+        return Part(source, contribution, evidence, f"{_WALKS[source]}, which you took {when}")
+    kind = re.split(r"[->.]", source)[-1]  # the property, or the type of the neighbours
+    return Part(source, contribution, evidence, f"it matches {{item}}, which you took {when}, in {kind}")
 
 
 def _habit(source: str, past: Past, item: int, clocked: bool) -> str | None:
