@@ -46,7 +46,8 @@ def main():
         for name in given.names:
             dataset, options = opened(name, given.data, Path(os.environ["PATHREC_HOME"]))
             started = time.process_time()
-            run = dataset.train("auto", settings={"minutes": given.minutes}, threads=given.threads, **options)
+            settings = {"minutes": given.minutes} | ({"task": "ranking"} if name == "ml-latest-small" else {})
+            run = dataset.train("auto", settings=settings, threads=given.threads, **options)
             figures = ", ".join(f"{key} {run.metrics[key]:.4f}" for key in SHOWN if key in run.metrics)
             cost = f"{run.record['seconds']:.0f} s, {time.process_time() - started:.0f} s of CPU"
             print(f"{name}: {figures}; {cost}, peak so far {run.record['peak_memory'] / 2**30:.1f} GB")

@@ -43,7 +43,8 @@ _ANYTIME = {"factors", "lstm"}  # of use after any number of steps
 # Slow, and blind to order: they are not tried where order and repeats lead the quick candidates by this factor.
 _ORDERLESS, _CLEAR_LEAD = {"ease", "als", "hoprec", "lattice"}, 1.3
 _QUICK = -1
-_LEAST_GAIN = 1.002  # there, of a member that joins: such runs follow live data, and each member slows that
+# For a member to join one that reads order. Such runs follow live data, and each member slows that.
+_LEAST_GAIN = 1.002
 _WEAKEST_PRIOR = 0.1
 _TERMS_SHOWN = 8
 _LEAST_WEIGHT = 0.01  # of a path in SemRec
@@ -196,7 +197,7 @@ class Search:
         nothing = np.zeros((1 if self._rating else 1 + len(KNEES), 3))
         first = np.eye(1, 3) if self._rating else nothing
         fit = fit_weights(examples, [0, 1], [np.zeros((1, 3)), first], first)
-        sparing = _order_leads(candidates)
+        sparing = candidates[0].kind in ("sequence", "lstm")
         with track("Stacking", len(candidates) - 1) as advance:
             for term, candidate in enumerate(candidates[1:], 2):
                 if not budget.left or not self._affordable([*(candidates[at - 1] for at in fit.terms[1:]), candidate]):
