@@ -73,4 +73,4 @@ def _habit(source: str, past: Past, item: int, clocked: bool) -> str | None:
     unit = next((name for name, size in units.items() if gap >= 0.95 * size), list(units)[-1])
     count = max(round(gap / units[unit]), 1)
     every = f"about every {unit if count == 1 else f'{count} {unit}s'}"
-    return f"{often}, {every}" if source == REPEATS else f"you take this {every}, and it is due"
+    return f"{often}, {every}" if source == REPEATS else f"you take this {every}"
