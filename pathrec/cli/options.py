@@ -17,7 +17,7 @@ from pathrec.job import Job, options
 
 MEASURES = ("pathsim", "count", "pcrw", "hetesim", "dwpc")
 MODELS = (
-    "semrec, hoprec, lattice, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, ease, rp3beta, "
+    "semrec, hoprec, lattice, rules, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, ease, rp3beta, "
     "pathscore, als, bpr, warp, kos, mf, ngcf, lightgcn); or your own package.module:Class."
 )
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="A loaded data set.")]

@@ -12,9 +12,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.errors import InputError
 from pathrec.evaluation import metrics
-from pathrec.evaluation.masking import among
 from pathrec.evaluation.top_k import Ranker, ScoreFunction, rank_block, spread
-from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.graph import Graph
 
 VALIDATION_K = 20

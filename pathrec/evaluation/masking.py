@@ -9,17 +9,9 @@ import pandas as pd
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.evaluation.holdout import event_keys
-from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.schema import PROVENANCE, Relation
-
-
-def among(keys: Array, others: Array) -> Array:
-    """`np.isin` for pair keys, which is several times slower on a million of them."""
-    if not len(others):
-        return np.zeros(len(keys), bool)
-    others = np.sort(others)
-    return others[np.minimum(np.searchsorted(others, keys), len(others) - 1)] == keys
 
 
 def _showing(graph: Graph, visible: Mapping[str, Edges]) -> Graph:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.evaluation.masking import among
-from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.edges import Edges, among, pair_keys
 
 DEFAULT_K = (10, 20)
 _Z = 1.96  # of a 95% interval

@@ -17,7 +17,7 @@ from pathrec.evaluation import holdout, masking
 from pathrec.evaluation.evaluator import Evaluator, interacted
 from pathrec.evaluation.holdout import TIMED_KINDS, SplitHash, SplitSpec, event_keys
 from pathrec.evaluation.masking import Filter
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, among
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 
@@ -376,20 +376,20 @@ def _given(graph: Graph, parts: Sequence[Edges], by_event: bool) -> tuple[Graph,
     held = Edges(np.concatenate([p.source for p in parts[1:]]), np.concatenate([p.target for p in parts[1:]]))
     if by_event:
         events = edges.unmerged()
-        keys, left = event_keys(events.keys, events.time), masking.among(events.keys, train.keys)
+        keys, left = event_keys(events.keys, events.time), among(events.keys, train.keys)
         for rows in (part.unmerged() for part in parts[1:] if part.time is not None):
-            left &= ~masking.among(keys, event_keys(rows.keys, rows.time))
+            left &= ~among(keys, event_keys(rows.keys, rows.time))
         visible = masking.keeping_events(graph, events.take(left), held)
     else:
-        listed = masking.among(edges.keys, train.keys)
-        twice = listed & masking.among(edges.keys, held.keys)
+        listed = among(edges.keys, train.keys)
+        twice = listed & among(edges.keys, held.keys)
         if twice.any():
             log.warning("%s training pairs are also held out, and are left out of training.", f"{twice.sum():,}")
         visible = masking.keeping(graph, listed & ~twice, held)
     validation = None
     for rows in named:
         known = (rows.source < graph.size(main.source)) & (rows.target < graph.size(main.target))
-        validation = rows.take(known & (by_event | ~masking.among(rows.keys, test.keys)))
+        validation = rows.take(known & (by_event | ~among(rows.keys, test.keys)))
     return visible, validation, test
 
 

@@ -7,11 +7,10 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import Split
 from pathrec.evaluation.top_k import NO_ITEM
-from pathrec.graph_schema.edges import Edges, pair_keys
+from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.training import Training
 from pathrec.runs.evaluate import Cutoffs, fit_baselines, history_at_test, measure, summarise

@@ -9,9 +9,8 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import InputError
-from pathrec.evaluation.masking import among
 from pathrec.evaluation.splits import Parts, Split
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, among
 from pathrec.graph_schema.graph import Graph
 from pathrec.runs.tables import numbered, read_table
 

@@ -16,6 +16,7 @@ from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
+from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
@@ -62,13 +63,14 @@ class Sessions:
 
 
 class Evidence(NamedTuple):
-    """A user or an item behind a part of a score."""
+    """A user, an item or a chain of edges behind a part of a score."""
 
-    kind: Literal["user", "item", "rest"]  # "rest" stands for all those not listed, and has no row
-    row: int | None
+    kind: Literal["user", "item", "chain", "rest"]  # "rest" stands for all those not listed
+    row: int | None  # of a user or an item
     strength: float | None = None  # the similarity, or the weight of the walks, that ties it to the question
     rating: float | None = None
     contribution: float | None = None  # where given, a part's evidence adds up to the part
+    text: str | None = None  # a chain, with the names of its nodes
 
 
 class Part(NamedTuple):
@@ -171,6 +173,11 @@ class Model(ABC):
     def forget(cls, state: State, node: Erasure) -> None:
         """Erase a node's own values from a `state`. Outside models all get this default, since none is imported."""
         node.erase_by_length(state)
+
+    @classmethod
+    def other_nodes(cls, state: State) -> dict[str, Nodes]:
+        """By type, the nodes beside users and items whose ids or names a `state` holds. `forget` gets those too."""
+        return {}
 
     def predict(self, users: Array, items: Array) -> Prediction:
         """The entries of `scores` for these pairs."""

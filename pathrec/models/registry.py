@@ -19,6 +19,7 @@ BUILT_IN = {
         "auto": "auto:Auto",
         "factors": "factors:Factors",
         "sequence": "sequence:SequencePaths",
+        "rules": "rules:PathRules",
         "pathscore": "path_score:PathScore",
         "mean": "baselines.ratings:Mean",
         "bias": "baselines.ratings:Bias",

@@ -1,4 +1,4 @@
-"""A run without one of its users or items.
+"""A run without one of its users or items, or another node that its model names.
 
 The run's own tables lose the node's row. A model keeps its row numbers, with that row blanked, and its `Scorer`
 translates: so this works on any stored state, and imports no outside code.
@@ -32,7 +32,22 @@ _ENDS = "users", "items"
 
 def ids_of(run: "Run", node_type: str) -> list[str]:
     ends = [end for end in _ENDS if getattr(run, end).type == node_type]
-    return [id for end in ends for id in _ids(run, end)] + (ids_of(run.trained, node_type) if run.trained else [])
+    ids = [id for end in ends for id in _ids(run, end)]
+    ids += [id for nodes in other_nodes(run) if nodes.type == node_type for id in nodes.ids if id]
+    return ids + (ids_of(run.trained, node_type) if run.trained else [])
+
+
+def other_nodes(run: "Run") -> list[Nodes]:
+    """Those beside users and items that its model names, as on the chains of an explanation."""
+    return [nodes for state in _model_states(run) for nodes in _class_of(run.info.model).other_nodes(state).values()]
+
+
+def _model_states(run: "Run") -> list[State]:
+    return [scorer["model"] for scorer in (run.state, run.tested and run.tested["model"]) if scorer]
+
+
+def _class_of(model: str) -> type[Model]:
+    return model_class(model) if model in BUILT_IN else Model
 
 
 def _ids(run: "Run", end: str) -> list[str]:
@@ -63,10 +78,14 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
         run = replace(run, trained=trained, state=state, info=replace(run.info, split=trained.info.split))
     kept = [(np.array(_ids(run, end), object) != id) | (getattr(run, end).type != node_type) for end in _ENDS]
     users, items = kept[0][: len(run.users)], kept[1][: len(run.items)]
-    schema = run.info.graph_schema
+    schema, kind = run.info.graph_schema, _class_of(run.info.model)
+    for state in _model_states(run):
+        if (nodes := kind.other_nodes(state).get(node_type)) is not None:
+            for row in np.flatnonzero(nodes.ids == id).tolist():
+                kind.forget(state, Erasure(schema, node_type, row, len(nodes)))
     for fit in [run.test | {"model": run.state}, *([run.tested] if run.tested else [])]:
         for name, state in [(run.info.model, fit["model"]), *fit["baselines"].items()]:
-            _erase_scorer(state, model_class(name) if name in BUILT_IN else Model, schema, users, items, fit["trained"])
+            _erase_scorer(state, _class_of(name), schema, users, items, fit["trained"])
 
     def cut(matrix: Sparse) -> Sparse:
         return matrix[users][:, items].sorted_indices()

@@ -14,11 +14,10 @@ from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator, padded
 from pathrec.evaluation.link_prediction import degree_ranks, filtered_ranks, rank_metrics, with_ranks
-from pathrec.evaluation.masking import among
 from pathrec.evaluation.metrics import DEFAULT_K, Evaluation, cutoffs, measure_ratings
 from pathrec.evaluation.splits import Split, both_ways
 from pathrec.evaluation.top_k import ScoreFunction
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, among
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Sessions
 from pathrec.models.baselines.popular import Popular

@@ -24,7 +24,7 @@ _NUMBERS = dict.fromkeys(["strength", "rating", "contribution"], "float64")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """`parts` add up to `score`; some have a `reason` in words. `evidence` lists the users and items behind each."""
+    """`parts` add up to `score`; some have a `reason` in words. `evidence` lists the nodes or chains behind each."""
 
     user: str
     item: str
@@ -41,14 +41,16 @@ class Explanation:
         fallback = " (a fallback: nothing personal to go on)" if self.fallback else ""
         lines = [f"{item} for user {self.user}: score {self.score:.4f}{rating}{fallback}", ""]
         for source, contribution, reason in self.parts.itertuples(index=False):
-            lines.append(f"{contribution:+10.4f}  {source}" + (f": {reason}" if pd.notna(reason) else ""))
-            lines += map(_evidence_line, self.evidence[self.evidence["source"] == source].to_dict("records"))
+            evidence = self.evidence[self.evidence["source"] == source]
+            told = pd.notna(reason) and reason not in set(evidence["name"])  # a chain is its own reason
+            lines.append(f"{contribution:+10.4f}  {source}" + (f": {reason}" if told else ""))
+            lines += map(_evidence_line, evidence.to_dict("records"))
         return "\n".join(lines)
 
 
 def _evidence_line(row: dict[Any, Any]) -> str:
-    who = "the rest" if row["kind"] == "rest" else f"{row['kind']} {row['name']}"
-    if row["kind"] != "rest" and row["name"] != row["id"]:
+    who = {"rest": "the rest", "chain": row["name"]}.get(row["kind"], f"{row['kind']} {row['name']}")
+    if pd.notna(row["id"]) and row["name"] != row["id"]:
         who += f" ({row['id']})"
     notes = [
         f"{word} {row[key]:.3g}" for word, key in [("rated", "rating"), ("strength", "strength")] if pd.notna(row[key])
@@ -78,7 +80,7 @@ def explain(run: "Run", user: object, item: object, history: History | None, rul
 
     def who(piece: Evidence) -> tuple[str | None, str | None]:
         nodes = run.users if piece.kind == "user" else run.items
-        return (None, None) if piece.row is None else (nodes.ids[piece.row], nodes.names[piece.row])
+        return (None, piece.text) if piece.row is None else (nodes.ids[piece.row], nodes.names[piece.row])
 
     def in_words(part: Part) -> str | None:
         if part.reason is None or "{item}" not in part.reason:

@@ -21,6 +21,7 @@ from pathrec.errors import InputError, NotFoundError, check_format
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
+from pathrec.runs.erase import other_nodes
 from pathrec.runs.record import FORMAT, RunRecord
 from pathrec.runs.storage import (
     RECORD,
@@ -107,7 +108,8 @@ def _write(folder: Path, run: "Run") -> None:
         for name, column in run.properties.items()
     }
     nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.unknown_ids}
-    (folder / _NODES).write_text(json.dumps({**nodes, "properties": properties}))
+    properties_and_others = {"properties": properties, "others": list(map(_nodes_json, other_nodes(run)))}
+    (folder / _NODES).write_text(json.dumps(nodes | properties_and_others))
     write_state(folder / "model.npz", run.state)
     items = {"neighbours": list(run.neighbours.items()), "added": run.added}
     write_state(folder / "data.npz", {"seen": run.seen, "histories": vars(run.histories), "test": run.test, **items})
@@ -203,13 +205,16 @@ def origin(place: Path) -> tuple[str, str | None]:
 
 
 def read_names(place: Path) -> list[tuple[str, dict[str, str]]]:
-    """For a run's users, and then its items: their type, and the name of each id that it holds or was trained on."""
+    """For a run's users, its items, and any others: their type, and the name of each id that it holds or held."""
     stored = json.loads((place / _NODES).read_text())
     ends = [(_nodes(stored[end]), stored["strangers"][end]) for end in ("users", "items")]
+    ends += [(_nodes(others), []) for others in stored.get("others", ())]
     found = [(nodes.type, dict(zip([*nodes.ids, *more], [*nodes.names, *more], strict=True))) for nodes, more in ends]
     if not (place / _TRAINED).exists():
         return found
-    return [(kind, then | now) for (kind, now), (_, then) in zip(found, read_names(place / _TRAINED), strict=True)]
+    earlier = read_names(place / _TRAINED)
+    both = [(kind, then | now) for (kind, now), (_, then) in zip(found[:2], earlier, strict=False)]
+    return both + found[2:] + earlier[2:]
 
 
 def data_files(folder: Path) -> list[Path]:

@@ -39,11 +39,11 @@ MODELS = {
     "lightgcn": TORCH,
     "als": {"dimensions": 4, "epochs": 2},
     "warp": {"dimensions": 4, "epochs": 2},
-    **{name: {} for name in ["mean", "bias", "popular", "frequent", "itemknn", "ease", "rp3beta"]},
+    **{name: {} for name in ["mean", "bias", "popular", "frequent", "itemknn", "ease", "rp3beta", "rules"]},
 }
 NEEDS = {"lattice": "torch", "lightgcn": "torch", "als": "implicit", "warp": "lightfm"}
 # A path through other people's ratings loses the forgotten person's.
-READS_OTHERS = {"semrec", "pathscore", "auto"}
+READS_OTHERS = {"semrec", "pathscore", "rules", "auto"}
 
 
 def user(number):

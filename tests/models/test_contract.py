@@ -19,6 +19,7 @@ SMALL = {"hoprec": {"dimensions": 32}, **{name: {"dimensions": 16, "max_epochs":
 BOTH = [FoldsIn, RelatesItems]
 CAPABILITIES = {
     "mean": [],
+    "rules": [],
     **{name: [FoldsIn] for name in ["bias", "popular", "frequent", "pathscore", "semrec"]},
     **dict.fromkeys(["itemknn", "rp3beta", "ease", "als", "bpr", "warp", "kos", "hoprec", "factors", *TORCH], BOTH),
     "sequence": BOTH,

@@ -15,7 +15,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import BiasProblem, LeaveOneOut, Penalties, two_digits
 from pathrec.algorithms.hops import passing
 from pathrec.algorithms.intensity import POWERS, Downdate, ItemRatings, RatingIntensity
-from pathrec.evaluation.masking import among, keeping
+from pathrec.evaluation.masking import keeping
+from pathrec.graph_schema.edges import among
 from pathrec.graph_schema.path import Chain, MetaPath, Step
 from pathrec.graph_schema.spelling import spell
 from pathrec.models.graph_features import along, unit_rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.algorithms.biases import two_digits
-from pathrec.evaluation.masking import among
+from pathrec.graph_schema.edges import among
 from pathrec.models.semrec.features import PathFeatures
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.solver import Laplacian, PersonalProblem, unified_weights
