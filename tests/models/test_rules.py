@@ -9,11 +9,14 @@ import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 
 import pathrec
+from pathrec.jobs.experiment import prepare
+from pathrec.models.auto.candidates import AutoSettings, candidates
 from pathrec.models.rules.chains import strongest_chains
 from pathrec.models.rules.discovery import joining_paths
 from pathrec.models.rules.network import Link, Network, Plan
 from pathrec.models.rules.questions import Questions
 from pathrec.models.rules.weights import Lists, Loss
+from pathrec.models.training import Options, Training
 from pathrec.runs.storage import read_state, write_state
 from tests.graphs import as_dataset, make_graph
 from tests.jobs.test_forgetting import files_holding, forget
@@ -155,7 +158,7 @@ def test_a_rule_of_four_steps_is_found_among_many_relations_and_reaches_nodes_wi
     assert (run.model.state()["terms"][3] >= 0).all()
 
 
-@pytest.mark.parametrize("model", ["rules"])
+@pytest.mark.parametrize("model", ["rules", "auto"])
 def test_explanations_show_chains_and_lose_a_forgotten_node_of_any_type(model, home):
     run = as_dataset(drugs()).train(model, target="TREATS", run="r", threads=1)
     chain = "c113 -[BINDS]-> gene-113-x -[IN]-> p33 <-[IN]- gene-153-x <-[NEEDS]- d33"
@@ -210,16 +213,13 @@ def test_given_paths_are_only_weighed():
 
 
 def test_a_search_that_is_out_of_time_ends_after_its_first_round():
-    from pathrec.jobs.experiment import prepare
-    from pathrec.models.training import Options
-
     points, model = [], pathrec.make_model("rules", {})
     options = Options(threads=1, record=points.append, should_stop=lambda: True)
     model.fit(prepare(as_dataset(drugs(noise=3))._counts(), "none", options=options)[0])
     assert [point["step"] for point in points] == [1] and model.summary()[0]["rule"] == RULE
 
 
-@pytest.mark.parametrize("model", ["rules"])
+@pytest.mark.parametrize("model", ["rules", "auto"])
 def test_a_target_that_no_path_reaches_is_refused(model):
     apart = {
         "HAS": ("Author", "Badge", [(a, a) for a in range(40)]),
@@ -236,3 +236,24 @@ def test_a_state_whose_steps_do_not_fit_is_refused_before_a_kernel_reads_it():
     write_state(run.folder / "model.npz", state)
     with pytest.raises(pathrec.InputError, match="is damaged"):
         pathrec.open_run("r")
+
+
+def test_auto_serves_a_named_target_by_the_rules_own_scores_and_shows_them():
+    data, options = as_dataset(drugs(noise=6)), {"target": "TREATS", "split": "random:0.2", "threads": 1}
+    auto, rules = (data.train(model, **options) for model in ("auto", "rules"))
+    assert auto.metrics == rules.metrics and auto.weights().equals(rules.weights())
+    assert f"rules: {RULE}" in [row["part"] for row in auto.record["summary"]]
+
+
+def test_auto_still_tries_the_other_models_where_a_named_target_is_a_shops():
+    random = np.random.default_rng(0)
+    liked = [(user, 3 * item + user % 3) for user in range(90) for item in random.choice(20, 8, replace=False)]
+    data = as_dataset(make_graph({"LIKED": ("User", "Item", liked), "IN": ("Item", "Genre", [(0, 0), (3, 0)])}))
+    run = data.train("auto", target="LIKED", refit=False, settings={"members": ["rules", "rp3beta", "pathscore"]})
+    assert {row["part"] for row in run.record["summary"] if row["alone"]} == {
+        "rules",
+        "rp3beta",
+        "UIGI",
+        "all together",
+    }
+    assert "rules" not in [one.kind for one in candidates(Training(data._counts()), "ranking", AutoSettings())]

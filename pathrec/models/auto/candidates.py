@@ -11,6 +11,7 @@ from pathrec._types import Array
 from pathrec.algorithms.order import Moments
 from pathrec.errors import InputError
 from pathrec.graph_schema.path import MetaPath
+from pathrec.graph_schema.spelling import steps_from
 from pathrec.models.auto.members import CONTRAST, PRODUCT, RankingKind, RatingKind, member_class
 from pathrec.models.base import Listed, Model, Settings
 from pathrec.models.graph_features import described, step_name
@@ -46,6 +47,8 @@ _INTERACTIONS_A_SECOND = {
 _EASE_SHARE = 1 / 30  # of the budget, for each of its solutions
 _MOST_EASE_ITEMS = 12_000
 _MOST_PATHS = 24
+# Steps that leave the target's two ends. With more, the first paths of a list are too few; then too many to list.
+_WIDE, _TOO_WIDE = 12, 80
 _FEWEST_STEPS = 20_000  # from one moment to the next. A network learns little from fewer
 _LIBRARIES = {"lstm": ("torch", "torch"), "als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
 
@@ -104,10 +107,15 @@ def _for_ratings(data: Training, texts: list[str] | None) -> list[Candidate]:
 
 
 def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
-    schema, texts = data.graph.schema, settings.paths
+    schema, texts, linking = data.graph.schema, settings.paths, data.graph.link_prediction
     # The last of the schema's paths is RP3beta's.
-    paths = schema_paths(schema)[:-1] if texts is None else scoring_paths(data, texts, "auto")
+    if texts is None:
+        paths = schema_paths(schema)[:-1] if _steps(data) <= (_WIDE if linking else _TOO_WIDE) else []
+    else:
+        paths = scoring_paths(data, texts, "auto")
     features, found = schema.node_types[data.item_type].features, [Candidate("rp3beta", "rp3beta", {})]
+    if texts is None and (linking or is_wide(data) or "rules" in (settings.members or ())):
+        found.insert(0 if linking else 1, Candidate("rules", "rules", {}))
     for number, path in enumerate(paths):
         obstacle = f"is past the first {_MOST_PATHS} paths" if texts is None and number >= _MOST_PATHS else None
         edges = sum(data.graph.edge_count(step.relation) for step in path.chain.steps[1:])
@@ -143,6 +151,14 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
     if features or (paths and texts is None):
         found.append(_learner(data, "lattice"))
     return found
+
+
+def _steps(data: Training) -> int:
+    return sum(len(steps_from(data.graph.schema, end)) for end in (data.user_type, data.item_type))
+
+
+def is_wide(data: Training) -> bool:
+    return _steps(data) > _WIDE
 
 
 def _asks_for_new_items(data: Training) -> bool:

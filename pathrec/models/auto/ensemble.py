@@ -131,6 +131,7 @@ class Ensemble(NamedTuple):
     items: Activity
     mean: float | None  # of the ratings; None for rankings
     bands: Bands = Bands()
+    plain: bool = False  # whether the one member's scores stay as they are, so that they also compare across users
 
     @classmethod
     def of_one(cls, mean: float | None) -> "Ensemble":
@@ -150,6 +151,8 @@ class Ensemble(NamedTuple):
 
     def values(self, scores: Array) -> Array:
         """A member's scores as its curve takes them. For rankings they are whole rows."""
+        if self.plain:
+            return scores
         return standardised(scores)[0] if self.mean is None else scores - self.mean
 
     def total(self, scores: Iterable[Array], user_counts: Array, item_counts: Array) -> Array:
@@ -172,4 +175,6 @@ class Ensemble(NamedTuple):
     @classmethod
     def restored(cls, state: State) -> "Ensemble":
         activities = Activity(*state["users"]), Activity(*state["items"])
-        return cls(state["weights"], *activities, state["mean"], Bands(*state.get("bands", ())))
+        return cls(
+            state["weights"], *activities, state["mean"], Bands(*state.get("bands", ())), state.get("plain", False)
+        )

@@ -221,7 +221,9 @@ def _sym_normalised(links: Sparse) -> Sparse:
 
 
 RatingKind = Literal["bias", "residuals", "factors", "semrec"]
-RankingKind = Literal["rp3beta", "pathscore", "content", "new", "sequence", "ease", "lstm", "als", "lattice", "hoprec"]
+RankingKind = Literal[
+    "rp3beta", "pathscore", "rules", "content", "new", "sequence", "ease", "lstm", "als", "lattice", "hoprec"
+]
 _OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, NewItems, Content, Lstm)}
 
 

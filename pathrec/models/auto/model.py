@@ -8,6 +8,7 @@ import numpy as np
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, check_format, choices
+from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.auto.candidates import AutoSettings, candidates
 from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
 from pathrec.models.auto.members import NewItems, member_class, restored, stored
@@ -95,6 +96,14 @@ class Auto(Model):
         scores = (member.scores(users) for member in self._members.values())
         return self._ensemble.total(scores, self._user_counts[users, None], self._item_counts)
 
+    @property
+    def _alone(self) -> Model | None:
+        """The member whose answers are the ensemble's, unchanged."""
+        return next(iter(self._members.values())) if self._ensemble.plain else None
+
+    def reverse_scores(self, items: Array, users: int) -> Array:
+        return (self._alone or super()).reverse_scores(items, users)
+
     def lacks(self, capability: type) -> str | None:
         reasons = [member.lacks(capability) for member in self._members.values()]
         if all(reasons) and capability is RelatesItems:
@@ -137,6 +146,8 @@ class Auto(Model):
 
     def predict(self, users: Array, items: Array) -> Prediction:
         members = self._members.values()
+        if self._alone:
+            return self._alone.predict(users, items)
         if self._scale is not None:
             return self._rated(users, items, (member.predict(users, items) for member in members))
         return Prediction(super().predict(users, items).score, unreached(members, users, self._user_counts[users]))
@@ -171,6 +182,8 @@ class Auto(Model):
         self, ensemble: Ensemble, answers: Sequence[tuple[Array, list[Part]]], count: Array, item: int
     ) -> list[Part]:
         """`answers` has each member's row of scores, and its own parts."""
+        if ensemble.plain:
+            return answers[0][1]
         counts = count, self._item_counts[[item]]
         if self._scale is not None:
             score = ensemble.total((row[:, item] for row, _ in answers), *counts).item()
@@ -181,7 +194,7 @@ class Auto(Model):
             values, spread = standardised(row)
             share, value = ensemble.term(number, values[:, item], *counts).item(), values[0, item].item()
             factor = value and spread.item() * share / value
-            if isinstance(member, Ordered):
+            if isinstance(member, Ordered) or member.name == "rules":
                 parts += [scaled_part(part, factor)._replace(source=f"{name}: {part.source}") for part in own]
             else:
                 parts.append(as_one_part(name, share, factor, own))
@@ -201,6 +214,8 @@ class Auto(Model):
 
     def tables(self) -> dict[str, Table]:
         """Each user's weights: the members' terms for a usual item whose value is 1."""
+        if self._alone:
+            return self._alone.tables()
         usual, ones = np.expm1([self._ensemble.items.usual]), np.ones(len(self._user_counts), np.float32)
         weights = [self._ensemble.term(at + 1, ones, self._user_counts, usual) for at in range(len(self._members))]
         return {"weights": Table("user", list(self._members), np.column_stack(weights))}
@@ -226,9 +241,16 @@ class Auto(Model):
         self._scale, self._summary = state["scale"], state["summary"]
 
     @classmethod
+    def other_nodes(cls, state: State) -> dict[str, Nodes]:
+        named = (member_class(member["kind"]).other_nodes(member["state"]) for _, member in state["members"])
+        return {node_type: nodes for tables in named for node_type, nodes in tables.items()}
+
+    @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
         for _, member in state["members"]:
-            member_class(member["kind"]).forget(member["state"], node)
+            kind = member_class(member["kind"])
+            if node.type in (node.user, node.item, *kind.other_nodes(member["state"])):
+                kind.forget(member["state"], node)
         node.erase(state["counts"][0], node.user)
         node.erase(state["counts"][1], node.item)
 

@@ -14,7 +14,7 @@ from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.errors import InputError, TrainingError
 from pathrec.evaluation.evaluator import VALIDATION_K
-from pathrec.models.auto.candidates import Candidate
+from pathrec.models.auto.candidates import Candidate, is_wide
 from pathrec.models.auto.ensemble import KNEES, Bands, Ensemble, clearly_better, counts_of
 from pathrec.models.auto.members import member_class, restored, stored
 from pathrec.models.auto.stacking import (
@@ -39,14 +39,15 @@ _FEWEST = 4 * FOLDS  # validation rows, or their users, on which weights are lea
 _SHARES = ((0.75, 0.8), (0.5, 0.4), (0.3, 0.2))
 _CANDIDATE_SHARE = 0.7  # of the time left, so that those after it get a turn
 _GROWTH = 1.2  # a later fit has more rows
-_ANYTIME = {"factors", "lstm"}  # of use after any number of steps
+_ANYTIME = {"factors", "lstm", "rules"}  # of use after any number of steps
 # Slow, and blind to order: they are not tried where order and repeats lead the quick candidates by this factor.
 _ORDERLESS, _CLEAR_LEAD = {"ease", "als", "hoprec", "lattice"}, 1.3
 _QUICK = -1
 # For a member to join one that reads order. Such runs follow live data, and each member slows that.
 _LEAST_GAIN = 1.002
 _WEAKEST_PRIOR = 0.1
-_TERMS_SHOWN = 8
+_TERMS, _TERMS_SHOWN = {"sequence": "term", "rules": "rule"}, 8  # the key in each one's summary
+_BY_RULES = "the rules serve this target alone"
 _LEAST_WEIGHT = 0.01  # of a path in SemRec
 
 
@@ -97,6 +98,8 @@ class Search:
                 candidate.model = None
             if validation.included:
                 _train_again(data, self._kept)
+        if [candidate.kind for candidate in self._kept] == ["rules"]:
+            ensemble = Ensemble.of_one(None)._replace(plain=True)
         return {candidate.name: candidate.model for candidate in self._kept if candidate.model}, ensemble
 
     def rows(self) -> list[dict[str, Any]]:
@@ -110,9 +113,10 @@ class Search:
                 for row in self._paths:
                     note = f"weight {row['weight']:.2f}"
                     rows.append(_row(f"semrec: {row['path']}", row["path"] in used, None, None, None, note))
-            if candidate.kind == "sequence" and candidate.model:
+            if candidate.kind in _TERMS and candidate.model:
                 for row in candidate.model.summary()[:_TERMS_SHOWN]:
-                    rows.append(_row(f"sequence: {row['term']}", True, None, None, None, f"weight {row['weight']:.2f}"))
+                    part = f"{candidate.kind}: {row[_TERMS[candidate.kind]]}"
+                    rows.append(_row(part, True, None, None, None, f"weight {row['weight']:.2f}"))
         measure = f"validation {'RMSE' if self._rating else f'NDCG@{VALIDATION_K}'}"
         return [*rows, _row("all together", True, self._stacked, None, self._budget.spent, measure)]
 
@@ -132,6 +136,9 @@ class Search:
 
     def _choose(self, validation: Validation, budget: Budget) -> Ensemble:
         candidates = sorted((one for one in self._candidates if one.alone is not None), key=self._rank)
+        if _rules_lead(self._data, self._candidates):
+            self._kept, self._stacked = self._candidates[:1], self._candidates[0].alone
+            return Ensemble.of_one(None)
         self._kept, ensemble, results = candidates[:1], Ensemble.of_one(self._mean), np.asarray(candidates[0].results)
         if budget.left and (examples := self._examples(validation, candidates)):
             fit = self._admit(candidates, examples, budget)
@@ -292,6 +299,9 @@ def _progress(candidates: list[Candidate]) -> State:
 
 
 def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget: Budget) -> None:
+    if _rules_lead(data, earlier):
+        candidate.note = _BY_RULES
+        return
     ahead = data.validation and data.validation.ahead
     if candidate.kind in _ORDERLESS and ahead and candidate.least_seconds > _QUICK and _order_leads(earlier):
         candidate.note = "cannot read order or repeats, which say far more here"
@@ -301,6 +311,22 @@ def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget:
         candidate.note = "no attribute predicts much"
         return
     _train(candidate, candidate.untrained(**more), data, budget, needed=not earlier)
+
+
+def _rules_lead(data: Training, candidates: list[Candidate]) -> bool:
+    """Whether a named target is a matter for rules, and not for the models of users and items.
+
+    Those see one or two relations and one direction. On a graph of many, or within one type, RP3beta must be clearly
+    better to bring them in. Elsewhere it must only come near.
+    """
+    if [one.kind for one in candidates[:2] if one.alone is not None] != ["rules", "rp3beta"]:
+        return False
+    rules, walks = (np.asarray(one.results) for one in candidates[:2])
+    if data.graph.schema.main.timed and not is_wide(data):
+        return False
+    if is_wide(data) or data.user_type == data.item_type:
+        return clearly_better((walks - rules)[None]) is None
+    return bool(rules.mean() > _CLEAR_LEAD * walks.mean())
 
 
 def _walks(candidates: list[Candidate]) -> list[Candidate]:

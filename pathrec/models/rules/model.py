@@ -16,7 +16,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Settings, Table
+from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Sessions, Settings, Table
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.paths import checked_paths
@@ -138,6 +138,11 @@ class PathRules(Model):
         if others := order[_EXPLAINED:]:
             parts.append(Part("other rules", float(sum(by_path[path][0].sum() for path in others))))
         return [*parts, Part("degrees", float(self._biases[0][user] + self._biases[1][item]))]
+
+    def explain_session(self, session: Sessions, item: int) -> list[Part]:
+        """A known user keeps the same scores."""
+        user = int(session.users[0])
+        return self.explain(user, item) if user >= 0 else super().explain_session(session, item)
 
     def _part(self, path: Path, user: int, item: int, shares: Array, worth: Array) -> Part:
         types, evidence = self._stops(path), []
