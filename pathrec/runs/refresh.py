@@ -29,7 +29,7 @@ from pathrec.runs import tombstones
 from pathrec.runs.drift import Refreshed, drift
 from pathrec.runs.erase import without_forgotten
 from pathrec.runs.files import read_record, save_refreshed
-from pathrec.runs.record import DataRecord, RunRecord, now
+from pathrec.runs.record import FORMAT, DataRecord, RunRecord, now
 from pathrec.runs.shaping import item_neighbours
 from pathrec.runs.storage import changing_runs
 
@@ -71,7 +71,10 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
 
     present = _Hashed(histories.events(), histories.kind)
     since_training = _Difference(trained, users, items, present)
-    latest = since_training if trained is run else _Difference(run, users, items, present)
+    if record.format == 1:  # it has one event for each pair, and the others are not news
+        pairs_now = replace(graph.edges(main.name), events=None)
+        present = _Hashed(pairs_now, np.zeros(len(pairs_now), np.uint8))
+    latest = since_training if trained is run and record.format > 1 else _Difference(run, users, items, present)
     scorer = trained.scorer.refreshed(data, change := _change(trained, since_training, pairs))
     (new, gone), drifted = latest.counts(), drift(run, latest.new_targets(), data.options.blocks)
     report = Refreshed(begun, time.perf_counter() - started, trained.info.data.version, new, gone, drifted)
@@ -81,6 +84,7 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
         info=replace(
             record,
             id=uuid.uuid4().hex,
+            format=FORMAT,
             data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
             schema=graph.schema.to_json(),
             refreshed=report,

@@ -241,6 +241,18 @@ def test_a_released_run_is_refreshed(folder, tmp_path):
     assert explained.parts["contribution"].sum() == pytest.approx(explained.score, abs=1e-4)
 
 
+def test_repeats_that_a_released_run_merged_are_no_new_events(tmp_path):
+    run = pathrec.open_run(shutil.copytree(RUNS[0], tmp_path / "old"))
+    events = run.histories.events()
+    latest = [*zip(run.users.ids[events.source], run.items.ids[events.target], events.weight, events.time, strict=True)]
+    relations = {
+        "RATED": ("User", "Movie", [*latest, *((user, movie, 1, time - 1) for user, movie, _, time in latest)]),
+        "IN": ("Movie", "Genre", [(f"m{n}", n % 3) for n in range(24)]),
+    }
+    report = run.refresh(as_dataset(make_graph(relations, name="movies"))).record["refreshed"]
+    assert report["new"]["events"] == report["gone"]["events"] == 0
+
+
 USER, MOVIE = "`movies:User`", "`movies:Movie`"
 EDITS = [
     f"MATCH (:{USER} {{id: $user}})-[r:RATED]->() WITH r LIMIT 2 DELETE r",

@@ -40,8 +40,8 @@ def test_only_lists_may_be_repeated(client):
         for route in ("recommend", "related")
         for name in ("allow", "deny", "boost", "at_most", "after")
     ]
-    lists = "related?item explain?boost similar?path similar?weight cypher?path cypher?weight"
-    assert repeatable == {*rules, *lists.split()}
+    several = [f"{route}?{name}" for route in ("similar", "cypher") for name in ("path", "weight", "node")]
+    assert repeatable == {*rules, *several, "related?item", "explain?boost"}
 
 
 def test_no_route_drops_a_body_or_a_key(client):
