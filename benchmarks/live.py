@@ -18,7 +18,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from datasets import last_days
+from measuring import Cost
 from serving import Client, server
 
 import pathrec
@@ -64,10 +66,10 @@ def load(db: pathrec.Database, given: argparse.Namespace) -> tuple[pathrec.Datas
     return dataset, [rows for _, rows in events.groupby(day)]
 
 
-def train(dataset: pathrec.Dataset, model: str, run: str) -> tuple[pathrec.Run, float]:
-    started = time.perf_counter()
+def train(dataset: pathrec.Dataset, model: str, run: str) -> tuple[pathrec.Run, Cost]:
+    started, cpu = time.perf_counter(), time.process_time()
     trained = dataset.train(model, run=run, split="none", include_seen=True)
-    return trained, time.perf_counter() - started
+    return trained, Cost(time.perf_counter() - started, time.process_time() - cpu)
 
 
 def ndcg(lists: pd.DataFrame, bought: "pd.Series[set[str]]") -> list[float]:
@@ -79,40 +81,57 @@ def ndcg(lists: pd.DataFrame, bought: "pd.Series[set[str]]") -> list[float]:
     return [gain / DISCOUNTS[: len(items)].sum() for gain, items in zip(gains, bought, strict=True)]
 
 
+def refresh(url: str, process: psutil.Process) -> Cost:
+    """The whole request: reading the changes, refreshing, warming up and saving. The CPU is the server's alone."""
+    before = sum(process.cpu_times()[:2])
+    milliseconds = Client(url).post(f"runs/{RUN}/refresh")[1]
+    return Cost(milliseconds / 1000, sum(process.cpu_times()[:2]) - before)
+
+
 def replay(
-    dataset: pathrec.Dataset, days: list[pd.DataFrame], url: str, frozen: pathrec.Run, given: argparse.Namespace
-) -> pd.DataFrame:
-    """Prints a line a day, with the means so far. Gives each day's seconds of refreshing."""
-    weekly, scores, seconds = frozen, {"frozen": [], "refreshed": [], "weekly": []}, []
-    say("| day | lists | frozen | refreshed | weekly | events | posting | refreshing | with saving |")
+    dataset: pathrec.Dataset,
+    days: list[pd.DataFrame],
+    served: tuple[str, psutil.Process],
+    frozen: pathrec.Run,
+    given: argparse.Namespace,
+) -> Cost:
+    """Prints a line a day, with the means so far. Gives the median cost of refreshing."""
+    weekly, scores, costs, url = frozen, pd.DataFrame(), [], served[0]
+    others = ["frozen"] if given.no_weekly else ["frozen", "weekly"]
+    say(f"| day | lists | refreshed | {' | '.join(others)} | events | posting | refreshing |")
     for number, day in enumerate(days):
-        if number and number % 7 == 0 and not given.no_weekly:
+        if anew := number > 0 and number % 7 == 0 and not given.no_weekly:
             weekly, training = train(dataset, given.model, f"{RUN}-weekly")
-            say(f"Trained anew in {training:.1f} s.")
+            say(f"Trained anew in {training}.")
         bought = day[day["rating"] > 0].groupby("user")["item"].agg(set)
         bought = bought.sample(min(given.users or len(bought), len(bought)), random_state=number)
-        users, client = list(bought.index), Client(url)
-        served = client.post(f"runs/{RUN}/recommend", {"users": users, "k": K, "unknown": "fallback"})[0]
-        scores["refreshed"] += ndcg(pd.DataFrame(served["recommendations"]), bought)
+        users = list(bought.index)
+        lists = Client(url).post(f"runs/{RUN}/recommend", {"users": users, "k": K, "unknown": "fallback"})[0]
         found = {run: ndcg(run.recommend(users, K, unknown="fallback"), bought) for run in {frozen, weekly}}
-        scores["frozen"] += found[frozen]
-        scores["weekly"] += found[weekly]
+        today = {"refreshed": ndcg(pd.DataFrame(lists["recommendations"]), bought), "anew": anew, "user": users}
+        scores = pd.concat([scores, pd.DataFrame(today | {"frozen": found[frozen], "weekly": found[weekly]})])
 
         rows, client = day.to_dict("records"), Client(url)
         batches = [{"dataset": DATASET, "events": rows[at : at + BATCH]} for at in range(0, len(rows), BATCH)]
         posting = sum(client.post("events", batch)[1] for batch in batches) / 1000
-        refreshed, whole = client.post(f"runs/{RUN}/refresh")
-        seconds.append({"refreshing": refreshed["refreshed"]["seconds"], "with saving": whole / 1000})
-        means = " | ".join(
-            "-" if arm == "weekly" and given.no_weekly else f"{np.mean(own):.4f}" for arm, own in scores.items()
-        )
-        times = " | ".join(f"{one:.2f} s" for one in (posting, *seconds[-1].values()))
-        say(f"| {number + 1} | {len(users)} | {means} | {len(rows):,} | {times} |")
-    for arm in ["frozen"] if given.no_weekly else ["frozen", "weekly"]:
-        gain = np.subtract(scores["refreshed"], scores[arm])
-        ratio, error = np.mean(scores["refreshed"]) / np.mean(scores[arm]), gain.std() / len(gain) ** 0.5
-        say(f"NDCG@10, refreshed over {arm}: {ratio:.3f}. Difference {gain.mean():+.4f}, standard error {error:.4f}.")
-    return pd.DataFrame(seconds)
+        costs.append(refresh(*served))
+        means = " | ".join(f"{scores[arm].mean():.4f}" for arm in ["refreshed", *others])
+        say(f"| {number + 1} | {len(users)} | {means} | {len(rows):,} | {posting:.2f} s | {costs[-1]} |")
+    for arm in others:
+        compare(scores, arm, arm)
+    if scores["anew"].any():
+        compare(scores[scores["anew"]], "weekly", "weekly, on its first days, when it lacks no event")
+    return Cost(*np.median(costs, axis=0))
+
+
+def compare(scores: pd.DataFrame, arm: str, label: str) -> None:
+    """A household's visits are not independent, so the standard error is by household."""
+    gain = scores["refreshed"] - scores[arm]
+    error = np.linalg.norm((gain - gain.mean()).groupby(scores["user"].to_numpy()).sum()) / len(gain)
+    say(
+        f"NDCG@10 of {len(gain):,} lists, refreshed over {label}: {scores['refreshed'].mean() / scores[arm].mean():.3f}"
+        f". Difference {gain.mean():+.4f}, standard error {error:.4f}."
+    )
 
 
 def idle_latency(dataset: pathrec.Dataset, users: list[str]) -> float:
@@ -174,10 +193,10 @@ def main() -> None:
         idle = idle_latency(dataset, list(np.resize(days[0]["user"].unique(), 300)))
         say(f"hoprec on an idle server: {idle:.1f} ms at the 95th percentile.")
         frozen, training = train(dataset, given.model, RUN)
-        say(f"Trained {given.model} in {training:.1f} s.")
+        say(f"Trained {given.model} in {training}.")
         with server("--allow-writes") as (url, process):
-            for name, median in replay(dataset, days, url, frozen, given).median().items():
-                say(f"A day's {name}, median: {median:.2f} s, which is 1/{training / median:.1f} of training.")
+            daily = replay(dataset, days, (url, process), frozen, given)
+            say(f"A day's refresh, median: {daily}. Training over that: {training.over(daily)}.")
             times, posted, refreshes = latency_in_a_stream(url, days[-1], given.seconds)
             median, slow, slowest = np.percentile(times, [50, 95, 99])
             say(
