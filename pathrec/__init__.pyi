@@ -9,6 +9,7 @@ from .api.live import LiveRuns as LiveRuns
 from .api.live import Served as Served
 from .api.plots import plot as plot
 from .api.reproduce import reproduce as reproduce
+from .api.results import FromExamples as FromExamples
 from .api.results import Joining as Joining
 from .api.results import LabelledMatrix as LabelledMatrix
 from .api.results import PathInfo as PathInfo

@@ -4,7 +4,7 @@ A similarity query must start quickly, so the code that trains or writes is impo
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -16,7 +16,7 @@ import pandas as pd
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api import queries
 from pathrec.api.queries import Engines, Paths, check_whole
-from pathrec.api.results import Joining, LabelledMatrix, PathInfo, Subgraph, Why
+from pathrec.api.results import FromExamples, Joining, LabelledMatrix, PathInfo, Subgraph, Why
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema import lookup
 from pathrec.graph_schema.graph import Graph
@@ -160,6 +160,20 @@ class Dataset:
         any node of its type.
         """
         return queries.paths_between(self._counts("matrix"), node, other, source, target, max_length, k)
+
+    def from_examples(
+        self,
+        examples: Iterable[Any],
+        source: str | None = None,
+        target: str | None = None,
+        max_length: int = 4,
+        k: int = 10,
+    ) -> FromExamples:
+        """The weighted paths that join some nodes, or some pairs of nodes, that belong together; and k more like them.
+
+        `source` is the type of the nodes or of each pair's first, and `target` that of its second, if there is a doubt.
+        """
+        return queries.from_examples(self._graph, examples, source, target, max_length, k)
 
     def subgraph(self, path: str, node: object, other: object, max_nodes: int = 30) -> Subgraph:
         """The nodes and edges of the walks between two nodes; if they are too many, of those by the busiest middles."""

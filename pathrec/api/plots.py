@@ -74,7 +74,7 @@ def _parts(figure: "Figure", explanation: Explanation) -> None:
     axes.use_sticky_edges = False
     axes.margins(x=0.1)
     item = _one_line(labelled(explanation.item, explanation.name), 45)
-    figure.suptitle(f"{item} for user {_one_line(explanation.user, 20)}")
+    figure.suptitle(f"{item} for {_one_line(explanation.asker, 40)}")
 
 
 def _curves(figure: "Figure", run: Run) -> None:

@@ -1,5 +1,6 @@
 """Questions along meta paths, each on one snapshot of the path counts. `Dataset` describes them."""
 
+import itertools
 import logging
 import math
 import re
@@ -20,7 +21,7 @@ from pathrec.algorithms.node_scores import node_scores
 from pathrec.algorithms.path_costs import check_counts
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.algorithms.similarity import best
-from pathrec.api.results import Joining, LabelledMatrix, PathInfo, Subgraph, Why, labelled
+from pathrec.api.results import FromExamples, Joining, LabelledMatrix, PathInfo, Subgraph, Why, labelled
 from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema import lookup
 from pathrec.graph_schema.graph import Graph
@@ -42,6 +43,7 @@ _ESTIMATED = {"reached": "float64", "cost": "int64", "megabytes": "float64"}
 _COUNT_BYTES = 12
 _THROUGH = 10
 MAX_NODES = 100
+_LONGEST_FROM_EXAMPLES = 8
 
 
 def paths(counts: PathCounts, source: str | None, target: str | None, max_length: int) -> pd.DataFrame:
@@ -198,6 +200,45 @@ def paths_between(
     table = table.assign(count=as_counts(instances), pcrw=pcrw, lift=lift)[["path", "count", "pcrw", "lift", "reading"]]
     ends = [{"type": n.type, "id": n.ids[row], "name": n.names[row]} for n, row in [(sources, start), (targets, end)]]
     return Joining(ends[0], ends[1], table)
+
+
+def from_examples(
+    graph: Graph, examples: Iterable[Any], source: str | None, target: str | None, max_length: int, k: int
+) -> FromExamples:
+    # Imported here: its kernels are slow to load.
+    from pathrec.models.rules.examples import Examples
+
+    check_whole("k", k)
+    check_whole("max_length", max_length)
+    given = [examples] if isinstance(examples, str) else list(examples)
+    ends = [tuple(one) if isinstance(one, tuple | list | np.ndarray) else (one,) for one in given]
+    if {len(one) for one in ends} not in ({1}, {2}) or len(ends) > MAX_NODES:
+        raise InputError(f"Give either nodes or pairs of nodes, from 2 to {MAX_NODES} of them.")
+    if max_length > _LONGEST_FROM_EXAMPLES:
+        raise InputError(f"Paths from examples have at most {_LONGEST_FROM_EXAMPLES} steps, not {max_length}.")
+    columns, likeliest = list(zip(*ends, strict=True)), graph.schema.main
+    tables = [
+        _of_any_type(graph, column[0], named, usual)[0]
+        for column, named, usual in zip(columns, (source, target), (likeliest.source, likeliest.target), strict=False)
+    ]
+    rows = [[_found_row(nodes, one) for one in column] for nodes, column in zip(tables, columns, strict=True)]
+    distinct, sources, targets = np.unique(np.column_stack(rows), axis=0), tables[0], tables[-1]
+    if len(distinct) < 2:
+        raise InputError("Give at least two different examples. For one pair, `pathrec why` lists the paths.")
+    one_set = len(tables) == 1
+    pairs = np.array(list(itertools.permutations(distinct[:, 0], 2))) if one_set else distinct
+    found = Examples(graph, (sources.type, targets.type), pairs, one_set, max_length)
+    if one_set:
+        scores = np.mean([found.scores(row) for row in distinct[:, 0].tolist()], axis=0, dtype=float)
+        scores[distinct[:, 0]] = 0
+        top = best(scores, k, sources)
+        more = {"id": sources.ids[top], "name": sources.names[top], "score": scores[top]}
+    else:
+        (first, second), scores = found.more_pairs(k)
+        top = np.lexsort((targets.id_rank[second], sources.id_rank[first], -scores))[:k]
+        more = {"id": sources.ids[first[top]], "name": sources.names[first[top]], "other": targets.ids[second[top]]}
+        more |= {"other_name": targets.names[second[top]], "score": scores[top].astype(float)}
+    return FromExamples(pd.DataFrame(list(found.weights.items()), columns=["path", "weight"]), pd.DataFrame(more))
 
 
 def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes: int) -> Subgraph:

@@ -132,6 +132,19 @@ class Joining(_Tables):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class FromExamples(_Tables):
+    """The paths that join some examples, and more like them."""
+
+    paths: pd.DataFrame  # path, weight
+    more: pd.DataFrame  # id, name, score; for pairs also other and other_name
+
+    def pieces(self) -> list[str | pd.DataFrame]:
+        if not len(self.paths):
+            return ["No path tells these examples from others. Give more of them, or allow longer paths."]
+        return ["Paths that join the examples:", self.paths, "More like them:", self.more]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Subgraph(_Tables):
     """Walks between two nodes. A node is listed once for each stop of the path at which a walk passes it."""
 

@@ -17,7 +17,7 @@ from pathrec.errors import InputError, explained
 _SECTIONS = {
     "Start": {"start": "demo db doctor"},
     "Data": {"data": "init load record attach datasets schema dump forget drop"},
-    "Explore": {"explore": "paths similar why export shell serve"},
+    "Explore": {"explore": "paths similar why examples export shell serve"},
     "Train and evaluate": {
         "train": "train tune",
         "refresh": "refresh",

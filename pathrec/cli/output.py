@@ -71,10 +71,12 @@ def show(value: Any, *readable: "str | pd.DataFrame") -> None:
             _draw(piece)
 
 
-def show_rows(rows: "pd.DataFrame", out: Path | None = None, empty: str = "No rows.") -> None:
-    """Print rows, or write them to the file that --out names."""
+def show_rows(
+    rows: "pd.DataFrame", out: Path | None = None, empty: str = "No rows.", words: dict[str, str] | None = None
+) -> None:
+    """Print rows, or write them to the file that --out names. `words` replace the headers that people read."""
     if out is None:
-        show(rows, rows if len(rows) else empty)
+        show(rows, rows.rename(columns=words or {}) if len(rows) else empty)
         return
     from pathrec._row_files import write_rows
 
@@ -82,7 +84,7 @@ def show_rows(rows: "pd.DataFrame", out: Path | None = None, empty: str = "No ro
     show(rows, f"Wrote {len(rows):,} rows to {out}.")
 
 
-def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str) -> None:
+def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str, words: dict[str, str]) -> None:
     """There is at least one batch."""
     # Bad input comes to light with the first batch, before anything is printed.
     batches = itertools.chain([next(batches)], batches)
@@ -94,7 +96,7 @@ def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str
             if len(rows) and mode.json:
                 print(", " if count else "[", json.dumps(plain(rows))[1:-1], sep="", end="")
             elif len(rows) and out is None:
-                show(rows, rows)
+                show_rows(rows, words=words)
             count += len(rows)
             yield rows
 

@@ -66,11 +66,11 @@ def show_load(report: "pathrec.Report", *lines: str, **more: bool) -> None:
     output.show(report.to_json() | more, nodes, "", edges, "", *notes, *lines)
 
 
-def results(evaluation: "pathrec.Evaluation") -> list[Any]:
+def results(evaluation: "pathrec.Evaluation", users: str = "users") -> list[Any]:
     """The readable form of test results."""
     if not evaluation.metrics:
         return ["No rows were held out, so there are no test results."]
-    counts = "Tested on {rows:,} rows of {users:,} users; fallbacks: {fallbacks:,}.".format(**evaluation.tested)
+    counts = "Tested on {rows:,} rows of {users:,} {}; fallbacks: {fallbacks:,}.".format(users, **evaluation.tested)
     if "repeats" in evaluation.tested:
         counts += " Of the rows, {repeats:,} repeat an earlier pair.".format(**evaluation.tested)
     return [counts, "", evaluation.table()]
@@ -118,7 +118,10 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
         pieces += [f"Trials: {counts}. The best on the validation rows (trial 0 is untuned):", shown, ""]
     if record.summary:
         pieces += [pd.DataFrame(record.summary), ""]
-    pieces += [*results(record.evaluation), *(line for note in record.notes for line in ("", note))]
+    pieces += [
+        *results(record.evaluation, record.words["users"]),
+        *(line for note in record.notes for line in ("", note)),
+    ]
     if record.task == "ranking" and record.split.repeats >= _COMMON_REPEATS and not record.job.include_seen:
         hint = (
             f"{record.split.repeats:.0%} of the events repeat an earlier pair, and this run neither recommends nor "
@@ -128,10 +131,11 @@ def training(record: "pathrec.RunRecord") -> list[Any]:
     return pieces
 
 
-def show_evaluation(evaluation: "pathrec.Evaluation", *lines: str) -> None:
+def show_evaluation(evaluation: "pathrec.Evaluation", *lines: str, words: dict[str, str] | None = None) -> None:
     import pandas as pd
 
-    slices = pd.DataFrame(evaluation.slices)
+    words = words or {"users": "users"}
+    slices = pd.DataFrame([band | {"by": words.get(band["by"], band["by"])} for band in evaluation.slices])
     wide = slices.columns.str.match("precision|map|hit_rate")
-    pieces = [*lines, *results(evaluation), "", "By training interactions:", slices.loc[:, ~wide]]
+    pieces = [*lines, *results(evaluation, words["users"]), "", "By training interactions:", slices.loc[:, ~wide]]
     output.show(evaluation.to_json(), *pieces)

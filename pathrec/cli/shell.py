@@ -114,7 +114,7 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         """List the best items that a user has not seen."""
         run, user = run_and_rest(words, "USER")
         rows = run.recommend(user, k, where=where, include_seen=include_seen)
-        output.show_rows(rows, out, empty="There is nothing to recommend.")
+        output.show_rows(rows, out, "There is nothing to recommend.", run.info.words)
 
     def explain(words: Annotated[list[str], typer.Argument(metavar="[RUN] USER ITEM", help="Ids or names.")]) -> None:
         """Take a user's score for an item apart."""

@@ -68,6 +68,16 @@ _IRREGULAR = {"know": "known", "refer": "referred", "teach": "taught"}
 _VERBS = {verb: verb.removesuffix("e") + "ed" for verb in _REGULAR.split()} | _IRREGULAR
 
 
+def target_words(schema: Schema) -> dict[str, str]:
+    """What people read in place of user, item, their plurals and rating: the graph's own words, unless it has users."""
+    main = schema.main
+    if main.source.casefold() in ("user", "users"):
+        return {word: word for word in ("user", "users", "item", "items", "rating")}
+    other = "other " * (main.source == main.target)
+    ends = {"user": main.source, "item": other + main.target}
+    return ends | {f"{key}s": _plural(_words(word)) for key, word in ends.items()} | {"rating": main.weight or "rating"}
+
+
 def reading(schema: Schema, path: MetaPath) -> str:
     chain = path.chain
     mirrored = chain.symmetric and len(chain.steps) % 2 == 0 and not any(stop.order for stop in chain.stops)

@@ -34,27 +34,33 @@ class Explanation:
     fallback: bool
     parts: pd.DataFrame
     evidence: pd.DataFrame
+    user_name: str
+    words: dict[str, str]  # the graph's own, for user, item and rating
+
+    @property
+    def asker(self) -> str:
+        named = self.words["user"] != "user" and self.user_name != self.user
+        return f"{self.words['user']} " + (f"{self.user_name} ({self.user})" if named else self.user)
 
     def __repr__(self) -> str:
         item = self.item if self.name == self.item else f"{self.name} ({self.item})"
-        rating = "" if self.rating is None else f", predicted rating {self.rating:.2f}"
+        rating = "" if self.rating is None else f", predicted {self.words['rating']} {self.rating:.2f}"
         fallback = " (a fallback: nothing personal to go on)" if self.fallback else ""
-        lines = [f"{item} for user {self.user}: score {self.score:.4f}{rating}{fallback}", ""]
+        lines = [f"{item} for {self.asker}: score {self.score:.4f}{rating}{fallback}", ""]
         for source, contribution, reason in self.parts.itertuples(index=False):
             evidence = self.evidence[self.evidence["source"] == source]
             told = pd.notna(reason) and reason not in set(evidence["name"])  # a chain is its own reason
             lines.append(f"{contribution:+10.4f}  {source}" + (f": {reason}" if told else ""))
-            lines += map(_evidence_line, evidence.to_dict("records"))
+            lines += (_evidence_line(row, self.words) for row in evidence.to_dict("records"))
         return "\n".join(lines)
 
 
-def _evidence_line(row: dict[Any, Any]) -> str:
-    who = {"rest": "the rest", "chain": row["name"]}.get(row["kind"], f"{row['kind']} {row['name']}")
+def _evidence_line(row: dict[Any, Any], words: dict[str, str]) -> str:
+    who = {"rest": "the rest", "chain": row["name"]}.get(row["kind"], f"{words.get(row['kind'])} {row['name']}")
     if pd.notna(row["id"]) and row["name"] != row["id"]:
         who += f" ({row['id']})"
-    notes = [
-        f"{word} {row[key]:.3g}" for word, key in [("rated", "rating"), ("strength", "strength")] if pd.notna(row[key])
-    ]
+    labels = {"rating": "rated" if words["rating"] == "rating" else words["rating"], "strength": "strength"}
+    notes = [f"{word} {row[key]:.3g}" for key, word in labels.items() if pd.notna(row[key])]
     share = f"{row['contribution']:+.4f}  " if pd.notna(row["contribution"]) else ""
     return f"{'':14}{share}{', '.join([who, *notes])}"
 
@@ -104,6 +110,8 @@ def explain(run: "Run", user: object, item: object, history: History | None, rul
         bool(answers.fallback[0]),
         pd.DataFrame(shares, columns=list(_PARTS)).astype(_PARTS),
         pd.DataFrame(evidence, columns=[*_EVIDENCE, *_NUMBERS]).astype(_EVIDENCE | _NUMBERS),
+        run.users.names[audience.rows[0]] if audience.rows[0] < len(run.users) else audience.ids[0],
+        run.info.words,
     )
 
 

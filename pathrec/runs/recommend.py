@@ -71,12 +71,19 @@ def _list_block(lister: _Lister, block: tuple[Audience, Sparse]) -> tuple[Array,
     return found, best, {"fallback": answers.fallback, "rating": answers.rating}
 
 
+def _had_nothing(run: "Run") -> str:
+    return "had no edges for the model to follow" if run.info.job.target else "had no interactions in training"
+
+
 def lists(
     run: "Run", audience: Audience, k: int, shaper: Shaper, include_seen: bool, unknown: Unknown, runner: BlockMap
 ) -> Iterator[pd.DataFrame]:
     """A block of users at a time. There is always one block, so that the columns are known."""
-    what = "are unknown or had no interactions in training" if audience.sessions is None else "have no item to go on"
-    audience = audience.take(answered(~audience.personal(run.scorer), audience.ids, f"users {what}", unknown))
+    words = run.info.words
+    what = f"are unknown or {_had_nothing(run)}" if audience.sessions is None else f"have no {words['item']} to go on"
+    audience = audience.take(
+        answered(~audience.personal(run.scorer), audience.ids, f"{words['users']} {what}", unknown)
+    )
     left_out = audience.left_out(run, include_seen)
     spans = row_blocks(len(audience), (4 if audience.sessions is None else 8) * len(run.items), most=_USERS_AT_ONCE)
     blocks = [(audience.take(span), left_out[span]) for span in spans] if len(spans) > 1 else [(audience, left_out)]
@@ -142,7 +149,8 @@ def predictions(
     keep = answered(
         unknown_user | (items >= len(run.items)),
         np.where(unknown_user, pairs["user"], pairs["item"]),
-        "pairs have an unknown id or a user who had no interactions in training",
+        f"pairs have an unknown id or a {run.info.words['user']} {'that' if run.info.job.target else 'who'} "
+        + _had_nothing(run),
         unknown,
     )
     answers = _predicted(run.scorer, audience, who[keep], items[keep], None if times is None else times[keep])

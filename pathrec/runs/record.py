@@ -16,6 +16,7 @@ from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation
 from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.spelling import target_words
 from pathrec.job import Job
 from pathrec.models.registry import BUILT_IN
 from pathrec.runs.drift import Refreshed
@@ -103,6 +104,10 @@ class RunRecord:
     @cached_property
     def graph_schema(self) -> Schema:
         return Schema.from_json(self.schema)
+
+    @cached_property
+    def words(self) -> dict[str, str]:
+        return target_words(self.graph_schema)
 
     @property
     def paths(self) -> list[str]:

@@ -257,3 +257,31 @@ def test_auto_still_tries_the_other_models_where_a_named_target_is_a_shops():
         "all together",
     }
     assert "rules" not in [one.kind for one in candidates(Training(data._counts()), "ranking", AutoSettings())]
+
+
+def test_pairs_as_examples_give_their_path_and_more_pairs_that_it_joins(cli, db):
+    data = db._write(drugs(noise=3))
+    found = cli("examples", "drugs", "--pairs", "c100", "d20", "c101", "d21", "c102", "d22", "-k", 5, "--json").json
+    assert found["paths"][0]["path"] == RULE and len(found["more"]) == 5
+    assert all(int(row["id"][1:]) % 40 == int(row["other"][1:]) for row in found["more"])
+    assert not {row["id"] for row in found["more"]} & {"c100", "c101", "c102"}
+    assert data.similar(RULE, "c100", measure="count")["id"].tolist() == ["d20"]  # the path can be pasted
+    for words in ["c1"], ["c1", "c1"], ["--pairs", "c1", "d1", "c2"], ["c1", "d1"]:
+        assert cli("examples", "drugs", *words).status == 2
+
+
+def test_nodes_as_examples_give_what_they_share():
+    data = as_dataset(drugs(noise=3))
+    found = data.from_examples(["c7", "c47"], k=1)
+    assert found.more["id"].tolist() == ["c87"] and "Compound-[TREATS]->Disease<-[TREATS]-Compound" in repr(found)
+    assert "No path tells" in repr(data.from_examples(["p1", "p2"], max_length=1))
+
+
+def test_people_read_the_graphs_own_words_and_programs_the_usual_keys(cli):
+    as_dataset(drugs()).train("rp3beta", target="TREATS", run="r")
+    assert cli("recommend", "r", "c1").out.split()[:4] == ["Compound", "rank", "Disease", "name"]
+    assert cli("recommend", "r", "d1", "--reverse").out.split()[:3] == ["Disease", "rank", "Compound"]
+    assert list(cli("recommend", "r", "c1", "--json").json[0])[:3] == ["user", "rank", "item"]
+    assert cli("explain", "r", "c1", "d2").out.startswith("d2 for Compound c1: ")
+    assert "Tested on 20 rows of 20 compounds" in cli("evaluate", "r").out
+    assert "1 of 1 compounds are unknown" in cli("recommend", "r", "c119", "--unknown", "error").err

@@ -205,7 +205,7 @@ def evaluate(
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
         run = opened(name, trust)
         protocol = reports.protocol(run.info) if test is None else []
-        reports.show_evaluation(run.evaluate(k=k or None, test=test, **rules), *protocol)
+        reports.show_evaluation(run.evaluate(k=k or None, test=test, **rules), *protocol, words=run.info.words)
         return
     if rules:
         raise InputError("Rules shape a run's lists. Name a run, or leave them out.")

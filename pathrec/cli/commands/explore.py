@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +12,9 @@ import pathrec
 from pathrec.cli.options import MEASURES, DatasetName, Engine, Out, Scheduler, TopK, Trust, check_out, connect
 from pathrec.cli.output import show, show_rows
 from pathrec.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MetaPath = Annotated[str, typer.Argument(metavar="PATH", help="A meta path, such as UMU or 'U(i)M(j)U|i=j'.")]
 Measure = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(MEASURES[:-1])} or {MEASURES[-1]}.")]
@@ -134,6 +137,10 @@ def why(
         else:
             joining = data.paths_between(words[0], words[1], source, target, max_length, k)
             value, pieces, rows = vars(joining), joining.pieces(), joining.paths
+    _show_tables(value, pieces, rows, out)
+
+
+def _show_tables(value: Any, pieces: "list[str | pd.DataFrame]", rows: "pd.DataFrame", out: Path | None) -> None:
     if out:
         from pathrec._row_files import write_rows
 
@@ -141,6 +148,26 @@ def why(
         show(value, f"Wrote {len(rows):,} rows to {out}.")
     else:
         show(value, *[part for piece in pieces for part in (piece, "")][:-1])
+
+
+def examples(
+    dataset: DatasetName,
+    nodes: Annotated[list[str], typer.Argument(metavar="NODE...", help="Ids or names of nodes that belong together.")],
+    pairs: Annotated[bool, typer.Option("--pairs", help="Take the nodes two by two, as pairs.")] = False,
+    source: Source = None,
+    target: Target = None,
+    max_length: MaxLength = 4,
+    k: TopK = 10,
+    out: Out = None,
+) -> None:
+    """Find the weighted paths that join a few nodes or pairs, and more like them."""
+    if pairs and len(nodes) % 2:
+        raise InputError(f"--pairs needs two nodes for each pair, and {nodes[-1]!r} has no partner.")
+    check_out(out)
+    with _opened(dataset) as data:
+        given = list(zip(nodes[::2], nodes[1::2], strict=True)) if pairs else nodes
+        found = data.from_examples(given, source, target, max_length, k)
+    _show_tables(vars(found), found.pieces(), found.more, out)
 
 
 def export(

@@ -12,6 +12,7 @@ from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.rules import ITEM_LISTS, RULES, Rules
 
 _Policy = Literal["error", "skip", "fallback"]
+_WIDEST = 8  # columns of a single row; with more it is shown downwards
 _UNKNOWN = "What to do about ids that the model knows nothing of."
 _History = Annotated[
     Path | None,
@@ -47,7 +48,8 @@ def predict(
 ) -> None:
     """Score pairs of a user and an item."""
     check_out(out)
-    output.show_rows(opened(run, trust).predict(file, unknown=unknown, history=history), out)
+    model = opened(run, trust)
+    output.show_rows(model.predict(file, unknown=unknown, history=history), out, words=model.info.words)
 
 
 @job_flags(of=Rules)
@@ -73,8 +75,9 @@ def recommend(
     check_out(out)
     options = with_files_read(rules)
     options |= {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
-    batches = opened(run, trust).recommend_batches(users or None, k, history=history, reverse=reverse, **options)
-    output.show_batches(batches, out, "There is nothing to recommend.")
+    model = opened(run, trust)
+    batches = model.recommend_batches(users or None, k, history=history, reverse=reverse, **options)
+    output.show_batches(batches, out, "There is nothing to recommend.", model.info.words)
 
 
 @job_flags(of=Rules)
@@ -91,8 +94,9 @@ def related(
     **rules: Any,
 ) -> None:
     """List the items that are closest to an item, or that users took next or together with it."""
-    found = opened(run, trust).related(items, k, by=by, combine=combine, **with_files_read(rules))
-    output.show_rows(found, out, "No related items.")
+    model = opened(run, trust)
+    found = model.related(items, k, by=by, combine=combine, **with_files_read(rules))
+    output.show_rows(found, out, f"No related {model.info.words['items']}.", model.info.words)
 
 
 @job_flags("boost", of=Rules)
@@ -117,7 +121,12 @@ def weights(
     out: Out = None,
 ) -> None:
     """Show what a model learned, such as each user's path weights."""
-    output.show_rows(opened(run, trust).weights(ids or None, table=table), out)
+    model = opened(run, trust)
+    rows = model.weights(ids or None, table=table)
+    if out is None and len(rows) == 1 and "name" not in rows and rows.shape[1] > _WIDEST:
+        output.show(rows, rows.melt(var_name="of", value_name="value"))
+    else:
+        output.show_rows(rows, out, words=model.info.words)
 
 
 _WriteAttached = Annotated[bool, typer.Option("--write-attached", help="Allow writing to an attached graph.")]

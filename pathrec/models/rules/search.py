@@ -68,6 +68,8 @@ class Search:
         untried = np.array([path != (2 * self._target,) for path in paths], bool)
         name, lengths, again = self._link.name, np.array([len(path) for path in paths]), list[Path]()
         if not untried.any():
+            if examples:
+                return
             raise InputError(
                 f"No path of up to {longest} steps joins the two ends of {name} other than by that edge itself, so no "
                 f"rule can predict it. Load more relations of {' and '.join(dict.fromkeys(questions.types))}."

@@ -140,6 +140,25 @@ def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Rec
     return _recommend(service, run, request.users, request.history, options)
 
 
+class ReverseQuery(_Request):
+    item: str = Field(description="An id, or else a name.")
+    k: int = Field(10, ge=1, description="How many users to give, up to the server's maximum.")
+    include_seen: bool | None = Field(None, description="Also the users who have the item. By default, as in training.")
+    allow: list[_Id] | None = Field(None, description="Only these users.")
+    deny: list[_Id] | None = Field(None, description="Never these users.")
+    offset: int = Field(0, description="Begin after this many places.")
+
+
+@router.get("/runs/{run}/reverse")
+@asks_run
+def reverse(service: Serving, run: str, query: Annotated[ReverseQuery, Query()]) -> Recommendations:
+    """The best users for one item, with the same scores. Each row's `name` is its user's."""
+    served, options = service.served(run), query.model_dump(exclude={"item", "k"})
+    with collecting() as warnings:
+        found = served.run.recommend([query.item], service.checked_k(query.k), reverse=True, **options)
+    return Recommendations(recommendations=rows(found), **service.about(served, found, warnings))
+
+
 def _recommend(
     service: Service, run: str, users: list[str] | None, history: list[Interaction] | None, options: dict[str, Any]
 ) -> Recommendations:
@@ -208,7 +227,7 @@ class Part(BaseModel):
 
 class Evidence(BaseModel):
     source: str = Field(description="The part that this stands behind.")
-    kind: str = Field(description="user, item, or rest for all those not listed.")
+    kind: str = Field(description="user, item, chain (whose name spells it out), or rest for all those not listed.")
     id: str | None
     name: str | None
     strength: float | None

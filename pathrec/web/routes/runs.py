@@ -46,6 +46,8 @@ class RunRecord(BaseModel):
     task: Literal["rating", "ranking"]
     user_type: str
     item_type: str
+    target: str | None = Field(description="The relation that it predicts, if its job named one.")
+    words: dict[str, str] = Field(description="What to show people for user, users, item, items and rating.")
     created: str
     seconds: float
     split: RunSplit
@@ -65,7 +67,8 @@ def run(service: Serving, run: str) -> RunRecord:
     info = service.runs.info(run)
     answer_headers({"Pathrec-Version": info.data.version})
     main = info.graph_schema.main
-    return RunRecord.model_validate(info.to_json() | {"run": run, "user_type": main.source, "item_type": main.target})
+    ends = {"user_type": main.source, "item_type": main.target, "target": info.job.target, "words": info.words}
+    return RunRecord.model_validate(info.to_json() | {"run": run} | ends)
 
 
 class Freshness(FromRun):

@@ -11,11 +11,12 @@ export async function runFrame(run, kind) {
   const find = (q) => askRun(run, "nodes", { kind, q, k: 8 });
   const [record, [first]] = await Promise.all([askRun(run, ""), find("")]);
   const tab = (view, label) => h("a", { href: link(view, { run }), "aria-current": view === kind && "page" }, label);
+  const itemTab = record.target ? `By ${record.words.item}` : `Related ${record.words.items}`;
   const heading = h(
     ".heading",
     h("h1", run),
     h("span.soft", `${record.model} on ${record.dataset}`),
-    h("nav", { "aria-label": "This run" }, tab("user", "Recommendations"), tab("item", "Related items")),
+    h("nav", { "aria-label": "This run" }, tab("user", "Recommendations"), tab("item", itemTab)),
   );
   const search = searchBox(record[`${kind}_type`], find, (id) => go({ item: null, [kind]: id }));
 

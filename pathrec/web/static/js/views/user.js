@@ -10,9 +10,9 @@ import { asNodes, runFrame } from "./run-frame.js";
 
 const [LISTED, MOST_SEEN, MOST_EVIDENCE] = [15, 500, 4];
 
-async function seenItems({ run, item_type }, user, k) {
+async function seenItems({ run, item_type, words }, user, k) {
   const { count, items } = await askRun(run, "history", { user, k });
-  if (!count) return empty("No history", "This user had no interactions.");
+  if (!count) return empty("No history", `This ${words.user} had no interactions.`);
   const pick = (item) => (location.hash = link("item", { run, item }));
   const caption = items.length < count ? `The first ${whole(items.length)} of ${whole(count)}` : `All ${whole(count)}`;
   return h(
@@ -24,8 +24,9 @@ async function seenItems({ run, item_type }, user, k) {
 
 async function explanation(record, user, item) {
   const found = await askRun(record.run, "explain", { user, item });
+  const rated = record.words.rating === "rating" ? "rated" : record.words.rating;
   const piece = (row) =>
-    titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (rated ${short(row.rating)})`);
+    titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (${rated} ${short(row.rating)})`);
   const part = ({ source, contribution, reason }) => {
     const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
     const under = [reason, behind.map(piece).join(" \u00b7 ")].filter(Boolean).join(": ") || null;
@@ -40,7 +41,7 @@ async function explanation(record, user, item) {
       h(
         ".number",
         h(".score", decimal(found.score)),
-        h(".soft", found.rating === null ? "score" : `rating ${found.rating.toFixed(2)}`),
+        h(".soft", found.rating === null ? "score" : `${record.words.rating} ${found.rating.toFixed(2)}`),
       ),
     ),
     bars(found.parts.map(part), signed),
@@ -51,10 +52,11 @@ async function explanation(record, user, item) {
   );
 }
 
-async function userWeights({ run }, user) {
+async function userWeights({ run, words }, user) {
   const { personal, weights } = await askRun(run, "weights", { user });
   const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
-  return rows.length > 0 && card(personal ? "This user's weights" : "Weights, the same for every user", bars(rows));
+  const title = personal ? `This ${words.user}'s weights` : `Weights, the same for every ${words.user}`;
+  return rows.length > 0 && card(title, bars(rows));
 }
 
 export async function userView(run) {
@@ -74,7 +76,7 @@ export async function userView(run) {
     await askRun(run, "history", { user, k: 1 });
     const answer = await askRun(run, "recommend", { user, k: Math.min(LISTED, max_k), unknown: "fallback" });
     const rows = asNodes(answer.recommendations);
-    if (!rows.length) return empty("Nothing left", "This user has seen every item.");
+    if (!rows.length) return empty("Nothing left", `This ${record.words.user} has seen every ${record.words.item}.`);
     const personal = answer.recommendations.some(({ fallback }) => !fallback);
     return h(
       ".stack.tight",
