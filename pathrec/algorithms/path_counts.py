@@ -46,6 +46,7 @@ class MatrixCounter:
 CACHE_FORMAT = 2
 # Neo4j follows edges a hundred times slower than scipy, and holds one node's walks in its heap.
 _DATABASE_EDGES, _DATABASE_EDGES_EACH = 6_000_000, 1_000_000
+_EDGES_AN_EVENT = 10  # it takes up to this many times as long to read an event as to follow an edge
 _SMALL_BYTES = 2**18  # charged for a value of no size, so that their number is bounded too
 _PATHS_KEPT = 100
 
@@ -176,7 +177,7 @@ class PathCounts:
     def _suits_a_database(self, chain: Chain, rows: Array | None) -> bool:
         if isinstance(self.counter, MatrixCounter) or (len(chain.steps) < 2 and not chain.timed):
             return bool(chain.steps)
-        edges = events_read(self.graph, chain) if chain.timed else self.bounds(chain).edges
+        edges = _EDGES_AN_EVENT * events_read(self.graph, chain) if chain.timed else self.bounds(chain).edges
         edges = edges[slice(None) if rows is None else rows]
         return bool(edges.sum() <= _DATABASE_EDGES and edges.max(initial=0) <= _DATABASE_EDGES_EACH)
 
