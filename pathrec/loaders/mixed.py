@@ -1,5 +1,6 @@
 """Files that mix several types of node or relation, cut into a plain section of the manifest for each type."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,9 @@ from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
 from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column, Table
+from pathrec.loaders.values import folded
+
+log = logging.getLogger(__name__)
 
 Spec = TypeVar("Spec", bound=FileSpec)
 
@@ -160,8 +164,8 @@ class Unmixer:
             yield tuple(frame.iloc[places[0]]), [replace(table, broken=()) for table in rows.taken(good[places])]
 
     def _check_symmetric(self, spec: RelationSpec, groups: list[_Group]) -> None:
-        names = [group.name for group in groups]
-        for name in spec.symmetric if isinstance(spec.symmetric, tuple) and not self.stored else ():
+        names, is_whole = [group.name for group in groups], not (self.stored or self.report.bad_rows)
+        for name in spec.symmetric if isinstance(spec.symmetric, tuple) and is_whole else ():
             if name not in names:
                 raise InputError(f"`symmetric` names {name!r}, which {spec.title} lacks. {choices(name, names)}")
 
@@ -199,4 +203,8 @@ def _names(rows: Rows, column: Column, naming: Callable[[str], str]) -> Array:
     unfit = np.array([name_problem(name) is not None for name in names], bool)
     expected = f"a name of up to {limits.NAME_LENGTH} characters, without backticks and backslashes"
     rows.require(unfit[codes], column, "bad value", expected)
+    distinct = pd.Index(pd.unique(names[~unfit]), dtype="str")
+    if (alike := folded(distinct).duplicated(keep=False)).any():
+        one, other = distinct[folded(distinct) == folded(distinct[alike])[0]][:2]
+        log.warning(f"{one!a} and {other!a} in {rows.files} are two types. If they are one, spell them the same.")
     return np.where(unfit, "", names)[codes]

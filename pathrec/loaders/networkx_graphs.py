@@ -73,7 +73,8 @@ def _edges(graph: "nx.Graph[Any]", nodes: pd.DataFrame, draft: Draft) -> pd.Data
         rank = {kind: (kind != "User", kind) for kind in nodes["~type"].unique()}
         turn = source["~type"].map(rank) > target["~type"].map(rank)
         source, target = source.mask(turn, target, axis=0), target.mask(turn, source, axis=0)
-    typed, time = _first(attributes, _EDGE_TYPES), _first(attributes, ("time", "timestamp"))
+    has_labels = "label" in attributes and attributes["label"].astype(str).nunique() <= 100
+    typed, time = _first(attributes, _EDGE_TYPES + ("label",) * has_labels), _first(attributes, ("time", "timestamp"))
     weight = _first(attributes, ("rating", "weight"))
     keyed = [edge[2] if isinstance(edge[2], str) else "LINKED" for edge in listed]
     edges = pd.DataFrame({"from": source["~id"], "from type": source["~type"], "to": target["~id"]})

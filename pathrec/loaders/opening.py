@@ -70,6 +70,8 @@ def open_source(source: ManifestSource, name: str, stored: Schema | None) -> Ope
         from pathrec.loaders.networkx_graphs import from_networkx
 
         draft, frames = from_networkx(source)
+    elif source is not None:
+        raise InputError(f"Give a manifest, a path, a DataFrame or a networkx graph, not {type(source).__name__}.")
     else:
         raise InputError("Name a manifest, a data file or a preset. `pathrec init FILE...` drafts a manifest.")
     for note in draft.notes:

@@ -22,6 +22,7 @@ Lists = bool | Literal["lines"]  # whether a file is no table, but has a list fo
 LIST_MARK = "\x1f"  # joins the entries of a cell that its format stores as a list
 
 _VALUE = re.compile(r"[-+$€£]?\d[\d\s.,:/+TZ-]*|\d+(\.\d+)?[eE][-+]?\d+")
+_EXPORTED = re.compile(r":(START_|END_)?ID(\(.*\))?$")  # as neo4j-admin's
 _HEADER_WORD = re.compile(
     r"(user|item|customer|product|movie|friend|source|target|tag|genre|category)?(id|name)?"
     r"|title|rating|score|rank|sku|from|to|time(stamp)?|date"
@@ -225,7 +226,9 @@ def is_header(row: Sequence[str], below: Grid) -> bool:
         return False
     # A value may be a word such as "head", but hardly all the values of a row.
     known = (not re.search("[0-9]", cell) and set() < set(words.nouns(cell)) <= words.HEADERS for cell in row)
-    if any(map(is_header_word, row)) or (len(row) > 1 and all(known)):
+    keys = set(map(header_key, row))
+    has_ends = any(keys >= set(ends) for ends in words.EDGE_ENDS) or any(_EXPORTED.search(cell) for cell in row)
+    if any(map(is_header_word, row)) or (len(row) > 1 and all(known)) or has_ends:
         return True
     if len(row) > 1 and (twins := re.fullmatch(r"(\D{3,})1\0\1[2]", "\0".join(row[:2]))):  # as hero1 and hero2
         return len(below) > 1 and not any(re.fullmatch(rf"{re.escape(twins[1])}\d+", c) for r in below for c in r)

@@ -47,7 +47,7 @@ CATEGORIES = _set(
 )
 RATINGS = _set("rating star score grade overall bewertung note")
 VERDICTS = RATINGS | _set("like liked recommend recommended positive up upvote voted label clicked bought purchased")
-AMOUNTS = _set("count play quantity qty weight playcount listen hour")
+AMOUNTS = _set("count play quantity qty weight playcount listen hour menge anzahl cantidad quantité")
 PRICES = _set("price cost preis prix precio")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
@@ -59,7 +59,7 @@ NO_NODES = FILLERS | (EVENTS - KINDS) | RATINGS | AMOUNTS | _set("log history se
 HEADERS = NODES | PEERS | PLACES_IN_EDGES | KINDS | RELATIONS | EVENTS | NAMES | CATEGORIES | BASKETS
 
 # Kinds of id, and what they identify.
-_CODES = {"sku": "product", "asin": "product", "isbn": "book", "iid": "item", "uid": "user"}
+_CODES = {"sku": "product", "stockcode": "product", "asin": "product", "isbn": "book", "iid": "item", "uid": "user"}
 
 # Kinds of event, the strongest sign of interest first, with the confidence that each gets.
 _SIGNS = [

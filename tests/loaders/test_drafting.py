@@ -104,6 +104,14 @@ GRAPHS = {
         {"train_txt": "a\tis\tb b\tis\tc c\thas\ta", "test_txt": "a\tis\tc"},
         {"Entity": 3, "is": 3, "has": 1},
     ),
+    "a header with an unknown word": (
+        {"t_csv": "head,rel,tail,origin a,is,b,x b,is,c,x c,has,a,y"},
+        {"Entity": 3, "is": 2, "has": 1},
+    ),
+    "parts with different columns": (
+        {"train_txt": "a\tis\tb b\tis\tc c\thas\ta", "test_txt": "a\tis\tc\t1"},
+        {"Entity": 3, "is": 3, "has": 1},
+    ),
     "adjacency lists": ({"likes_txt": "0~~5~~6~~7 1~~5 2~~6~~8"}, {"User": 3, "Item": 4, "LIKES": 6}),
     "a unique end and a constant": (
         {"item_city_dat": " ".join(f"{n}\t{n % 9}\t1" for n in range(30))},
@@ -141,6 +149,7 @@ GRAPHS = {
         {"r_csv": "user,item a,1 b,2 b,3", "knn_csv": "item,neighbour 1,2 1,3 2,3"},
         {"User": 2, "Item": 3, "R": 3, "KNN": 3},
     ),
+    "a target of another type": ({"t_csv": "drug,target D1,P1 D1,P2 D2,P1"}, {"Drug": 2, "Item": 2, "T": 3}),
     "a tree": (
         {"r_csv": "user,team_id a,1 b,2 b,3", "teams_csv": "team_id,name,parent_id 1,A, 2,B,1 3,C,1"},
         {"User": 2, "Team": 3, "R": 3, "HAS_PARENT": 2},
@@ -331,6 +340,8 @@ def test_what_the_evidence_leaves_open_is_named(caplog):
         pathrec.read(frame)
     with pytest.raises(InputError, match="looks like a matrix"):
         pathrec.read(saved("jokes.csv", "3,-7.8,8.7,99\n4,4.08,99,6.3\n2,99,99,9.03\n"))
+    with pytest.raises(InputError, match="looks like a matrix"):
+        pathrec.read(pd.DataFrame(rng.integers(5, size=(9, 8))).rename_axis("user"))
     dataset = pathrec.read(pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1], "x": [1, 2, 3], "y": [5, 3, 1]}))
     assert "'x', 'y' of the frame could each be a rating" in caplog.text
     assert dataset._graph.schema.main.weight is None
@@ -363,6 +374,7 @@ def test_networkx_graphs_come_in():
     graph = nx.Graph([("tea", "ann"), ("bob", "tea")])
     nx.set_node_attributes(graph, {"tea": 1, "ann": 0, "bob": 0}, "bipartite")
     assert edges(pathrec.read(graph), "LINKED") == [("ann", "tea"), ("bob", "tea")]
+    assert edges(pathrec.read(nx.DiGraph([("b", "a", {"label": "knows"})])), "knows") == [("b", "a")]
     with pytest.raises(InputError, match="both '1' as text"):
         pathrec.read(nx.DiGraph([(1, "1")]))
 

@@ -64,6 +64,11 @@ def test_mixed_manifests_that_cannot_work(monkeypatch):
         pathrec.read(mixed())
 
 
+def test_a_type_in_two_spellings_is_pointed_out(caplog):
+    pathrec.read(mixed(EDGES + "d1,BINDS,g2,1"))
+    assert "'binds' and 'BINDS' in edges.csv are two types" in caplog.text
+
+
 def test_ends_whose_types_are_in_columns():
     ends = {"from": {"node_column": "a", "column": "user"}, "to": {"node_column": "b", "column": "item"}}
     dataset = read("user,a,item,b\n1,Drug,1,Gene\n2,Drug,1,7\n", **ends)
@@ -139,7 +144,7 @@ def split_of(dataset, relation):
 
 def test_the_files_of_a_published_split():
     saved("train.txt", "01\tis a\t02\n02\tis a\t03\n01\t7\t03\n")
-    saved("test.txt", "01\tis a\t03\n")
+    saved("test.TXT", '"01"\t"is a"\t"03"\n')
     dataset = pathrec.read(".", preset="triples")
     assert edges(dataset, "is a") == [("01", "02"), ("01", "03"), ("02", "03")]
     assert (split_of(dataset, "is a"), split_of(dataset, "TYPE_7")) == (["train", "test", "train"], ["train"])

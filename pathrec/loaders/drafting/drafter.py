@@ -38,7 +38,7 @@ def fill(draft: Draft, exports: Sequence[Export]) -> None:
     if not draft.relations:
         wide = [f"{listing.export} looks like a matrix." for listing in listings if is_matrix(listing.export)]
         raise InputError(
-            f"No file among {', '.join(map(str, exports))} has two columns of ids, such as user and item. "
+            f"Nothing in {', '.join(map(str, exports))} has two columns of ids, such as user and item. "
             "Add the ratings or events, with a row for each pair. For published data, use `load --preset`."
             + "".join(f"\n  {note}" for note in [*draft.notes, *wide])
         )

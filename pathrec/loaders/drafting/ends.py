@@ -96,12 +96,13 @@ def triple_ends(export: Export) -> Ends | None:
 
 
 def is_matrix(export: Export) -> bool:
-    """Whether the columns after the first are all one kind of value, so that each is an item."""
-    rest = export.fields[1:]
+    """Whether the columns beside the ids are all one kind of value, so that each is an item."""
+    has_index = not export.paths and export.columns[-1].is_id  # a frame's comes last
+    rest = export.fields[:-1] if has_index else export.fields[1:]
     if len(rest) < 3 or not all(f.is_number and not (f.is_time or f.is_id or f.says(_MEASURES)) for f in rest):
         return False
     if export.has_words or len(rest) > 5:
-        return export.columns[0].is_unique or not export.has_words
+        return export.columns[-has_index].is_unique or not export.has_words
     return rest[0].kind[0] == "float" or rest[0].filled < 1
 
 

@@ -16,7 +16,7 @@ from pathrec.loaders import limits, words
 from pathrec.loaders.drafting.exports import PARTS, Export, part_of, some
 from pathrec.loaders.lists import ENTRY, OWNER, list_cells
 from pathrec.loaders.sources import JSON_ENDINGS, TABLE_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
-from pathrec.loaders.table import Layout, Table, is_header_word
+from pathrec.loaders.table import Layout, Table, is_header, is_header_word
 from pathrec.loaders.text import ending, media_type, read_bytes
 from pathrec.loaders.workbook import filled_sheets
 
@@ -52,7 +52,7 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
                     header_row = enumerate(export.table.header or ())
                     if unread := [name for at, name in header_row if name and at in export.table.unread]:
                         left_out.append(f"Left out, as too large or too rare: {some(unread)} of {export}.")
-                    shape = export.titles or export.table.header or export.table.width
+                    shape = export.titles or export.table.header or ("a part" if part_of(path) else export.table.width)
                     groups.setdefault(("".join(export.name_words), str(shape), str(export.options)), []).append(export)
             except InputError as error:
                 if not given.is_dir():
@@ -132,7 +132,7 @@ def _first_lines(path: Path) -> list[str]:
 
 def _remarks(lines: list[str]) -> list[str]:
     """The comments at the top, but for a last one that could be the header."""
-    count = len(list(itertools.takewhile(lambda line: re.match(r"[#%](?!\w)", line), lines[:-1])))
+    count = len(list(itertools.takewhile(lambda line: re.match(r"[#%](?!\w)|sep=.$", line), lines[:-1])))
     if lines[0].startswith("%%MatrixMarket"):
         return lines[: count + 1]  # the next line has its size
     is_header = count and any(0 < lines[count - 1].count(mark) == lines[count].count(mark) for mark in "\t,;|")
@@ -187,7 +187,8 @@ def _lists(path: Path, stem: str, lines: list[str], skip: int) -> list[Export]:
         cells = list(itertools.chain(*rows))
         is_marked = separator or all(re.match(r"\S+:(\s|$)", line) for line in lines)
         recur = len(set(cells)) < 0.6 * len(cells) and _is_ragged(rows, 0.6)
-        if not (is_marked and recur) or _is_table(lines, 1) or any(map(is_header_word, rows[0])):
+        runs_on = any(line.count('"') % 2 for line in lines)
+        if not (is_marked and recur) or runs_on or _is_table(lines, 1) or is_header(rows[0], rows[1:]):
             return []
     if len(rows) > 2 and all(row[:1] == [str(len(row) - 1)] for row in rows[:-1]):
         raise InputError(f"{path} has lists that start with their length, and no ids. Try `load --preset citeulike`.")

@@ -77,7 +77,7 @@ def _strength(field: Field, hint: Sequence[str], key: Field, export: Export, sha
     if share > 0.5 and key.is_id and (akin or is_same):
         return SHOWN
     if field.is_distinctive or (field.is_sparse and key.is_sparse):
-        return SHOWN if share >= 0.8 else 0
+        return SHOWN if share > 0.5 else 0
     unnamed = not hint or not words.PEERS.isdisjoint(hint) or (role and not other and share == 1)
     return FITS if unnamed and share >= 0.8 and (key.is_id or key is export.fields[0] or _is_mapping(export)) else 0
 
@@ -180,7 +180,7 @@ def _kinds(export: Export, key: Field, others: Sequence[Export]) -> Field | None
     if _ANY_NODES.isdisjoint([*export.words, *key.subject]):
         return None
     named = [f for f in export.fields if not f.words or set(f.words) - _ANY_NODES in ({w} for w in _KINDS)]
-    few = [f for f in named if f.can_be_id and f.filled == 1 and len(f.distinct) <= min(100, 0.7 * len(f.cells))]
+    few = [f for f in named if f.can_be_id and f.filled == 1 and len(f.distinct) <= 100 and not f.is_unique]
     for field in sorted((f for f in few if f is not key), key=lambda field: not field.says({"type", "kind"})):
         if field.says({"type", "kind"}) or _parts_edges(field, key, others):
             return field

@@ -83,6 +83,8 @@ class Links:
     @staticmethod
     def _is_peer(field: Field, hint: list[str], beside: End) -> bool:
         """Whether a column holds nodes of the same type as the row's other end."""
+        if hint == ["target"] and field.is_distinctive and not field.share_in(beside.field):
+            return False  # as of a drug
         if words.PEERS.intersection(hint) or words.role(hint) is words.role(words.nouns(beside.node)) is words.USERS:
             known = beside.reference.key if beside.reference else beside.field if beside.field.is_unique else None
             return not field.is_distinctive or not known or field.share_in(known) > 0

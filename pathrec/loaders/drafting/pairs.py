@@ -258,7 +258,8 @@ def _types_of(export: Export, source: End, target: End, spare: list[Field]) -> F
         assert end.reference and own
         by_id = dict(zip(end.reference.key.cells, own.cells, strict=True))
         pairs += end.field.cells.map(by_id).fillna("") + "\0"
-    return next((f for f in few if len(f.distinct) > 1 and (pairs.groupby(f.codes).nunique() == 1).all()), None)
+    few = [field for field in few if not field.is_id and pairs.nunique() > 1]
+    return next((f for f in few if (pairs.groupby(f.codes).nunique() == 1).all()), None)
 
 
 def _is_tag(field: Field) -> bool:

@@ -8,7 +8,7 @@ from pathrec.loaders.presets.plan import Plan, as_frame
 from pathrec.loaders.table import Layout
 
 _PARTS = {"train": ["train"], "valid": ["valid", "dev", "val"], "test": ["test"]}
-_TRIPLES = Layout(least_width=3, header=False, separator="\t", quote="")
+_TRIPLES = Layout(least_width=3, header=False)
 _METAEDGE = ["source", "metaedge", "target"]
 _UNDIRECTED = ("CrC", "DrD", "GcG", "GiG")
 # Hetionet's own abbreviations.
@@ -36,8 +36,7 @@ def triples(plan: Plan) -> None:
     plan.find("train.txt", "train.tsv")
     plan.letters(Entity="E")
     ends = {"from": {"node": "Entity", "column": 1}, "to": {"node": "Entity", "column": 3}}
-    dialect = {"header": False, "separator": "\t", "quote": ""}
-    plan.relations.append({"type_column": 2, "splits": _split_files(plan), **ends, **dialect})
+    plan.relations.append({"type_column": 2, "splits": _split_files(plan), **ends})
 
 
 def lightgcn(plan: Plan) -> None:

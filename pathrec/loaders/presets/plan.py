@@ -48,7 +48,9 @@ class Plan:
     def matches(self, *patterns: str) -> list[str]:
         """The files, gzipped or not, of the first pattern that has any."""
         for pattern in patterns:
-            if found := sorted(self.folder.glob(pattern)) or sorted(self.folder.glob(f"{pattern}.gz")):
+            in_capitals = re.sub(r"\.\w+$", lambda ending: ending[0].upper(), pattern)
+            spellings = (sorted(self.folder.glob(one)) for one in (pattern, f"{pattern}.gz", in_capitals))
+            if found := next(filter(None, spellings), None):
                 return [path.relative_to(self.folder).as_posix() for path in found]
         return []
 
