@@ -11,7 +11,7 @@ from pathrec.graph_schema.path import Chain, Levels, MetaPath, Step, Stop
 from pathrec.graph_schema.scanner import Scanner
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import spell, spelled_step, steps_between, steps_from
-from pathrec.graph_schema.timing import TIMING_WORD, Order, no_times, read_timing
+from pathrec.graph_schema.timing import TIMING_WORD, Order, no_times, read_timing, refuse_misspelt_timing
 from pathrec.graph_schema.where import read_where
 
 MAX_STEPS = 12
@@ -39,6 +39,8 @@ def parse_path(text: str, schema: Schema) -> MetaPath:
             scanner.at = link.selector.start
             relation = schema.relations[step.relation]
             if scanner.take(f"(?={TIMING_WORD})") is None:
+                if relation.timed or relation.has_baskets:
+                    refuse_misspelt_timing(scanner)
                 chosen = read_levels(scanner, relation)
                 selectors[number] = "".join(text[link.selector.start : scanner.at].split())
                 if isinstance(chosen, str):

@@ -1,15 +1,19 @@
 """The part of the path language that chooses events by order and time: `(last 3)`, `(next 7d)`, `(fade 0.8)`."""
 
+import difflib
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.graph_schema.scanner import Scanner, spelled_number
+from pathrec.errors import choices
+from pathrec.graph_schema.scanner import WORD, Scanner, spelled_number
 from pathrec.graph_schema.schema import Relation
 
-TIMING_WORD = r"(?:last|fade|next|previous|together)(?![^\W\d])"
+_WORDS = "last", "fade", "next", "previous", "together"
+TIMING_WORD = rf"(?:{'|'.join(_WORDS)})(?![^\W\d])"
 MAX_MOMENTS = 10**9
 FAINTEST = 1e-100  # a weight below this is 0, so that dividing by a sum of weights cannot overflow
 
@@ -65,6 +69,15 @@ class Order:
 
     def reversed(self) -> "Order":
         return replace(self, direction=-self.direction)
+
+
+def refuse_misspelt_timing(scanner: Scanner) -> None:
+    """A misspelt word would pass for a variable, and the path would count every event."""
+    word = re.compile(rf"\s*({WORD})\s*(\d?)").match(scanner.text, scanner.at)
+    if word is None or scanner.text.count(word[1]) > 1:  # a variable that ties two steps, or is in a condition
+        return
+    if word[2] or word[1] == "prev" or difflib.get_close_matches(word[1].lower(), _WORDS, cutoff=0.8):
+        scanner.fail(f"{word[1]!r} is no word for order or time. {choices(word[1], _WORDS)}", word.start(1))
 
 
 def read_timing(scanner: Scanner, relation: Relation) -> tuple[Window | None, Order | None]:
