@@ -18,9 +18,9 @@ NAMES = ["hetionet", "hetionet-random", "umls", "wn18rr", "fb15k-237"]
 METRICS = ["mrr", "mrr_forward", "mrr_reverse", "hits@1", "hits@10"]
 
 
-def measured(dataset, target, threads, **options):
+def measured(dataset, target, **options):
     started = time.process_time()
-    run = dataset.train("auto", target=target, threads=threads, run="benchmark", **options)
+    run = dataset.train("auto", target=target, run="benchmark", **options)
     record, degree = run.record, run.record["baselines"]["degree"]
     return {
         "target": target[-50:],
@@ -57,6 +57,7 @@ def main():
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--data", type=Path, default=Path("../shared"))
     parser.add_argument("--threads", type=int, default=THREADS)
+    parser.add_argument("--minutes", type=float, default=15, help="Raise it on a machine that does other work.")
     parser.add_argument("--target", action="append", help="Only this relation of the triples. Repeat for more.")
     given = parser.parse_args()
     logging.getLogger("pathrec").setLevel(logging.ERROR)
@@ -64,7 +65,9 @@ def main():
         for name in given.names:
             (dataset, runs), rows = jobs(name, given.data / "data", given.target), []
             for target, options in runs:
-                rows.append(measured(dataset, target, given.threads, **options))
+                rows.append(
+                    measured(dataset, target, threads=given.threads, settings={"minutes": given.minutes}, **options)
+                )
                 print(
                     *(f"{key} {value:.4g}" if key != "target" else value for key, value in rows[-1].items()), flush=True
                 )

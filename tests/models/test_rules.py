@@ -112,6 +112,14 @@ def test_an_answer_is_in_no_path_and_no_degree_of_its_question(target):
         assert logarithm == pytest.approx(np.log1p(whole.sum(axis=1 - end)[answer]))
 
 
+def test_examples_are_joined_by_other_edges_only_if_the_validation_rows_are():
+    own, other = sp.eye_array(100, dtype=bool, format="csr"), sp.csr_array(np.diag(np.arange(100) < 70))
+    links = [Link("OWN", "A", "B", False, own), Link("BACK", "B", "A", False, other)]
+    for rows, examples in (np.arange(70, 100), range(70, 100)), (np.arange(0, 100, 3), range(100)):
+        questions = Questions(links, 0, np.random.default_rng(0), np.column_stack([rows, rows]))
+        assert sorted(questions.pairs[:, 0]) == list(examples)
+
+
 def test_the_loss_is_a_softmax_against_weighted_rivals_with_its_gradient():
     random = np.random.default_rng(0)
     values, degrees = (random.random((9, width)) * (random.random((9, width)) < 0.6) for width in (3, 2))

@@ -316,16 +316,17 @@ def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget:
 def _rules_lead(data: Training, candidates: list[Candidate]) -> bool:
     """Whether a named target is a matter for rules, and not for the models of users and items.
 
-    Those see one or two relations and one direction. On a graph of many, or within one type, RP3beta must be clearly
-    better to bring them in. Elsewhere it must only come near.
+    Those see few relations, and take the two ends for different nodes. A knowledge graph suits them in neither way.
+    Where they are unsuited in one way, RP3beta must be clearly better to bring them in; else it must only come near.
     """
     if [one.kind for one in candidates[:2] if one.alone is not None] != ["rules", "rp3beta"]:
         return False
     rules, walks = (np.asarray(one.results) for one in candidates[:2])
-    if data.graph.schema.main.timed and not is_wide(data):
+    wide, one_type = is_wide(data), data.user_type == data.item_type
+    if data.graph.schema.main.timed and not wide:
         return False
-    if is_wide(data) or data.user_type == data.item_type:
-        return clearly_better((walks - rules)[None]) is None
+    if wide or one_type:
+        return (wide and one_type) or clearly_better((walks - rules)[None]) is None
     return bool(rules.mean() > _CLEAR_LEAD * walks.mean())
 
 

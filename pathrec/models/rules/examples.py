@@ -22,7 +22,7 @@ class Examples:
         self._sizes = graph.size(types[0]), graph.size(types[1])
         self._given = sp.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=self._sizes)
         links = [*links_of(graph), Link("the examples", *types, symmetric, self._given)]
-        search = Search(links, len(links) - 1, Options(), _PENALTY, lambda: False)
+        search = Search(links, len(links) - 1, Options(), _PENALTY)
         search.grow(longest, _ROUNDS, examples=True)
         self._terms, worth, _ = search.result()
         self._network, self._one_type = Network(links), types[0] == types[1]

@@ -49,16 +49,10 @@ class PathRules(Model):
         # Imported here: a saved model answers without it.
         from pathrec.models.rules.search import Search
 
-        settings, graph, validation = self.settings, data.graph, data.validation
+        settings, graph = self.settings, data.graph
         links, main = links_of(graph), graph.schema.main
         names = [link.name for link in links]
-        search = Search(
-            links,
-            names.index(main.name),
-            data.options,
-            settings.penalty,
-            lambda: data.options.should_stop() or bool(validation and validation.late),
-        )
+        search = Search(links, names.index(main.name), data.options, settings.penalty, data.validation)
         if settings.paths is None:
             search.grow(settings.max_length, settings.rounds)
         else:

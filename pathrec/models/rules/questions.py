@@ -13,7 +13,7 @@ from pathrec.models.rules.network import Link, Network
 from pathrec.models.rules.score import degree_features
 
 _FOLDS = 20
-_MOST_PAIRS = 2500
+_MOST_PAIRS, _FEWEST_PAIRS = 2500, 20
 
 
 class Question(NamedTuple):
@@ -24,13 +24,14 @@ class Question(NamedTuple):
 
 
 class Questions:
-    """Ends are numbered 0 for the target's sources and 1 for its targets."""
+    """Ends are numbered 0 for the target's sources and 1 for its targets. `like` are pairs that examples should resemble."""
 
-    def __init__(self, links: list[Link], target: int, random: np.random.Generator) -> None:
+    def __init__(self, links: list[Link], target: int, random: np.random.Generator, like: Array | None = None) -> None:
         link = links[target]
         pairs = np.column_stack((sp.triu(link.matrix) if link.symmetric else link.matrix).tocoo().coords)
         pairs, folds = random.permutation(pairs), np.arange(len(pairs)) * min(_FOLDS, len(pairs)) // len(pairs)
-        self.pairs, self._folds = pairs[:_MOST_PAIRS].copy(), folds[:_MOST_PAIRS]
+        chosen = np.flatnonzero(_resembling(links, target, pairs, like))[:_MOST_PAIRS]
+        self.pairs, self._folds = pairs[chosen], folds[chosen]
         if link.symmetric:
             self.pairs = random.permuted(self.pairs, axis=1)
         spares = [_matrix(pairs[folds != fold], link) for fold in range(self._folds[-1] + 1)]
@@ -80,6 +81,23 @@ class Questions:
         others, by_fold = self._features[end]
         first, second = np.split(weights.astype(np.float32), [others.shape[1]])
         return others @ first + (by_fold @ second).reshape(-1, self.sizes[end])
+
+
+def _resembling(links: list[Link], target: int, pairs: Array, like: Array | None) -> Array:
+    """A mask of the pairs. A split may hold out only those that no other edge joins, and such edges then mislead."""
+    own, everything = links[target], np.ones(len(pairs), bool)
+    if like is None:
+        return everything
+    ends, direct = (own.source, own.target), sp.csr_array(own.matrix.shape, dtype=bool)
+    for link in links:
+        if (link.source, link.target) == ends and link is not own:
+            direct += link.matrix
+        if (link.target, link.source) == ends and not link.symmetric:
+            direct += link.matrix.T
+    joined = direct[*pairs.T]
+    expected = joined.mean() * len(like)
+    shifted = expected >= 8 and direct[*like.T].sum() < expected / 4
+    return ~joined if shifted and np.count_nonzero(~joined) >= _FEWEST_PAIRS else everything
 
 
 def _matrix(pairs: Array, link: Link) -> Sparse:

@@ -21,14 +21,14 @@ from pathrec.models.rules.network import Link, Path, Plan, Walks
 from pathrec.models.rules.questions import Question, Questions
 from pathrec.models.rules.score import Terms
 from pathrec.models.rules.weights import Lists, fitted
-from pathrec.models.training import Options
+from pathrec.models.training import Options, Validation
 
 _GROWN_FROM = 1000  # pairs
 _TRIED, _JOINING, _MOST_TERMS = 200, 50, 150  # new paths and new terms in a round; terms in all
 _LONGER = 0.6  # a path's promise falls by this for each step
 _RIVALS = 48  # for each question
-# In edges for each question: of one path, and of all that are kept. Then in edges for one pass over the questions.
-_PATH_COST, _KEPT_COST, _PASS_COST = 6e4, 8e5, 7e8
+_PATH_COST, _KEPT_COST = 6e4, 8e5  # in edges for each question: of one path, and of all that are kept
+_SCREENING_COST, _FITTING_COST = 8e8, 4.5e8  # in edges for one pass over the questions
 _PILOT, _BLOCK = 12, 48  # questions: on which costs are measured, and for one thread at a time
 _LEAST_GAIN = 2.0  # the score test's statistic
 _LEAST_WORTH = 0.003  # of a term: what it adds to the score of a known pair, on average
@@ -45,12 +45,15 @@ class _Walked(NamedTuple):
 
 
 class Search:
-    """`stop` says when time is up. The first round is finished even so, on fewer questions."""
+    """Once time is up, only the first round is finished, on fewer questions."""
 
-    def __init__(self, links: list[Link], target: int, options: Options, penalty: float, stop: Callable[[], bool]):
-        self._options, self._penalty, self._stop, self._target = options, penalty, stop, target
+    def __init__(
+        self, links: list[Link], target: int, options: Options, penalty: float, validation: Validation | None = None
+    ) -> None:
+        self._options, self._penalty, self._validation, self._target = options, penalty, validation, target
+        like = validation and np.column_stack([validation.rows.source, validation.rows.target])
         self._random, self._link = np.random.default_rng(options.seed), links[target]
-        self._questions = questions = Questions(links, target, self._random)
+        self._questions = questions = Questions(links, target, self._random, like)
         if not questions.all:
             raise InputError(f"{self._link.name} joins every pair that it could, so there is nothing to predict.")
         self._misses, self._costs = np.ones(len(questions.pairs)), dict[Path, float]()
@@ -58,6 +61,9 @@ class Search:
         self._by_degree = [np.zeros(2 * len(steps)) for steps in questions.steps]
         # The statistic is at most the number of questions.
         self._least_gain = min(_LEAST_GAIN, 0.3 * len(questions.all))
+
+    def _stop(self) -> bool:
+        return self._options.should_stop() or bool(self._validation and self._validation.late)
 
     def grow(self, longest: int, rounds: int, examples: bool = False) -> None:
         """If the target's pairs are mere `examples`, it is no relation of the graph: no path or degree is of it."""
@@ -122,11 +128,13 @@ class Search:
         self._costs |= zip(new, self._measured(new)[0].tolist(), strict=True)
         return [path for path in paths if self._costs[path] <= _PATH_COST]
 
-    def _each(self, more: list[Path], work: Callable[[Iterator[_Walked]], _Result]) -> list[_Result] | None:
+    def _each(
+        self, more: list[Path], cost: float, work: Callable[[Iterator[_Walked]], _Result]
+    ) -> list[_Result] | None:
         """`work` on blocks of as many questions as can be afforded. None if time ran out, and there are rules."""
         questions, terms, paths = self._questions, self._terms, [*self._terms.paths, *more]
         plans = [Plan.of(paths, backwards) for backwards in (False, True)]
-        asked = questions.all[: max(_BLOCK, int(_PASS_COST / (self._measured(paths)[1] + sum(questions.sizes))))]
+        asked = questions.all[: max(_BLOCK, int(cost / (self._measured(paths)[1] + sum(questions.sizes))))]
         biases = [
             questions.biases(end, weights) if len(weights) else np.zeros((len(questions.without), size), np.float32)
             for end, (weights, size) in enumerate(zip(self._by_degree, questions.sizes, strict=True))
@@ -163,7 +171,7 @@ class Search:
                 found.append((question.pairs, misses))
             return totals, found
 
-        if (results := self._each(more, work)) is None:
+        if (results := self._each(more, _SCREENING_COST, work)) is None:
             return self._terms.take(np.arange(0)), []
         for pairs, misses in (one for _, found in results for one in found):
             missed[pairs] += misses
@@ -194,7 +202,7 @@ class Search:
                 values.append(terms.values(one.walks, one.plan.places, nodes, len(one.rivals)))
             return drawn, sp.csr_array(np.concatenate(values))
 
-        if (results := self._each(new.paths, work)) is None:
+        if (results := self._each(new.paths, _FITTING_COST, work)) is None:
             return None
         asked, nodes, chances = zip(*(one for drawn, _ in results for one in drawn), strict=True)
         sizes, values = list(map(len, nodes)), sp.vstack([values for _, values in results], format="csr")
