@@ -74,7 +74,7 @@ def test_chains_are_the_heaviest_instances_without_repeats(seed):
         listed = {tuple(nodes): weights @ worth for nodes, weights in instances(links, path, start) if nodes[-1] == end}
         plain = sorted((share for nodes, share in listed.items() if not repeats(network, path, nodes)), reverse=True)
         found = strongest_chains(network, path, start, end, worth, 2)
-        assert [share for _, share in found] == pytest.approx(plain[:2] or sorted(listed.values())[-1:], rel=1e-5)
+        assert [share for _, share in found] == pytest.approx(plain[:2], rel=1e-5)
         assert all(listed[tuple(nodes)] == pytest.approx(share, rel=1e-5) for nodes, share in found)
 
 

@@ -102,7 +102,7 @@ class Auto(Model):
         return next(iter(self._members.values())) if self._ensemble.plain else None
 
     def reverse_scores(self, items: Array, users: int) -> Array:
-        return (self._alone or super()).reverse_scores(items, users)
+        return self._alone.reverse_scores(items, users) if self._alone else super().reverse_scores(items, users)
 
     def lacks(self, capability: type) -> str | None:
         reasons = [member.lacks(capability) for member in self._members.values()]

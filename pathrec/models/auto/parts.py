@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def scaled_part(part: Part, factor: float) -> Part:
 
 def as_one_part(name: str, contribution: float, factor: float, parts: Sequence[Part]) -> Part:
     """A ranking member's term. `factor` is what the term gains for each unit of the member's own score."""
-    shares: dict[tuple[Literal["user", "item", "rest"], int], float] = defaultdict(float)
+    shares: dict[tuple[Any, int], float] = defaultdict(float)
     for piece in (piece for part in parts for piece in part.evidence):
         if piece.row is not None and piece.contribution:
             shares[piece.kind, piece.row] += factor * piece.contribution

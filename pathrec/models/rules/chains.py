@@ -15,7 +15,7 @@ _BRANCHES, _MOST_TRIED = 6, 120
 def strongest_chains(
     network: Network, path: Path, source: int, target: int, worth: Array, most: int
 ) -> list[tuple[list[int], float]]:
-    """Their nodes and shares, where a unit of each measure has this `worth`. Those that repeat a node come last.
+    """Their nodes and shares, where a unit of each measure has this `worth`. None repeats a node.
 
     It is a best-first search, in which a partial chain stands for all that it can become.
     """
@@ -23,14 +23,12 @@ def strongest_chains(
     walks, _ = network.walk(plan, target)
     onward = [slice(*walks.offsets[place : place + 2]) for place in plan.places]
     types = [network.reaches(path[0] ^ 1), *map(network.reaches, path)] if path else [""]
-    waiting, found = [(False, -float(worth.sum()), [source], worth)], list[tuple[list[int], float]]()
+    waiting, found = [(-float(worth.sum()), [source], worth)], list[tuple[list[int], float]]()
     for _ in range(_MOST_TRIED):
         if not waiting or len(found) == most:
             break
-        repeats, share, nodes, weights = heapq.heappop(waiting)
+        share, nodes, weights = heapq.heappop(waiting)
         if (at := len(nodes) - 1) == len(path):
-            if repeats and found:
-                break
             found.append((nodes, -share))
             continue
         neighbours = network.neighbours(path[at], nodes[-1])
@@ -38,8 +36,8 @@ def strongest_chains(
         arriving = network.degrees(path[at] ^ 1)[ends, None]
         longer = weights * max(len(neighbours), 1) ** _POWERS[:, 0] * arriving ** _POWERS[:, 1]
         shares = (longer * walks.values[onward[at]][places]).sum(axis=1)
-        passed = {*zip(types, nodes, strict=False), *[(types[-1], target)] * (at + 1 < len(path))}
-        for best in np.argsort(-shares, kind="stable")[:_BRANCHES].tolist():
-            again = repeats or (types[at + 1], ends[best]) in passed
-            heapq.heappush(waiting, (again, -float(shares[best]), [*nodes, int(ends[best])], longer[best]))
+        passed = [*zip(types, nodes, strict=False), *[(types[-1], target)] * (at + 1 < len(path))]
+        fresh = np.flatnonzero(~np.isin(ends, [node for kind, node in passed if kind == types[at + 1]]))
+        for best in fresh[np.argsort(-shares[fresh], kind="stable")[:_BRANCHES]].tolist():
+            heapq.heappush(waiting, (-float(shares[best]), [*nodes, int(ends[best])], longer[best]))
     return found

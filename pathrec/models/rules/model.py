@@ -61,7 +61,9 @@ class PathRules(Model):
         if not len(terms):
             log.warning("No path tells the pairs of %s from others, so rules ranks by degree alone.", main.name)
         self._types = main.source, main.target
-        self._by_degree = [[[names[step // 2], step % 2, *pair] for step, pair in end.items()] for end in by_degree]
+        self._by_degree: list[list[list[Any]]] = [
+            [[names[step // 2], step % 2, *pair] for step, pair in end.items()] for end in by_degree
+        ]
         used = sorted({step // 2 for path in terms.paths for step in path})
         paths = [tuple(2 * used.index(step // 2) + step % 2 for step in path) for path in terms.paths]
         self._terms, self._worth = replace(terms, paths=paths), worth
@@ -189,7 +191,7 @@ class PathRules(Model):
         """A run may come from anyone, and the kernels index with these numbers unchecked."""
         terms, network = self._terms, self._network
         sizes = dict(zip(self._types, map(len, self._biases), strict=True))
-        fits = len(self._biases[0]) == sizes[self._types[0]] and np.isin(terms.measures, range(_kernels.MEASURES)).all()
+        fits = len(self._biases[0]) == sizes[self._types[0]] and {*terms.measures} <= {*range(_kernels.MEASURES)}
         for link in self._links:
             shape = link.matrix.shape
             fits &= shape == (sizes.setdefault(link.source, shape[0]), sizes.setdefault(link.target, shape[1]))

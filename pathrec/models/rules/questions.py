@@ -24,7 +24,7 @@ class Question(NamedTuple):
 
 
 class Questions:
-    """Ends are numbered 0 for the target's sources and 1 for its targets. `like` are pairs that examples should resemble."""
+    """The target's sources are end 0, and its targets end 1. `like` are pairs that the examples should resemble."""
 
     def __init__(self, links: list[Link], target: int, random: np.random.Generator, like: Array | None = None) -> None:
         link = links[target]

@@ -51,7 +51,7 @@ class Search:
         self, links: list[Link], target: int, options: Options, penalty: float, validation: Validation | None = None
     ) -> None:
         self._options, self._penalty, self._validation, self._target = options, penalty, validation, target
-        like = validation and np.column_stack([validation.rows.source, validation.rows.target])
+        like = np.column_stack([validation.rows.source, validation.rows.target]) if validation else None
         self._random, self._link = np.random.default_rng(options.seed), links[target]
         self._questions = questions = Questions(links, target, self._random, like)
         if not questions.all:
