@@ -22,6 +22,7 @@ from pathrec.runs.refresh import refreshed
 from tests.graphs import as_dataset, make_graph
 
 START, ITEMS = 1.7e9, 80
+QUICK = ["rp3beta", "sequence", "ease", "lstm"]
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="torch is not installed")
 
 
@@ -45,10 +46,10 @@ def parts_of(run):
 
 
 def test_auto_reads_order_unasked_and_names_the_event():
-    run = as_dataset(watched(episodes())).train("auto", split="leave-one-out")
+    run = as_dataset(watched(episodes())).train("auto", split="leave-one-out", settings={"members": QUICK})
     parts = parts_of(run)
     assert parts["sequence"]["kept"] and run.metrics["ndcg@10"] > 0.9 > parts["rp3beta"]["alone"]
-    assert "cannot read order" in parts["ease"]["note"] and "needs" in parts["lstm"]["note"]
+    assert "needs" in parts["lstm"]["note"]
     for history, expected in [(["e10", "e40"], "e41"), (["e40", "e10"], "e11")]:
         first = run.recommend(history=history, k=1).iloc[0]
         why = run.explain(None, expected, history=history)
@@ -56,10 +57,10 @@ def test_auto_reads_order_unasked_and_names_the_event():
         assert f"after {history[-1]}, which you took last" in why.parts["reason"][0]
 
 
-def test_auto_tries_the_other_members_where_order_says_nothing():
+def test_auto_keeps_order_only_where_it_helps():
     data = as_dataset(watched(episodes(shuffled=True)))
-    run = data.train("auto", split="last:1", settings={"members": ["rp3beta", "sequence", "ease"]})
-    assert parts_of(run)["ease"]["alone"] > 0.5
+    run = data.train("auto", split="last:1", settings={"members": QUICK})
+    assert run.metrics["ndcg@10"] > 0.5 and not any(part.startswith("sequence: next") for part in parts_of(run))
 
 
 def test_data_without_times_has_no_candidate_that_reads_them():
@@ -90,6 +91,7 @@ def test_repeats_are_learned_with_their_rhythm():
         ]
     run = as_dataset(watched(rows)).train("auto", split="last:1", include_seen=True, refit=True)
     assert run.metrics["ndcg@10"] > 0.97 > run.record["baselines"]["frequent"]["ndcg@10"] + 0.1
+    assert "cannot learn repeats" in parts_of(run)["ease"]["note"]
     due = rows[-2][1]
     assert run.recommend(99, k=1)["item"].tolist() == [due]
     assert run.explain(99, due).parts["reason"].str.contains("about every 12 days").any()

@@ -134,7 +134,8 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
         found.append(Candidate("new items", "new", {}))
     if timed and texts is None and data.options.include_seen:
         # Only `sequence` learns repeats, so it comes first, and the walk beside it is not worth a search.
-        found = [_learner(data, "sequence"), Candidate("rp3beta", "rp3beta", {"beta": 0.0}), *found[1:]]
+        others = [one for one in found if one.kind != "rp3beta"]
+        found = [_learner(data, "sequence"), Candidate("rp3beta", "rp3beta", {"beta": 0.0}), *others]
     elif timed and texts is None:
         found.append(_learner(data, "sequence"))
     affordable = (60 * settings.minutes * _EASE_SHARE * _CUBED_ITEMS_A_SECOND) ** (1 / 3)

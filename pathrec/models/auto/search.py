@@ -40,9 +40,8 @@ _SHARES = ((0.75, 0.8), (0.5, 0.4), (0.3, 0.2))
 _CANDIDATE_SHARE = 0.7  # of the time left, so that those after it get a turn
 _GROWTH = 1.2  # a later fit has more rows
 _ANYTIME = {"factors", "lstm", "rules"}  # of use after any number of steps
-# Slow, and blind to order: they are not tried where order and repeats lead the quick candidates by this factor.
-_ORDERLESS, _CLEAR_LEAD = {"ease", "als", "hoprec", "lattice"}, 1.3
-_QUICK = -1
+# Slow, and made to find new pairs. They are not tried where `sequence` leads the walks by this factor on repeats.
+_BLIND_TO_REPEATS, _CLEAR_LEAD = {"rules", "ease", "als", "hoprec", "lattice"}, 1.2
 # For a member to join one that reads order. Such runs follow live data, and each member slows that.
 _LEAST_GAIN = 1.002
 _WEAKEST_PRIOR = 0.1
@@ -302,9 +301,8 @@ def _try(data: Training, candidate: Candidate, earlier: list[Candidate], budget:
     if _rules_lead(data, earlier):
         candidate.note = _BY_RULES
         return
-    ahead = data.validation and data.validation.ahead
-    if candidate.kind in _ORDERLESS and ahead and candidate.least_seconds > _QUICK and _order_leads(earlier):
-        candidate.note = "cannot read order or repeats, which say far more here"
+    if data.options.include_seen and candidate.kind in _BLIND_TO_REPEATS and _order_leads(earlier):
+        candidate.note = "cannot learn repeats, which say far more here"
         return
     more = {"priors": _priors(earlier)} if candidate.kind == "ease" else {}
     if not candidate.settings.get("interactions", True) and not more["priors"]:
