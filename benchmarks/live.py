@@ -53,13 +53,11 @@ def load(db: pathrec.Database, given: argparse.Namespace) -> tuple[pathrec.Datas
         products = products[products["product_id"].isin(lines["product_id"])]
         households = households[households["household_id"].isin(lines["household_id"])]
     later = lines["transaction_timestamp"] >= start
-    if DATASET in set(db.datasets()["name"]):
-        db.drop(DATASET)
     with tempfile.TemporaryDirectory() as draft:
         manifest = given.manifest or pathrec.init(folder, out=Path(draft) / "shop.toml")
         tables = zip(names, (lines[~later], products, households), strict=True)
         frames = {str((folder / f"{name}.parquet").resolve()): table for name, table in tables}
-        dataset = db.load(manifest, name=DATASET, frames=frames)
+        dataset = db.load(manifest, name=DATASET, frames=frames, replace=True)
     events = lines[later].rename(columns=COLUMNS)[list(COLUMNS.values())].astype({"user": str, "item": str})
     day = ((events["time"] - start) // pd.Timedelta(days=1)).clip(upper=given.days - 1)
     events["time"] = (events["time"] - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
@@ -136,12 +134,12 @@ def compare(scores: pd.DataFrame, arm: str, label: str) -> None:
 
 def idle_latency(dataset: pathrec.Dataset, users: list[str]) -> float:
     # How long HOP-Rec trains has no bearing on how fast it answers.
-    dataset.train(pathrec.HopRec(walks=100_000), run=RUN, split="none")
+    dataset.train(pathrec.HopRec(walks=100_000), run=f"{RUN}-hoprec", split="none")
     with server() as (url, _):
         client = Client(url)
         while not client.get("health")[1]["ready"]:
             time.sleep(0.2)
-        times = [client.timed(f"runs/{RUN}/recommend?unknown=fallback&user={user}") for user in users]
+        times = [client.timed(f"runs/{RUN}-hoprec/recommend?unknown=fallback&user={user}") for user in users]
     return float(np.percentile(times[10:], 95))
 
 
@@ -190,8 +188,6 @@ def main() -> None:
         started = time.perf_counter()
         dataset, days = load(db, given)
         say(f"Loaded in {time.perf_counter() - started:.0f} s: {dataset}")
-        idle = idle_latency(dataset, list(np.resize(days[0]["user"].unique(), 300)))
-        say(f"hoprec on an idle server: {idle:.1f} ms at the 95th percentile.")
         frozen, training = train(dataset, given.model, RUN)
         say(f"Trained {given.model} in {training}.")
         with server("--allow-writes") as (url, process):
@@ -201,9 +197,11 @@ def main() -> None:
             median, slow, slowest = np.percentile(times, [50, 95, 99])
             say(
                 f"{len(times):,} lists with a cart, during {posted:,} events and {refreshes} refreshes: median "
-                f"{median:.1f} ms, 99th percentile {slowest:.1f} ms, 95th {slow:.1f} ms, which is {slow / idle:.1f} "
-                f"times hoprec's. The server holds {process.memory_info().rss / 2**20:,.0f} MiB."
+                f"{median:.1f} ms, 95th percentile {slow:.1f} ms, 99th {slowest:.1f} ms. "
+                f"The server holds {process.memory_info().rss / 2**20:,.0f} MiB."
             )
+        idle = idle_latency(dataset, list(np.resize(days[0]["user"].unique(), 300)))
+        say(f"hoprec on an idle server: 95th percentile {idle:.1f} ms. The cart's is {slow / idle:.1f} times that.")
 
 
 if __name__ == "__main__":
