@@ -27,8 +27,9 @@ _GROWN_FROM = 1000  # pairs
 _TRIED, _JOINING, _MOST_TERMS = 200, 50, 150  # new paths and new terms in a round; terms in all
 _LONGER = 0.6  # a path's promise falls by this for each step
 _RIVALS = 48  # for each question
-_PATH_COST, _KEPT_COST = 6e4, 8e5  # in edges for each question: of one path, and of all that are kept
-_SCREENING_COST, _FITTING_COST = 8e8, 4.5e8  # in edges for one pass over the questions
+# In edges for each question: of one path, of all that a round tries, and of all that are kept.
+_PATH_COST, _TRIED_COST, _KEPT_COST = 2e5, 2e6, 1.4e6
+_PASS_COST = 9e8  # in edges for one pass over the questions
 _PILOT, _BLOCK = 12, 48  # questions: on which costs are measured, and for one thread at a time
 _LEAST_GAIN = 2.0  # the score test's statistic
 _LEAST_WORTH = 0.003  # of a term: what it adds to the score of a known pair, on average
@@ -88,8 +89,9 @@ class Search:
             for number in range(1, rounds + 1):
                 promise = (joined @ self._misses[: len(pairs)]) * _LONGER**lengths
                 order = np.argsort(-promise, kind="stable")
-                untried[fresh := order[untried[order]][:_TRIED]] = False
-                tried = self._affordable([*again, *(paths[at] for at in fresh)])
+                fresh = order[untried[order]][:_TRIED]
+                tried = self._within([*again, *(paths[at] for at in fresh)], _TRIED_COST)
+                untried[fresh] = [paths[at] not in tried and self._costs[paths[at]] <= _PATH_COST for at in fresh]
                 new, again = self._screened(tried, _JOINING, self._least_gain)
                 if len(new) and (loss := self._fit(new)) is not None:
                     self._options.record({"step": number, "loss": loss})
@@ -98,7 +100,6 @@ class Search:
                     break
 
     def weigh(self, paths: list[Path]) -> None:
-        self._affordable(paths)
         self._fit(self._terms)
         self._fit(self._screened(paths, _kernels.MEASURES * len(paths), 0)[0], given=True)
 
@@ -123,18 +124,21 @@ class Search:
             each, together = each + alone[plan.places], together + added.sum()
         return each / len(pilot), together / len(pilot)
 
-    def _affordable(self, paths: list[Path]) -> list[Path]:
-        new = [path for path in paths if path not in self._costs]
+    def _within(self, paths: list[Path], cost: float) -> list[Path]:
+        """As many as can be afforded, from the first on. A cheap one may still fit after a dear one that does not."""
+        new, fitting = [path for path in paths if path not in self._costs], []
         self._costs |= zip(new, self._measured(new)[0].tolist(), strict=True)
-        return [path for path in paths if self._costs[path] <= _PATH_COST]
+        for path in paths:
+            if self._costs[path] <= min(cost, _PATH_COST):
+                cost -= self._costs[path]
+                fitting.append(path)
+        return fitting
 
-    def _each(
-        self, more: list[Path], cost: float, work: Callable[[Iterator[_Walked]], _Result]
-    ) -> list[_Result] | None:
+    def _each(self, more: list[Path], work: Callable[[Iterator[_Walked]], _Result]) -> list[_Result] | None:
         """`work` on blocks of as many questions as can be afforded. None if time ran out, and there are rules."""
         questions, terms, paths = self._questions, self._terms, [*self._terms.paths, *more]
         plans = [Plan.of(paths, backwards) for backwards in (False, True)]
-        asked = questions.all[: max(_BLOCK, int(cost / (self._measured(paths)[1] + sum(questions.sizes))))]
+        asked = questions.all[: max(_BLOCK, int(_PASS_COST / (self._measured(paths)[1] + sum(questions.sizes))))]
         biases = [
             questions.biases(end, weights) if len(weights) else np.zeros((len(questions.without), size), np.float32)
             for end, (weights, size) in enumerate(zip(self._by_degree, questions.sizes, strict=True))
@@ -171,7 +175,7 @@ class Search:
                 found.append((question.pairs, misses))
             return totals, found
 
-        if (results := self._each(more, _SCREENING_COST, work)) is None:
+        if (results := self._each(more, work)) is None:
             return self._terms.take(np.arange(0)), []
         for pairs, misses in (one for _, found in results for one in found):
             missed[pairs] += misses
@@ -185,7 +189,7 @@ class Search:
         # A path's measures are much alike, so its second best waits for the best of other paths.
         order = np.argsort(-gains * 0.5 ** np.argsort(np.argsort(-gains, axis=1), axis=1), axis=None, kind="stable")
         rows, measures = np.divmod(order[gains.ravel()[order] > least_gain], _kernels.MEASURES)
-        again = list(dict.fromkeys(paths[row] for row in rows[most:]))[: _TRIED // 2]
+        again = list(dict.fromkeys(paths[row] for row in rows[most:]))[: _TRIED // 5]
         rows, measures = rows[:most], measures[:most]
         usual = np.exp(logs[rows, measures] / reached[rows, measures])
         return Terms.new([paths[row] for row in rows], measures, usual), again
@@ -202,19 +206,21 @@ class Search:
                 values.append(terms.values(one.walks, one.plan.places, nodes, len(one.rivals)))
             return drawn, sp.csr_array(np.concatenate(values))
 
-        if (results := self._each(new.paths, _FITTING_COST, work)) is None:
+        if (results := self._each(new.paths, work)) is None:
             return None
         asked, nodes, chances = zip(*(one for drawn, _ in results for one in drawn), strict=True)
         sizes, values = list(map(len, nodes)), sp.vstack([values for _, values in results], format="csr")
         degrees = self._degrees(asked, sizes, np.concatenate(nodes))
         lists = Lists(np.cumsum([0, *sizes]), np.concatenate(chances), values, degrees)
         terms, by_degree, loss, worth = fitted(lists, terms, np.concatenate(self._by_degree), self._penalty)
-        order = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth > (0 if given else _LEAST_WORTH))]
+        kept = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth > (0 if given else _LEAST_WORTH))]
         if not given:
-            first = {terms.paths[at]: at for at in order[::-1]}
-            costs = [self._costs[terms.paths[at]] * (first[terms.paths[at]] == at) for at in order]
-            order = order[np.cumsum(costs) <= _KEPT_COST][:_MOST_TERMS]
-        self._terms, self._worth = terms.take(order), worth[order]
+            paths = set(self._within(list(dict.fromkeys(terms.paths[at] for at in kept)), _KEPT_COST))
+            kept = np.array([at for at in kept if terms.paths[at] in paths], int)[:_MOST_TERMS]
+        if len(kept) < len(terms):
+            lists = lists._replace(values=lists.values[:, kept])
+            terms, by_degree, loss, worth = fitted(lists, terms.take(kept), by_degree, self._penalty)
+        self._terms, self._worth = terms, worth
         self._by_degree = np.split(by_degree, [len(self._by_degree[0])])
         return loss
 
