@@ -20,7 +20,9 @@ _K = 20
 _RECALL, _RMSE = f"recall@{_K}", "rmse"
 _TOLERATED = {_RECALL: 0.8, _RMSE: 1.05}  # as ratios to the reference
 _Z = 1.96
-_FEWEST, _FIRST, _SAMPLED, _RECENT = 30, 100, 256, 500  # users
+_FEWEST, _FIRST, _RECENT = 30, 100, 500  # users
+# Lists over a large catalogue would be most of a refresh's work. There a small refresh scores few, and they add up.
+_LEAST_SAMPLED, _MOST_SAMPLED, _CHEAP_SCORES, _EVENTS_A_LIST = 32, 256, 3_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ def _accuracy(run: "Run", events: Edges, blocks: BlockMap) -> Accuracy | None:
     if kind in TIMED_KINDS and not (record.job.refit or record.refreshed):
         return None
     events = events.take(scorer.knows(events.source))
+    affordable = max(_CHEAP_SCORES // len(run.items), len(events) // _EVENTS_A_LIST, _LEAST_SAMPLED)
+    sampled = min(affordable, _MOST_SAMPLED) if record.task == "ranking" else _MOST_SAMPLED
     # Only each user's next moment, or a list would look the worse the longer a refresh had waited.
     if record.task == "ranking" and events.time is not None:
         firsts = np.full(len(run.users), np.inf)
@@ -112,7 +116,7 @@ def _accuracy(run: "Run", events: Edges, blocks: BlockMap) -> Accuracy | None:
         events = events.take(~(events.time > firsts[events.source]))
     pairs, ranked = events.merged("latest"), np.ones(len(run.items), bool)
     evaluator = Evaluator(run.seen, pairs, ranked, run.one_type, record.job.include_seen)
-    users = np.random.default_rng(record.job.seed).permutation(evaluator.users)[:_SAMPLED]
+    users = np.random.default_rng(record.job.seed).permutation(evaluator.users)[:sampled]
     if not len(users):
         return None
     rows = evaluator.relevant.take(np.isin(evaluator.relevant.source, users))

@@ -271,7 +271,8 @@ class Run:
         shaper, audience = Shaper.of(run, Rules.of(rules)), Audience.of(run, users, history, strict=unknown is None)
 
         def batches() -> Iterator[pd.DataFrame]:
-            with running(scheduler) as blocks:
+            # Counting the cores takes as long as a small model's list.
+            with running(scheduler, 1 if len(audience) == 1 else None) as blocks:
                 yield from recommend.lists(run, audience, k, shaper, repeats, unknown or "fallback", blocks)
 
         return batches()

@@ -28,7 +28,7 @@ class Hops:
     def factors(self, hop: str) -> list[Sparse]:
         with self._lock:
             if hop not in self._found:
-                self._found[hop] = [sp.csr_array(factor, dtype=np.float32) for factor in self._count(hop)]
+                self._found[hop] = [_compact(factor) for factor in self._count(hop)]
         return self._found[hop]
 
     def forward(self, hop: str, values: Array) -> Array:
@@ -38,7 +38,7 @@ class Hops:
 
         for factor in self.factors(hop):
             out = np.zeros((factor.shape[1], values.shape[1]), np.float32)
-            push(values, factor.indptr, factor.indices.astype(np.int32, copy=False).view(np.uint32), factor.data, out)
+            push(values, factor.indptr, factor.indices.view(np.uint32), factor.data, out)
             values = out
         return values
 
@@ -73,6 +73,13 @@ class Hops:
         into, out = self._events
         sizes = np.diff(out.indptr).astype(float)
         return [into @ (links @ out)] if sizes @ (links.sign() @ sizes) <= _MOST_MULTIPLIED else [into, links, out]
+
+
+def _compact(factor: Sparse) -> Sparse:
+    """As the kernel takes it. Converting for each answer would take a fifth of its time."""
+    factor = sp.csr_array(factor, dtype=np.float32)
+    factor.indices, factor.indptr = sp.safely_cast_index_arrays(factor)
+    return factor
 
 
 def _damped(matrix: Sparse) -> Sparse:
