@@ -20,7 +20,7 @@ METRICS = ["mrr", "mrr_forward", "mrr_reverse", "hits@1", "hits@10"]
 
 def measured(dataset, target, **options):
     started = time.process_time()
-    run = dataset.train("auto", target=target, run="benchmark", **options)
+    run = dataset.train("auto", target=target, run=dataset.name, **options)
     record, degree = run.record, run.record["baselines"]["degree"]
     return {
         "target": target[-50:],
