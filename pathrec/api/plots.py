@@ -73,8 +73,8 @@ def _parts(figure: "Figure", explanation: Explanation) -> None:
     axes.invert_yaxis()
     axes.use_sticky_edges = False
     axes.margins(x=0.1)
-    item = _one_line(labelled(explanation.item, explanation.name), 45)
-    figure.suptitle(f"{item} for {_one_line(explanation.asker, 40)}")
+    item = _one_line(labelled(explanation.item, explanation.name), 36)
+    figure.suptitle(f"{item} for {_one_line(explanation.asker, 32)}")
 
 
 def _curves(figure: "Figure", run: Run) -> None:

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pathrec import Part
-from tests.graphs import make_graph
+from tests.graphs import as_dataset, make_graph
+from tests.models.test_rules import drugs
 from tests.web.names import DATASET, MARKUP, ODD_ITEMS, ODD_USERS
 from tests.web.serving import listening
 
@@ -254,3 +255,14 @@ def test_building_a_path_with_order_and_time(page, site, module_db):
     expect(page.locator(".score")).to_have_text("2")
     expect(page.get_by_text("Every path instance")).to_be_visible()
     expect_no_sideways_scrolling(page)
+
+
+def test_a_named_target_is_shown_from_both_ends_in_its_own_words(page):
+    run = as_dataset(drugs()).train("rules", target="TREATS", run="treats")
+    with listening() as site:
+        visit(page, site, "item", run="treats", item="d33")
+        expect_listed(card(page, "Best compounds"), run.recommend("d33", reverse=True)["user"].tolist())
+        card(page, "Best compounds").locator(".entry").first.click()
+        expect(page.get_by_text("p33 <-[IN]- gene-153-x <-[NEEDS]- d33").first).to_be_visible()
+        expect(page.get_by_text("This Compound had no interactions.")).to_be_visible()
+        expect_no_sideways_scrolling(page)

@@ -41,7 +41,7 @@ def test_only_lists_may_be_repeated(client):
         for name in ("allow", "deny", "boost", "at_most", "after")
     ]
     several = [f"{route}?{name}" for route in ("similar", "cypher") for name in ("path", "weight", "node")]
-    assert repeatable == {*rules, *several, "related?item", "explain?boost"}
+    assert repeatable == {*rules, *several, "related?item", "explain?boost", "reverse?allow", "reverse?deny"}
 
 
 def test_no_route_drops_a_body_or_a_key(client):

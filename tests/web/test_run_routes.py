@@ -192,3 +192,11 @@ def test_every_rule_is_a_parameter_of_lists_and_of_related_items(client, run):
     assert items(recommended(client, users=["3"], **rules | {"at_most": {"Genre": 4}})) == wanted
     related = answer(client.get("/runs/shop/related", params={"item": ["m0", "m1"], **rules}))
     assert related == records(run.related(["m0", "m1"], combine=True, **rules).drop(columns="source")) != []
+
+
+def test_a_reverse_list_is_pythons(client, run):
+    item, denied = ODD_ITEMS[0], run.recommend(ODD_ITEMS[0], 1, reverse=True)["user"][0]
+    found = answer(client.get("/runs/shop/reverse", params={"item": item, "k": 4, "deny": denied}))["recommendations"]
+    expected = run.recommend(item, 4, reverse=True, offset=1)
+    assert [(row["user"], row["score"]) for row in found] == list(zip(expected["user"], expected["score"], strict=True))
+    assert "No Movie has" in answer(client.get("/runs/shop/reverse", params={"item": "nothing"}), 404)
