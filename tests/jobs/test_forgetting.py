@@ -37,13 +37,14 @@ MODELS = {
     "factors": {"sweeps": 4, "dimensions": 4},
     "lattice": TORCH | {"features": ["plot"], "paths": ["MGM"]},
     "lightgcn": TORCH,
+    "sequence": {},
     "als": {"dimensions": 4, "epochs": 2},
     "warp": {"dimensions": 4, "epochs": 2},
     **{name: {} for name in ["mean", "bias", "popular", "frequent", "itemknn", "ease", "rp3beta", "rules"]},
 }
 NEEDS = {"lattice": "torch", "lightgcn": "torch", "als": "implicit", "warp": "lightfm"}
 # A path through other people's ratings loses the forgotten person's.
-READS_OTHERS = {"semrec", "pathscore", "rules", "auto"}
+READS_OTHERS = {"semrec", "pathscore", "rules", "sequence", "auto"}
 
 
 def user(number):
@@ -54,7 +55,7 @@ def item(number):
     return f"film-{number:02}-id"
 
 
-def network(users=USERS, items=ITEMS, name="shop"):
+def network(users=USERS, items=ITEMS, name="shop", timed=False):
     random = np.random.default_rng(users)
     pairs = np.argwhere(random.random((users, items)) < 0.45)
     relations = {
@@ -63,6 +64,8 @@ def network(users=USERS, items=ITEMS, name="shop"):
         "LIKE": ("Movie", "Movie", [(item(i), item((i + 1) % items)) for i in range(items)]),
         "IN": ("Movie", "Genre", [(item(i), i % 3) for i in range(items)]),
     }
+    if timed:
+        relations["RATED"][2][:] = [(*row, 86400 * random.integers(60)) for row in relations["RATED"][2]]
     properties = {
         "User": {"age": {user(u): u % 4 for u in range(users)}},
         "Movie": {"year": {item(i): 1990 + i % 5 for i in range(items)}},
@@ -133,9 +136,10 @@ def check_answers_without(run, *gone):
 def test_a_user_and_an_item_leave_every_model(model, home):
     if model in NEEDS and not find_spec(NEEDS[model]):
         pytest.skip(f"{NEEDS[model]} is not installed")
-    held = network().train(model, settings=MODELS[model], run="r", threads=1)
+    held = network(timed=model == "sequence").train(model, settings=MODELS[model], run="r", threads=1)
     before, history = all_scores(held), held.history(user(20))
-    assert model in ("mean", "popular") or values_left(held.folder, USERS, 7)
+    # The state of sequence is its events, which its own tests search.
+    assert model in ("mean", "popular", "sequence") or values_left(held.folder, USERS, 7)
 
     assert forget(user(7))["runs"] == ["r"] and not values_left(held.folder, USERS, 7)
     after = all_scores(pathrec.open_run("r"))
