@@ -115,6 +115,15 @@ def test_odd_histories_are_scored_and_explained(rows):
     assert sum(part.contribution for part in model.explain(user, 5)) == pytest.approx(scores[user, 5], abs=1e-3)
 
 
+def test_a_stray_event_years_later_does_not_age_all_others():
+    def scores(rows):
+        model = SequencePaths(days=2, weights={"trend, events half-life of 1 periods": [1, 1, 0, 0]})
+        model.fit(Training(PathCounts(watched(rows))))
+        return model.scores(np.array([0]))[0]
+
+    assert np.corrcoef(scores(episodes()), scores([*episodes(), (5, "e9", 1, START + 2_000 * DAY)]))[0, 1] > 0.95
+
+
 def test_forgetting_leaves_no_event_of_the_node():
     graph = watched(episodes())
     model = SequencePaths(weights={"next, from recent": [1, 0, 0, 0]})

@@ -9,6 +9,7 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.order import Moments
+from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Model, Part, Prediction, Sessions
 from pathrec.models.erasure import Erasure
@@ -16,6 +17,7 @@ from pathrec.models.graph_features import described, tf_idf
 from pathrec.models.training import State, Training
 
 LONG_AGO = -1e18  # the time of events that have none: they are one moment, before all others
+_FEW = 30  # events
 _MOST_ATTRIBUTES = 8  # kinds
 
 
@@ -27,6 +29,7 @@ class Log:
     items: int
     confidences: Array  # of each kind of event
     attributes: dict[str, Sparse]  # items by the values of each kind
+    links: list[str]  # the kinds whose values are other items
     now: float | None  # None without a clock that all users share
 
     @classmethod
@@ -39,7 +42,8 @@ class Log:
                 distinct.setdefault(_likeness(matrix), (name, matrix))
         held = dict(islice(distinct.values(), _MOST_ATTRIBUTES))
         confidences = np.array(list(data.graph.schema.interactions.values()), float)
-        return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, data.now)
+        links = [name for name, kind in kinds if kind.links and name in held]
+        return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, links, _now(data))
 
     def moments_of(self, histories: Histories) -> Moments:
         times = np.full(len(histories.item), np.nan) if histories.time is None else histories.time
@@ -54,13 +58,22 @@ class Log:
 
     def state(self) -> State:
         attributes = [list(pair) for pair in self.attributes.items()]
-        plain = {key: getattr(self, key) for key in ("items", "confidences", "now")}
+        plain = {key: getattr(self, key) for key in ("items", "confidences", "links", "now")}
         return {"histories": dict(vars(self.histories)), "attributes": attributes, **plain}
 
     @classmethod
     def restored(cls, state: State) -> "Log":
-        histories = Histories(**state["histories"])
-        return cls(histories, state["items"], state["confidences"], dict(state["attributes"]), state["now"])
+        histories, attributes = Histories(**state["histories"]), dict(state["attributes"])
+        return cls(histories, state["items"], state["confidences"], attributes, state["links"], state["now"])
+
+
+def _now(data: Training) -> float | None:
+    """The last time, unless a few events lie far past the rest: they must not make all others old."""
+    times = data.histories.time
+    if data.now is None or times is None or len(times := times[~np.isnan(times)]) < 20 * _FEW:
+        return data.now
+    before, few = np.partition(times, [-20 * _FEW, -_FEW])[[-20 * _FEW, -_FEW]]
+    return min(data.now, float(few + max(few - before, DAY)))
 
 
 def _likeness(attributes: Sparse) -> bytes:
@@ -114,5 +127,5 @@ class Ordered(Model):
         own = (events.source == node.row) & (node.type == node.user)
         own |= (events.target == node.row) & (node.type == node.item)
         state["log"]["histories"] = dict(vars(histories.where(~own)))
-        for _, attributes in state["log"]["attributes"]:
-            node.erase(attributes, node.item, node.item if attributes.shape[0] == attributes.shape[1] else None)
+        for name, attributes in state["log"]["attributes"]:
+            node.erase(attributes, node.item, node.item if name in state["log"]["links"] else None)
