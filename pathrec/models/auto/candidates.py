@@ -130,8 +130,6 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
         found.append(Candidate(f"feature {key}", "pathscore", {"features": [key]}, seconds, None, f"feature {key}"))
         if cold or timed:
             found.append(Candidate(f"content {key}", "content", {"feature": key}, seconds))
-    if cold:
-        found.append(Candidate("new items", "new", {}))
     if timed and texts is None and data.options.include_seen:
         # Only `sequence` learns repeats, so it comes first, and the walk beside it is not worth a search.
         others = [one for one in found if one.kind != "rp3beta"]

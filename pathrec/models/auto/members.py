@@ -13,7 +13,6 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, leading
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
-from pathrec.models.baselines.popular import Popular
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.change import Change
 from pathrec.models.content import Content
@@ -63,18 +62,6 @@ class PathEase(Ease):
             rows += [users, sp.diags_array(np.sqrt(users.power(2).sum(axis=0)))]
         weight = usual * (settings.interactions + sum(settings.priors.values()))
         self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
-
-
-class NewItems(Popular):
-    """1 for an item without interactions. Every other member scores those low, however much the task asks for them."""
-
-    name = "new"
-
-    def fit(self, data: Training) -> None:
-        self.counts = (data.interactions.sum(axis=0) == 0).astype(np.float32)
-
-    def refresh(self, data: Training, change: Change) -> None:
-        self.fit(data)
 
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.
@@ -222,9 +209,9 @@ def _sym_normalised(links: Sparse) -> Sparse:
 
 RatingKind = Literal["bias", "residuals", "factors", "semrec"]
 RankingKind = Literal[
-    "rp3beta", "pathscore", "rules", "content", "new", "sequence", "ease", "lstm", "als", "lattice", "hoprec"
+    "rp3beta", "pathscore", "rules", "content", "sequence", "ease", "lstm", "als", "lattice", "hoprec"
 ]
-_OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, NewItems, Content, Lstm)}
+_OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, Content, Lstm)}
 
 
 def member_class(kind: str) -> type[Model]:

@@ -11,7 +11,7 @@ from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.auto.candidates import AutoSettings, candidates
 from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
-from pathrec.models.auto.members import NewItems, member_class, restored, stored
+from pathrec.models.auto.members import member_class, restored, stored
 from pathrec.models.auto.parts import as_one_part, scaled_part, weighted_parts
 from pathrec.models.base import (
     CAPABILITIES,
@@ -59,9 +59,6 @@ class Auto(Model):
                     self._members[name] = trained(kind, settings, data)
                     advance(1)
             ensemble = Ensemble.restored(chosen["blend"])
-            # A cold-start split asks for new items alone. Users do not.
-            weights = zip(["", *(kind for _, kind, _ in chosen["members"])], ensemble.weights, strict=True)
-            ensemble = ensemble._replace(weights=[one * (kind != NewItems.name) for kind, one in weights])
         else:
             search = Search(data, self.task, candidates(data, self.task, self.settings), 60 * self.settings.minutes)
             self._members, ensemble = search.run()
