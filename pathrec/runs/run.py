@@ -316,10 +316,10 @@ class Run:
 
     def _repr_html_(self) -> str:
         results = self.info.evaluation.table() if self.metrics else "No rows were held out for a test."
-        return pieces_html([f"Run {self.name}\n{self._heading()}", results])
+        return pieces_html([f"Run {self.name}\n{self._heading()}", results, *self.info.notes])
 
     def __repr__(self) -> str:
-        return f"Run {self.name!r}: {self._heading()}\n{self.info.evaluation}"
+        return "\n".join([f"Run {self.name!r}: {self._heading()}", repr(self.info.evaluation), *self.info.notes])
 
 
 def open_run(run: str | os.PathLike[str], *, trust: Trust = (), stale_ok: bool = False) -> Run:

@@ -30,6 +30,7 @@ _RIVALS = 48  # for each question
 # In edges for each question: of one path, of all that a round tries, and of all that are kept.
 _PATH_COST, _TRIED_COST, _KEPT_COST = 2e5, 2e6, 1.4e6
 _PASS_COST = 9e8  # in edges for one pass over the questions
+_FEWEST_FITTED = 1000  # questions, whatever they cost: a small target has none to spare
 _PILOT, _BLOCK = 12, 48  # questions: on which costs are measured, and for one thread at a time
 _LEAST_GAIN = 2.0  # the score test's statistic
 _LEAST_WORTH = 0.003  # of a term: what it adds to the score of a known pair, on average
@@ -134,11 +135,13 @@ class Search:
                 fitting.append(path)
         return fitting
 
-    def _each(self, more: list[Path], work: Callable[[Iterator[_Walked]], _Result]) -> list[_Result] | None:
+    def _each(
+        self, more: list[Path], fewest: int, work: Callable[[Iterator[_Walked]], _Result]
+    ) -> list[_Result] | None:
         """`work` on blocks of as many questions as can be afforded. None if time ran out, and there are rules."""
         questions, terms, paths = self._questions, self._terms, [*self._terms.paths, *more]
         plans = [Plan.of(paths, backwards) for backwards in (False, True)]
-        asked = questions.all[: max(_BLOCK, int(_PASS_COST / (self._measured(paths)[1] + sum(questions.sizes))))]
+        asked = questions.all[: max(fewest, int(_PASS_COST / (self._measured(paths)[1] + sum(questions.sizes))))]
         biases = [
             questions.biases(end, weights) if len(weights) else np.zeros((len(questions.without), size), np.float32)
             for end, (weights, size) in enumerate(zip(self._by_degree, questions.sizes, strict=True))
@@ -175,7 +178,7 @@ class Search:
                 found.append((question.pairs, misses))
             return totals, found
 
-        if (results := self._each(more, work)) is None:
+        if (results := self._each(more, _BLOCK, work)) is None:
             return self._terms.take(np.arange(0)), []
         for pairs, misses in (one for _, found in results for one in found):
             missed[pairs] += misses
@@ -206,7 +209,7 @@ class Search:
                 values.append(terms.values(one.walks, one.plan.places, nodes, len(one.rivals)))
             return drawn, sp.csr_array(np.concatenate(values))
 
-        if (results := self._each(new.paths, work)) is None:
+        if (results := self._each(new.paths, _FEWEST_FITTED, work)) is None:
             return None
         asked, nodes, chances = zip(*(one for drawn, _ in results for one in drawn), strict=True)
         sizes, values = list(map(len, nodes)), sp.vstack([values for _, values in results], format="csr")
