@@ -114,7 +114,7 @@ def _appended(
 
 def _with_recorded(db: "Database", held: StoredGraph | None, graph: MemoryGraph) -> tuple[Pending, MemoryGraph]:
     """The graph of a load's files, with what was recorded and is not in them."""
-    pending = Pending(db._connection, held and held.entry)
+    pending = Pending(db._connection, held.entry if held else None)
     return pending, pending.carried_into(graph, lambda: held or graph)
 
 

@@ -112,7 +112,8 @@ class Recorder:
         """By relation, the items' property that holds their neighbour's id, as when one column was loaded as both."""
         if (known := self._mirrored) and known[0] is schema:
             return known[1]
-        nodes, item, found = bind(self._name, schema).nodes, schema.main.target, {}
+        nodes, item = bind(self._name, schema).nodes, schema.main.target
+        found: dict[str, str] = {}
         texts = [key for key, kind in schema.node_types[item].properties.items() if kind == "str"]
         shares = ", ".join(
             f"avg(toInteger(coalesce(n.{quote(nodes[item].properties[key])} = b.id, false)))" for key in texts
