@@ -70,7 +70,7 @@ def test_filters_narrow_the_list(client, run):
 
 
 def test_a_new_user_is_served_from_a_history(client, run):
-    found = recommended(client, history=[{"item": "m0"}, {"item": "m3"}, {"item": "gone"}])
+    found = recommended(client, history=[{"item": "m0"}, "m3", {"item": "gone"}])
     assert items(found) == run.recommend(history=["m0", "m3"])["item"].tolist()
     assert "'gone'" in found["warnings"][0]
     for history in [[], [{"item": "gone"}]]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pathrec.errors import InputError, NotFoundError
 from pathrec.web.routes.shapes import FromRun, fields, rows
@@ -84,6 +84,11 @@ class Interaction(_Request):
     )
     relation: str | None = Field(None, min_length=1, description="One of the interactions; by default the target.")
     user: _Id | None = Field(None, description="Whose event this is, where the request is for several users.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_an_id(cls, given: Any) -> Any:
+        return {"item": given} if isinstance(given, str | int) else given
 
 
 _History = Annotated[
