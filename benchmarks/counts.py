@@ -1,4 +1,4 @@
-"""Five paths' counts after an append of 1,000 ratings, against counting them afresh in Neo4j.
+"""Five paths' counts for a second split, and after an append of 1,000 ratings, against counting them in Neo4j.
 
 python benchmarks/counts.py [douban|yelp] [--data ../shared]
 """
@@ -16,6 +16,7 @@ from measuring import timed
 import pathrec
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.server import local_server
+from pathrec.jobs.experiment import make_split
 
 APPENDED = 1000
 
@@ -23,6 +24,15 @@ APPENDED = 1000
 def counted(counts, name):
     chains = [counts.path(text).chain for text in PAPER_PATHS[name]]
     return [counts.count(chain.part(0, len(chain.steps) // 2)) for chain in chains]
+
+
+def two_splits(dataset, name):
+    counts = dataset._counts("cypher")
+    views = [counts.on(make_split(counts.graph, "random:0.2", seed).graph) for seed in range(2)]
+    first, second = (timed(counted, view, name) for view in views)
+    pairs = zip(counted(views[1], name), counted(PathCounts(views[1].graph), name), strict=True)
+    equal = not any((one != other).nnz for one, other in pairs)
+    print(f"first split {first}; second {second}; ratio {second.over(first)}; equal to scipy's: {equal}")
 
 
 def new_ratings(graph, rng):
@@ -56,7 +66,7 @@ def main():
             local_server().start()
             with pathrec.connect() as db:
                 dataset = db.load(manifest(arguments.name, arguments.data, Path(folder)))
-                counted(dataset._counts("cypher"), arguments.name)
+                two_splits(dataset, arguments.name)
                 for seed in range(arguments.repeats):
                     compare(dataset, arguments.name, np.random.default_rng(seed))
         finally:

@@ -1,4 +1,4 @@
-"""Bringing a path's counts up to date: only the start nodes that can reach a change are counted again."""
+"""A path's counts from earlier ones: after writes, and without the edges that a split hides."""
 
 from collections.abc import Callable
 
@@ -6,14 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.graph_schema.graph import Changed, Graph
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.graph import Changed, Graph, View
 from pathrec.graph_schema.path import Chain, Stop
 
 _NONE = np.empty(0, np.intp)
 
 
 def updated(earlier: Sparse, graph: Graph, chain: Chain, changed: Changed, count: Callable[[Array], Sparse]) -> Sparse:
-    """`earlier` are the counts from before the changes, and `count` gives some rows of the present ones."""
+    """From the `earlier` counts. `count` gives rows of the present ones, for the nodes that can reach a change."""
     stale = _stale(graph, chain, changed)
     stale[earlier.shape[0] :] = True
     rows = np.flatnonzero(stale)
@@ -27,6 +28,35 @@ def updated(earlier: Sparse, graph: Graph, chain: Chain, changed: Changed, count
         return kept
     order = np.where(stale, earlier.shape[0] + stale.cumsum() - 1, np.arange(len(stale)))
     return sp.vstack([kept, count(rows)], format="csr")[order]
+
+
+def without_hidden(
+    whole: Sparse, view: View, chain: Chain, walk: bool, count: Callable[[Graph, Array | None], Sparse]
+) -> Sparse:
+    """The counts on a view, from those on its base. `count` gives some rows, or all, on any graph."""
+    names = [step.relation for step in chain.steps if step.relation in view.visible]
+    differing = {name: _differing(view.base.edges(name), view.edges(name)) for name in set(names)}
+    if walk or len(names) > 1:
+        pairs = {name: (gone.source, gone.target) for name, (gone, _) in differing.items()}
+        return updated(whole, view, chain, Changed(pairs, {}), lambda rows: count(view, rows))
+
+    # Counts are linear in a relation that the path takes once.
+    def along(edges: Edges) -> Sparse:
+        part = View(view, {names[0]: edges})
+        part.schema = view.schema  # its levels and bins
+        return count(part, None)
+
+    gone, came = differing[names[0]]
+    return whole - along(gone) + along(came) if len(came) else whole - along(gone)
+
+
+def _differing(stored: Edges, visible: Edges) -> tuple[Edges, Edges]:
+    """The stored edges that are hidden or show another weight, and what is shown of the latter."""
+    place, same = np.searchsorted(stored.keys, visible.keys), np.zeros(len(stored), bool)
+    same[place] = True
+    if stored.weight is not None and visible.weight is not None:
+        same[place] = np.isclose(stored.weight[place], visible.weight, rtol=0, atol=0, equal_nan=True)
+    return stored.take(~same), visible.take(~same[place])
 
 
 def _stale(graph: Graph, chain: Chain, changed: Changed) -> Array:

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +13,7 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.count_cache import KeptFiles, MemoryCache, Update, Value, sparse_bytes
-from pathrec.algorithms.count_updates import updated
+from pathrec.algorithms.count_updates import updated, without_hidden
 from pathrec.algorithms.dwpc import dwpc_rows
 from pathrec.algorithms.events import stop_size
 from pathrec.algorithms.hops import MAX_EDGES, Follower
@@ -116,17 +117,31 @@ class PathCounts:
     def count(self, chain: Chain, walk: bool = False) -> Sparse:
         """`Counter.count` for all nodes, kept by data version, and updated after pathrec's own writes."""
 
-        def recounted(rows: Array | None) -> Sparse:
+        def recounted(graph: Graph, rows: Array | None) -> Sparse:
             # The tables have followed the writes already, so the database has nothing to add.
-            return _tidied(MatrixCounter().count(self.graph, chain, walk, rows))
+            return _tidied(MatrixCounter().count(graph, chain, walk, rows))
+
+        def make() -> Sparse:
+            graph = self._counted_on(chain)
+            if isinstance(graph, View) and self._follows_from_base(graph, chain):
+                return _tidied(without_hidden(self.on(graph.base).count(chain, walk), graph, chain, walk, recounted))
+            return self._counted(chain, walk, None)
 
         def update(earlier: Sparse, position: int) -> Sparse | None:
             if (changed := self._counted_on(chain).changed_since(position)) is None:
                 return None
             # One event moves "now", and the numbers of the moments.
-            return recounted(None) if chain.timed else _tidied(updated(earlier, self.graph, chain, changed, recounted))
+            if chain.timed:
+                return recounted(self.graph, None)
+            return _tidied(updated(earlier, self.graph, chain, changed, partial(recounted, self.graph)))
 
-        return self.kept(chain, walk, lambda: self._counted(chain, walk, None), update)
+        return self.kept(chain, walk, make, update)
+
+    def _follows_from_base(self, view: View, chain: Chain) -> bool:
+        """Whether the database can count once for all splits. Order, and bins by quantile, depend on what is hidden."""
+        if chain.timed or isinstance(self.counter, MatrixCounter) or _bins(view, chain) != _bins(view.base, chain):
+            return False
+        return self.on(view.base)._suits_a_database(chain, None)  # noqa: SLF001
 
     def count_from(self, chain: Chain, rows: Array) -> Sparse:
         """`Counter.count` for a few nodes: from the kept counts if there are any, else for these nodes alone."""
@@ -191,7 +206,7 @@ class PathCounts:
     def _key(self, chain: Chain, kind: bool | str, lineage: bool = False) -> str:
         graph = self._counted_on(chain)
         # An append may move quantile bins, and with them the levels of edges that it did not touch.
-        bins = [graph.schema.relations[step.relation].bins for step in chain.steps if step.levels]
+        bins = _bins(graph, chain)
         # The rows need no mention: a folder belongs to one stored copy, and so to one order of them.
         data = graph.lineage if lineage else graph.version
         described = (CACHE_FORMAT, data, bins, chain.stops, chain.steps, chain.tied, chain.allowed)
@@ -199,6 +214,10 @@ class PathCounts:
 
     def _files(self, chain: Chain, kind: bool | str) -> KeptFiles | None:
         return None if self._folder is None else KeptFiles(self._folder, self._key(chain, kind, lineage=True))
+
+
+def _bins(graph: Graph, chain: Chain) -> list[tuple[float, ...] | None]:
+    return [graph.schema.relations[step.relation].bins for step in chain.steps if step.levels]
 
 
 def _tidied(matrix: Sparse) -> Sparse:

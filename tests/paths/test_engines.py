@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pathrec.algorithms.path_counts import PathCounts
+from pathrec.algorithms.path_counts import MatrixCounter, PathCounts
+from pathrec.graph_schema.graph import View
 from tests.graphs import as_dataset, make_graph
 from tests.paths import enumeration as slow
 
@@ -68,6 +69,23 @@ def test_the_cypher_engine_equals_enumeration(db):
     counts = db._write(graph_of(edges))._counts("cypher")
     check_measures(rng, edges, counts, 8)
     check_measures(rng, *hiding(rng, edges, counts), 8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_splits_take_their_counts_from_one_count_of_the_whole_graph(seed):
+    class Whole:
+        def count(self, graph, chain, walk, rows):
+            assert not isinstance(graph, View) or not any(step.relation in graph.visible for step in chain.steps)
+            asked.append((chain, walk))
+            return MatrixCounter().count(graph, chain, walk, rows)
+
+    rng, asked = random.Random(seed), []
+    edges = slow.random_edges(rng)
+    counts = PathCounts(graph_of(edges), Whole())
+    check_measures(random.Random(seed), *hiding(rng, edges, counts), 6)
+    first = len(asked)
+    check_measures(random.Random(seed), *hiding(rng, edges, counts), 6)
+    assert 0 < first == len(asked)
 
 
 @pytest.mark.parametrize("engine", ["cypher", "matrix"])
