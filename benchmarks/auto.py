@@ -30,13 +30,15 @@ def opened(name, data_dir, folder):
     if name == "baby-cold":
         dataset, options = lattice_data.baby(data_dir / "data")
         return dataset, options | {"split": "cold-items:0.2"}
+    if name == "gowalla":
+        return pathrec.read(data_dir / "data" / name, preset="lightgcn"), {"split": "column:split"}
     return datasets.timed(name, data_dir)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", default=DATASETS, help=f"Also movies, baby-cold, {', '.join(datasets.TIMED)}."
+        "names", nargs="*", default=DATASETS, help=f"Also movies, baby-cold, gowalla, {', '.join(datasets.TIMED)}."
     )
     parser.add_argument("--data", type=Path, default=Path("../shared"))
     parser.add_argument("--threads", type=int, default=THREADS)

@@ -17,8 +17,9 @@ from pathrec.job import Job, options
 
 MEASURES = ("pathsim", "count", "pcrw", "hetesim", "dwpc")
 MODELS = (
-    "semrec, hoprec, lattice, rules, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, ease, rp3beta, "
-    "pathscore, als, bpr, warp, kos, mf, ngcf, lightgcn); or your own package.module:Class."
+    "semrec, hoprec, lattice, sequence, rules, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, "
+    "userknn, ease, rp3beta, spectral, pathscore, als, bpr, warp, kos, mf, ngcf, lightgcn); or your own "
+    "package.module:Class."
 )
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="A loaded data set.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]

@@ -28,6 +28,8 @@ BUILT_IN = {
         "itemknn": "baselines.item_based:ItemKnn",
         "ease": "baselines.item_based:Ease",
         "rp3beta": "baselines.item_based:Rp3Beta",
+        "userknn": "baselines.stepwise:UserKnn",
+        "spectral": "baselines.stepwise:Spectral",
         "als": "baselines.third_party:Als",
         "bpr": "baselines.third_party:Bpr",
         "warp": "baselines.third_party:Warp",

@@ -41,10 +41,11 @@ MODELS = {
     "als": {"dimensions": 4, "epochs": 2},
     "warp": {"dimensions": 4, "epochs": 2},
     **{name: {} for name in ["mean", "bias", "popular", "frequent", "itemknn", "ease", "rp3beta", "rules"]},
+    **{name: {} for name in ["userknn", "spectral"]},
 }
 NEEDS = {"lattice": "torch", "lightgcn": "torch", "als": "implicit", "warp": "lightfm"}
 # A path through other people's ratings loses the forgotten person's.
-READS_OTHERS = {"semrec", "pathscore", "rules", "sequence", "auto"}
+READS_OTHERS = {"userknn", "spectral", "semrec", "pathscore", "rules", "sequence", "auto"}
 
 
 def user(number):

@@ -7,6 +7,7 @@ from pathrec.algorithms.path_counts import PathCounts
 from pathrec.jobs.experiment import prepare
 from pathrec.models.baselines.item_based import Ease, ItemKnn, Rp3Beta
 from pathrec.models.baselines.popular import Popular
+from pathrec.models.baselines.stepwise import Spectral, UserKnn
 from pathrec.models.training import Training
 from tests.graphs import make_graph
 
@@ -58,6 +59,32 @@ def test_itemknn_keeps_the_strongest_shrunk_cosines(data):
     model = ItemKnn(shrink=2, neighbours=3)
     model.fit(data)
     assert np.allclose(np.sort(model.weights.toarray())[:, -4:], np.sort(cosine)[:, -4:] * [0, 1, 1, 1])
+
+
+@pytest.mark.parametrize("neighbours", [4, 500])
+def test_userknn_adds_the_votes_of_the_nearest_users_who_have_something_new(data, neighbours):
+    x = data.interactions.toarray().astype(float)
+    owned, expected = [set(np.flatnonzero(row)) for row in x], np.zeros_like(x)
+    for user, own in enumerate(owned):
+        near = {
+            other: sum(x[:, item].sum() ** -0.375 for item in own & theirs) / np.sqrt(x[other].sum())
+            for other, theirs in enumerate(owned)
+            if theirs - own
+        }
+        least = sorted(near.values())[-neighbours:][0]
+        expected[user] = sum(value**2 * x[other] for other, value in near.items() if value >= least - 1e-9)
+    found = scores(UserKnn(neighbours=neighbours, locality=2, beta=0.3), data)
+    assert np.allclose(found, expected / x.sum(axis=0) ** 0.3, atol=1e-5)
+
+
+def test_spectral_makes_the_greatest_eigenvalues_equal(data):
+    x = data.interactions.toarray().astype(float)
+    degrees = x.sum(axis=0)
+    damped = x / np.sqrt(np.outer(x.sum(axis=1), degrees))
+    values, vectors = np.linalg.eigh(damped.T @ damped)
+    values[-4:] = 1.5 * values[-4]
+    expected = (x * degrees**-0.4) @ (vectors * values) @ vectors.T * degrees**0.4
+    assert np.allclose(scores(Spectral(rank=4, gain=1.5, beta=0.1), data), expected, atol=1e-4)
 
 
 def test_rp3beta_is_a_three_step_walk_over_the_degree(data):

@@ -22,7 +22,7 @@ CAPABILITIES = {
     "rules": [],
     **{name: [FoldsIn] for name in ["bias", "popular", "frequent", "pathscore", "semrec"]},
     **dict.fromkeys(["itemknn", "rp3beta", "ease", "als", "bpr", "warp", "kos", "hoprec", "factors", *TORCH], BOTH),
-    "sequence": BOTH,
+    **dict.fromkeys(["sequence", "userknn", "spectral"], BOTH),
 }
 
 

@@ -39,6 +39,8 @@ _INTERACTIONS_A_SECOND = {
     "residuals": 1e6,
     "factors": 1e5,
     "semrec": 1e4,
+    "userknn": 1e5,
+    "spectral": 1e5,
     "als": 1e5,
     "lattice": 2e4,
     "hoprec": 5e4,
@@ -145,11 +147,19 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
         found.append(Candidate("ease on attributes", "ease", alone, solving))
     if timed and texts is None:
         found.append(_network(data))
+    if _needs_more_than_ease(data, items) or settings.members:
+        found += [_learner(data, "userknn"), _learner(data, "spectral")]
     found += [_learner(data, "als"), _learner(data, "hoprec", paths=texts)]
     # Without features LATTICE takes its graphs from the schema, which would bring in paths that were not named.
     if features or (paths and texts is None):
         found.append(_learner(data, "lattice"))
     return found
+
+
+def _needs_more_than_ease(data: Training, items: int) -> bool:
+    """Whether it leaves items out. For a user's next event, the time is better spent on the members that read order."""
+    ahead = data.validation and data.validation.ahead
+    return bool(np.count_nonzero(data.interactions.sum(axis=0)) > items and ahead not in ("event", "basket"))
 
 
 def _steps(data: Training) -> int:

@@ -209,7 +209,18 @@ def _sym_normalised(links: Sparse) -> Sparse:
 
 RatingKind = Literal["bias", "residuals", "factors", "semrec"]
 RankingKind = Literal[
-    "rp3beta", "pathscore", "rules", "content", "sequence", "ease", "lstm", "als", "lattice", "hoprec"
+    "rp3beta",
+    "pathscore",
+    "rules",
+    "content",
+    "sequence",
+    "ease",
+    "lstm",
+    "userknn",
+    "spectral",
+    "als",
+    "lattice",
+    "hoprec",
 ]
 _OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, Content, Lstm)}
 

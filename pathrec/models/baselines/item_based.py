@@ -135,8 +135,12 @@ class ItemBased(Model):
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         return self._parts(self._prepared(session.values), item)
 
+    def _weights_on(self, row: Sparse, item: int) -> Array:
+        """Those of one history's items."""
+        return self._column(item)[row.indices]
+
     def _parts(self, row: Sparse, item: int) -> list[Part]:
-        weights = self._column(item)[row.indices].astype(float)
+        weights = self._weights_on(row, item).astype(float)
         shares = row.data * weights
         evidence = leading(
             largest_first(shares), shares, lambda at: Evidence("item", int(row.indices[at]), float(weights[at]))
