@@ -72,7 +72,12 @@ class Activity(NamedTuple):
         return self.least - self.usual, self.most - self.usual
 
     def of(self, counts: Array) -> Array:
-        return (np.log1p(counts).clip(self.least, self.most) - self.usual).astype(np.float32)
+        return _logarithm(counts).clip(self.least, self.most) - np.float32(self.usual)
+
+
+def _logarithm(counts: Array) -> Array:
+    """`log1p` is not vectorised on most processors, and would take a fifth of a list's time."""
+    return np.log(np.add(counts, 1, dtype=np.float32))
 
 
 def counts_of(data: Training) -> tuple[Array, Array]:
@@ -146,7 +151,7 @@ class Ensemble(NamedTuple):
     def base(self, user_counts: Array, item_counts: Array) -> Array:
         """Popularity for rankings; for ratings, the mean and its drift with activity."""
         if self.mean is None:
-            return self.term(0, np.log1p(item_counts, dtype=np.float32), user_counts, item_counts)
+            return self.term(0, _logarithm(item_counts), user_counts, item_counts)
         return self.mean + self.term(0, np.ones(np.shape(item_counts), np.float32), user_counts, item_counts)
 
     def values(self, scores: Array) -> Array:
