@@ -141,7 +141,7 @@ class PathCounts:
         """Whether the database can count once for all splits. Order, and bins by quantile, depend on what is hidden."""
         if chain.timed or isinstance(self.counter, MatrixCounter) or _bins(view, chain) != _bins(view.base, chain):
             return False
-        return self.on(view.base)._suits_a_database(chain, None)  # noqa: SLF001
+        return self.on(view.base)._suits_a_database(chain, None)
 
     def count_from(self, chain: Chain, rows: Array) -> Sparse:
         """`Counter.count` for a few nodes: from the kept counts if there are any, else for these nodes alone."""
