@@ -28,9 +28,9 @@ Spec = TypeVar("Spec", bound=FileSpec)
 
 
 def node_type_name(cell: str) -> str:
-    """The first label of Movie;Sequel, or the prefix of Gene::9021. A number alone could not stand in a path."""
-    label = re.split("[;\x1f]|::", cell)[0].strip().replace(":", "_")
-    return f"Type{label}" if label.isdecimal() else label
+    """The first label of Movie;Sequel or :Movie:Sequel, or the prefix of Gene::9021."""
+    label = (cell.split(":")[1] if cell.startswith(":") else re.split("[;\x1f]|::", cell)[0]).strip().replace(":", "_")
+    return f"Type{label}" if label.isdecimal() else label  # a number alone could not stand in a path
 
 
 def relation_type_name(cell: str) -> str:

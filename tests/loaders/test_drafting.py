@@ -257,6 +257,17 @@ def test_gephi_says_which_edges_have_a_direction():
     assert edges(dataset, "EDGES_DIRECTED") == [("b", "c", 1), ("c", "a", 2)]
 
 
+def test_apoc_has_nodes_and_edges_in_one_table():
+    people = "0,:Person,Ann,,,, 1,:Person:Critic,Bo,,,, 2,:Person,Cy,,,,"
+    films = "3,:Movie,Up,2009,,, 4,:Movie,Her,2013,,,"
+    links = ",,,,0,3,ACTED_IN ,,,,2,3,ACTED_IN ,,,,2,4,ACTED_IN ,,,,1,4,REVIEWED"
+    dataset = drafted(all_csv=f"_id,_labels,name,released,_start,_end,_type {people} {films} {links}")
+    assert nodes(dataset, "Person") == {"0": ("Ann",), "1": ("Bo",), "2": ("Cy",)}
+    assert nodes(dataset, "Movie") == {"3": ("Up", 2009), "4": ("Her", 2013)}
+    assert edges(dataset, "ACTED_IN") == [("0", "3"), ("2", "3"), ("2", "4")]
+    assert edges(dataset, "REVIEWED") == [("1", "4")]
+
+
 def test_hours_without_a_header_are_an_amount():
     dataset = drafted(log_csv="1,A,purchase,1.0,0 1,A,play,27.0,0 2,B,purchase,1.0,0 2,B,play,0.4,0 2,A,purchase,1.0,0")
     assert edges(dataset, "PLAY") == [("1", "A", 27), ("2", "B", 0.4)]

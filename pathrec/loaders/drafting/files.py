@@ -12,7 +12,9 @@ from typing import Any
 import pandas as pd
 
 from pathrec.errors import InputError
+from pathrec.graph_schema.where import Where
 from pathrec.loaders import limits, words
+from pathrec.loaders.drafting.ends import named_ends
 from pathrec.loaders.drafting.exports import PARTS, Export, part_of, some
 from pathrec.loaders.lists import ENTRY, OWNER, list_cells
 from pathrec.loaders.sources import JSON_ENDINGS, TABLE_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
@@ -68,7 +70,25 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
                 f"Unsure: the files like {group[0]} in {some(folders)} are read as one table. "
                 "If each folder is a data set of its own, name just one."
             )
-    return [_stacked(group) for group in groups.values()], left_out
+    return [part for group in groups.values() for part in _nodes_and_edges(_stacked(group))], left_out
+
+
+def _nodes_and_edges(export: Export) -> list[Export]:
+    """APOC exports a graph as one table, in which a row has either a node's id or an edge's two ends."""
+    if not (ends := named_ends(export)) or ends[0].filled == 1:
+        return [export]
+    is_edge = (ends[0].cells != "") | (ends[1].cells != "")
+    key = next((f for f in export.fields if f.is_id and ((f.cells != "") != is_edge).all()), None)
+    if key is None:
+        return [export]
+    return [
+        replace(
+            export,
+            table=replace(export.table, cells=export.table.cells[rows]),
+            options={**export.options, "where": str(Where(sign, (), str(key.label), ""))},
+        )
+        for sign, rows in (("!=", ~is_edge), ("=", is_edge))
+    ]
 
 
 def _passed_over(files: list[Path]) -> list[str]:

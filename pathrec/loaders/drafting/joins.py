@@ -175,7 +175,7 @@ def _listing(export: Export, key: Field, others: Sequence[Export]) -> Listing:
 def _kinds(export: Export, key: Field, others: Sequence[Export]) -> Field | None:
     """The column that gives each node's type. In a table of one thing, such as products, a type is a category."""
     for field in export.fields:
-        if field.header.upper() == "~LABEL" or field.header.upper().endswith(":LABEL"):
+        if field.header.upper() in ("~LABEL", "_LABELS") or field.header.upper().endswith(":LABEL"):
             return field
     if _ANY_NODES.isdisjoint([*export.words, *key.subject]):
         return None

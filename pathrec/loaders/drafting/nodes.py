@@ -38,6 +38,7 @@ class NodeDrafter:
     def describe(self, listing: Listing, fields: list[Field], where: str | None = None) -> None:
         """Make these columns the name, the properties and the attributes of the nodes that `listing.key` names."""
         export, key, draft = listing.export, listing.key, self._draft
+        where = where or export.options.get("where")
         main = next((one for one in self._links.listings if one.node == listing.node != ""), listing)
         owner = End(key, listing.node)
         is_first = main is listing and "id" not in draft.nodes.get(listing.node, Section()).keys
