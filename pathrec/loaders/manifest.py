@@ -423,6 +423,11 @@ class Section:
         if comment:
             self.comments[key] = comment
 
+    def select(self, where: Any) -> None:
+        """Read only these rows. None keeps the condition that the section has."""
+        if where is not None:
+            self.set("where", where)
+
     def lines(self) -> list[str]:
         lines = []
         for key, value in self.keys.items():

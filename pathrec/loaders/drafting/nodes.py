@@ -38,12 +38,12 @@ class NodeDrafter:
     def describe(self, listing: Listing, fields: list[Field], where: str | None = None) -> None:
         """Make these columns the name, the properties and the attributes of the nodes that `listing.key` names."""
         export, key, draft = listing.export, listing.key, self._draft
-        where = where or export.options.get("where")
         main = next((one for one in self._links.listings if one.node == listing.node != ""), listing)
         owner = End(key, listing.node)
         is_first = main is listing and "id" not in draft.nodes.get(listing.node, Section()).keys
         section = draft.nodes.setdefault(listing.node, Section()) if is_first and listing.node else Section()
-        section.keys.update(draft.reading(export), where=where)
+        section.keys.update(draft.reading(export))
+        section.select(where)
         section.set("id", key.label, f"guess: each value is one {listing.node or 'node'}")
         draft.use(key, f"{listing.node or 'node'} ids")
         if listing.kinds:
@@ -65,7 +65,7 @@ class NodeDrafter:
                 continue
             is_wanted = main is listing or key.is_unique or field.is_id or field.says(words.CATEGORIES)
             if listing.node and is_wanted and self._is_attribute(field, listing):
-                self.add_attribute(export, owner, field).set("where", where)
+                self.add_attribute(export, owner, field).select(where)
             if is_first:
                 self._add_property(section, field, listing)
             draft.leave_out(field, f"the properties of {listing.node} nodes come from another table")

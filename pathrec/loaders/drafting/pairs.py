@@ -164,7 +164,7 @@ class PairDrafter:
                     self._draft.use(shown, "the name")
             if direction:
                 self._draft.use(direction, "the direction")
-                section.set("where", {direction.label: way} if len(ways) > 1 else section.keys.get("where"))
+                section.select({direction.label: way} if len(ways) > 1 else None)
                 section.set("symmetric", way == "undirected" or None, f"guess: {direction} says {way}")
             else:
                 self._judge_symmetry(section, export, ends, types)
