@@ -23,7 +23,7 @@ from pathrec.models.graph_features import scaled
 from pathrec.models.peers import peers_of
 from pathrec.models.training import State, Training, hill_climb
 
-_Quality = Callable[..., float | None]  # of the settings that it is given by name; None if not measured
+Quality = Callable[..., float | None]  # of the settings that it is given by name; None if not measured
 
 
 class ItemBased(Model):
@@ -57,12 +57,12 @@ class ItemBased(Model):
         self.history, self.weights = self._prepared(data.interactions), None
         self._learn(data, getattr(self.settings, self.open_setting))
 
-    def _choose(self, data: Training, quality: _Quality) -> dict[str, float]:
+    def _choose(self, data: Training, quality: Quality) -> dict[str, float]:
         """Values for what was left open."""
         name = self.open_setting
         return {name: hill_climb(self.grid, self._grid_start(data), lambda value: quality(**{name: value}))}
 
-    def _evaluator(self, data: Training) -> _Quality:
+    def _evaluator(self, data: Training) -> Quality:
         """The validation quality of some settings. Without validation rows all are equal, and the start is kept."""
         validation, steps = data.validation, count(1)
 
@@ -260,7 +260,7 @@ class Rp3Beta(_Pruned):
     }
     open_setting, grid = "beta", (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
 
-    def _choose(self, data: Training, quality: _Quality) -> dict[str, float]:
+    def _choose(self, data: Training, quality: Quality) -> dict[str, float]:
         alpha = self.settings.alpha
         if alpha is None:
             alpha = hill_climb(_ALPHAS, 0, lambda value: quality(alpha=value, beta=_USUAL_BETA))

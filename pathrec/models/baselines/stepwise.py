@@ -1,7 +1,6 @@
 """UserKNN and a spectral filter. They go through the interactions for each answer, and keep no matrix of item pairs."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 from weakref import WeakKeyDictionary
@@ -15,7 +14,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Range, Settings
-from pathrec.models.baselines.item_based import ItemBased
+from pathrec.models.baselines.item_based import ItemBased, Quality
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import scaled
@@ -83,7 +82,7 @@ class UserKnn(_Stepwise):
         "beta": Range(0.0, 0.5),
     }
 
-    def _choose(self, data: Training, quality: Callable[..., float | None]) -> dict[str, float]:
+    def _choose(self, data: Training, quality: Quality) -> dict[str, float]:
         locality = self.settings.locality or hill_climb(
             _LOCALITIES, 1, lambda value: quality(locality=value, beta=_USUAL_BETA)
         )
@@ -149,7 +148,7 @@ class Spectral(_Stepwise):
     settings: SpectralSettings
     search_space = {"rank": Range(8, 1024, log=True), "gain": Range(1.0, 4.0), "beta": Range(0.0, 0.5)}  # noqa: RUF012
 
-    def _choose(self, data: Training, quality: Callable[..., float | None]) -> dict[str, float]:
+    def _choose(self, data: Training, quality: Quality) -> dict[str, float]:
         ranks = [rank for rank in _RANKS if 4 * rank <= min(data.shape)] or [1]
         start = sum(rank < _USUAL_RANK for rank in ranks[:-1])
         rank = self.settings.rank or hill_climb(ranks, start, lambda value: quality(rank=value, beta=_USUAL_BETA))
