@@ -111,6 +111,11 @@ class Training:
         """The numbers of users and items, with or without interactions."""
         return self.graph.size(self.user_type), self.graph.size(self.item_type)
 
+    @property
+    def active_items(self) -> int:
+        """How many have an interaction."""
+        return int(np.count_nonzero(self.interactions.sum(axis=0)))
+
     @cached_property
     def interactions(self) -> Sparse:
         """Users by items, float32: the highest confidence among the kinds of event that join each pair."""

@@ -159,7 +159,7 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
 def _needs_more_than_ease(data: Training, items: int) -> bool:
     """Whether it leaves items out. For a user's next event, the time is better spent on the members that read order."""
     ahead = data.validation and data.validation.ahead
-    return bool(np.count_nonzero(data.interactions.sum(axis=0)) > items and ahead not in ("event", "basket"))
+    return data.active_items > items and ahead not in ("event", "basket")
 
 
 def _steps(data: Training) -> int:

@@ -299,24 +299,20 @@ class Ease(ItemBased):
 
     def _grid_start(self, data: Training) -> int:
         # The penalty competes with the diagonal of X'X, which holds the items' degrees.
-        degree = data.interactions.sum() / self._active(data)
+        degree = data.interactions.sum() / data.active_items
         return int(np.abs(np.log(np.array(self.grid) / (3 * degree))).argmin())
 
-    @staticmethod
-    def _active(data: Training) -> int:
-        return int(np.count_nonzero(data.interactions.sum(axis=0)))
-
     def memory(self, data: Training) -> tuple[int, str]:
-        return 4 * min(self._active(data), self.settings.max_items) ** 2, "Lower the setting max_items."
+        return 4 * min(data.active_items, self.settings.max_items) ** 2, "Lower the setting max_items."
 
     def fit(self, data: Training) -> None:
-        if (active := self._active(data)) > self.settings.max_items:
+        if (active := data.active_items) > self.settings.max_items:
             counts = f"{self.settings.max_items:,} most popular of {active:,} items"
             log.warning("EASE uses the %s; the others score 0. The setting max_items changes that.", counts)
         super().fit(data)
 
     def _learn(self, data: Training, value: float) -> None:
-        size = min(self._active(data), self.settings.max_items)
+        size = min(data.active_items, self.settings.max_items)
         self.items = np.sort(np.argsort(-data.interactions.sum(axis=0), kind="stable")[:size])
         self._solve(data.interactions[:, self.items], value)
 

@@ -88,7 +88,7 @@ def path_load(confidences: Iterable[float]) -> float:
 def with_defaults(data: Training, settings: HopRecSettings, paths: dict[MetaPath, float]) -> HopRecSettings:
     filled: dict[str, Any] = {"paths": [path.long for path in paths], "path_confidences": list(paths.values())}
     if settings.item_decay is None:
-        users_each = data.interactions.nnz / np.count_nonzero(data.interactions.sum(axis=0))
+        users_each = data.interactions.nnz / data.active_items
         filled["item_decay"] = round(_LONE_ITEM_DECAY / float(np.sqrt(users_each)) / path_load(paths.values()), 4)
     # A path that validation trusts more than the second order, whose confidence is 1/2, takes its place.
     free = settings.path_confidences is None and "orders" not in settings.model_fields_set
