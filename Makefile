@@ -23,7 +23,7 @@ test-install: $(BIN)/uv
 	scripts/test_install.sh git
 
 # The tests and the demo at the lower bound of every dependency. For less: make test-lowest EXTRAS=dask TESTS=tests/store
-EXTRAS ?= torch,encoders,baselines,plots,dask
+EXTRAS ?= torch,encoders,baselines,plots,dask,mcp
 test-lowest: $(BIN)/uv
 	scripts/test_lowest.sh '$(EXTRAS)' $(TESTS)
 
@@ -42,5 +42,5 @@ $(BIN)/uv:
 	touch $@
 
 .venv/.all: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable '.[torch,encoders,baselines,plots,dask]' --group dev
+	$(INSTALL) --editable '.[torch,encoders,baselines,plots,dask,mcp]' --group dev
 	touch $@ .venv/.core
