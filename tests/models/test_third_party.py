@@ -54,3 +54,17 @@ def test_the_defaults_of_als_follow_the_data():
 def test_divergence_is_an_error(dataset):
     with pytest.raises(TrainingError, match="diverged"):
         dataset.train("bpr", settings={"learning_rate": 100, "regularisation": 1}, threads=1)
+
+
+@pytest.mark.parametrize("name", ["bpr", "warp"])
+def test_early_stopping_trains_for_the_epochs_that_validated_best(name):
+    liked = np.argwhere(np.random.default_rng(0).random((80, 60)) < np.linspace(0, 0.6, 60)).tolist()
+    movies = as_dataset(make_graph({"LIKED": ("User", "Movie", [tuple(pair) for pair in liked])}))
+
+    def trained(**settings):
+        return movies.train(name, settings={"dimensions": 4, **settings}, split="random:0.2", threads=1)
+
+    stopped = trained(epochs=10_000, patience=2)
+    curve = stopped.curves.set_index("step")["validation"]
+    assert stopped.record["settings"]["epochs"] == curve.idxmax() and curve.index[-1] < 10_000
+    assert stopped.metrics == trained(epochs=int(curve.idxmax())).metrics

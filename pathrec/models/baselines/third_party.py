@@ -2,7 +2,8 @@
 
 import importlib
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,12 +18,18 @@ from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
 from pathrec.models.embeddings import ItemSpace, RankingEmbeddings, check_finite, diverged
 from pathrec.models.erasure import Erasure
-from pathrec.models.training import Options, State, Training
+from pathrec.models.training import EarlyStopping, Options, State, Training, Validation
+
+Vectors = tuple[Array, Array]  # the users' and the items'
+# The best length may be five epochs or five hundred, so each check comes after this many times the epochs of the last.
+_CHECK_RATIO = 2**0.5
+_LEAST_GAIN = 1.005
 
 
 class _Settings(Settings):
     dimensions: int = Field(64, ge=1, le=1024)
     epochs: int = Field(30, ge=1, le=100_000)
+    patience: int | None = Field(None, ge=1, description="Stop early after this many checks without a gain")
 
 
 class AlsSettings(_Settings):
@@ -56,6 +63,29 @@ class _ThirdParty(RankingEmbeddings):
     _library: ClassVar[str]
 
     def fit(self, data: Training) -> None:
+        validation = data.validation if self.settings.patience else None
+        vectors = self._best(validation, data.options) if validation else None
+        if vectors is None or (validation and validation.included):
+            (vectors,) = self._stages(data, data.options, [self.settings.epochs])
+        self._seen = data.interactions
+        self._keep(*vectors)
+
+    def _best(self, validation: Validation, options: Options) -> Vectors:
+        """Early stopping. `epochs` becomes the best number."""
+        most, stopping = self.settings.epochs, EarlyStopping(validation, self.settings.patience, 1, _LEAST_GAIN)
+        checks = sorted({min(round(4 * _CHECK_RATIO**check), most) for check in range(32)})
+        with closing(self._stages(validation.training, options, np.diff([0, *checks]).tolist())) as stages:
+            for epochs, (users, items) in zip(checks, stages, strict=True):
+                score = stopping.check({"users": users.copy(), "items": items.copy(), "epochs": epochs})
+                options.record({"step": epochs, "validation": score})
+                if stopping.over or options.should_stop():
+                    break
+        assert stopping.best is not None
+        self.settings = self.settings.model_copy(update={"epochs": stopping.best["epochs"], "patience": None})
+        return stopping.best["users"], stopping.best["items"]
+
+    def _stages(self, data: Training, options: Options, epochs: Sequence[int]) -> Generator[Vectors]:
+        """The vectors after each further number of epochs."""
         try:
             library = importlib.import_module(self._library)
         except ImportError:
@@ -64,11 +94,10 @@ class _ThirdParty(RankingEmbeddings):
         given = data.interactions
         # Both libraries take only the older matrix class, with 32-bit indices.
         matrix = sp.csr_matrix((given.data, given.indices.astype(np.int32), given.indptr.astype(np.int32)), given.shape)
-        with threadpool_limits(1, "blas"), track(f"Training {self.name}", self.settings.epochs) as advance:
-            vectors = self._train(library, matrix, data.options, advance)
-        check_finite(self.name, *vectors)
-        self._seen = given
-        self._keep(*vectors)
+        with threadpool_limits(1, "blas"), track(f"Training {self.name}", sum(epochs)) as advance:
+            for vectors in self._train(library, matrix, options, epochs, advance):
+                check_finite(self.name, *vectors)
+                yield vectors
 
     @property
     def collaborative(self) -> bool:  # type: ignore[override]
@@ -92,7 +121,9 @@ class _ThirdParty(RankingEmbeddings):
             node.erase(state["seen"], node.user, node.item)
 
     @abstractmethod
-    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]: ...
+    def _train(
+        self, library: Any, matrix: Sparse, options: Options, epochs: Sequence[int], advance: Advance
+    ) -> Iterator[Vectors]: ...
 
     def memory(self, data: Training) -> tuple[int, str]:
         return 16 * sum(data.shape) * self.settings.dimensions + 40 * data.interactions.nnz, "Lower dimensions."
@@ -104,22 +135,25 @@ class _Implicit(_ThirdParty):
     @abstractmethod
     def _make(self, library: Any, **shared: Any) -> Any: ...
 
-    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
+    def _train(
+        self, library: Any, matrix: Sparse, options: Options, epochs: Sequence[int], advance: Advance
+    ) -> Iterator[Vectors]:
         from implicit.recommender_base import ModelFitError
 
         model = self._make(
             library,
             factors=self.settings.dimensions,
-            iterations=self.settings.epochs,
             regularization=self.settings.regularisation,
             num_threads=options.threads,
-            random_state=options.seed,
+            random_state=np.random.default_rng(options.seed),  # a number would draw the same pairs in each stage
         )
-        try:
-            model.fit(matrix, show_progress=False, callback=lambda *_: advance(1))
-        except ModelFitError:
-            raise diverged(self.name) from None
-        return model.user_factors, model.item_factors
+        for count in epochs:
+            model.iterations = count
+            try:
+                model.fit(matrix, show_progress=False, callback=lambda *_: advance(1))
+            except ModelFitError:
+                raise diverged(self.name) from None
+            yield model.user_factors, model.item_factors
 
 
 class Als(_Implicit):
@@ -218,7 +252,9 @@ class Warp(_Pairwise):
     }
     _library = "lightfm"
 
-    def _train(self, library: Any, matrix: Sparse, options: Options, advance: Advance) -> tuple[Array, Array]:
+    def _train(
+        self, library: Any, matrix: Sparse, options: Options, epochs: Sequence[int], advance: Advance
+    ) -> Iterator[Vectors]:
         settings, pairs = self.settings, matrix.tocoo()
         kos = isinstance(settings, KosSettings)
         model = library.LightFM(
@@ -231,15 +267,16 @@ class Warp(_Pairwise):
             max_sampled=max(1, min(settings.max_sampled, matrix.shape[1] - 1)),
             **settings.model_dump(include={"learning_rate", "k", "n"}),
         )
-        for _ in range(settings.epochs):
-            try:
-                model.fit_partial(pairs, sample_weight=None if kos else pairs, num_threads=options.threads)
-            except ValueError as error:  # how LightFM reports parameters that are not finite
-                raise diverged(self.name) from error
-            advance(1)
-        # A user's bias changes no ranking, and is left out.
-        users = np.column_stack([model.user_embeddings, np.ones(matrix.shape[0])])
-        return users, np.column_stack([model.item_embeddings, model.item_biases])
+        for count in epochs:
+            for _ in range(count):
+                try:
+                    model.fit_partial(pairs, sample_weight=None if kos else pairs, num_threads=options.threads)
+                except ValueError as error:  # how LightFM reports parameters that are not finite
+                    raise diverged(self.name) from error
+                advance(1)
+            # A user's bias changes no ranking, and is left out.
+            users = np.column_stack([model.user_embeddings, np.ones(matrix.shape[0])])
+            yield users, np.column_stack([model.item_embeddings, model.item_biases])
 
 
 class Kos(Warp):
