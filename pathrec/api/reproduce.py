@@ -39,11 +39,14 @@ def reproduce(
     settings: Mapping[str, Any] | None = None,
     threads: int | None = None,
     device: str = "auto",
+    keep: str | PathLike[str] | None = None,
+    train: bool = True,
 ) -> Reproduction:
     """Run the protocol of "semrec", "hoprec" or "lattice" on a data set, a folder or a manifest.
 
     `published` names the paper's data set whose figures and settings apply; by default the data's name tells.
     `split` and `only` narrow the protocol to one split and to some models. `settings` go on top of the paper's.
+    `keep` is a folder for each finished result, from which a later call goes on. Without `train`, only those are shown.
     """
     if paper not in PUBLISHED:
         raise InputError(f"There is no paper {paper!r}. {choices(paper, PUBLISHED)}")
@@ -57,7 +60,10 @@ def reproduce(
         data = read(path, preset=preset)
     figures = published_on(paper, published, name or data.name)
     models, options = [only] if isinstance(only, str) else only, {"threads": threads, "device": device}
-    return reproduction.reproduce(data._counts(), paper, figures, seeds, split, models, settings or {}, options)
+    folder = None if keep is None else expanded(keep)
+    return reproduction.reproduce(
+        data._counts(), paper, figures, seeds, split, models, settings or {}, options, folder, train
+    )
 
 
 def _preset(folder: Path) -> str:

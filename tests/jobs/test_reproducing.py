@@ -6,6 +6,7 @@ from scipy.stats import ttest_rel
 import pathrec
 from pathrec import InputError
 from pathrec.jobs.reproduce.papers import published_on
+from pathrec.runs.storage import read_state
 from tests.graphs import as_dataset, make_graph
 
 QUICK = {"dimensions": 32, "walks": 20_000}
@@ -30,6 +31,42 @@ def test_the_gain_and_its_test_are_against_the_best_baseline(rows):
     assert row["p"] == pytest.approx(ttest_rel(*each).pvalue, rel=1e-4)
     assert row["best_baseline"] == "rp3beta" and np.isnan(row["published"])
     assert "--published citeulike|" in repr(found) and "You set dimensions=32" in repr(found)
+
+
+def test_the_variants_of_semrec_share_features_and_give_their_own_figures(movies):
+    paths = {"paths": ["UMU", "U(i)M(j)U|i=j"]}
+    found = pathrec.reproduce("semrec", movies, seeds=1, split="random:0.2", only="semrec", settings=paths)
+    for row in found.table.query("metric == 'rmse'").itertuples():
+        alone = movies.train("semrec", settings={"preset": "published", "variant": row.model.split()[1], **paths})
+        assert row.value == pytest.approx(alone.metrics["rmse"], abs=1e-9)
+
+
+def test_a_kept_result_is_not_trained_again(movies, tmp_path):
+    def table(**options):
+        return pathrec.reproduce("semrec", movies, seeds=2, split="random:0.2", keep=tmp_path, **options).table
+
+    with pytest.raises(InputError, match="no result for this data"):
+        table(train=False)
+    whole = table(only=["bias", "semrec unified"])
+    pd.testing.assert_frame_equal(table(only=["bias", "semrec unified"]), whole)  # the seconds too
+    assert table(train=False, settings={"penalty": 9})["model"].unique().tolist() == ["bias"]
+    next(tmp_path.glob("*unified-seed-1*")).write_text("cut short")
+    part = table(train=False).query("metric == 'rmse'")
+    first = pathrec.reproduce("semrec", movies, seeds=1, split="random:0.2", keep=tmp_path, train=False).table
+    assert part["seeds"].tolist() == [2, 1] and part["gain"][1] == first["gain"][1] and part["p"][1] == first["p"][1]
+    assert table(only=["bias", "semrec unified"])["value"].equals(whole["value"])
+
+
+def test_a_baseline_is_tuned_once_on_validation_rows(rows, tmp_path):
+    pytest.importorskip("implicit")
+    liked = as_dataset(make_graph({"LIKED": ("User", "Movie", [row[:2] for row in rows])}))
+    found = pathrec.reproduce("hoprec", liked, seeds=2, only="als", keep=tmp_path, threads=1)
+    trials = [read_state(file) for file in tmp_path.glob("*-trial-*")]
+    best = max(trials, key=lambda trial: trial["quality"])["settings"]
+    assert len(trials) >= 5 and not any(tmp_path.glob("*seed-1-trial-*"))
+    runs = [liked.train("als", settings=best, core=5, seed=seed, threads=1).metrics["map@10"] for seed in (0, 1)]
+    assert found.table.set_index("metric")["value"]["map@10"] == pytest.approx(np.mean(runs))
+    assert f"als chose alpha={best['alpha']:g}" in found.notes()
 
 
 @pytest.fixture
@@ -83,6 +120,8 @@ def test_only_the_papers_own_data_gets_its_figures(name, expected):
         ("semrec", {"seeds": 0}, "from 1 to 100 seeds"),
         ("semrec", {"published": "baby"}, "no figures for 'baby'"),
         ("semrec", {"split": "none"}, "no test rows"),
+        ("semrec", {"train": False}, "Name it with --keep"),
+        ("semrec", {"keep": __file__}, "Cannot keep results in"),
         ("hoprec", {"only": "ease"}, "no model 'ease'"),
         ("hoprec", {"only": "rp3beta", "settings": {"walk": 1}}, "no setting 'walk'"),
         ("lattice", {}, "needs item features"),

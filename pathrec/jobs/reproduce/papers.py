@@ -27,7 +27,7 @@ def _table(models: Sequence[str], text: str, unit: float = 1) -> Figures:
 
 VARIANTS = ["single", "unified", "personal", "regularised"]
 BACKBONES = ["mf", "ngcf", "lightgcn"]
-HOPREC_BASELINES = ["als", "bpr", "warp", "kos", "rp3beta"]
+_HOPREC_BASELINES = ["als", "bpr", "warp", "kos", "rp3beta"]
 HOPREC_SPLIT, LATTICE_SPLIT = "random:0.2", "per-user:0.1"
 
 
@@ -38,7 +38,7 @@ def _semrec(name: str, size: tuple[int, int], paths: str, rows: Mapping[float, s
 
 
 def _hoprec(name: str, pattern: str, size: tuple[int, int] | None, millions: int, best: int, row: str) -> Published:
-    figures = _table([*HOPREC_BASELINES, f"hoprec K={best}"], row, unit=0.01)
+    figures = _table([*_HOPREC_BASELINES, f"hoprec K={best}"], row, unit=0.01)
     return Published(name, pattern, {HOPREC_SPLIT: figures}, size, {"walks": millions * 10**6})
 
 

@@ -1,6 +1,6 @@
 """What each paper trains and measures, and where this product departs from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,13 @@ from pathrec.jobs.reproduce import papers
 from pathrec.jobs.reproduce.papers import Published
 
 _WALKS_EACH = 100  # for each interaction, where the paper names no number: about what it makes on MovieLens 1M
+# The most epochs, and what is tuned.
+_TUNED = {
+    "als": (32, ["alpha", "regularisation"]),
+    "bpr": (512, ["regularisation", "learning_rate"]),
+    "warp": (128, ["regularisation", "learning_rate", "max_sampled"]),
+    "kos": (128, ["regularisation", "learning_rate", "max_sampled"]),
+}
 
 
 class Contender(NamedTuple):
@@ -17,6 +24,8 @@ class Contender(NamedTuple):
     model: str
     settings: Mapping[str, Any]
     baseline: bool
+    tuned: Sequence[str] = ()  # settings to choose on validation rows, in this order
+    shares: bool = False  # whether it may go on from the checkpoint of a contender that is listed after it
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,11 @@ class Protocol:
 
 def _semrec(graph: Graph, data: Published | None) -> Protocol:
     shared = {"preset": "published", **(data.settings if data else {})}
-    variants = [Contender(f"semrec {v}", "semrec", shared | {"variant": v}, False) for v in papers.VARIANTS]
+    # A checkpoint holds the paths' features, which are the same for all. The last variant's also has similar users,
+    # over whom the personal weights must not be smoothed.
+    own: dict[str, dict[str, Any]] = {v: {"variant": v} for v in papers.VARIANTS}
+    own["personal"]["smoothing"] = 0
+    variants = [Contender(f"semrec {v}", "semrec", shared | own[v], False, shares=True) for v in papers.VARIANTS]
     splits = data.figures if data else ["random:0.8", "random:0.6", "random:0.4", "random:0.2"]
     departures = [
         "A training rating is left out of its own similarities and predictions; the paper is silent on this.",
@@ -49,16 +62,19 @@ def _hoprec(graph: Graph, data: Published | None) -> Protocol:
     main = graph.schema.main
     walks = data.settings["walks"] if data else _WALKS_EACH * graph.edge_count(main.name)
     contenders = [
-        Contender(name, name, {} if name == "rp3beta" else {"dimensions": 120}, True)
-        for name in papers.HOPREC_BASELINES
+        Contender(name, name, {"dimensions": 120, "epochs": epochs, "patience": 2}, True, tuned)
+        for name, (epochs, tuned) in _TUNED.items()
     ]
+    contenders.append(Contender("rp3beta", "rp3beta", {}, True))
     contenders += [
         Contender(f"hoprec K={k}", "hoprec", {"preset": "published", "walks": walks, "orders": k}, False)
         for k in (1, 2, 3)
     ]
     departures = [
-        "The paper takes the mean of 20 splits and tunes on their test rows. Here rp3beta chooses alpha and beta on "
-        "validation rows, and als (the paper's MF), bpr, warp and kos have their defaults at 120 dimensions.",
+        "The paper takes the mean of 20 splits and tunes on their test rows. Here HOP-Rec has the paper's settings, "
+        "and rp3beta chooses alpha and beta on each split's validation rows.",
+        "als (the paper's MF), bpr, warp and kos have 120 dimensions, and are tuned once, on the first seed's "
+        "validation rows. Some of those are other seeds' test rows, which can only favour these baselines.",
         "The loss and the uniform choice of the next node follow the authors' code, not the paper's text.",
         "The paper has one figure for HOP-Rec, which stands beside the K that it found best.",
     ]

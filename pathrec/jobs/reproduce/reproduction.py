@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,20 @@ import pandas as pd
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.errors import InputError, choices
+from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.evaluation.metrics import Evaluation
 from pathrec.evaluation.significance import holm, paired_test
 from pathrec.evaluation.splits import Split
 from pathrec.job import Job
-from pathrec.jobs.experiment import Experiment, job_split, working
+from pathrec.jobs.reproduce.fits import Fits
 from pathrec.jobs.reproduce.papers import PUBLISHED, Published
 from pathrec.jobs.reproduce.protocols import PROTOCOLS, Contender, Protocol
 from pathrec.models.registry import make_model, model_class
 
 _ERRORS = {"rmse": 2, "mae": 1}  # with the power that each takes the mean of
 _SIGNIFICANT = 0.05
+
+Results = dict[str, dict[int, Evaluation]]  # by contender and seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +54,8 @@ class Reproduction:
                 "gain": "best baseline" if row["model"] == row["best_baseline"] else _cell("{:+.1%}", row["gain"]),
                 "p": p + " *" * (row["p"] < _SIGNIFICANT),
             }
+            if (self.table["seeds"] < self.seeds).any():
+                lines[row["split"], row["model"]]["seeds"] = str(row["seeds"])
         return pd.DataFrame(lines.values())
 
     def notes(self) -> str:
@@ -75,22 +80,21 @@ def _cell(form: str, value: float) -> str:
 
 
 def metric_rows(
-    contenders: Sequence[Contender],
-    results: Mapping[str, Sequence[Evaluation]],
-    metric: str,
-    paper: Mapping[str, float],
+    contenders: Sequence[Contender], results: Results, metric: str, paper: Mapping[str, float]
 ) -> list[dict[str, Any]]:
-    """One split's rows. `results` holds each contender's tests, seed by seed."""
-    values = {label: pd.Series([test.metrics[metric] for test in tests]) for label, tests in results.items()}
+    """One split's rows. A gain and its test are over the seeds that both models have finished."""
+    contenders = [c for c in contenders if results[c.label]]
+    values = {c.label: pd.Series({s: t.metrics[metric] for s, t in results[c.label].items()}) for c in contenders}
     sign = -1 if metric in _ERRORS else 1
     best = max((c.label for c in contenders if c.baseline), key=lambda name: sign * values[name].mean(), default=None)
-    gains, p = {}, {}
-    if best is not None:
-        bar, (users, reference) = values[best].mean(), _pooled(results[best], metric)
-        gains = {c.label: sign * (values[c.label].mean() / bar - 1) if bar else np.nan for c in contenders}
-        ours = [c.label for c in contenders if not c.baseline]
-        tests = [paired_test(_pooled(results[label], metric)[1], reference, users, metric == "rmse") for label in ours]
-        p = dict(zip(ours, holm([test.p for test in tests]), strict=True))
+    gains, tests = {}, {}
+    for label in (c.label for c in contenders if not c.baseline):
+        if best is not None and (both := sorted(results[label].keys() & results[best].keys())):
+            bar = values[best][both].mean()
+            gains[label] = sign * (values[label][both].mean() / bar - 1) if bar else np.nan
+            (users, ours), (_, theirs) = (_pooled([results[name][s] for s in both], metric) for name in (label, best))
+            tests[label] = paired_test(ours, theirs, users, metric == "rmse").p
+    p = dict(zip(tests, holm(list(tests.values())), strict=True))
     return [
         {
             "model": c.label,
@@ -99,9 +103,10 @@ def metric_rows(
             "deviation": values[c.label].std(),
             "published": paper.get(c.label, np.nan),
             "best_baseline": best,
-            "gain": gains[c.label] if c.label in p else np.nan,
+            "gain": gains.get(c.label, np.nan),
             "p": p.get(c.label, np.nan),
-            "seconds": np.mean([test.seconds for test in results[c.label]]),
+            "seconds": np.mean([test.seconds for test in results[c.label].values()]),
+            "seeds": len(results[c.label]),
         }
         for c in contenders
     ]
@@ -129,10 +134,14 @@ def reproduce(
     only: Sequence[str],
     settings: Mapping[str, Any],
     options: Mapping[str, Any],
+    keep: Path | None,
+    train: bool,
 ) -> Reproduction:
     """`options` are a job's."""
     if not isinstance(seeds, int) or not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"There must be from 1 to {MAX_SEEDS} seeds, not {seeds!r}.")
+    if keep is None and not train:
+        raise InputError("--no-train shows the results in a folder. Name it with --keep.")
     graph = counts.graph
     protocol = PROTOCOLS[paper](graph, data)
     task = make_model(paper, {**protocol.contenders[-1].settings, **settings}).task  # refuses bad settings at once
@@ -144,24 +153,24 @@ def reproduce(
     if split is not None and split not in protocol.splits:
         departures.append(f"You chose the split {split}, for which the paper has no figures.")
     splits = list(protocol.splits) if split is None else [split]
+    fits = Fits(counts, task, keep)
     with track("Reproducing", len(splits) * seeds * len(contenders)) as advance:
         for spec in splits:
-            results: dict[str, list[Evaluation]] = {contender.label: [] for contender in contenders}
+            results: Results = {contender.label: {} for contender in contenders}
             for seed in range(seeds):
                 job = Job.checked({**filters, **options, "split": spec, "seed": seed})
-                made = job_split(graph, job, task)
-                if not len(made.test):
-                    raise InputError(f"The split {spec!r} has no test rows to evaluate on. Choose another.")
-                for contender in contenders:
-                    results[contender.label].append(test := _tested(counts, job, contender, made))
-                    found = test.metrics[protocol.lead]
+                for contender, test in fits.tests(job, contenders, train):
+                    results[contender.label][seed], found = test, test.metrics[protocol.lead]
                     log.info("%s, seed %d, %s: %s %.4f", spec, seed, contender.label, protocol.lead, found)
                     advance(1)
+            departures += _choices_made(contenders, results)
             figures = data.figures.get(protocol.splits.get(spec, ""), {}) if data else {}
             for at, metric in enumerate(protocol.metrics):
                 column = {label: values[at] for label, values in figures.items()}
                 rows += [{"split": spec, **row} for row in metric_rows(contenders, results, metric, column)]
-    departures = _about_the_data(paper, data, made) + departures
+    if not rows:
+        raise NotFoundError(f"{keep} has no result for this data and these settings. Leave out --no-train.")
+    departures = _about_the_data(paper, data, fits.split(job)) + departures
     name = data.name if data else None
     return Reproduction(paper, graph.name, name, seeds, protocol.lead, pd.DataFrame(rows), departures)
 
@@ -179,18 +188,19 @@ def _with_settings(contender: Contender, paper: str, settings: Mapping[str, Any]
     if contender.baseline and paper != "lattice":
         return contender
     known = model_class(contender.model).settings_class().model_fields
-    return contender._replace(settings={**contender.settings, **{k: v for k, v in settings.items() if k in known}})
+    given = {key: value for key, value in settings.items() if key in known}
+    # Under other settings, each variant of SemRec may tune its features in its own way.
+    shares = contender.shares and given.keys() <= {"paths"}
+    return contender._replace(settings={**contender.settings, **given}, shares=shares)
 
 
-def _tested(counts: PathCounts, job: Job, contender: Contender, split: Split) -> Evaluation:
-    job = replace(job, model=contender.model, settings=dict(contender.settings))
-    with working(job, None) as blocks:
-        (test,) = Experiment(counts, job, model_class(contender.model)).each(blocks, _fit_and_test, [split])
-    return test
-
-
-def _fit_and_test(experiment: Experiment, split: Split) -> Evaluation:
-    return experiment.fit_and_test({}, split)
+def _choices_made(contenders: Sequence[Contender], results: Results) -> list[str]:
+    return [
+        f"{c.label} chose {', '.join(f'{key}={test.settings[key]:g}' for key in [*c.tuned, 'epochs'])}."
+        for c in contenders
+        if c.tuned
+        for test in list(results[c.label].values())[:1]
+    ]
 
 
 def _about_the_data(paper: str, data: Published | None, split: Split) -> list[str]:
