@@ -3,10 +3,10 @@
 from typing import Any
 
 import pathrec
+from pathrec._results import best_trials, caveats, method, results, sliced_results
 from pathrec.cli import output
 
 _LEVELS_SHOWN = 12
-_COMMON_REPEATS = 0.1
 
 
 def show_schema(dataset: "pathrec.Dataset", *lines: str) -> None:
@@ -66,76 +66,18 @@ def show_load(report: "pathrec.Report", *lines: str, **more: bool) -> None:
     output.show(report.to_json() | more, nodes, "", edges, "", *notes, *lines)
 
 
-def results(evaluation: "pathrec.Evaluation", users: str = "users") -> list[Any]:
-    """The readable form of test results."""
-    if not evaluation.metrics:
-        return ["No rows were held out, so there are no test results."]
-    counts = "Tested on {rows:,} rows of {users:,} {}; fallbacks: {fallbacks:,}.".format(users, **evaluation.tested)
-    if "repeats" in evaluation.tested:
-        counts += " Of the rows, {repeats:,} repeat an earlier pair.".format(**evaluation.tested)
-    return [counts, "", evaluation.table()]
-
-
-def protocol(record: "pathrec.RunRecord") -> list[str]:
-    """Publications differ in what they do with each user's validation items, so that is said."""
-    split = record.split
-    if not split.spec.startswith(("last", "leave")) or split.valid_use is None:
-        return []
-    use = {
-        "learned": "were learned from too",
-        "history": "were history at the test, and were not learned from",
-        "left out": f"were not learned from. Nor were they history at the test, since {record.model} takes none",
-    }[split.valid_use]
-    return [f"Under {split.spec}, each user's validation rows {use}."]
-
-
-def _windows(trending: dict[str, float]) -> str:
-    def span(days: float) -> str:
-        return "all time" if not days else "the last day" if days == 1 else f"the last {days:g} days"
-
-    baseline, fallback = trending.get("baseline", 0), trending.get("fallback", 0)
-    apart = "" if baseline == fallback else f" for the baseline, and of {span(fallback)} for unknown users"
-    return f"Popular items are those of {span(baseline)}{apart}."
-
-
 def training(record: "pathrec.RunRecord") -> list[Any]:
     """The split, the paths taken, the best trials of a search, what the model kept, and the test results."""
     import pandas as pd
 
-    reason = f", since {record.split.reason}" if record.split.reason else ""
-    refit = " After the test, the run learned from every row." if record.job.refit and record.metrics else ""
-    pieces: list[Any] = [f"The split is {record.split.spec}{reason}.{refit}", *protocol(record)]
-    if record.trending:
-        pieces.append(_windows(record.trending))
-    if paths := record.paths:
-        pieces.append("Paths: " + "   ".join(paths))
-    if record.tuning:
-        rows, metric = record.trials(), record.tuning.metric
-        best = rows.dropna(subset=metric).sort_values(metric, ascending=metric == "rmse", kind="stable")
-        states = rows["state"].replace("best", "complete").value_counts()
-        counts = ", ".join(f"{count} {state}" for state, count in states.items())
-        shown = pd.concat([best[:5], best[5:].query("trial == 0")]).drop(columns="state")
-        pieces += [f"Trials: {counts}. The best on the validation rows (trial 0 is untuned):", shown, ""]
-    if record.summary:
-        pieces += [pd.DataFrame(record.summary), ""]
-    pieces += [
+    return [
+        *method(record),
+        *best_trials(record),
+        *([pd.DataFrame(record.summary), ""] if record.summary else []),
         *results(record.evaluation, record.words["users"]),
-        *(line for note in record.notes for line in ("", note)),
+        *(line for note in caveats(record) for line in ("", note)),
     ]
-    if record.task == "ranking" and record.split.repeats >= _COMMON_REPEATS and not record.job.include_seen:
-        hint = (
-            f"{record.split.repeats:.0%} of the events repeat an earlier pair, and this run neither recommends nor "
-            "scores those. --include-seen would learn, rank and score them too."
-        )
-        pieces += ["", hint]
-    return pieces
 
 
 def show_evaluation(evaluation: "pathrec.Evaluation", *lines: str, words: dict[str, str] | None = None) -> None:
-    import pandas as pd
-
-    words = words or {"users": "users"}
-    slices = pd.DataFrame([band | {"by": words.get(band["by"], band["by"])} for band in evaluation.slices])
-    wide = slices.columns.str.match("precision|map|hit_rate")
-    pieces = [*lines, *results(evaluation, words["users"]), "", "By training interactions:", slices.loc[:, ~wide]]
-    output.show(evaluation.to_json(), *pieces)
+    output.show(evaluation.to_json(), *lines, *sliced_results(evaluation, words))

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pathrec._html import pieces_html
+from pathrec._results import sliced_results
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges, among, pair_keys
@@ -50,6 +52,9 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return self.table().to_string(index=False, float_format="{:.4f}".format) if self.metrics else "No test rows."
+
+    def _repr_html_(self) -> str:
+        return pieces_html([f"Test results of {self.model}", *sliced_results(self)])
 
 
 def cutoffs(k: int | Sequence[int] | None) -> list[int]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pathrec import _charts
+from pathrec._html import Piece, pieces_html
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.algorithms.path_counts import PathCounts
@@ -20,7 +22,8 @@ from pathrec.runs.record import RunRecord
 from pathrec.runs.run import Run, warn_if_stale
 from pathrec.runs.storage import locate
 
-_Named = Run | str | os.PathLike[str]
+Named = Run | str | os.PathLike[str]
+ERRORS = ("rmse", "mae")
 _COLD_BANDS = ("0", "1-4")
 _TASKS = {"rating": "predicts ratings", "ranking": "ranks items"}
 
@@ -50,7 +53,7 @@ class Comparison:
         return shown.dropna(axis=1, how="all").rename(columns={"value": self.metric})
 
     def legend(self) -> str:
-        items = "" if self.metric in ("rmse", "mae") else f" Item columns hold {_item_metric(self.metric)}."
+        items = "" if self.metric in ERRORS else f" Item columns hold {item_metric(self.metric)}."
         return (
             "Intervals are 95% ones. Differences are from the first row; p is a paired test's, with Holm's correction."
             f"\nCold means fewer than 5 training interactions.{items}"
@@ -60,7 +63,18 @@ class Comparison:
         return f"{self.readable().to_string(index=False, float_format='{:.4f}'.format)}\n{self.legend()}"
 
     def _repr_html_(self) -> str:
-        return self.readable().to_html(index=False, float_format="{:.4f}".format)
+        return pieces_html([f"Comparison by {self.metric}", *self.pieces()])
+
+    def pieces(self) -> list[Piece]:
+        """The paired differences as a picture, with what each shows; then the table."""
+        (first, *others), sign = self.table.to_dict("records"), -1 if self.metric in ERRORS else 1
+        key, rows = self.table.columns[0], []
+        for row in others:
+            side = "better" if sign * row["difference"] > 0 else "worse"
+            label = f"{'without ' * (key == 'without')}{row[key]}: {side if row['p'] < 0.05 else 'within noise'}"
+            rows.append((label, row["difference"], row["difference_low"], row["difference_high"]))
+        title = f"Difference in {self.metric} from {'the whole run' if key == 'without' else first[key]}"
+        return [_charts.intervals(title, rows, zero=True), self.readable(), self.legend()]
 
 
 class _Row(NamedTuple):
@@ -94,10 +108,9 @@ def chosen_metric(record: RunRecord, metric: str | None) -> str:
     return metric
 
 
-def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comparison:
+def compare(*runs: Named | Iterable[Named], metric: str | None = None) -> Comparison:
     """Runs of one split side by side, each tested against the first. `metric` defaults to rmse, mrr or ndcg@10."""
-    listed = [run for given in runs for run in ([given] if isinstance(given, Run | str | os.PathLike) else given)]
-    named = [_with_results(run) for run in listed]
+    named = [with_results(run) for run in listed(runs)]
     if len(named) < 2:
         raise InputError("Name at least two runs to compare. For one run's results: pathrec evaluate RUN")
     first_name, first = named[0][0], named[0][1].info
@@ -121,7 +134,11 @@ def compare(*runs: _Named | Iterable[_Named], metric: str | None = None) -> Comp
     return side_by_side(entries, chosen_metric(first, metric))
 
 
-def _with_results(run: _Named) -> tuple[str, Run]:
+def listed(runs: Iterable[Named | Iterable[Named]]) -> list[Named]:
+    return [run for given in runs for run in ([given] if isinstance(given, Run | str | os.PathLike) else given)]
+
+
+def with_results(run: Named) -> tuple[str, Run]:
     if isinstance(run, Run):
         return run.name, run.current().as_trained()
     stored = Run.read(locate(run), with_model=False)
@@ -168,14 +185,14 @@ def _each(entry: _Row, metric: str) -> tuple[Array, Array]:
     return users[order], values[order]
 
 
-def _item_metric(metric: str) -> str:
+def item_metric(metric: str) -> str:
     """Of the list metrics, only recall can be told by item."""
     return f"recall@{metric.partition('@')[2]}" if "@" in metric else metric
 
 
 def _cold_and_warm(slices: list[dict[str, Any]], metric: str) -> dict[str, float]:
     power, merged = 2 if metric == "rmse" else 1, {}
-    for by, key in [("user", metric), ("item", _item_metric(metric))]:
+    for by, key in [("user", metric), ("item", item_metric(metric))]:
         for label, cold in [("cold", True), ("warm", False)]:
             bands = [band for band in slices if band["by"] == by and (band["interactions"] in _COLD_BANDS) == cold]
             total, count = sum(band[key] ** power * band["count"] for band in bands), sum(b["count"] for b in bands)

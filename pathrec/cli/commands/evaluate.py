@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import pathrec
+from pathrec import _results
 from pathrec.cli import output, reports
 from pathrec.cli.commands.runs import with_files_read
 from pathrec.cli.job_options import parse_settings
@@ -99,6 +100,23 @@ def compare(
 ) -> None:
     """Put runs of one split side by side, with intervals, a paired test, cold and warm slices, and cost."""
     _show_comparison(pathrec.compare(runs, metric=metric), out)
+
+
+def report(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Those of one split are tested against the first.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .html file to write.")] = Path("report.html"),
+    metric: Metric = None,
+    user: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Also show this user's history and list. Repeat for more.")
+    ] = None,
+    trust: Trust = None,
+) -> None:
+    """Write one HTML file to hand on: the data, the split, the results, and how to repeat them."""
+    pathrec.report(runs, out=out, metric=metric, users=user or (), trust=trust or ())
+    held = "the history of the users that you named" if user else "no user's id or history"
+    output.show({"file": str(out), "runs": runs, "users": user or []}, f"Wrote {out}. It holds {held}.")
 
 
 def ablate(
@@ -204,7 +222,7 @@ def evaluate(
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
         run = opened(name, trust)
-        protocol = reports.protocol(run.info) if test is None else []
+        protocol = _results.protocol(run.info) if test is None else []
         reports.show_evaluation(run.evaluate(k=k or None, test=test, **rules), *protocol, words=run.info.words)
         return
     if rules:
@@ -228,6 +246,10 @@ def reproduce(
     preset: Annotated[str | None, typer.Option(metavar="NAME", help="The folder's layout, if it is not found.")] = None,
     split: Annotated[str | None, typer.Option(metavar="S", help="Only this split, such as random:0.2.")] = None,
     only: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Only this model. Repeat for more.")] = None,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep each finished result here, and go on from those.")
+    ] = None,
+    train: Annotated[bool, typer.Option(help="With --no-train, show only what --keep holds.")] = True,
     path: Paths = None,
     setting: Settings = None,
     out: Out = None,
@@ -237,7 +259,7 @@ def reproduce(
     from pathrec._row_files import write_rows
 
     check_out(out)
-    options |= given(published=published, preset=preset, split=split, only=only)
+    options |= given(published=published, preset=preset, split=split, only=only, keep=keep, train=train)
     found = pathrec.reproduce(paper, data, seeds=seeds, settings=parse_settings(setting, path), **options)
     output.show(vars(found), found.readable(), "", found.notes())
     if out is not None:
