@@ -5,6 +5,7 @@ from .api.doctor import doctor as doctor
 from .api.files import check as check
 from .api.files import init as init
 from .api.files import read as read
+from .api.job_queue import JobQueue as JobQueue
 from .api.live import LiveRuns as LiveRuns
 from .api.live import Served as Served
 from .api.plots import plot as plot
@@ -27,6 +28,7 @@ from .errors import TrainingError as TrainingError
 from .evaluation.metrics import Evaluation as Evaluation
 from .jobs.compare import Comparison as Comparison
 from .jobs.compare import compare as compare
+from .jobs.report import report as report
 from .jobs.reproduce.reproduction import Reproduction as Reproduction
 from .loaders.demo import demo_files as demo_files
 from .loaders.report import Report as Report

@@ -240,7 +240,9 @@ class Dataset:
         tune = {"trials": trials, "minutes": minutes, "space": plain_space(space or {}), "parallel": parallel}
         return self.run_job(self._job(options | {"tune": tune}), _made(model, settings), resume, scheduler)
 
-    def run_job(self, job: Job, model: "Model", resume: bool = False, scheduler: str | None = None) -> "Run":
+    def run_job(
+        self, job: Job, model: "Model", resume: bool = False, scheduler: str | None = None, overwrite: bool = True
+    ) -> "Run":
         """What `train`, `tune` and their commands share."""
         from pathrec.jobs.train import train
         from pathrec.runs import tombstones
@@ -250,7 +252,7 @@ class Dataset:
             mark = tombstones.mark()
             counts, model, job = self._prepared(job, model)
             try:
-                run = train(counts, model, job, mark, resume, scheduler)
+                run = train(counts, model, job, mark, resume, scheduler, overwrite)
                 return replace(run, source=self).scoring_with(run.scorer)
             except ChangedError:
                 if not tombstones.since(mark, job.dataset, counts.graph.server):

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pathrec._progress import plot
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.evaluation.evaluator import interacted
@@ -35,7 +36,9 @@ from pathrec.runs.storage import changing_runs, run_folder
 log = logging.getLogger(__name__)
 
 
-def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, scheduler: str | None) -> Run:
+def train(
+    counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, scheduler: str | None, overwrite: bool = True
+) -> Run:
     """Train a copy of `model`, which is `job`'s, on one version of the data, and save the run.
 
     `mark` is that of the tombstones, from before the data was read.
@@ -63,7 +66,7 @@ def train(counts: PathCounts, model: Model, job: Job, mark: int, resume: bool, s
 
         blocks, name = stack.enter_context(working(job, scheduler)), choose_name(job, resume)
         job, data = replace(job, run=name), f"{stored.fingerprint}/{split.fingerprint}"
-        progress = stack.enter_context(checkpointing(name, job, data, resume, earlier, stored.server, mark))
+        progress = stack.enter_context(checkpointing(name, job, data, resume, earlier, stored.server, mark, overwrite))
         progress.started = started
         if search is not None:
             tuning = search.run(job, progress, blocks)
@@ -186,6 +189,7 @@ class _Stages:
         def record(point: dict[str, float]) -> None:
             values = {key: float(value) if math.isfinite(value) else None for key, value in point.items()}
             self.progress.job["curves"].append({"stage": stage, **values})
+            plot(self.progress.job["curves"][-1])
 
         options = job_options(self.job, blocks=self.blocks, checkpoints=self.progress, record=record, **more)
         return fit(model, self.counts, split, options)

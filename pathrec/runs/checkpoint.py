@@ -130,7 +130,14 @@ def choose_name(job: Job, resume: bool) -> str:
 
 @contextmanager
 def checkpointing(
-    name: str, job: Job, data: str, resume: bool, earlier: dict[str, Any] | None, server: str | None, mark: int
+    name: str,
+    job: Job,
+    data: str,
+    resume: bool,
+    earlier: dict[str, Any] | None,
+    server: str | None,
+    mark: int,
+    overwrite: bool = True,
 ) -> Iterator[Checkpointer]:
     """Hold a run's name while it trains. `data` identifies the data and split; `earlier` is progress to build on.
 
@@ -145,6 +152,8 @@ def checkpointing(
 
     with run_lock(name):
         with saving(folder), changing_runs():
+            if not overwrite and (present(folder) or (work / CHECKPOINT).exists()):
+                raise InputError(f"A run {name!r} has been made meanwhile. Choose another name, or ask to replace it.")
             _refuse_other_data(name, job.dataset, server)
             saved = _resumed(name, job, data) if resume and not earlier else None
             clear_work(folder, keep=[CHECKPOINT, ATTEMPT] if saved else [])

@@ -1,4 +1,4 @@
-"""What the routes share: the database, the open runs, the limits, the threads, the metrics and the warnings."""
+"""What the routes share: the database, the open runs, the jobs, the limits, the threads, metrics and warnings."""
 
 import functools
 import logging
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import pandas as pd
 from fastapi import Depends, Request
 
-from pathrec import Database, Dataset, LiveRuns, Served
+from pathrec import Database, Dataset, JobQueue, LiveRuns, Served
 from pathrec._deadline import Deadline
 from pathrec.errors import InputError
 from pathrec.web.guard import Options
@@ -27,6 +27,7 @@ class Service:
         # A data set follows changes by itself, so keeping it saves each request a round trip to Neo4j.
         self._dataset = functools.cache(database.dataset)
         self.runs = LiveRuns(database, options.trust)
+        self.jobs = JobQueue(database)
         # Apart, so that neither a slow database nor a batch holds up one user's recommendations.
         self.database_workers = Workers(options.time_limit, quantum=2)
         self.batch_workers = Workers(options.time_limit, quantum=1)
@@ -40,6 +41,7 @@ class Service:
             "runs": self.run_workers,
             "events": self.event_workers,
             "upkeep": self.upkeep_workers,
+            "jobs": Workers(options.time_limit, quantum=None),
         }
         self.metrics = Metrics(self.runs, self.workers)
 
@@ -66,6 +68,7 @@ class Service:
         return k
 
     def close(self) -> None:
+        self.jobs.close()
         self.runs.close()
         for workers in self.workers.values():
             workers.close()
@@ -94,6 +97,11 @@ def asks_database(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answe
 def asks_run(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
     """The same for a route that needs no database."""
     return _on(lambda service, **_: service.run_workers, route)
+
+
+def asks_jobs(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
+    """The same for a route about training jobs."""
+    return _on(lambda service, **_: service.workers["jobs"], route)
 
 
 def asks_run_in_bulk(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:

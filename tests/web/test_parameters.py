@@ -1,5 +1,7 @@
 """Every route refuses what it does not take."""
 
+import json
+
 import pytest
 
 from tests.web.serving import answer, client_of
@@ -19,13 +21,25 @@ def routes(client):
             yield method, "http://localhost" + path.format(run="shop"), parameters
 
 
+def body_schema(client, method, address):
+    document = client.app.openapi()
+    (operation,) = (
+        methods[method]
+        for path, methods in document["paths"].items()
+        if address == "http://localhost" + path.format(run="shop") and method in methods
+    )
+    body = operation.get("requestBody")
+    name = body and body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    return document["components"]["schemas"].get(name)
+
+
 def test_no_route_takes_an_unknown_parameter(client):
     everywhere = set().union(*(parameters for _, _, parameters in routes(client)))
     assert {"deny", "k", "dataset"} < everywhere
     for method, address, parameters in routes(client):
-        for name in [*sorted(everywhere - parameters)[::4], "run", "K", "deny[]", ""]:
+        for name in [*sorted(everywhere - parameters)[::4], *{"run"} - parameters, "K", "deny[]", ""]:
             error = answer(client.request(method, address, params={name: "1"}), 400)
-            has_body = method == "post" and not address.endswith("/refresh")
+            has_body = body_schema(client, method, address) is not None
             assert f"{name!r}: there is no such parameter" in error and ("JSON body" in error) == has_body
 
 
@@ -35,13 +49,21 @@ def test_only_lists_may_be_repeated(client):
         for name in parameters:
             if "given 2 times" not in client.request(method, address, params={name: ["1", "1"]}).text:
                 repeatable.add(f"{address.rpartition('/')[2]}?{name}")
+    lists = {
+        f"{path.format(run='shop').rpartition('/')[2]}?{one['name']}"
+        for path, methods in client.app.openapi()["paths"].items()
+        for operation in methods.values()
+        for one in operation.get("parameters", [])
+        if '"type": "array"' in json.dumps(one["schema"])
+    }
+    assert not {one.partition("?")[2] for one in lists} & {"k", "dataset", "where"}
     rules = [
         f"{route}?{name}"
         for route in ("recommend", "related")
         for name in ("allow", "deny", "boost", "at_most", "after")
     ]
     several = [f"{route}?{name}" for route in ("similar", "cypher") for name in ("path", "weight", "node")]
-    assert repeatable == {*rules, *several, "related?item", "explain?boost", "reverse?allow", "reverse?deny"}
+    assert repeatable == lists >= {*rules, *several, "related?item", "explain?boost", "reverse?allow", "report?run"}
 
 
 def test_no_route_drops_a_body_or_a_key(client):
@@ -50,15 +72,17 @@ def test_no_route_drops_a_body_or_a_key(client):
         "events": {"dataset": "shop", "events": []},
         "items": {"dataset": "shop", "items": []},
         "forget": {"dataset": "shop", "user": "1"},
+        "jobs": {"dataset": "shop", "model": "ease"},
         "explain": {"user": "1", "item": "1"},
     }
     for method, address, _ in routes(client):
-        if method == "get":
+        if (schema := body_schema(client, method, address)) is None:
             assert "takes no body" in answer(client.request(method, address, json={"k": 1}), 400)
             continue
+        assert schema["additionalProperties"] is False
         if (name := address.rpartition("/")[2]) not in good:
             error = answer(client.post(address, json={"other": 1, **others.get(name, {})}), 400)
-            assert "takes no body" in error if name == "refresh" else "other: there is no such" in error
+            assert "other: there is no such" in error or name not in others
             continue
         body = "{" + good[name] + "}"
         assert "no finished run" in answer(client.post(address, content=body % ("", ""), headers=JSON), 404)

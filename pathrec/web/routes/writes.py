@@ -10,7 +10,7 @@ from pathrec.web.failures import ForbiddenError
 from pathrec.web.service import Service, Serving, collecting, writes
 
 
-async def _allowed(service: Serving, request: Request) -> None:
+async def allowed(service: Serving, request: Request) -> None:
     if not service.options.allow_writes:
         raise ForbiddenError("This server changes nothing. To open this route, start it with --allow-writes.")
     # Where a browser does not say which site asks, as older ones do not, the guard cannot have refused it.
@@ -19,7 +19,7 @@ async def _allowed(service: Serving, request: Request) -> None:
         raise ForbiddenError("Pages of other sites may not call this API. Call it from your application's server.")
 
 
-router = APIRouter(tags=["Writes"], dependencies=[Depends(_allowed)])
+router = APIRouter(tags=["Writes"], dependencies=[Depends(allowed)])
 
 # Which columns a row may have depends on the data set, so the library checks them.
 _Rows = list[dict[str, Any]]
