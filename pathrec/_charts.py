@@ -29,19 +29,19 @@ def intervals(title: str, rows: Sequence[tuple[str, float, float, float]], zero:
     """Each row is a label, a value, and the ends of its interval. One whose ends are NaN is grey."""
     values = [number for _, *numbers in rows for number in numbers if math.isfinite(number)] + [0.0] * zero
     x, end, form = _scale(values, 2, 98), _ROW * len(rows), "+.4f" if zero else ".4f"
-    marks = [tag("line", x1="0", x2="100%", y1=end, y2=end, stroke=_GREY)]
-    marks += [
-        _text("0", end + 16, format(min(values), form)),
-        _text("100%", end + 16, format(max(values), form), "end"),
+    marks = [
+        _text("0", end + 8, format(min(values), form)),
+        _text("100%", end + 8, format(max(values), form), "end"),
     ]
     if zero:
-        marks.append(tag("line", x1=f"{x(0)}%", x2=f"{x(0)}%", y1=0, y2=end, stroke=_GREY, stroke_dasharray=3))
+        marks.append(tag("line", x1=f"{x(0)}%", x2=f"{x(0)}%", y1=0, y2=end - 4, stroke=_GREY, stroke_dasharray=3))
     for at, (label, value, low, high) in enumerate(rows):
         y, colour = _ROW * at + 24, COLOURS[0] if math.isfinite(low) else _GREY
+        marks.append(tag("line", x1=0, x2="100%", y1=y, y2=y, stroke=_GREY, stroke_opacity=0.25))
         if math.isfinite(low):
             marks.append(tag("line", x1=f"{x(low)}%", x2=f"{x(high)}%", y1=y, y2=y, stroke=colour, stroke_width=2))
         marks += [_text(0, y - 10, f"{value:{form}} {label}"), tag("circle", cx=f"{x(value)}%", cy=y, r=4, fill=colour)]
-    return _figure(title, end + 22, marks, 0)
+    return _figure(title, end + 14, marks, 0)
 
 
 def curves(title: str, lines: Sequence[Line], ticks: Mapping[float, str]) -> Html:

@@ -57,13 +57,13 @@ def _table(rows: pd.DataFrame, most: int) -> Html:
 def _column(name: str, values: list[Any]) -> list[Html]:
     values = [None if pd.api.types.is_scalar(value) and pd.isna(value) else value for value in values]
     numbers = [value for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
-    whole = all(float(number).is_integer() for number in numbers)
+    digits = next((few for few in (0, 1) if all(round(number, few) == number for number in numbers)), 4)
 
     def text(value: Any) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float):
-            return format(value, ".0f" if whole else ".2e" if 0 < abs(value) < 0.0001 else ".4f")
+            return format(value, ".2e" if 0 < abs(value) < 0.0001 else f".{digits}f")
         return "" if value is None else str(value)
 
     side = f"text-align:{'right' if numbers else 'left'}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec import _charts
-from pathrec._html import Piece, pieces_html
+from pathrec._html import Html, pieces_html
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.algorithms.path_counts import PathCounts
@@ -63,18 +63,18 @@ class Comparison:
         return f"{self.readable().to_string(index=False, float_format='{:.4f}'.format)}\n{self.legend()}"
 
     def _repr_html_(self) -> str:
-        return pieces_html([f"Comparison by {self.metric}", *self.pieces()])
+        return pieces_html([f"Comparison by {self.metric}", self._picture(), self.readable(), self.legend()])
 
-    def pieces(self) -> list[Piece]:
-        """The paired differences as a picture, with what each shows; then the table."""
+    def _picture(self) -> Html:
+        """The paired differences, each with its verdict."""
         (first, *others), sign = self.table.to_dict("records"), -1 if self.metric in ERRORS else 1
         key, rows = self.table.columns[0], []
         for row in others:
             side = "better" if sign * row["difference"] > 0 else "worse"
             label = f"{'without ' * (key == 'without')}{row[key]}: {side if row['p'] < 0.05 else 'within noise'}"
             rows.append((label, row["difference"], row["difference_low"], row["difference_high"]))
-        title = f"Difference in {self.metric} from {'the whole run' if key == 'without' else first[key]}"
-        return [_charts.intervals(title, rows, zero=True), self.readable(), self.legend()]
+        origin = "the whole run" if key == "without" else first[key]
+        return _charts.intervals(f"Difference in {self.metric} from {origin}; the dashes mark 0", rows, zero=True)
 
 
 class _Row(NamedTuple):

@@ -19,6 +19,7 @@ from pathrec._deadline import checkpoint
 from pathrec._files import replacing
 from pathrec._html import Html, Piece, blocks, tag
 from pathrec.errors import InputError
+from pathrec.evaluation.evaluator import VALIDATION_K
 from pathrec.job import Job
 from pathrec.jobs.compare import ERRORS, Named, chosen_metric, compare, item_metric, listed, with_results
 from pathrec.models.registry import BUILT_IN
@@ -43,7 +44,7 @@ _HEAD = (
     '<meta name="color-scheme" content="light dark">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 )
-_MEASURES = {"validation": "Quality on the validation rows", "loss": "Training loss"}
+_MEASURES = {"validation": f"NDCG@{VALIDATION_K} on the validation rows", "loss": "Training loss"}
 _HIDDEN = "(left out)"
 _LISTED, _MOST_ROWS, _MOST_POINTS = 10, 200, 200
 _Runs = Mapping[str, Run]
@@ -216,8 +217,9 @@ def _test(runs: _Runs, metric: str) -> Iterator[Piece]:
     yield f"In brackets are 95% intervals, with the {record.words['users']} as the sample."
     if len(runs) > 1:
         comparison = compare(runs.values(), metric=metric)
-        yield tag("h3", "Paired differences")
-        yield from replace(comparison, table=comparison.table.assign(run=list(runs))).pieces()
+        comparison = replace(comparison, table=comparison.table.assign(run=list(runs)))
+        yield from [tag("h3", "Paired differences"), comparison._picture(), comparison.readable().iloc[:, :5]]
+        yield comparison.legend().partition("\n")[0]
     yield from [tag("h3", "Slices"), *_slices(records, metric), tag("h3", "Coverage")]
     unit = "rows" if record.task == "rating" else "users"
     counts = ["{fallbacks:,} of {:,}".format(one.tested[unit], **one.tested) for one in records.values()]
