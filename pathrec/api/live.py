@@ -25,7 +25,7 @@ from pathrec.runs import tombstones
 from pathrec.runs.files import read_record
 from pathrec.runs.lookup import Unknown, find_users
 from pathrec.runs.record import RunRecord
-from pathrec.runs.run import Run, Trust, open_run
+from pathrec.runs.run import Run, Trust, open_run, staleness
 from pathrec.runs.storage import run_names
 from pathrec.store.connection import Commit
 
@@ -151,6 +151,9 @@ class LiveRuns(RunCache):
         freshness, lag, after, run = self._freshness(held), self._lag(held), held.batch, held.run.current()
         problem = held.error[0] if held.error else None if run.info.data.stored else _FROM_FILES
         warnings = [_OFFLINE] if freshness == "offline" else []
+        # Posted events count at once, so a run that only waits to take those in is not stale.
+        if freshness == "frozen" or (freshness != "current" and self._last_batch(held) == after):
+            warnings += staleness(run.info)
         if recent := self._recent_for(run.info):
             recent.drop_forgotten(run)
             if (batch := recent.last_with_items) > after:

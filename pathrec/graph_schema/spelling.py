@@ -3,6 +3,8 @@
 import itertools
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from pathrec.graph_schema.levels import spelled_level
 from pathrec.graph_schema.path import Chain, MetaPath, Step, Stop
@@ -62,10 +64,16 @@ def spell_atomic(schema: Schema, chain: Chain, levels: Sequence[float | None]) -
 
 
 # Verbs that name relations, with their participles. Spelling alone cannot tell FOLLOWS from CITATIONS.
-_REGULAR = """block cite contain endorse follow include influence invite like manage mention precede quote recommend
-reference replace require support trust"""
-_IRREGULAR = {"know": "known", "refer": "referred", "teach": "taught"}
+_REGULAR = """activate affect block cause cite contain direct downregulate employ encode endorse express follow import
+include influence inhibit invite like localize love manage mention own palliate precede present prevent produce quote
+recommend reference regulate replace require resemble support target treat trust upregulate use"""
+_IRREGULAR = {"bind": "bound", "know": "known", "refer": "referred", "teach": "taught"}
 _VERBS = {verb: verb.removesuffix("e") + "ed" for verb in _REGULAR.split()} | _IRREGULAR
+# Names that tell of something done, with their participles. Any other that ends in "ed" does too, unless it is a state.
+_DONE = {"saw": "seen", "wrote": "written", "took": "taken", "ate": "eaten", "seen": "seen"}
+_DONE |= {word: word for word in ("bought", "heard", "read", "sold", "won", "made", "met")}
+_STATES = "affiliated associated based born connected expressed interested involved linked located married related"
+_PREPOSITIONS = "about at by for from in into of on to with"
 
 
 def target_words(schema: Schema) -> dict[str, str]:
@@ -75,7 +83,9 @@ def target_words(schema: Schema) -> dict[str, str]:
         return {word: word for word in ("user", "users", "item", "items", "rating")}
     other = "other " * (main.source == main.target)
     ends = {"user": main.source, "item": other + main.target}
-    return ends | {f"{key}s": _plural(_words(word)) for key, word in ends.items()} | {"rating": main.weight or "rating"}
+    return (
+        ends | {f"{key}s": plural(words_of(word)) for key, word in ends.items()} | {"rating": main.weight or "rating"}
+    )
 
 
 def reading(schema: Schema, path: MetaPath) -> str:
@@ -94,10 +104,10 @@ def _sharing(schema: Schema, chain: Chain) -> str:
         if _has_direction(chain, at):
             step = chain.steps[at - 1]
             same = "the same " if at == middle else ""
-            clause = f"{_subject(owned)} {_verb(step.relation, step.direction)} {same}{noun}"
+            clause = f"{_subject(owned)} {predicate(step.relation, step.direction)} {same}{noun}"
             text, owned = f"{text} {clause.removeprefix('that are ')}", []
         elif at == middle:
-            text += f" {_subject(owned)} share {_one(noun)}"
+            text += f" {_subject(owned)} share {one(noun)}"
         else:
             owned.append(noun)
     return text
@@ -105,13 +115,13 @@ def _sharing(schema: Schema, chain: Chain) -> str:
 
 def _reaching(schema: Schema, chain: Chain) -> str:
     """From the end back to the start."""
-    text = _one(_stop(schema, chain, 0, many=False))
+    text = one(_stop(schema, chain, 0, many=False))
     for at, step in enumerate(chain.steps, 1):
         if order := chain.stops[at - 1].order:
             verb = _past(step) or ("took" if step.direction > 0 else "got")
             text = f"the {_stop(schema, chain, at, many=True)} that {text} {verb} {order_words(order)}"
             continue
-        joint = f"that {_verb(step.relation, -step.direction)}" if _has_direction(chain, at) else "of"
+        joint = f"that {predicate(step.relation, -step.direction)}" if _has_direction(chain, at) else "of"
         text = f"the {_stop(schema, chain, at, many=True)} {joint.removeprefix('that are ')} {text}"
     return text
 
@@ -126,35 +136,71 @@ def _has_direction(chain: Chain, at: int) -> bool:
     return chain.steps[at - 1].direction != 0 and chain.stops[at - 1].type == chain.stops[at].type
 
 
-def _verb(relation: str, direction: int) -> str:
-    """What several nodes do to those one step away: "follow" along FOLLOWS, and "are followed by" against it."""
-    name = _words(relation)
+class Verb(NamedTuple):
+    one: str  # what one node does to another
+    many: str
+    participle: str | None = None  # for the passive, if it has one
+    turned: bool = False  # whether the relation's name is that passive
+
+
+@lru_cache(maxsize=1024)
+def verb_of(relation: str) -> Verb | None:
+    """The verb in a relation's name, if there is one."""
+    first, *rest = {"interacted": "interacted with"}.get(name := words_of(relation), name).split() or [""]
+    tail, turned, prepositions = "".join(f" {word}" for word in rest), rest == ["by"], _PREPOSITIONS.split()
+    joined = bool(rest) and rest[-1] in prepositions
+    if first in ("is", "has") and rest:
+        return Verb(first + tail, {"is": "are", "has": "have"}[first] + tail)
     for verb, participle in _VERBS.items():
-        if name in (verb, _plural(verb), participle, f"{participle} by"):
-            return verb if (direction > 0) != name.endswith(" by") else f"are {participle} by"
-    return f"are linked by {relation} {'to' if direction > 0 else 'from'}"
+        if first in (verb, plural(verb), participle) and (turned or not rest):
+            past = first == participle and not turned and verb not in _IRREGULAR
+            return Verb(first if past else plural(verb), first if past else verb, participle, turned)
+    done = first in _DONE or (first.endswith("ed") and len(first) > 4 and first not in _STATES.split())
+    if done and (joined or not rest):
+        past = {"seen": "saw"}.get(first, first) + tail * (not turned)
+        return Verb(past, past, _DONE.get(first, first) + tail * (not turned), turned)
+    if joined and len(rest) == 1 and first.endswith("s") and first != "friends":  # such as BELONGS_TO
+        return Verb(first + tail, re.sub(r"ies$", "ys", first)[:-1] + tail)
+    if joined:  # such as MEMBER_OF and LOCATED_IN
+        return Verb(f"is {first}{tail}", f"are {first}{tail}")
+    if name in ("friend", "friends", "friendship"):
+        return Verb("is a friend of", "are friends of")
+    return None
+
+
+def predicate(relation: str, direction: int, many: bool = True) -> str:
+    """What nodes do to those one step away: "follow" along FOLLOWS, and "are followed by" against it."""
+    verb, being = verb_of(relation), "are" if many else "is"
+    if verb and (direction >= 0) != verb.turned:
+        return verb.many if many else verb.one
+    if verb and verb.participle:
+        return f"{being if verb.one != verb.many else 'were' if many else 'was'} {verb.participle} by"
+    return f"{being} linked by {relation} {'from' if direction < 0 else 'to'}"
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
 
 
 def _stop(schema: Schema, chain: Chain, at: int, many: bool) -> str:
     """A stop's nodes, with what the step that reaches them asks for."""
     stop = chain.stops[at]
-    noun = _words(stop.type)
-    noun, notes = _plural(noun) if many else noun, []
+    noun = words_of(stop.type)
+    noun, notes = plural(noun) if many else noun, []
     if at:
         step, before = chain.steps[at - 1], chain.stops[at - 1].type
         relation = schema.relations[step.relation]
         if before != stop.type and _past(step):
             noun = noun if chain.stops[at - 1].order else f"{_past(step)} {noun}"
         elif step.direction == 0 and re.fullmatch(r"(?i)[a-z]+(?<!s)(?<!ed)", step.relation):
-            noun = _plural(step.relation.lower()) if many else step.relation.lower()  # such as FRIEND
+            noun = plural(step.relation.lower()) if many else step.relation.lower()  # such as FRIEND
         elif step.direction == 0 or (before != stop.type and len(steps_between(schema, before, stop.type)) > 1):
             notes.append(f"by {step.relation}")
         if step.levels is not None and step.levels != relation.levels:
             levels = [spelled_level(level, relation) for level in step.levels]
-            listed = " or ".join(levels) if len(levels) < 3 else f"{', '.join(levels[:-1])} or {levels[-1]}"
-            notes.append(f"{_value(relation)} {listed}")
+            notes.append(f"{_value(relation)} {listed(levels, 'or')}")
         if step.recent:
-            notes += recent_words(step.recent, _words(relation.source))
+            notes += recent_words(step.recent, words_of(relation.source))
     if stop.where:
         notes.append(str(stop.where))
     return noun + (f" ({'; '.join(notes)})" if notes else "")
@@ -169,7 +215,7 @@ def _ties(schema: Schema, path: MetaPath) -> str:
         return f", with the same {value}"
     if len(chain.tied) == 2:
         pairs = list(itertools.product(*(chain.steps[at].levels or () for at in chain.tied)))
-        gap = max(round(abs(one - other), 9) for one, other in chain.allowed)
+        gap = max(round(abs(first - other), 9) for first, other in chain.allowed)
         if set(chain.allowed) == {pair for pair in pairs if pair[0] != pair[1]}:
             return f", with different {value}s"
         if set(chain.allowed) == {pair for pair in pairs if round(abs(pair[0] - pair[1]), 9) <= gap}:
@@ -181,11 +227,11 @@ def _value(relation: Relation) -> str:
     return "bin" if relation.bins is not None else "rating" if relation.feedback == "rating" else "value"
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
 
 
-def _plural(noun: str) -> str:
+def plural(noun: str) -> str:
     if re.search(r"[^aeiou]y$", noun):
         return noun[:-1] + "ies"
     if re.search(r"(ss|us|x|z|ch|sh)$", noun):
@@ -193,7 +239,7 @@ def _plural(noun: str) -> str:
     return noun if noun.endswith("s") else noun + "s"
 
 
-def _one(noun: str) -> str:
+def one(noun: str) -> str:
     return ("an " if noun[:1] in "aeio" else "a ") + noun
 
 

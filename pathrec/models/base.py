@@ -4,8 +4,9 @@ A model sees row numbers only. The run around it owns ids, seen items, filters a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from inspect import get_annotations
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
@@ -62,6 +63,18 @@ class Sessions:
         return Sessions(self.events.take(rows), self.values[rows], self.users[rows])
 
 
+Who = int | Sessions  # one of the model's own users, or a single session
+
+
+class ChainNode(NamedTuple):
+    """A node on a chain of edges, with the step that reaches it. The first has none."""
+
+    type: str
+    name: str
+    relation: str | None = None
+    direction: int | None = None
+
+
 class Evidence(NamedTuple):
     """A user, an item or a chain of edges behind a part of a score."""
 
@@ -71,6 +84,7 @@ class Evidence(NamedTuple):
     rating: float | None = None
     contribution: float | None = None  # where given, a part's evidence adds up to the part
     text: str | None = None  # a chain, with the names of its nodes
+    chain: tuple[ChainNode, ...] = ()
 
 
 class Part(NamedTuple):
@@ -78,6 +92,21 @@ class Part(NamedTuple):
     contribution: float
     evidence: Sequence[Evidence] = ()
     reason: str | None = None  # in words. "{item}" stands for the name of its first piece of evidence
+
+
+class Term(NamedTuple):
+    """What one source adds to a user's scores of several items, by the events that it comes from."""
+
+    source: str
+    amounts: Array  # a row for each key, or a single row if there are none; a column for each item
+    # The rows of the user's own items or of other users, or chains. -1 stands for all those that are not listed.
+    keys: Array | Sequence[Any] | None = None
+    kind: str = "item"
+
+
+class Trace(NamedTuple):
+    scores: Array  # of all items
+    terms: Callable[[Array], list[Term]]
 
 
 class Table(NamedTuple):
@@ -232,6 +261,17 @@ class Model(ABC):
         """`explain` for a single session: parts that add up to the item's entry in `predict_sessions`."""
         return [Part("model", float(self.predict_sessions(session).score[0, item]))]
 
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        """Where these items' scores come from, for reasons. They need not add up. By default, from `explain`."""
+        explain = partial(self.explain_session, who) if isinstance(who, Sessions) else partial(self.explain, who)
+        columns = np.eye(len(items))
+        return [term for at, item in enumerate(items.tolist()) for term in as_terms(explain(item), columns[at])]
+
+    def trace(self, who: Who) -> Trace:
+        """The scores and `terms` together, for a model that can then share their work."""
+        scores = self.predict_sessions(who).score if isinstance(who, Sessions) else self.scores(np.array([who]))
+        return Trace(scores[0], partial(self.terms, who))
+
     def refresh(self, data: Training, change: Change) -> None:
         """Take on the rows, histories and counts of `data`, the present graph. Learned weights stay.
 
@@ -281,6 +321,23 @@ def unreached(models: Iterable[Model], users: Array, counts: Array) -> Array:
         if len(cold) and (fallback := model.predict(users[cold], np.zeros_like(cold)).fallback) is not None:
             found[cold] = fallback
     return found
+
+
+def as_terms(parts: Iterable[Part], column: Array) -> Iterator[Term]:
+    """One item's parts. `column` is 1 at that item's place among those asked for, and 0 elsewhere."""
+    for part in parts:
+        pieces = [piece for piece in part.evidence if piece.contribution and (piece.chain or piece.row is not None)]
+        if not pieces:
+            yield Term(part.source, part.contribution * column[None])
+            continue
+        pieces = [piece for piece in pieces if piece.kind == pieces[0].kind]
+        amounts = [piece.contribution or 0 for piece in pieces]
+        keys = [*(piece.chain or piece.row for piece in pieces), -1]
+        yield Term(part.source, np.outer([*amounts, part.contribution - sum(amounts)], column), keys, pieces[0].kind)
+
+
+def own_row(who: Who, histories: Sparse) -> Sparse:
+    return who.values if isinstance(who, Sessions) else histories[who : who + 1]
 
 
 def largest_first(shares: Array) -> Array:

@@ -42,8 +42,8 @@ class Content(ItemKnn):
     def _times_weights(self, history: Sparse) -> Array:
         return np.ascontiguousarray((self._alike @ super()._times_weights(history).T).T)
 
-    def _weights_times(self, columns: Sparse) -> Array:
-        return super()._weights_times(columns @ self._alike)
+    def _between(self, rows: Array, columns: Array) -> Array:
+        return (self.weights[rows] @ self._alike[columns].T).toarray()
 
     def refresh(self, data: Training, change: Change) -> None:
         super().refresh(data, change)

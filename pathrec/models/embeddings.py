@@ -8,7 +8,7 @@ import numpy as np
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.base import Model, Prediction, Sessions, Table
+from pathrec.models.base import Model, Prediction, Sessions, Table, Term, Who, own_row
 from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
 from pathrec.models.peers import peers_of, unlearned
@@ -127,6 +127,28 @@ class RankingEmbeddings(Embeddings):
         if len(others := np.setdiff1d(np.arange(len(users)), known)):
             vectors[others, self._taste] = self._folded(history[others])
         return vectors
+
+    @cached_property
+    def _space(self) -> "ItemSpace":
+        return ItemSpace(self._items[:, self._taste])
+
+    def _pulls(self, history: Sparse) -> Array:
+        """What each item of one history adds to its fold-in, up to a common factor."""
+        return history.data[:, None] * self._space.centred[history.indices] @ self._space.inverse
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        """The user's vector is taken for the sum of its items' pulls, at its own length. Scores are less their mean."""
+        if self._seen is None or not (row := own_row(who, self._seen)).nnz:
+            return super().terms(who, items)
+        vector = self._vectors(who.users, who.values)[0] if isinstance(who, Sessions) else self._users[who]
+        pulls = self._pulls(row)
+        scale = np.linalg.norm(vector[self._taste]) / (np.linalg.norm(pulls.sum(axis=0)) or 1)
+        taste = Term("taste", pulls @ (scale * self._space.centred[items].T), row.indices)
+        mean = Term("mean", np.full((1, len(items)), vector[self._taste] @ self._space.mean))
+        if not self._biased:
+            return [taste, mean]
+        usual = self._items[:, -1].mean()
+        return [taste, Term("popularity", self._items[None, items, -1] - usual), Term("mean", mean.amounts + usual)]
 
     def scores_for(self, history: Sparse) -> Array:
         return self._vectors(np.full(history.shape[0], -1), history) @ self._items.T

@@ -1,6 +1,6 @@
 """Side information on users or items, each kind of it as a sparse matrix of nodes by attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -75,6 +75,17 @@ def scaled(
     matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
     matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]
     return matrix
+
+
+def product_at(factors: Sequence[Sparse], rows: Array, columns: Array) -> Array:
+    """Some rows and a few columns of the factors' product, which is never formed."""
+    first, *others = factors
+    if not others:
+        return first[rows][:, columns].toarray()
+    right = others.pop()[:, columns].toarray()
+    for factor in reversed(others):
+        right = factor @ right
+    return first[rows] @ right
 
 
 def unit_rows(matrix: Sparse, dtype: type = np.float32) -> Sparse:

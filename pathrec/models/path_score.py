@@ -27,13 +27,15 @@ from pathrec.models.base import (
     Range,
     Sessions,
     Settings,
+    Term,
+    Who,
     largest_first,
     leading,
     require,
 )
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import by_feature, by_value, scaled
+from pathrec.models.graph_features import by_feature, by_value, product_at, scaled
 from pathrec.models.paths import Route, checked_paths, schema_paths, schema_properties, target_step
 from pathrec.models.training import State, Training
 
@@ -184,6 +186,22 @@ class PathScore(Model):
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         return [self._part(way, self._first_step(way, session), item) for way in self._ways]
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        session = isinstance(who, Sessions)
+        firsts = (self._first_step(way, who) if session else way.route.steps[0][who : who + 1] for way in self._ways)
+        return [self._term(way, first, items) for way, first in zip(self._ways, firsts, strict=True)]
+
+    def _term(self, way: _Way, first: Sparse, items: Array) -> Term:
+        route = way.route
+        if route.via == len(route.steps):
+            return Term(route.name, route.onward(first)[:, items])
+        reached = route.onward(first, route.via)[0]
+        rows, owners = np.flatnonzero(reached), way.owners[route.via] if way.owners else None
+        amounts = reached[rows, None] * product_at(route.steps[route.via :], rows, items)
+        # Between tied steps a node has several copies.
+        keys = rows % self._shape[route.via_kind == "item"] if owners is None else owners[rows % len(owners)]
+        return Term(route.name, amounts, keys, route.via_kind)
 
     def _part(self, way: _Way, first: Sparse, item: int) -> Part:
         route = replace(way.route, steps=[first, *way.route.steps[1:]])

@@ -12,7 +12,7 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import InputError, NotFoundError
 from pathrec.evaluation.evaluator import padded
 from pathrec.graph_schema.nodes import UNKNOWN
-from pathrec.models.base import FoldsIn, Sessions
+from pathrec.models.base import FoldsIn, Sessions, Who
 from pathrec.runs.history import Events, History, as_sessions, read_history
 from pathrec.runs.lookup import GO_ON, Ids, find_users, id_list, no_such_user
 from pathrec.runs.scorer import Answers, Scorer
@@ -79,6 +79,23 @@ class Audience:
         if self.sessions is None or not scorer.personal.any():  # every user may have been forgotten
             return known
         return known | (self.folded & (np.diff(self.sessions.values.indptr) > 0))
+
+    def who(self, place: int) -> Who:
+        """One of them, as a scorer takes it."""
+        if self.sessions is None or not self.folded[place]:
+            return int(self.rows[place])
+        return self.sessions if len(self) == 1 else self.sessions.take(slice(place, place + 1))
+
+    def scores(self, scorer: Scorer, from_sessions: Answers | None) -> Array:
+        """A row of all items for each."""
+        if from_sessions is None and len(self):
+            return scorer.scores(self.rows)
+        scores = np.empty((len(self), len(scorer.item_part)))
+        if from_sessions is not None:
+            scores[self.folded] = from_sessions.score
+        if not self.folded.all():
+            scores[~self.folded] = scorer.scores(self.rows[~self.folded])
+        return scores
 
     def left_out(self, run: "Run", include_seen: bool) -> Sparse:
         """The items that each one's list must not hold."""

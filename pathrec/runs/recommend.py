@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import BlockMap, row_blocks, running
+from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks, running
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import with_itself
 from pathrec.evaluation.top_k import NO_ITEM, spread
 from pathrec.graph_schema.nodes import Nodes
+from pathrec.models.base import Trace
 from pathrec.rules import ITEM_LISTS, PAGED_RULES, Rules
 from pathrec.runs.audience import Audience, in_order
 from pathrec.runs.history import History
 from pathrec.runs.lookup import Ids, Unknown, answered, find_items, find_rows, id_list
+from pathrec.runs.reasons import Reasoner
 from pathrec.runs.scorer import Answers, Scorer
 from pathrec.runs.shaping import Shaper
 from pathrec.runs.tables import TableSource, numbered, read_pairs
@@ -51,17 +54,10 @@ class _Lister:
     k: int
 
 
-def _list_block(lister: _Lister, block: tuple[Audience, Sparse]) -> tuple[Array, Array, dict[str, Array]]:
-    scorer, (audience, left_out) = lister.scorer, block
-    from_sessions, folded = audience.from_sessions(scorer), audience.folded
-    if from_sessions is None and len(audience):
-        scores = scorer.scores(audience.rows)
-    else:
-        scores = np.empty(left_out.shape)
-        if from_sessions is not None:
-            scores[folded] = from_sessions.score
-        if not folded.all():
-            scores[~folded] = scorer.scores(audience.rows[~folded])
+def _list_block(lister: _Lister, block: tuple[Audience, Sparse, Trace | None]) -> tuple[Array, Array, dict[str, Array]]:
+    scorer, (audience, left_out, trace) = lister.scorer, block
+    from_sessions = None if trace else audience.from_sessions(scorer)
+    scores = trace.scores[None] if trace else audience.scores(scorer, from_sessions)
     found, best = lister.shaper.lists(scores, left_out, lister.k)
     who, place = np.nonzero(found != NO_ITEM)
     if scorer.scale is None:
@@ -76,7 +72,14 @@ def _had_nothing(run: "Run") -> str:
 
 
 def lists(
-    run: "Run", audience: Audience, k: int, shaper: Shaper, include_seen: bool, unknown: Unknown, runner: BlockMap
+    run: "Run",
+    audience: Audience,
+    k: int,
+    shaper: Shaper,
+    include_seen: bool,
+    unknown: Unknown,
+    runner: BlockMap,
+    why: bool,
 ) -> Iterator[pd.DataFrame]:
     """A block of users at a time. There is always one block, so that the columns are known."""
     words = run.info.words
@@ -86,16 +89,56 @@ def lists(
     )
     left_out = audience.left_out(run, include_seen)
     spans = row_blocks(len(audience), (4 if audience.sessions is None else 8) * len(run.items), most=_USERS_AT_ONCE)
-    blocks = [(audience.take(span), left_out[span]) for span in spans] if len(spans) > 1 else [(audience, left_out)]
+    # One user's scores and reasons share their work.
+    alone = why and len(audience) == 1 and run.scorer.scale is None and isinstance(runner, Threads)
+    trace = run.scorer.trace(audience.who(0)) if alone else None
+    blocks = [(audience.take(span), left_out[span], trace) for span in spans if len(spans) > 1] or [
+        (audience, left_out, trace)
+    ]
     results = spread(runner, _list_block, _Lister(run.scorer, shaper, k), blocks)
     with track("Recommending", len(audience)) as advance:
-        for (found, scores, marks), (block, _) in zip(results, blocks, strict=True):
+        for (found, scores, marks), (block, *_) in zip(results, blocks, strict=True):
+            if why:
+                marks["reason"] = _reasons(run, block, found, scores, marks["fallback"], shaper, trace)
             yield list_rows("user", block.ids, run.items, found, scores, shaper.skipped, **marks)
             advance(len(block))
 
 
+def _reasons(
+    run: "Run", audience: Audience, found: Array, scores: Array, fallback: Array, shaper: Shaper, trace: Trace | None
+) -> Any:
+    texts = list[str]()
+    for place, listed in enumerate(found != NO_ITEM):
+        checkpoint()
+        if len(items := found[place, listed].astype(int)):
+            reasoner = Reasoner(run, audience.ids[place], int(audience.rows[place]), audience.who(place))
+            terms = trace.terms(items) if trace else None
+            reasons = reasoner.reasons(items, scores[place, listed], fallback[len(texts) :], shaper.boosts, terms)
+            texts += [reason.text for reason in reasons]
+    return pd.array(texts, "str")
+
+
+def _reverse_reasons(run: "Run", items: Array, found: Array, scores: Array, fallback: Array) -> Any:
+    """A user is asked once, for all the lists that hold them."""
+    which, place = np.nonzero(found != NO_ITEM)
+    users, texts = found[which, place], np.empty(len(which), object)
+    for user in np.unique(users).tolist():
+        checkpoint()
+        at, reasoner = users == user, Reasoner(run, run.users.ids[user], user, user, reverse=True)
+        reasons = reasoner.reasons(items[which[at]], scores[which[at], place[at]], fallback[at], [])
+        texts[at] = [reason.text for reason in reasons]
+    return pd.array(texts, "str")
+
+
 def reverse_lists(
-    run: "Run", asked: Ids | None, k: int, rules: Rules, repeats: bool, unknown: Unknown | None, scheduler: str | None
+    run: "Run",
+    asked: Ids | None,
+    k: int,
+    rules: Rules,
+    repeats: bool,
+    unknown: Unknown | None,
+    scheduler: str | None,
+    why: bool,
 ) -> Iterator[pd.DataFrame]:
     """A block of items at a time. Users whom the model knows nothing of are in no list."""
     if unfit := [key for key in PAGED_RULES if key not in (*ITEM_LISTS, "offset") and getattr(rules, key)]:
@@ -121,6 +164,8 @@ def reverse_lists(
         with running(scheduler) as runner, track("Recommending", len(items)) as advance:
             results = spread(runner, _reverse_block, lister, blocks)
             for (found, scores, marks), (block, _) in zip(results, blocks, strict=True):
+                if why:
+                    marks["reason"] = _reverse_reasons(run, block, found, scores, marks["fallback"])
                 rows = list_rows("user", run.items.ids[block], run.users, found, scores, lister.shaper.skipped, **marks)
                 yield rows.rename(columns={"user": "item", "item": "user"})
                 advance(len(block))

@@ -39,6 +39,7 @@ from pathrec.runs.scorer import Scorer
 from pathrec.runs.shaping import ItemGroups, Shaper
 from pathrec.runs.storage import locate
 from pathrec.runs.tables import TableSource
+from pathrec.runs.wording import Wording
 
 if TYPE_CHECKING:
     from pathrec import Dataset
@@ -96,6 +97,10 @@ class Run:
     @cached_property
     def groups(self) -> ItemGroups:
         return ItemGroups(self.info.graph_schema, self.properties, self.neighbours, self.seen)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.info.graph_schema, self.info.task == "rating", self.info.job.min_rating is not None)
 
     @cached_property
     def transitions(self) -> dict[str, Transition]:
@@ -232,6 +237,7 @@ class Run:
         include_seen: bool | None = None,
         unknown: Unknown | None = None,
         reverse: bool = False,
+        why: bool = False,
         scheduler: str | None = None,
         **rules: Any,
     ) -> pd.DataFrame:
@@ -242,10 +248,11 @@ class Run:
         `unknown` says what happens to users whom the model knows nothing of. By default an id that the data
         lacks is an error, and a user without training interactions gets a marked fallback.
         With `reverse`, `users` names items, and each list holds the best users for one, with the same scores.
+        `why` adds each row's `reason`, in words.
         `scheduler` is the address of a Dask scheduler, whose workers then make the lists.
         """
         rules |= {"history": history, "include_seen": include_seen, "unknown": unknown, "reverse": reverse}
-        first, *others = self.recommend_batches(users, k, scheduler=scheduler, **rules)
+        first, *others = self.recommend_batches(users, k, why=why, scheduler=scheduler, **rules)
         return pd.concat([first, *others], ignore_index=True) if others else first
 
     @with_options(PAGED_RULES, of=Rules)
@@ -258,22 +265,23 @@ class Run:
         include_seen: bool | None = None,
         unknown: Unknown | None = None,
         reverse: bool = False,
+        why: bool = False,
         scheduler: str | None = None,
         **rules: Any,
     ) -> Iterator[pd.DataFrame]:
         """`recommend`, a block of users at a time, in bounded memory."""
         run, k = self.current(), cutoffs([k])[0]
-        repeats = bool(run.info.job.include_seen if include_seen is None else include_seen)
+        repeats = run._repeats(include_seen)
         if reverse:
             if history is not None:
                 raise InputError("A reverse list ranks the run's own users, so it takes no history. Leave that out.")
-            return recommend.reverse_lists(run, users, k, Rules.of(rules), repeats, unknown, scheduler)
+            return recommend.reverse_lists(run, users, k, Rules.of(rules), repeats, unknown, scheduler, why)
         shaper, audience = Shaper.of(run, Rules.of(rules)), Audience.of(run, users, history, strict=unknown is None)
 
         def batches() -> Iterator[pd.DataFrame]:
             # Counting the cores takes as long as a small model's list.
             with running(scheduler, 1 if len(audience) == 1 else None) as blocks:
-                yield from recommend.lists(run, audience, k, shaper, repeats, unknown or "fallback", blocks)
+                yield from recommend.lists(run, audience, k, shaper, repeats, unknown or "fallback", blocks, why)
 
         return batches()
 
@@ -291,10 +299,26 @@ class Run:
     def related_by(self) -> list[str]:
         return related.views(self.current())
 
-    @with_options(["boost"], of=Rules)
-    def explain(self, user: object, item: object, *, history: History | None = None, **rules: Any) -> Explanation:
-        """The score that `recommend` gives with the same `history` and `boost`, taken apart. A session has no user."""
-        return explain.explain(self.current(), user, item, history, Rules.of(rules))
+    @with_options(PAGED_RULES, of=Rules)
+    def explain(
+        self,
+        user: object,
+        item: object,
+        k: int = 10,
+        *,
+        history: History | None = None,
+        include_seen: bool | None = None,
+        **rules: Any,
+    ) -> Explanation:
+        """Why an item has its score, and why it is not in the list that `recommend` gives with the same arguments.
+
+        A session has no user.
+        """
+        run, k = self.current(), cutoffs([k])[0]
+        return explain.explain(run, user, item, k, history, run._repeats(include_seen), Rules.of(rules))
+
+    def _repeats(self, include_seen: bool | None) -> bool:
+        return bool(self.info.job.include_seen if include_seen is None else include_seen)
 
     def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:
         """Learned numbers, such as each user's path weights: for these users or items, or for all."""
@@ -343,16 +367,18 @@ def open_run(run: str | os.PathLike[str], *, trust: Trust = (), stale_ok: bool =
     return opened
 
 
+def staleness(record: RunRecord) -> list[str]:
+    """A warning, if the run's data set is known to have changed."""
+    if not (happened := {"changed": "has changed", "dropped": "has been dropped"}.get(state := record.data_state)):
+        return []
+    since = f"since the run {record.run!r} was {'refreshed' if record.refreshed else 'trained'}"
+    cure = f" To follow it: pathrec refresh {record.run}" * (state == "changed")
+    return [f"The data set {record.dataset!r} {happened} {since}. The run answers from the data as it was.{cure}"]
+
+
 def warn_if_stale(record: RunRecord) -> None:
-    if happened := {"changed": "has changed", "dropped": "has been dropped"}.get(record.data_state):
-        log.warning(
-            "The data set %r %s since the run %r was %s. The run answers from the data as it was.%s",
-            record.dataset,
-            happened,
-            record.run,
-            "refreshed" if record.refreshed else "trained",
-            f" To follow it: pathrec refresh {record.run}" * (record.data_state == "changed"),
-        )
+    for warning in staleness(record):
+        log.warning("%s", warning)
 
 
 def _trusted_class(run: Run, trust: Trust) -> type[Model]:

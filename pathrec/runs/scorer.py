@@ -1,6 +1,8 @@
 """A model with a fallback for cold start: the users and items that it knows nothing of."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,19 @@ import scipy.sparse as sp
 from pathrec._deadline import checkpoint
 from pathrec._types import Array
 from pathrec.evaluation.top_k import not_finite
-from pathrec.models.base import Evidence, Model, Part, RelatesItems, Sessions, Table, require, unreached
+from pathrec.models.base import (
+    Evidence,
+    Model,
+    Part,
+    RelatesItems,
+    Sessions,
+    Table,
+    Term,
+    Trace,
+    Who,
+    require,
+    unreached,
+)
 from pathrec.models.baselines.popular import Popular, best_window, popularity, popularity_part
 from pathrec.models.carried_over import CarriedOver
 from pathrec.models.change import ABSENT, Change, Rows
@@ -205,6 +219,32 @@ class Scorer:
         if not self._personal(session)[0]:
             return [popularity_part(self.for_anyone[item], self.days)]
         return self._of_run(self.model.explain_session(self._for_model(session), int(_in_model(self.item_rows, item))))
+
+    def _for_terms(self, who: Who) -> Who | None:
+        """None for one who gets the fallback."""
+        if isinstance(who, Sessions):
+            return self._for_model(who) if self._personal(who)[0] else None
+        return int(_in_model(self.user_rows, who)) if self._asks_model(np.array([who]))[0] else None
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        if (asked := self._for_terms(who)) is not None:
+            return self._terms_in_run(partial(self.model.terms, asked), items)
+        own = Term("item bias" if self.scale else "popularity", self.item_part[None, items])
+        return [own, Term("mean", np.full((1, len(items)), self.base))]
+
+    def trace(self, who: Who) -> Trace:
+        if (asked := self._for_terms(who)) is None:
+            return Trace(self.for_anyone.copy(), partial(self.terms, who))
+        scores, terms = self.model.trace(asked)
+        return Trace(self._kept_items(scores[None])[0], partial(self._terms_in_run, terms))
+
+    def _terms_in_run(self, terms: Callable[[Array], list[Term]], items: Array) -> list[Term]:
+        found = terms(_in_model(self.item_rows, items))
+        for at, term in enumerate(found):
+            kept = {"user": self.user_rows, "item": self.item_rows}.get(term.kind)
+            if kept is not None and term.keys is not None:  # a forgotten node is among those that are not listed
+                found[at] = term._replace(keys=np.r_[np.where(kept, kept.cumsum() - 1, -1), -1][term.keys])
+        return found
 
     def _of_run(self, parts: list[Part]) -> list[Part]:
         return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]

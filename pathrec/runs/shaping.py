@@ -133,12 +133,12 @@ def _fitting(run: "Run", condition: str) -> Array:
     return parse_where(condition, run.info.graph_schema.node_types[run.items.type]).mask(run.properties)
 
 
-def allowed_items(run: "Run", rules: Rules) -> Array:
+def allowed_items(run: "Run", rules: Rules, warn: bool = True) -> Array:
     allowed = np.ones(len(run.items), bool) if rules.where is None else _fitting(run, rules.where).copy()
     for name, asked in [("allow", rules.allow), ("deny", rules.deny)]:
         if asked is not None:
             rows = find_rows(run.items, asked, strict=False)
-            if len(lacking := np.flatnonzero(rows == len(allowed))):
+            if warn and len(lacking := np.flatnonzero(rows == len(allowed))):
                 first = asked[lacking[0]]
                 log.warning("The run lacks %d of the %s list's items, such as %r.", len(lacking), name, first)
             allowed &= np.isin(np.arange(len(allowed)), rows, invert=name == "deny")

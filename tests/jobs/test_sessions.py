@@ -82,12 +82,13 @@ def test_the_same_items_in_another_order_give_another_list_and_reason(cli, tmp_p
         (tmp_path / "seen.csv").write_text("item\n" + text)
         asked = ["--history", tmp_path / "seen.csv", *trust, "--json"]
         assert cli("recommend", "r", "-k", 1, *asked).json[0]["item"] == best
-        assert cli("explain", "r", "new", best, *asked).json["parts"] == [
-            {"source": "next", "contribution": 1, "reason": f"taken after {{item}} \\1 <{last}>"},
-            {"source": "rest", "contribution": 0, "reason": None},
+        parts = cli("explain", "r", "new", best, *asked).json["parts"]
+        assert [(part["source"], part["contribution"], part["reason"]) for part in parts] == [
+            ("next", 1, f"taken after {{item}} \\1 <{last}>"),
+            ("rest", 0, None),
         ]
     assert run.explain(None, "f", history=["e"]).score == 1
-    assert "next: taken after {item} \\1 <e>" in repr(run.explain("ann", "f", history=["e"]))
+    assert "[next]: taken after {item} \\1 <e>" in repr(run.explain("ann", "f", history=["e"]))
     (tmp_path / "seen.csv").write_text("Timestamp;item\n2024-05-02;c\n2024-05-01;a\n")
     assert cli("recommend", "r", "ann", "-k", 1, *asked).json[0]["item"] == "d"
 

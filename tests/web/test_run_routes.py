@@ -14,6 +14,8 @@ from tests.graphs import as_dataset
 from tests.web.names import ODD_ITEMS, ODD_USERS
 from tests.web.serving import answer, client_of, records
 
+UNASKED = {"rating": None, "reason": None}
+
 
 @pytest.fixture(scope="module")
 def trained(graph, module_home):
@@ -43,7 +45,7 @@ def items(found):
 @pytest.mark.parametrize("user", ["3", *ODD_USERS])
 def test_every_route_answers_as_python_does_for_any_id(client, run, ratings, user):
     found = answer(client.get("/runs/shop/recommend", params={"user": user, "k": 5}))
-    assert found["recommendations"] == [row | {"rating": None} for row in records(run.recommend([user], 5))]
+    assert found["recommendations"] == [row | UNASKED for row in records(run.recommend([user], 5))]
     history = answer(client.get("/runs/shop/history", params={"user": user, "k": 100}))
     assert {row["item"]: row["rating"] for row in history["items"]} == {m: r for u, m, r in ratings if u == user}
     assert answer(client.get("/runs/shop/nodes", params={"kind": "user", "q": user}))[0]["id"] == user
@@ -173,7 +175,7 @@ def test_a_cart_keeps_its_order_and_repeats_in_every_route(client, run, monkeypa
     scored = Scorer.predict_sessions
     monkeypatch.setattr(Scorer, "predict_sessions", lambda self, one: sessions.append(one) or scored(self, one))
     best = recommended(client, users=["3"], history=cart, boost={"year >= 0": 2})["recommendations"][0]
-    assert best == records(run.recommend("3", history=cart, boost={"year >= 0": 2}))[0] | {"rating": None}
+    assert best == records(run.recommend("3", history=cart, boost={"year >= 0": 2}))[0] | UNASKED
     pair = {"user": "3", "item": best["item"]}
     why = answer(client.post("/runs/shop/explain", json=pair | {"history": cart, "boost": ["year >= 0:2"]}))
     assert why["score"] == best["score"] and "factor 2" in why["parts"][-1]["reason"]

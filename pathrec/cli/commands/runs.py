@@ -21,6 +21,9 @@ _History = Annotated[
         help="Events that the run has not seen, in order: a table of item, with any user, rating, time and relation.",
     ),
 ]
+_IncludeSeen = Annotated[
+    bool | None, typer.Option(help="Also the user's own items. [default: as in training]", show_default=False)
+]
 
 
 def with_files_read(rules: dict[str, Any]) -> dict[str, Any]:
@@ -60,9 +63,8 @@ def recommend(
     reverse: Annotated[bool, typer.Option("--reverse", help="Name items, and list the best users for each.")] = False,
     history: _History = None,
     k: TopK = 10,
-    include_seen: Annotated[
-        bool | None, typer.Option(help="Also the user's own items. [default: as in training]", show_default=False)
-    ] = None,
+    why: Annotated[bool, typer.Option("--why", help="Add each row's reason, in words.")] = False,
+    include_seen: _IncludeSeen = None,
     unknown: Annotated[_Policy | None, typer.Option(help=_UNKNOWN)] = None,
     scheduler: Scheduler = None,
     trust: Trust = None,
@@ -76,7 +78,7 @@ def recommend(
     options = with_files_read(rules)
     options |= {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
     model = opened(run, trust)
-    batches = model.recommend_batches(users or None, k, history=history, reverse=reverse, **options)
+    batches = model.recommend_batches(users or None, k, history=history, reverse=reverse, why=why, **options)
     output.show_batches(batches, out, "There is nothing to recommend.", model.info.words)
 
 
@@ -99,17 +101,20 @@ def related(
     output.show_rows(found, out, f"No related {model.info.words['items']}.", model.info.words)
 
 
-@job_flags("boost", of=Rules)
+@job_flags(of=Rules)
 def explain(
     run: RunName,
     user: Annotated[str, typer.Argument(metavar="USER", help="An id or a name; with --history, also a new one.")],
     item: Annotated[str, typer.Argument(metavar="ITEM", help="An id or a name.")],
     history: _History = None,
+    k: TopK = 10,
+    include_seen: _IncludeSeen = None,
     trust: Trust = None,
     **rules: Any,
 ) -> None:
-    """Take a score apart, and name the users and items behind each part."""
-    explanation = opened(run, trust).explain(user, item, history=history, **rules)
+    """Say why an item has its score, and what keeps it out of the list that these options give."""
+    options = with_files_read(rules) | {"history": history, "include_seen": include_seen}
+    explanation = opened(run, trust).explain(user, item, k, **options)
     output.show(vars(explanation), repr(explanation))
 
 

@@ -12,7 +12,7 @@ from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.auto.candidates import AutoSettings, candidates
 from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
 from pathrec.models.auto.members import member_class, restored, stored
-from pathrec.models.auto.parts import as_one_part, scaled_part, weighted_parts
+from pathrec.models.auto.parts import as_one_part, scaled_part, scaled_terms, weighted_parts
 from pathrec.models.base import (
     CAPABILITIES,
     FoldsIn,
@@ -22,6 +22,9 @@ from pathrec.models.base import (
     RelatesItems,
     Sessions,
     Table,
+    Term,
+    Trace,
+    Who,
     require,
     unreached,
 )
@@ -197,6 +200,56 @@ class Auto(Model):
                 parts.append(as_one_part(name, share, factor, own))
         parts.sort(key=lambda part: -abs(part.contribution))
         return [*parts, Part("popularity", ensemble.base(*counts).item())]
+
+    def _asked(self, who: Who) -> tuple[Ensemble, Array, list[Model | None]]:
+        """The ensemble and the user's count; and the members, with None for one that cannot read the session."""
+        if not isinstance(who, Sessions):
+            return self._ensemble, self._user_counts[[who]], list(self._members.values())
+        ensemble = self._for_new_users() if who.users[0] < 0 else self._ensemble
+        return (
+            ensemble,
+            np.diff(who.values.indptr),
+            [one if _reads(one, who) else None for one in self._members.values()],
+        )
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        if self._scale is None:
+            return self.trace(who).terms(items)
+        ensemble, count, members = self._asked(who)
+        counts, ones = (count, self._item_counts[items]), np.ones(len(items))
+        base, terms = ensemble.base(*counts), []
+        for number, member in enumerate(members, 1):
+            if member is not None:
+                weights = ensemble.term(number, ones, *counts)
+                terms += scaled_terms(member.terms(who, items), weights)
+                base = base - weights * ensemble.mean
+        return [Term("mean", base[None]), *terms]
+
+    def trace(self, who: Who) -> Trace:
+        if self._scale is not None:
+            return super().trace(who)
+        if self._alone:
+            return self._alone.trace(who)
+        ensemble, count, members = self._asked(who)
+        silent = Trace(np.zeros(len(self._item_counts), np.float32), lambda items: [])
+        traces = [silent if member is None else member.trace(who) for member in members]
+        rows = [standardised(trace.scores[None]) for trace in traces]
+        shares = [ensemble.term(at, row, count[:, None], self._item_counts) for at, (row, _) in enumerate(rows, 1)]
+        base = ensemble.base(count[:, None], self._item_counts)
+
+        def terms(items: Array) -> list[Term]:
+            found = [
+                Term("popularity", base[:, items] - base.mean()),
+                Term("mean", np.full((1, len(items)), base.mean())),
+            ]
+            for trace, (row, spread), share in zip(traces, rows, shares, strict=True):
+                # What the member's term gains for each unit of its own score.
+                factors = spread[0] * share[0, items] / np.where(row[0, items], row[0, items], 1)
+                if factors.any():  # standardising has taken a member's own mean away
+                    found += scaled_terms((term for term in trace.terms(items) if term.source != "mean"), factors)
+            return found
+
+        return Trace(sum(shares, base)[0], terms)
 
     def related_by(self) -> list[str]:
         return [name for name, member in self._members.items() if not member.lacks(RelatesItems)]

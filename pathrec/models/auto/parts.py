@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pathrec.models.base import Evidence, Part, largest_first, leading
+from pathrec._types import Array
+from pathrec.models.base import Evidence, Part, Term, largest_first, leading
 
 
 def scaled_part(part: Part, factor: float) -> Part:
@@ -14,6 +15,10 @@ def scaled_part(part: Part, factor: float) -> Part:
         piece._replace(contribution=piece.contribution and factor * piece.contribution) for piece in part.evidence
     ]
     return Part(part.source, factor * part.contribution, evidence, part.reason if factor > 0 else None)
+
+
+def scaled_terms(terms: Iterable[Term], factors: Array) -> list[Term]:
+    return [term._replace(amounts=term.amounts * factors) for term in terms]
 
 
 def as_one_part(name: str, contribution: float, factor: float, parts: Sequence[Part]) -> Part:

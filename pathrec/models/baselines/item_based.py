@@ -16,10 +16,22 @@ from scipy.linalg import lapack
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.errors import TrainingError
-from pathrec.models.base import Evidence, Model, Part, Prediction, Range, Sessions, Settings, largest_first, leading
+from pathrec.models.base import (
+    Evidence,
+    Model,
+    Part,
+    Prediction,
+    Range,
+    Sessions,
+    Settings,
+    Term,
+    Who,
+    largest_first,
+    leading,
+)
 from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import scaled
+from pathrec.models.graph_features import product_at, scaled
 from pathrec.models.peers import peers_of
 from pathrec.models.training import State, Training, hill_climb
 
@@ -113,17 +125,9 @@ class ItemBased(Model):
     def _rows(self, items: Array) -> Array:
         return self._scored(sp.eye_array(self.history.shape[1], format="csr", dtype=np.float32)[items])
 
-    def _weights_times(self, columns: Sparse) -> Array:
-        """`weights` times one row of values for the items."""
-        return (self.weights @ columns.T).toarray().ravel()
-
-    def _column(self, item: int) -> Array:
-        """Every item's weight on this one."""
-        itself = sp.csr_array(([1.0], ([0], [item])), shape=(1, self.history.shape[1]))
-        if self.peers is None:
-            return self._weights_times(itself)
-        column = self._weights_times(itself + self.peers[[item]])
-        return column + self.peers @ column
+    def _between(self, rows: Array, columns: Array) -> Array:
+        """A block of `weights`."""
+        return product_at([self.weights], rows, columns)
 
     def related(self, items: Array, by: str | None = None) -> Array:
         rows = self._rows(items)
@@ -135,12 +139,24 @@ class ItemBased(Model):
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         return self._parts(self._prepared(session.values), item)
 
-    def _weights_on(self, row: Sparse, item: int) -> Array:
-        """Those of one history's items."""
-        return self._column(item)[row.indices]
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        row = self._prepared(who.values) if isinstance(who, Sessions) else self.history[who : who + 1]
+        return [Term("history", row.data[:, None] * self._weights_on(row, items), row.indices)]
+
+    def _weights_on(self, row: Sparse, items: Array) -> Array:
+        """Those of one history's items on these."""
+        if self.peers is None:
+            return self._between(row.indices, items)
+        left, right = self._with_peers(row.indices), self._with_peers(items)
+        rows, columns = np.unique(left.indices), np.unique(right.indices)
+        return left[:, rows] @ self._between(rows, columns) @ right[:, columns].T
+
+    def _with_peers(self, items: Array) -> Sparse:
+        itself = sp.eye_array(self.history.shape[1], format="csr")[items]
+        return itself if self.peers is None else itself + self.peers[items]
 
     def _parts(self, row: Sparse, item: int) -> list[Part]:
-        weights = self._weights_on(row, item).astype(float)
+        weights = self._weights_on(row, np.array([item]))[:, 0].astype(float)
         shares = row.data * weights
         evidence = leading(
             largest_first(shares), shares, lambda at: Evidence("item", int(row.indices[at]), float(weights[at]))
@@ -341,10 +357,12 @@ class Ease(ItemBased):
         scores[:, self.items] = history[:, self.items] @ self.weights
         return scores
 
-    def _weights_times(self, columns: Sparse) -> Array:
-        column, held = np.zeros(self.history.shape[1]), columns[:, self.items]
-        column[self.items] = self.weights[:, held.indices] @ held.data
-        return column
+    def _between(self, rows: Array, columns: Array) -> Array:
+        places = np.full(self.history.shape[1], -1)
+        places[self.items] = np.arange(len(self.items))
+        rows, columns = places[rows, None], places[columns]
+        block = self.weights[rows, columns] if len(self.items) else 0.0
+        return block * ((rows >= 0) & (columns >= 0))
 
     def _carry_weights(self, data: Training, change: Change) -> Array:
         rows = change.items.after[self.items]

@@ -113,17 +113,16 @@ class UserKnn(_Stepwise):
     def _times_weights(self, history: Sparse) -> Array:
         return (self._neighbours(history).power(self._locality) @ self._second).toarray()
 
-    def _weights_on(self, row: Sparse, item: int) -> Array:
+    def _weights_on(self, row: Sparse, items: Array) -> Array:
         """Each neighbour's vote is shared out among the items that make it one."""
         peers = sp.csr_array((row.shape[1],) * 2) if self.peers is None else self.peers
-        whole, wanted = row + row @ peers, peers[[item]].toarray().ravel()
-        wanted[item] += 1
-        near, gains = self._neighbours(whole), np.zeros(self._first.shape[1])
-        gains[near.indices] = near.data ** (self._locality - 1) * (self._second[near.indices] @ wanted)
+        near = self._neighbours(whole := row + row @ peers)
+        votes = (self._second[near.indices] @ self._with_peers(items).T).toarray()
+        gains = np.zeros((self._first.shape[1], len(items)))
+        gains[near.indices] = near.data[:, None] ** (self._locality - 1) * votes
         # An item that stands in for a new one passes its share on to that one.
-        for_each = np.zeros(row.shape[1])
-        for_each[whole.indices] = self._first[whole.indices] @ gains / whole.data
-        return (for_each + peers @ for_each)[row.indices]
+        for_each = self._first[whole.indices] @ gains / whole.data[:, None]
+        return self._with_peers(row.indices)[:, whole.indices] @ for_each
 
 
 class SpectralSettings(Settings):
@@ -178,8 +177,10 @@ class Spectral(_Stepwise):
     def _times_weights(self, history: Sparse) -> Array:
         return self._filtered(scaled(history, 1, self._into)) * self._out
 
-    def _weights_times(self, columns: Sparse) -> Array:
-        return self._filtered(scaled(columns, 1, self._out)).ravel() * self._into
+    def _between(self, rows: Array, columns: Array) -> Array:
+        block = self._first[rows] @ self._first[columns].T.toarray()
+        block += self._vectors[rows] * self._rises @ self._vectors[columns].T
+        return self._into[rows, None] * block * self._out[columns]
 
     def _carry_weights(self, data: Training, change: Change) -> Array:
         self._vectors = change.items.carried(self._vectors)

@@ -39,10 +39,15 @@ def shifts(surprise: Sparse, ratings: Sparse, others: Array, covariance: Array, 
     design = np.column_stack([np.ones(len(others)), others])
     for row in np.flatnonzero(np.diff(surprise.indptr)):
         news, rated = (slice(*matrix.indptr[row : row + 2]) for matrix in (surprise, ratings))
-        held = design[ratings.indices[rated]]
-        system = covariance @ (held.T @ held) + (noise + 1e-6) * np.eye(len(covariance))
-        moved[row] = np.linalg.solve(system, covariance @ (surprise.data[news] @ design[surprise.indices[news]]))
+        pull = surprise.data[news] @ design[surprise.indices[news]]
+        moved[row] = gains(design[ratings.indices[rated]], pull, covariance, noise)
     return moved
+
+
+def gains(held: Array, vectors: Array, covariance: Array, noise: float) -> Array:
+    """The posterior's covariance, over the noise, times these vectors. `held` are those of the rated items."""
+    system = covariance @ (held.T @ held) + (noise + 1e-6) * np.eye(len(covariance))
+    return np.linalg.solve(system, covariance @ vectors)
 
 
 def placed(vectors: Array, known: Array, new: Array, kinds: Sequence[Sparse]) -> Array:

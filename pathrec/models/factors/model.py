@@ -15,7 +15,7 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
 from pathrec.models import graph_features
-from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings
+from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings, Term, Who, own_row
 from pathrec.models.change import Change, carried
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.erasure import Erasure
@@ -185,6 +185,28 @@ class Factors(Embeddings):
 
     def explain(self, user: int, item: int) -> list[Part]:
         return self._parts(user, np.r_[self._user_biases[user], self._users[user]], self._ratings[[user]], item)
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        """As in a fold-in, each rating pulls the user's vector by what the biases leave of it."""
+        (centre, covariance), row = self._user_prior, own_row(who, self._ratings)
+        user = int(who.users[0]) if isinstance(who, Sessions) else who
+        bias = centre[0] if user < 0 else self._user_biases[user]
+        if isinstance(who, Sessions):
+            bias += self._folded(who.users, row)[1][0, 0]
+        held = np.column_stack([np.ones(row.nnz), self._items[row.indices]])
+        left = row.data - self._mean - self._item_biases[row.indices] - held @ np.r_[bias, centre[1:]]
+        asked = np.column_stack([np.zeros(len(items)), self._items[items]])
+        pulls = fold_in.gains(held, asked.T, covariance, self._noise)
+        drift = 0 if user < 0 else self._drift.users[user]
+        terms = [
+            Term("taste", left[:, None] * (held @ pulls), row.indices),
+            Term("mean", np.full((1, len(items)), self._mean + bias + drift)),
+            Term("item bias", (self._item_biases[items] + self._items[items] @ centre[1:])[None]),
+            Term("item drift", self._drift.items[None, items]),
+        ]
+        for name, likings, has in self._likings if user >= 0 else ():
+            terms.append(Term(f"liking by {name}", (has[items] @ likings[user : user + 1].toarray().T).T))
+        return terms
 
     def _parts(self, user: int, vector: Array, row: Sparse, item: int) -> list[Part]:
         """For a user, or -1, with this bias and vector and this row of ratings."""

@@ -73,10 +73,6 @@ class HopRec(RankingEmbeddings):
         return order_routes(self._seen, self.settings.orders, self.settings.next_exponent)
 
     @cached_property
-    def _space(self) -> ItemSpace:
-        return ItemSpace(self._items)
-
-    @cached_property
     def _known_items(self) -> Array:
         return np.any([self._placed, self._seen.sum(axis=0) > 0, *(route.ends() for route in self._paths)], axis=0)
 

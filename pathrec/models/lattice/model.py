@@ -62,6 +62,9 @@ class BackboneModel(RankingEmbeddings):
             users /= self.settings.temperature * np.linalg.norm(users, axis=1, keepdims=True).clip(1e-12)
         return users
 
+    def _pulls(self, history: Sparse) -> Array:
+        return self._state["history"][history.indices] / np.sqrt(self._degrees[history.indices, None].clip(1e-12))
+
     @cached_property
     def _degrees(self) -> Array:
         return _fold_in_degrees(self._state["seen"], self._placed)

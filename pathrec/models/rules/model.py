@@ -16,7 +16,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.models.base import Evidence, Listed, Model, Part, Prediction, Range, Sessions, Settings, Table
+from pathrec.models.base import ChainNode, Evidence, Listed, Model, Part, Prediction, Range, Sessions, Settings, Table
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.paths import checked_paths
@@ -144,7 +144,10 @@ class PathRules(Model):
         types, evidence = self._stops(path), []
         for nodes, share in strongest_chains(self._network, path, user, item, worth, _CHAINS):
             names = [self._labels[kind]["names"][row] for kind, row in zip(types, nodes, strict=True)]
-            evidence.append(Evidence("chain", None, contribution=share, text=self._network.joined(path, names, " ")))
+            steps = [(None, None), *(step.side for step in self._network.steps(path))]
+            chain = tuple(ChainNode(kind, name, *step) for kind, name, step in zip(types, names, steps, strict=True))
+            text = self._network.joined(path, names, " ")
+            evidence.append(Evidence("chain", None, contribution=share, text=text, chain=chain))
         whole, reason = float(shares.sum()), evidence[0].text if evidence else None
         if evidence and (rest := whole - sum(piece.contribution or 0 for piece in evidence)) > 1e-5 * whole:
             evidence.append(Evidence("rest", None, contribution=rest))

@@ -88,11 +88,13 @@ class Network:
     def reaches(self, step: int) -> str:
         return self.links[step // 2].source if step % 2 else self.links[step // 2].target
 
+    def steps(self, path: Path) -> list[Step]:
+        links = ((self.links[step // 2], step % 2) for step in path)
+        return [Step(link.name, 0 if link.symmetric else 1 - 2 * against) for link, against in links]
+
     def joined(self, path: Path, stops: Sequence[str], gap: str = "") -> str:
         """These words for a path's stops, with its steps between them as the path language writes them."""
-        links = [self.links[step // 2] for step in path]
-        ways = [0 if link.symmetric else 1 - 2 * (step % 2) for link, step in zip(links, path, strict=True)]
-        joints = [gap + spelled_step(Step(link.name, way)) + gap for link, way in zip(links, ways, strict=True)]
+        joints = [gap + spelled_step(step) + gap for step in self.steps(path)]
         return stops[0] + "".join(joint + stop for joint, stop in zip(joints, stops[1:], strict=True))
 
     def spelled(self, source: str, path: Path) -> str:

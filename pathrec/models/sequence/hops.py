@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.order import MAX_LINKS
 from pathrec.graph_schema.timing import Window
-from pathrec.models.graph_features import scaled
+from pathrec.models.graph_features import product_at, scaled
 from pathrec.models.sequence.ordered import Log
 
 NEXT, SOON, BEFORE, NEAR, TOGETHER, USERS = "next", "soon", "before", "near", "together", "users"
@@ -42,12 +42,9 @@ class Hops:
             values = out
         return values
 
-    def towards(self, chain: Sequence[str], item: int) -> Array:
-        """The weight of the walks from each item to this one."""
-        weights = np.eye(1, self._log.items, item, dtype=np.float32)[0]
-        for factor in reversed([factor for hop in chain for factor in self.factors(hop)]):
-            weights = factor @ weights
-        return weights
+    def between(self, chain: Sequence[str], sources: Array, targets: Array) -> Array:
+        """The weight of the walks from each of some items to each of a few."""
+        return product_at([factor for hop in chain for factor in self.factors(hop)], sources, targets)
 
     @cached_property
     def _events(self) -> tuple[Sparse, Sparse]:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from pathrec._types import Array
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Evidence, Part, Settings, leading
+from pathrec.models.base import Evidence, Part, Settings, Term, Who, leading
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import scaled
@@ -53,16 +53,24 @@ class Lstm(Ordered):
         scores -= scores.mean(axis=1, keepdims=True)
         return scores
 
-    def _parts(self, history: Histories, item: int) -> list[Part]:
-        """An item's share is what the score loses without it."""
+    def _losses(self, history: Histories, items: Array) -> tuple[Array, Array, Array]:
+        """These items' scores; the history's latest items; and what the scores lose without each of those."""
         moments = self.log.moments_of(history)
         history = history.where(moments.later[moments.of_event] < WINDOW)
         latest = np.array(list(dict.fromkeys(history.item[::-1].tolist()))[:_LEFT_OUT], int)
         each = history.take(np.zeros(1 + len(latest), int))
         each = each.where(each.item != np.r_[-1, latest].repeat(len(history.item)))
-        centred = self._items[item] - self._items.mean(axis=0, dtype=float)
-        score, *without = user_vectors(self.log, each, self._layers, self._items) @ centred
-        shares = score - np.array(without, float)
+        vectors = user_vectors(self.log, each, self._layers, self._items)
+        scores = vectors @ (self._items[items] - self._items.mean(axis=0, dtype=float)).T
+        return scores[0], latest, scores[0] - scores[1:]
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        _, latest, losses = self._losses(self._history(who), items)
+        return [Term("order", losses, latest)]
+
+    def _parts(self, history: Histories, item: int) -> list[Part]:
+        (score,), latest, losses = self._losses(history, np.array([item]))
+        shares = losses[:, 0]
         order = np.argsort(-shares, kind="stable")
         evidence = leading(order, shares, lambda at: Evidence("item", int(latest[at])), float(score))
         helps = evidence and shares.max() > 0 and evidence[0].row != item

@@ -1,5 +1,6 @@
 """The `sequence` model: a non-negative sum of paths with order, of a user's own habits, and of trends."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError, choices
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Part, Settings
+from pathrec.models.base import Part, Settings, Term, Trace, Who
 from pathrec.models.change import Change
 from pathrec.models.sequence import reasons
 from pathrec.models.sequence.hops import ATTRIBUTES, NEAR, USERS
@@ -74,6 +75,15 @@ class SequencePaths(Ordered):
 
     def _parts(self, history: Histories, item: int) -> list[Part]:
         return reasons.parts(self._terms, self._weights, history, item)
+
+    def trace(self, who: Who) -> Trace:
+        values = self._terms.values(self._history(who), self._weights)
+        scores = values.total(self._weights).T
+        scores -= scores.mean(axis=1, keepdims=True)
+        return Trace(scores[0], partial(reasons.traced, self._terms, self._weights, values))
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        return self.trace(who).terms(items)
 
     def related(self, items: Array, by: str | None = None) -> Array:
         start, total = np.zeros((self.log.items, len(items)), np.float32), np.zeros((len(items), self.log.items))

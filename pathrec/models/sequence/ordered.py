@@ -11,7 +11,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.order import Moments
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Model, Part, Prediction, Sessions
+from pathrec.models.base import Model, Part, Prediction, Sessions, Who
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import described, tf_idf
 from pathrec.models.training import State, Training
@@ -107,6 +107,9 @@ class Ordered(Model):
         # Users without events all have the same scores, and there may be very many of them.
         idle = np.diff(self.log.histories.offsets)[users] == 0
         return super().predict(np.where(idle, users[idle][:1].sum(), users), items)
+
+    def _history(self, who: Who) -> Histories:
+        return who.events if isinstance(who, Sessions) else self.log.histories.of_user(who)
 
     def explain(self, user: int, item: int) -> list[Part]:
         return self._parts(self.log.histories.of_user(user), item)

@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
 from pathrec._types import Array
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Evidence, Part, largest_first, leading
-from pathrec.models.sequence.terms import POPULARITY, REPEATS, RHYTHM, TREND, Past, Terms, Weights
+from pathrec.models.base import Evidence, Part, Term, largest_first, leading
+from pathrec.models.sequence.terms import KNEES, POPULARITY, REPEATS, RHYTHM, TREND, Past, Terms, Values, Weights
 
 _WALKS = {
     "next": "people took this right after {item}",
@@ -33,7 +34,7 @@ def parts(terms: Terms, weights: Weights, history: Histories, item: int) -> list
         term, (source, chain, start) = values.total({name: curves})[:, 0], terms.walk(name)
         contribution = float(term[item] - term.mean(dtype=float))
         totals[source or name.partition(",")[0]] += contribution
-        if source and (walks := past.start(start) * terms.hops.towards(chain, item)[past.item]).any():
+        if source and (walks := past.start(start) * terms.hops.between(chain, past.item, np.array([item]))[:, 0]).any():
             shares[source] = shares.get(source, 0) + walks / walks.sum() * term[item]
     found = []
     for source, contribution in totals.items():
@@ -47,6 +48,31 @@ def parts(terms: Terms, weights: Weights, history: Histories, item: int) -> list
             part = Part(source, contribution, reason=reason)
         found.append(part if contribution > 0 else part._replace(reason=None))
     return sorted(found, key=lambda part: -abs(part.contribution))
+
+
+def traced(terms: Terms, weights: Weights, values: Values, items: Array) -> list[Term]:
+    """A walk's term is shared out among the items that it starts from. An own term goes to the item itself."""
+    past, at, found = values.past, values.at(np.zeros_like(items), items), list[Term]()
+    general = defaultdict[str, dict[str, Array]](dict)  # the terms that are the same for everyone
+    starts, between = cache(past.start), dict[tuple[str, ...], Array]()
+    for name, curves in weights.items():
+        if name not in at:
+            continue
+        value, (source, chain, start) = at[name], terms.walk(name)
+        term = curves[0] * value + curves[1:] @ (value / (value + KNEES[:, None]))
+        if source:
+            if chain not in between:
+                between[chain] = terms.hops.between(chain, past.item, items)
+            walks = starts(start)[:, None] * between[chain]
+            found.append(Term(source, walks * (term / walks.sum(axis=0).clip(1e-30)), past.item))
+        elif name in values.own:
+            found.append(Term(name.partition(",")[0], np.diag(term), items))
+        else:
+            general[name if name.startswith(REPEATS) else name.partition(",")[0]][name] = curves
+    for source, own in general.items():
+        whole = values.total(own)
+        found.append(Term(source, whole[items].T - whole.mean()))
+    return found
 
 
 def _walked(source: str, contribution: float, shares: Array, past: Past, item: int) -> Part:

@@ -26,6 +26,7 @@ _Time = float | Annotated[str, Field(min_length=1, max_length=100)] | None
 _Unknown = Annotated[
     Literal["error", "skip", "fallback"], Field(description="What happens where the model has nothing to go on.")
 ]
+_Why = Annotated[bool, Field(description="Add each row's `reason`, in words.")]
 
 
 class _Request(BaseModel):
@@ -67,9 +68,13 @@ class _List(_Request):
         return {name: value for name, value in self if name not in whom}
 
 
-class _Choices(_List):
+class _UsersList(_List):
     include_seen: bool | None = Field(None, description="Also the user's own items. By default, as in training.")
+
+
+class _Choices(_UsersList):
     unknown: _Unknown = "error"
+    why: _Why = False
 
 
 class RecommendQuery(_Choices):
@@ -101,11 +106,14 @@ def _events(history: list[Interaction] | None) -> Sequence[dict[str, Any]] | Non
     return None if history is None else [dict(event) for event in history]
 
 
-class RecommendRequest(_Choices):
-    users: list[_Id] | None = Field(None, description="The users' ids.")
+class _Body(_UsersList):
     history: _History = None
     boost: _Numbers = Field(None, description='Factors by condition, such as `{"price < 20": 1.5}`.')  # type: ignore[assignment]
     at_most: _Numbers = Field(None, description='Limits by node type or property, such as `{"Genre": 2}`.')  # type: ignore[assignment]
+
+
+class RecommendRequest(_Body, _Choices):
+    users: list[_Id] | None = Field(None, description="The users' ids.")
 
     @property
     def size(self) -> int:
@@ -120,6 +128,7 @@ class Recommendation(BaseModel):
     score: float
     rating: float | None = Field(None, description="From rating models.")
     fallback: bool = Field(description="True where the model had nothing personal to go on.")
+    reason: str | None = Field(None, description="With `why`: a sentence or two.")
 
 
 class Recommendations(FromRun):
@@ -152,6 +161,7 @@ class ReverseQuery(_Request):
     allow: list[_Id] | None = Field(None, description="Only these users.")
     deny: list[_Id] | None = Field(None, description="Never these users.")
     offset: int = Field(0, description="Begin after this many places.")
+    why: _Why = False
 
 
 @router.get("/runs/{run}/reverse")
@@ -224,9 +234,31 @@ def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     return Predictions(predictions=rows(found), **service.about(served, found, warnings))
 
 
+_Share = Annotated[float | None, Field(description="Negative if it counts against the item; null for a baseline.")]
+
+
+class ChainNode(BaseModel):
+    type: str
+    name: str
+    relation: str | None = Field(description="Of the step that reaches this node; null for the first.")
+    direction: int | None = Field(description="1 along the edge, -1 against it, 0 for a symmetric relation.")
+
+
+class Event(BaseModel):
+    kind: str = Field(description="item, user or chain if the reason names it; else others, part, usual or rest.")
+    id: str | None
+    name: str
+    rating: float | None
+    amount: float
+    share: _Share
+    chain: list[ChainNode] | None
+
+
 class Part(BaseModel):
     source: str
+    reading: str = Field(description="The source in plain English.")
     contribution: float
+    share: _Share
     reason: str | None = Field(description="In words, where the model gives one.")
 
 
@@ -238,6 +270,8 @@ class Evidence(BaseModel):
     strength: float | None
     rating: float | None
     contribution: float | None
+    share: _Share
+    chain: list[ChainNode] | None
 
 
 class Explanation(FromRun):
@@ -247,44 +281,50 @@ class Explanation(FromRun):
     score: float
     rating: float | None
     fallback: bool
+    reason: str = Field(description="A sentence or two, as in a list with `why`.")
+    events: list[Event] = Field(description="Those that the reason names, and the rest. They add up to the score.")
+    kept_out: Literal["seen", "itself", "filter", "rule", "page", "score"] | None = Field(
+        description="What keeps the item out of the list that the same parameters give; null if it is in it."
+    )
+    rank: int = Field(description="Its place in that list, or else by its score among the list's candidates.")
+    gap: float | None = Field(description="The lowest listed score less its own, if it is not listed.")
+    why_not: str | None
     parts: list[Part] = Field(description="They add up to the score.")
     evidence: list[Evidence]
 
 
-class ExplainQuery(_Request):
+class ExplainQuery(_UsersList):
     user: str = Field(description="An id, or else a whole name.")
     item: str = Field(description="An id, or else a name.")
-    boost: _Boost = None
 
 
-class ExplainRequest(_Request):
+class ExplainRequest(_Body):
     user: _Id | None = Field(None, description="Leave it out for a session with no user.")
     item: _Id
-    history: _History = None
-    boost: _Numbers = Field(None, description="As in the request for the list.")
 
 
 @router.get("/runs/{run}/explain")
 @asks_run
 def explain(service: Serving, run: str, query: Annotated[ExplainQuery, Query()]) -> Explanation:
-    """A score taken apart."""
-    return _explain(service, run, query.user, query.item, None, query.boost)
+    """Why an item has its score, and what keeps it out of a list."""
+    return _explain(service, run, query.user, query.item, None, query.options(service, "user", "item"))
 
 
 @router.post("/runs/{run}/explain")
 @asks_run
 def explain_session(service: Serving, run: str, request: ExplainRequest) -> Explanation:
-    """A score taken apart, for a user with a cart or for a session."""
-    return _explain(service, run, request.user, request.item, request.history, request.boost)
+    """The same for a user with a cart, or for a session."""
+    options = request.options(service, "user", "item", "history")
+    return _explain(service, run, request.user, request.item, request.history, options)
 
 
 def _explain(
-    service: Service, run: str, user: str | None, item: str, history: list[Interaction] | None, boost: _Numbers
+    service: Service, run: str, user: str | None, item: str, history: list[Interaction] | None, options: dict[str, Any]
 ) -> Explanation:
     served, events = service.served(run), _events(history)
     with collecting() as warnings:
         events = events if user is None else served.asking([user], events).history
-        found = served.run.explain(user, item, history=events, boost=boost)
+        found = served.run.explain(user, item, history=events, **options)
     return Explanation(
         **fields(found), version=served.version, freshness=served.freshness, warnings=served.warnings + warnings
     )
