@@ -28,6 +28,9 @@ _TASTE = "{people} {who} {took} {those} tend to like this one"
 _RATED_ALIKE = "{people} {who} rate {those} that way tend to like this one"
 _SOURCES = {
     **dict.fromkeys(["history", "ease", "same users"], Source("{items} that the same {people} {took}", _ALSO)),
+    "itemknn": Source("how many of the {items} nearest to it are in the history", _ALSO),
+    "sharp itemknn": Source("the very nearest {items} in the history", _ALSO),
+    "sharp userknn": Source("what the few most similar {people} {took}", _ALSO),
     "rp3beta": Source("short walks from the history through other {people}", _ALSO),
     "userknn": Source("what {people} with a similar history {took}", _ALSO),
     "spectral": Source("broad patterns in what {people} {took}", _TASTE),

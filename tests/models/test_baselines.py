@@ -61,6 +61,16 @@ def test_itemknn_keeps_the_strongest_shrunk_cosines(data):
     assert np.allclose(np.sort(model.weights.toarray())[:, -4:], np.sort(cosine)[:, -4:] * [0, 1, 1, 1])
 
 
+def test_normalised_itemknn_scores_the_share_of_an_items_neighbourhood_that_a_user_has(data):
+    x = data.interactions.toarray()
+    norms, expected = np.linalg.norm(x, axis=0), np.empty_like(x)
+    for item, column in enumerate(x.T):
+        cosines = column @ x / (norms * norms[item] + 1) * (np.arange(25) != item)
+        near = np.where(cosines >= np.sort(cosines)[-4], cosines, 0) ** 3
+        expected[:, item] = x @ near / near.sum() * column.sum() ** 0.4
+    assert np.allclose(scores(ItemKnn(shrink=1, locality=3, popularity=0.4, neighbours=4), data), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("neighbours", [4, 500])
 def test_userknn_adds_the_votes_of_the_nearest_users_who_have_something_new(data, neighbours):
     x = data.interactions.toarray().astype(float)

@@ -39,6 +39,7 @@ _INTERACTIONS_A_SECOND = {
     "residuals": 1e6,
     "factors": 1e5,
     "semrec": 1e4,
+    "itemknn": 1e5,
     "userknn": 1e5,
     "spectral": 1e5,
     "als": 1e5,
@@ -48,6 +49,7 @@ _INTERACTIONS_A_SECOND = {
 
 _EASE_SHARE = 1 / 30  # of the budget, for each of its solutions
 _MOST_EASE_ITEMS = 12_000
+_NEIGHBOURS = 300
 _MOST_PATHS = 24
 # Steps that leave the target's two ends. With more, the first paths of a list are too few; then too many to list.
 _WIDE, _TOO_WIDE = 12, 80
@@ -148,7 +150,10 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
     if timed and texts is None:
         found.append(_network(data))
     if _needs_more_than_ease(data, items) or settings.members:
-        found += [_learner(data, "userknn"), _learner(data, "spectral")]
+        found += [_learner(data, "itemknn", locality=2, neighbours=_NEIGHBOURS), _learner(data, "userknn")]
+        # Poor alone, but they single out the few very near neighbours, which the others average away.
+        sharp = [_learner(data, "itemknn", locality=4), _learner(data, "userknn", locality=4, beta=0.2)]
+        found += [*(replace(one, name=f"sharp {one.kind}") for one in sharp), _learner(data, "spectral")]
     found += [_learner(data, "als"), _learner(data, "hoprec", paths=texts)]
     # Without features LATTICE takes its graphs from the schema, which would bring in paths that were not named.
     if features or (paths and texts is None):

@@ -1,6 +1,6 @@
 """The kinds of model that can be members, those that only `auto` uses, and how a member is stored."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,10 +9,11 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Shardable
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, leading
-from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased
+from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased, ItemKnn
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.change import Change
 from pathrec.models.content import Content
@@ -62,6 +63,12 @@ class PathEase(Ease):
             rows += [users, sp.diags_array(np.sqrt(users.power(2).sum(axis=0)))]
         weight = usual * (settings.interactions + sum(settings.priors.values()))
         self._solve(sp.vstack(rows, format="csr", dtype=np.float32), value * weight)
+
+
+class NormalisedKnn(ItemKnn):
+    """Chooses how much popularity counts, which matters more than `shrink` once the cosines are normalised."""
+
+    open_setting, grid = "popularity", (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
 
 
 # A kind user cannot rate a good item much higher than a poor one: the scale ends.
@@ -216,13 +223,14 @@ RankingKind = Literal[
     "sequence",
     "ease",
     "lstm",
+    "itemknn",
     "userknn",
     "spectral",
     "als",
     "lattice",
     "hoprec",
 ]
-_OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, Residuals, Content, Lstm)}
+_OWN: dict[str, type[Model]] = {kind.name: kind for kind in (PathEase, NormalisedKnn, Residuals, Content, Lstm)}
 
 
 def member_class(kind: str) -> type[Model]:
@@ -240,3 +248,13 @@ def restored(state: State) -> Model:
     member = member_class(state["kind"])(**state["settings"])
     member.restore(state["state"])
     return member
+
+
+class _Stored(dict[str, Any]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restored, (dict(self),)
+
+
+def portable(member: Model) -> object:
+    """What arrives on a Dask worker as this member. One that cannot be sharded travels as it is stored."""
+    return member if isinstance(member, Shardable) else _Stored(stored(member))

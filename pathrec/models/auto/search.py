@@ -41,7 +41,7 @@ _CANDIDATE_SHARE = 0.7  # of the time left, so that those after it get a turn
 _GROWTH = 1.2  # a later fit has more rows
 _ANYTIME = {"factors", "lstm", "rules"}  # of use after any number of steps
 # Slow, and made to find new pairs. They are not tried where `sequence` leads the walks by this factor on repeats.
-_BLIND_TO_REPEATS, _CLEAR_LEAD = {"rules", "ease", "userknn", "spectral", "als", "hoprec", "lattice"}, 1.2
+_BLIND_TO_REPEATS, _CLEAR_LEAD = {"rules", "ease", "itemknn", "userknn", "spectral", "als", "hoprec", "lattice"}, 1.2
 # For a member to join one that reads order. Such runs follow live data, and each member slows that.
 _LEAST_GAIN = 1.002
 _WEAKEST_PRIOR = 0.1

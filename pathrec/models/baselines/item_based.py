@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import TrainingError
 from pathrec.models.base import (
     Evidence,
@@ -163,6 +164,9 @@ class ItemBased(Model):
         )
         return [Part("history", float(shares.sum()), evidence)]
 
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"history": sharder.matrix(self.history)}
+
     def state(self) -> State:
         return {"history": self.history, "weights": self.weights, "peers": self.peers}
 
@@ -197,6 +201,9 @@ class ItemSimilarity:
     shrink: float
     k: int
     keep_self: bool
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"left": sharder.matrix(self.left, 1), "right": sharder.matrix(self.right)}
 
     def top_k(self, data: Training) -> Sparse:
         items = self.left.shape[0]
@@ -239,10 +246,18 @@ class _Pruned(ItemBased):
 
 class ItemKnnSettings(_Neighbours):
     shrink: Annotated[float, Field(ge=0)] | None = None
+    locality: float = Field(1.0, gt=0, le=8, description="The power of each cosine")
+    popularity: Annotated[float, Field(ge=0, le=2)] | None = Field(
+        None, description="If given, an item's neighbours share a weight of its degree to this power"
+    )
 
 
 class ItemKnn(_Pruned):
-    """The cosine between two items' users, with `shrink` added to its denominator to distrust rare items."""
+    """The cosine between two items' users, with `shrink` added to its denominator to distrust rare items.
+
+    With `popularity` the cosines are normalised for each scored item: it ranks by the
+    share of its own neighbourhood that the user has.
+    """
 
     name = "itemknn"
     settings: ItemKnnSettings
@@ -250,10 +265,13 @@ class ItemKnn(_Pruned):
     open_setting, grid = "shrink", (0.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 
     def _learn(self, data: Training, value: float) -> None:
-        seen = data.interactions
+        seen, settings = data.interactions, self.settings
         norms = np.sqrt(seen.power(2).sum(axis=0))
-        cosines = ItemSimilarity(seen.T.tocsr(), seen, norms, norms, value, self.settings.neighbours, False)
-        self.weights = cosines.top_k(data)
+        cosines = ItemSimilarity(seen.T.tocsr(), seen, norms, norms, settings.shrink or 0, settings.neighbours, False)
+        self.weights = cosines.top_k(data).power(settings.locality)
+        if settings.popularity is not None:
+            totals = self.weights.sum(axis=1).clip(1e-30)
+            self.weights = scaled(self.weights, seen.sum(axis=0) ** settings.popularity / totals).T.tocsr()
 
 
 class Rp3BetaSettings(_Neighbours):
