@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Block, BlockMap, Result, Shared, row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import TrainingError
 
 ScoreFunction = Callable[[Array], Array]
@@ -57,6 +59,9 @@ class Ranker:
     # Evaluation breaks ties at random, anew for each user, so that no order of items is favoured.
     shuffle_ties: bool = False
     order: Array | None = None  # of the items, for ties that are not shuffled
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"left_out": sharder.matrix(self.left_out)}
 
     def blocks(self, users: Array) -> list[Array]:
         return [users[block] for block in row_blocks(len(users), 4 * len(self.allowed), most=256)]

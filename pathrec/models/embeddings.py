@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError, TrainingError
 from pathrec.models.base import Model, Prediction, Sessions, Table, Term, Who, own_row
 from pathrec.models.change import Change, carried
@@ -74,6 +76,9 @@ class Embeddings(Model):
             "user_embeddings": Table("user", columns, self._users),
             "item_embeddings": Table("item", columns, self._items),
         }
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"_users": sharder.matrix(self._users)}
 
     def state(self) -> State:
         return {"users": self._users, "items": self._items}
@@ -179,6 +184,9 @@ class RankingEmbeddings(Embeddings):
     @property
     def _placed(self) -> Array:
         return np.zeros(len(self._items), bool) if self._peers is None else np.diff(self._peers.indptr) > 0
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return super().sharded(sharder) | {"_seen": sharder.matrix(self._seen)}
 
     def state(self) -> State:
         return {**super().state(), "peers": self._peers}

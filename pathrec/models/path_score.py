@@ -11,6 +11,7 @@ from pydantic import Field
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.events import now, stop_nodes
 from pathrec.algorithms.order import Moments
+from pathrec.algorithms.shards import Sharder
 from pathrec.algorithms.walks import path_steps
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
@@ -213,6 +214,9 @@ class PathScore(Model):
             shares = np.bincount(owners, route.shares(0, at_item, len(owners))[0], size) if len(owners) else np.zeros(0)
         evidence = leading(largest_first(shares), shares, lambda row: Evidence(route.via_kind, row))
         return Part(route.name, float(shares.sum()), evidence, way.reason if evidence else None)
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"_ways": [replace(way, owners=None) for way in self._ways]}  # only explanations need those
 
     def state(self) -> State:
         routes = [

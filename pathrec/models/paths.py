@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError
 from pathrec.graph_schema.listing import path_along
 from pathrec.graph_schema.path import MetaPath, Step
@@ -116,6 +118,10 @@ class Route:
 
     def onward(self, first: Array | Sparse, steps: int | None = None) -> Array:
         """Rows of the first step, carried on until this many steps are taken; by default all."""
+        # A stop at the users may be far wider than the last.
+        widest = max((step.shape[1] for step in self.steps[1:steps][:-1]), default=0)
+        if len(blocks := row_blocks(first.shape[0], 4 * widest, most=first.shape[0])) > 1:
+            return np.vstack([self.onward(first[block], steps) for block in blocks])
         reached: Any = first
         for step in self.steps[1:steps]:
             if not isinstance(reached, np.ndarray) and reached.nnz > _DENSE * np.prod(reached.shape):
@@ -126,6 +132,11 @@ class Route:
     def reach(self, users: Array, steps: int | None = None) -> Array:
         """For each user, the weight of the walks that are at each node after some steps; by default all."""
         return self.onward(self.steps[0][users].toarray(), steps)
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        """A later step is cut along its longer side, which is that of the users or their moments if it has one."""
+        first, *others = self.steps
+        return {"steps": [sharder.matrix(first), *(sharder.matrix(one, int(np.argmax(one.shape))) for one in others)]}
 
     def ends(self) -> Array:
         """The items at which any walk can end."""

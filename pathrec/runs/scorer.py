@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array
+from pathrec.algorithms.shards import Shardable, Sharder
 from pathrec.evaluation.top_k import not_finite
 from pathrec.models.base import (
     Evidence,
@@ -106,6 +107,12 @@ class Scorer:
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker gets what a run would hold, and nothing that training left on the model.
         return Scorer.restored, (type(self.fitted), self.state())
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any] | None:
+        """Restored here and not on the workers, since that may read every user."""
+        if not isinstance(self.model, Shardable):
+            return None
+        return {"model": Scorer.restored(type(self.fitted), self.state()).model}
 
     def knows(self, users: Array) -> Array:
         return _at(self.personal, users)

@@ -33,3 +33,11 @@ def strongest_or_death(shared, span):
         for pid in sorted(victims or [os.getpid()], key=lambda pid: pid == os.getpid()):
             os.kill(pid, signal.SIGKILL)
     return _strongest((similarity, 5, False), np.r_[span])
+
+
+def reach_or_death(shared, users):
+    route, flag = shared
+    if users[0] == 1500 and not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return route.reach(users)

@@ -14,10 +14,13 @@ from pathrec.algorithms.blocks import Threads, running
 from pathrec.algorithms.neighbours import nearest
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, ServerError
-from tests.jobs.on_workers import Counted, strongest_or_death, whereabouts
+from pathrec.models.paths import Route
+from tests.jobs.on_workers import Counted, reach_or_death, strongest_or_death, whereabouts
 from tests.jobs.own_models import AlongPaths, Favours
 
 distributed = pytest.importorskip("distributed")
+from pathrec.algorithms.cluster import Cluster  # noqa: E402
+
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
@@ -66,6 +69,28 @@ def test_training_and_lists_equal_the_local_ones(address, rich, cli, model, sett
     assert there.metrics == here.metrics
     listed = cli("recommend", there.name, "--all", "--json", "--scheduler", address).json
     assert listed == cli("recommend", here.name, "--all", "--json").json
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """Sets the room of every worker, in bytes."""
+    monkeypatch.setattr("pathrec.algorithms.shards._LEAST_BYTES", 0)
+    return lambda room: monkeypatch.setattr(Cluster, "_rooms", lambda self: dict.fromkeys(self.workers(), room))
+
+
+def test_workers_share_out_users_who_would_not_fit_on_one_and_outlive_a_kill(address, cramped, client, tmp_path):
+    seen = sp.random_array((3000, 20), density=0.5, format="csr", rng=0)
+    route = Route("UMUM", [seen, seen.T.tocsr(), seen.copy()])
+    size, blocks = 3 * 12 * seen.nnz, np.arange(40).reshape(-1, 4) * 75
+    cramped(0.4 * size)
+    with running(address) as cluster, pytest.raises(ServerError, match=r"Start at least [34] workers"):
+        list(cluster.map(reach_or_death, (route, tmp_path / "killed"), blocks))
+    cramped(0.7 * size)
+    before = set(client.run(os.getpid).values())
+    with running(address) as cluster:
+        reached = list(cluster.map(reach_or_death, (route, tmp_path / "killed"), blocks))
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert np.allclose(reached, [route.reach(users) for users in blocks])
 
 
 def test_trials_folds_and_ablations_equal_the_local_ones(address, rich):

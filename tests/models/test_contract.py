@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from pathrec import InputError, Model, Part, Prediction, SemRec
+from pathrec import InputError, Model, Part, Prediction, SemRec, testing
 from pathrec.models.baselines.item_based import ItemKnn
 from pathrec.models.baselines.popular import Popular
 from pathrec.models.content import Content
@@ -11,6 +11,7 @@ from pathrec.models.path_score import PathScore
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.testing import FoldsIn, RelatesItems, check_model
 from tests.graphs import as_dataset, make_graph
+from tests.sharding import check_sharded
 
 TORCH = ["lattice", "mf", "ngcf", "lightgcn"]
 NEEDS = {"als": "implicit", "bpr": "implicit", "warp": "lightfm", "kos": "lightfm", **dict.fromkeys(TORCH, "torch")}
@@ -26,6 +27,15 @@ CAPABILITIES = {
 }
 
 
+@pytest.fixture
+def also_in_shards(monkeypatch):
+    """Checks the model that the contract has trained anyway."""
+    saving = testing._check_saving
+    if find_spec("distributed"):
+        monkeypatch.setattr(testing, "_check_saving", lambda *given: check_sharded(given[0]) or saving(*given))
+
+
+@pytest.mark.usefixtures("also_in_shards")
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "auto"])
 def test_every_model_keeps_the_contract(name):
     if name in NEEDS and not find_spec(NEEDS[name]):
@@ -35,6 +45,7 @@ def test_every_model_keeps_the_contract(name):
 
 
 # Among the rating members only `factors` relates items, and it adds nothing on this network.
+@pytest.mark.usefixtures("also_in_shards")
 @pytest.mark.parametrize(("task", "capabilities"), [("rating", [FoldsIn]), ("ranking", BOTH)])
 def test_auto_keeps_it_for_both_tasks(task, capabilities):
     check_model(model_class("auto")(task=task), capabilities=capabilities)

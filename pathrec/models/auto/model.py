@@ -7,11 +7,12 @@ import numpy as np
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.auto.candidates import AutoSettings, candidates
 from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
-from pathrec.models.auto.members import member_class, restored, stored
+from pathrec.models.auto.members import member_class, portable, restored, stored
 from pathrec.models.auto.parts import as_one_part, scaled_part, scaled_terms, weighted_parts
 from pathrec.models.base import (
     CAPABILITIES,
@@ -272,6 +273,9 @@ class Auto(Model):
 
     def summary(self) -> list[dict[str, Any]]:
         return self._summary
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"_members": {name: portable(member) for name, member in self._members.items()}}
 
     def state(self) -> State:
         return {

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.linalg import eigh, qr
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Range, Settings
 from pathrec.models.baselines.item_based import ItemBased, Quality
@@ -48,6 +49,10 @@ class _Stepwise(ItemBased):
     def _carry_weights(self, data: Training, change: Change) -> Array:
         self._derive()
         return self.history.sum(axis=0) > 0
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        steps = {"_first": sharder.matrix(self._first, 1), "_second": sharder.matrix(self._second)}
+        return super().sharded(sharder) | steps
 
     def state(self) -> State:
         return {"history": self.history, "peers": self.peers}

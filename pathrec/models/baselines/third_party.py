@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
 from pathrec.models.embeddings import ItemSpace, RankingEmbeddings, check_finite, diverged
@@ -221,6 +222,9 @@ class _Pairwise(_ThirdParty):
 
     def _folded(self, history: Sparse) -> Array:
         return self._space.new_users(history, self._usual_length)
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return super().sharded(sharder) | {"_usual_length": self._usual_length}
 
 
 class Bpr(_Implicit, _Pairwise):

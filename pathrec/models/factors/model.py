@@ -11,6 +11,7 @@ from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
@@ -278,6 +279,9 @@ class Factors(Embeddings):
         kinds = graph_features.described(data, node_type) if self.settings.attributes else {}
         found = {name: kind.matrix() for name, kind in kinds.items()}
         return {name: graph_features.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return super().sharded(sharder) | {"_user_prior": self._user_prior, "_ratings": sharder.matrix(self._ratings)}
 
     def state(self) -> State:
         return super().state() | {

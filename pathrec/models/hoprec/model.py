@@ -10,6 +10,7 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError
 from pathrec.models.base import Evidence, Part, Prediction, Range, Sessions, Table, leading
 from pathrec.models.change import Change
@@ -138,6 +139,9 @@ class HopRec(RankingEmbeddings):
         edges = 3 * data.interactions.nnz + sum(graph.edge_count(relation) for relation in steps)
         vectors = 4 * sum(data.shape) * (4 * settings.dimensions + 16)
         return vectors + 48 * edges, "Lower dimensions, walk fewer paths, or drop thin users and items with --core."
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return super().sharded(sharder) | {"_usual_length": self._usual_length, "_paths": []}
 
     def state(self) -> State:
         paths = [vars(route) for route in self._paths]

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError, check_format, choices, missing_extra
 from pathrec.models.base import Evidence, Part, Range, Sessions, Table, largest_first, leading
 from pathrec.models.change import Change, carried
@@ -114,6 +115,9 @@ class BackboneModel(RankingEmbeddings):
         tables = 14 + self.settings.layers * (8 if self._backbone == "ngcf" else 1)
         embeddings = 4 * sum(data.shape) * self.settings.dimensions * tables
         return _TORCH_BYTES + embeddings + 120 * data.interactions.nnz, "Lower the setting dimensions."
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return super().sharded(sharder) | {"_degrees": self._degrees, "_state": {"history": self._state["history"]}}
 
     def state(self) -> State:
         return self._state
