@@ -82,6 +82,12 @@ def _check_agreement(scorer: Scorer, scores: Array) -> None:
     for user, item in zip(users.tolist(), items.tolist(), strict=True):
         _close(scorer.scores(np.array([user]))[0], scores[user], "one user must get the same scores as in a batch")
         _check_parts(scorer.explain(user, item), scores[user, item], "explain")
+    for user in (7, last_user):
+        trace = scorer.trace(user)
+        _close(trace.scores, scores[user], "trace must give the user's scores")
+        for source, amounts, keys, _ in trace.terms(items):
+            fits = amounts.shape == (1 if keys is None else len(keys), len(items)) and np.isfinite(amounts).all()
+            assert fits, f"the term {source} must have a number for each of its keys and each item"
     scorer.model.scores(users).fill(0)
     for block in Threads(4).map(Scorer.scores, scorer, [np.arange(len(scores))] * 4):
         _close(block, scores, "scores must return a fresh array, also to several threads at once")

@@ -58,7 +58,7 @@ def plot(result: Dataset | Explanation | Run | Subgraph) -> "Figure":
 
 def _parts(figure: "Figure", explanation: Explanation) -> None:
     """A waterfall: each part begins where the one before it ends, and the last bar is their sum."""
-    sources, values = explanation.parts["source"].tolist(), explanation.parts["contribution"].to_numpy()
+    sources, values = explanation.parts["reading"].tolist(), explanation.parts["contribution"].to_numpy()
     figure.set_size_inches(8, 1.5 + 0.36 * len(values))
     axes = figure.subplots()
     ends = np.cumsum(values)

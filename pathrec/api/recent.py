@@ -15,7 +15,8 @@ from pathrec.runs.run import Run
 
 Event = dict[str, Any]  # user, item, relation, rating and time, as they were stored
 KEPT = 100_000  # events, and as many values of items
-_WITHOUT_PROPERTIES = "scorer", "transitions", "latest_time"  # what a run works out once, and an update leaves true
+# What a run works out once, and an update leaves true.
+_WITHOUT_PROPERTIES = "scorer", "transitions", "latest_time", "scale", "wording"
 
 
 class RecentWrites:
@@ -126,7 +127,8 @@ def _lacking(run: Run, user: str, events: list[Event]) -> list[Event]:
 
 def _on_scale(run: Run, event: Event) -> Event:
     """A run refuses a history's rating beyond those that it has learned from."""
-    if run.scorer.scale is None or event["rating"] is None or event["relation"] != run.info.graph_schema.main.name:
+    if run.scale is None or event["rating"] is None or event["relation"] != run.info.graph_schema.main.name:
         return event
-    low, high = run.scorer.scale
-    return event | {"rating": min(max(event["rating"], low if run.info.job.min_rating is None else -np.inf), high)}
+    low, high = run.scale
+    bounded = run.scorer.scale and run.info.job.min_rating is None
+    return event | {"rating": min(max(event["rating"], low if bounded else -np.inf), high)}

@@ -66,13 +66,22 @@ def spell_atomic(schema: Schema, chain: Chain, levels: Sequence[float | None]) -
 # Verbs that name relations, with their participles. Spelling alone cannot tell FOLLOWS from CITATIONS.
 _REGULAR = """activate affect block cause cite contain direct downregulate employ encode endorse express follow import
 include influence inhibit invite like localize love manage mention own palliate precede present prevent produce quote
-recommend reference regulate replace require resemble support target treat trust upregulate use"""
-_IRREGULAR = {"bind": "bound", "know": "known", "refer": "referred", "teach": "taught"}
+recommend reference regulate replace require support target treat trust upregulate use"""
+_IRREGULAR = {"bind": "bound", "know": "known", "refer": "referred", "star": "starred", "teach": "taught"}
 _VERBS = {verb: verb.removesuffix("e") + "ed" for verb in _REGULAR.split()} | _IRREGULAR
 # Names that tell of something done, with their participles. Any other that ends in "ed" does too, unless it is a state.
-_DONE = {"saw": "seen", "wrote": "written", "took": "taken", "ate": "eaten", "seen": "seen"}
+_DONE = {"saw": "seen", "wrote": "written", "took": "taken", "ate": "eaten"}
 _DONE |= {word: word for word in ("bought", "heard", "read", "sold", "won", "made", "met")}
 _STATES = "affiliated associated based born connected expressed interested involved linked located married related"
+_PHRASES = {
+    "interacted": "interacted with",
+    "listened": "listened to",
+    "seen": "saw",
+    "participates": "participates in",
+    "resembles": "similar to",
+}
+_PHRASES |= {verb: f"{verb} with" for verb in ("associates", "covaries", "interacts")}
+_PHRASES |= dict.fromkeys(["friend", "friends", "friendship", "friends with"], "friend of")
 _PREPOSITIONS = "about at by for from in into of on to with"
 
 
@@ -88,42 +97,78 @@ def target_words(schema: Schema) -> dict[str, str]:
     )
 
 
-def reading(schema: Schema, path: MetaPath) -> str:
-    chain = path.chain
-    mirrored = chain.symmetric and len(chain.steps) % 2 == 0 and not any(stop.order for stop in chain.stops)
-    return (_sharing if mirrored else _reaching)(schema, chain) + _ties(schema, path)
+def reading(schema: Schema, path: MetaPath, start: str | None = None) -> str:
+    """Given a `start`, "{you}" or "{it}", the path is told of that node, whose things are "{your}" and "{yours}"."""
+    return (_sharing if _mirrored(path.chain) else _reaching)(schema, path.chain, start) + _ties(schema, path)
 
 
-def _sharing(schema: Schema, chain: Chain) -> str:
+def _mirrored(chain: Chain) -> bool:
+    return chain.symmetric and len(chain.steps) % 2 == 0 and not any(stop.order for stop in chain.stops)
+
+
+def _sharing(schema: Schema, chain: Chain, start: str | None) -> str:
     """From the start to the middle."""
     middle = len(chain.steps) // 2
-    text = _stop(schema, chain, 0, many=True)
-    owned: list[str] = []
-    for at in range(1, middle + 1):
-        noun = _stop(schema, chain, at, many=at < middle)
-        if _has_direction(chain, at):
-            step = chain.steps[at - 1]
-            same = "the same " if at == middle else ""
-            clause = f"{_subject(owned)} {predicate(step.relation, step.direction)} {same}{noun}"
-            text, owned = f"{text} {clause.removeprefix('that are ')}", []
-        elif at == middle:
-            text += f" {_subject(owned)} share {one(noun)}"
-        else:
+    text, owned = _stop(schema, chain, 0, many=True), list[str]()
+    for at, step in enumerate(chain.steps[:middle], 1):
+        acts, other = _acts(schema, chain, at), "{yours}" if at > 1 else start
+        noun = _stop(schema, chain, at, at < middle, acts)
+        if not acts and at < middle:
             owned.append(noun)
+        elif not acts:
+            text += f" {_subject(owned)} share {one(noun)}" + f" with {other}" * bool(start)
+        elif at == middle and not owned and _only_forwards(step.reversed()):
+            text += f" that the same {noun} {predicate(step.relation, 1, many=False)}"
+        else:
+            same = f"the same {noun}" + f" as {other}" * bool(start) if at == middle else noun
+            text, owned = f"{text} {_clause(_subject(owned), step)} {same}", []
     return text
 
 
-def _reaching(schema: Schema, chain: Chain) -> str:
+def _reaching(schema: Schema, chain: Chain, start: str | None) -> str:
     """From the end back to the start."""
-    text = one(_stop(schema, chain, 0, many=False))
+    text = start or one(_stop(schema, chain, 0, many=False))
     for at, step in enumerate(chain.steps, 1):
         if order := chain.stops[at - 1].order:
-            verb = _past(step) or ("took" if step.direction > 0 else "got")
-            text = f"the {_stop(schema, chain, at, many=True)} that {text} {verb} {order_words(order)}"
+            done = _past(step) or ("took" if step.direction > 0 else "got")
+            text = f"the {_stop(schema, chain, at, many=True)} that {text} {done} {order_words(order)}"
             continue
-        joint = f"that {predicate(step.relation, -step.direction)}" if _has_direction(chain, at) else "of"
-        text = f"the {_stop(schema, chain, at, many=True)} {joint.removeprefix('that are ')} {text}"
+        acts = _acts(schema, chain, at)
+        nouns = _stop(schema, chain, at, True, acts)
+        if not acts:
+            text = f"{{your}} {nouns}" if text == start else f"the {nouns} of {text}"
+        elif not _only_forwards(step):
+            text = f"the {nouns} {_clause('that', step.reversed())} {text}"
+        elif " that " in text:  # one clause within another would end in two verbs
+            text += f", and in turn the {nouns} that those {predicate(step.relation, 1)}"
+        else:
+            verb = predicate(step.relation, 1, many=at > 1 or text == "{you}")
+            text = f"the {nouns} that {'{they}' if text == '{you}' else text} {verb}"
     return text
+
+
+def _clause(subject: str, step: Step) -> str:
+    """Such as "that follow", and "followed by"."""
+    return re.sub(r"^that (are|were) (?=\w+ by)", "", f"{subject} {predicate(step.relation, step.direction)}")
+
+
+def _only_forwards(step: Step) -> bool:
+    """Whether it goes along a verb without a passive, such as "reports to"."""
+    verb = verb_of(step.relation)
+    return step.direction > 0 and verb is not None and verb.passive is None
+
+
+def _acts(schema: Schema, chain: Chain, at: int) -> bool:
+    """Whether the step to this stop is better told by its relation's verb than by "of" or "share"."""
+    step, (before, after) = chain.steps[at - 1], (stop.type for stop in chain.stops[at - 1 : at + 1])
+    verb = verb_of(step.relation)
+    if before == after:  # only its direction tells its ends apart. Without one, "the friends of" is as good
+        return step.direction != 0 or (verb is not None and not verb.one.startswith("is a"))
+    # A clause would run into that of an order, and directors need not be said to direct.
+    if verb is None or chain.timed or (verb.passive and words_of(after).startswith(verb.passive[:4])):
+        return False
+    several = len(steps_between(schema, before, after)) > 1
+    return not _past(step) and several if _mirrored(chain) else several or verb.passive is not None
 
 
 def _past(step: Step) -> str | None:
@@ -131,41 +176,41 @@ def _past(step: Step) -> str | None:
     return step.relation.lower() if step.direction > 0 and re.fullmatch(r"(?i)[a-z]+ed", step.relation) else None
 
 
-def _has_direction(chain: Chain, at: int) -> bool:
-    """Whether the step to this stop stays within a type, so that only its direction tells its ends apart."""
-    return chain.steps[at - 1].direction != 0 and chain.stops[at - 1].type == chain.stops[at].type
-
-
 class Verb(NamedTuple):
     one: str  # what one node does to another
     many: str
-    participle: str | None = None  # for the passive, if it has one
+    passive: str | None = None  # its participle, if it has one
     turned: bool = False  # whether the relation's name is that passive
 
 
 @lru_cache(maxsize=1024)
 def verb_of(relation: str) -> Verb | None:
     """The verb in a relation's name, if there is one."""
-    first, *rest = {"interacted": "interacted with"}.get(name := words_of(relation), name).split() or [""]
-    tail, turned, prepositions = "".join(f" {word}" for word in rest), rest == ["by"], _PREPOSITIONS.split()
+    name, prepositions = " ".join(words_of(relation).split()), _PREPOSITIONS.split()
+    first, *rest = _PHRASES.get(name, name).split() or [""]
+    tail, turned = "".join(f" {word}" for word in rest), rest == ["by"]
     joined = bool(rest) and rest[-1] in prepositions
     if first in ("is", "has") and rest:
         return Verb(first + tail, {"is": "are", "has": "have"}[first] + tail)
+    if first in prepositions and rest:  # such as IN_GENRE
+        return (
+            Verb(f"has the{tail}", f"have the{tail}") if first in ("with", "of") else Verb(f"is {name}", f"are {name}")
+        )
     for verb, participle in _VERBS.items():
-        if first in (verb, plural(verb), participle) and (turned or not rest):
-            past = first == participle and not turned and verb not in _IRREGULAR
-            return Verb(first if past else plural(verb), first if past else verb, participle, turned)
+        if (first in (verb, plural(verb)) and not rest) or (first == participle and turned):
+            return Verb(plural(verb), verb, participle, turned)
     done = first in _DONE or (first.endswith("ed") and len(first) > 4 and first not in _STATES.split())
     if done and (joined or not rest):
-        past = {"seen": "saw"}.get(first, first) + tail * (not turned)
-        return Verb(past, past, _DONE.get(first, first) + tail * (not turned), turned)
-    if joined and len(rest) == 1 and first.endswith("s") and first != "friends":  # such as BELONGS_TO
+        tail *= not turned
+        return Verb(first + tail, first + tail, _DONE.get(first, first) + tail if not tail else None, turned)
+    if not joined:
+        return None
+    if len(rest) == 1 and first.endswith("s"):  # such as BELONGS_TO
         return Verb(first + tail, re.sub(r"ies$", "ys", first)[:-1] + tail)
-    if joined:  # such as MEMBER_OF and LOCATED_IN
-        return Verb(f"is {first}{tail}", f"are {first}{tail}")
-    if name in ("friend", "friends", "friendship"):
-        return Verb("is a friend of", "are friends of")
-    return None
+    noun = " ".join([first, *rest[:-1]])
+    if rest[-1] == "of":
+        return Verb(f"is {one(noun)} of", f"are {plural(noun)} of")
+    return Verb(f"is {noun} {rest[-1]}", f"are {noun} {rest[-1]}")
 
 
 def predicate(relation: str, direction: int, many: bool = True) -> str:
@@ -173,8 +218,12 @@ def predicate(relation: str, direction: int, many: bool = True) -> str:
     verb, being = verb_of(relation), "are" if many else "is"
     if verb and (direction >= 0) != verb.turned:
         return verb.many if many else verb.one
-    if verb and verb.participle:
-        return f"{being if verb.one != verb.many else 'were' if many else 'was'} {verb.participle} by"
+    if verb and verb.passive:
+        return f"{being if verb.one != verb.many else 'were' if many else 'was'} {verb.passive} by"
+    if verb and verb.one.endswith((" with", "similar to", "married to", "related to")):  # it holds both ways
+        return verb.many if many else verb.one
+    if verb and (role := re.fullmatch(r"is (an? .*) of", verb.one)):
+        return f"{'have' if many else 'has'} as {role[1]}"
     return f"{being} linked by {relation} {'from' if direction < 0 else 'to'}"
 
 
@@ -182,15 +231,17 @@ def listed(words: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
 
 
-def _stop(schema: Schema, chain: Chain, at: int, many: bool) -> str:
-    """A stop's nodes, with what the step that reaches them asks for."""
+def _stop(schema: Schema, chain: Chain, at: int, many: bool, told: bool = False) -> str:
+    """A stop's nodes, with what the step that reaches them asks for. `told` says that its relation is named apart."""
     stop = chain.stops[at]
     noun = words_of(stop.type)
     noun, notes = plural(noun) if many else noun, []
     if at:
         step, before = chain.steps[at - 1], chain.stops[at - 1].type
         relation = schema.relations[step.relation]
-        if before != stop.type and _past(step):
+        if told:
+            pass
+        elif before != stop.type and _past(step):
             noun = noun if chain.stops[at - 1].order else f"{_past(step)} {noun}"
         elif step.direction == 0 and re.fullmatch(r"(?i)[a-z]+(?<!s)(?<!ed)", step.relation):
             noun = plural(step.relation.lower()) if many else step.relation.lower()  # such as FRIEND

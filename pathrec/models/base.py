@@ -26,6 +26,7 @@ _Value = TypeVar("_Value")
 _Capability = TypeVar("_Capability")
 _SCORED_AT_ONCE = 128  # users
 _LISTED = 5  # pieces of evidence for each part
+CENTRING = "centring"  # the source of a term that takes away what the user's events give to the mean item
 # A setting that is a list, where one value may stand for a list of one.
 Listed = Annotated[
     list[_Value], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)

@@ -80,6 +80,14 @@ class Audience:
             return known
         return known | (self.folded & (np.diff(self.sessions.values.indptr) > 0))
 
+    def unread(self, run: "Run") -> str:
+        """For a message about those with nothing to go on: why their histories do not count, if they have some."""
+        if self.named is None or not np.diff(self.named.indptr)[~self.personal(run.scorer)].any():
+            return ""
+        if (least := run.info.job.min_rating) is not None:
+            return f" (ratings below {least:g}, the run's --min-rating, do not count)"
+        return " (only rated items count)" if run.scorer.scale else " (ratings of 0 or less do not count)"
+
     def who(self, place: int) -> Who:
         """One of them, as a scorer takes it."""
         if self.sessions is None or not self.folded[place]:
@@ -173,18 +181,18 @@ def _telling(run: "Run", events: Events, of_known: Array) -> Array:
     if of_known.any() and (reason := run.scorer.model.lacks(FoldsIn)):
         log.warning("%s Known users keep their scores.", reason)
         telling = ~of_known
-    if run.scorer.scale is None:
+    if run.scale is None:
         return telling
-    (low, high), rating = run.scorer.scale, np.where(events.kind == 0, events.rating, np.nan)
-    if (unrated := np.isnan(rating)).any():
+    (low, high), rating, rates = run.scale, np.where(events.kind == 0, events.rating, np.nan), bool(run.scorer.scale)
+    if (unrated := np.isnan(rating) & rates).any():
         if unrated.all() and not of_known.any() and (events.kind == 0).any():
             raise InputError(
                 f"{run.info.model} predicts ratings, so give each item of the history a rating. "
                 "In a table, name that column 'rating'."
             )
         log.warning("%s predicts ratings, so %d events without one change no score.", run.info.model, unrated.sum())
-    # Under a threshold, ratings below the scale are dropped as they were in training.
-    too_low = (rating < low) & (run.info.job.min_rating is None)
+    # Under a threshold, ratings below the scale are dropped as they were in training. For rankings, 0 is a dislike.
+    too_low = (rating < low) & (rates and run.info.job.min_rating is None)
     if len(wrong := np.flatnonzero(too_low | (rating > high))):
         item = run.items.ids[events.item[wrong[0]]]
         raise InputError(

@@ -21,6 +21,7 @@ from pathrec.models.erasure import Erasure
 from pathrec.models.registry import BUILT_IN, model_class
 from pathrec.models.training import State
 from pathrec.runs.record import RunRecord
+from pathrec.runs.shaping import Neighbours
 from pathrec.runs.storage import copied
 from pathrec.runs.tombstones import Tombstone
 
@@ -38,8 +39,9 @@ def ids_of(run: "Run", node_type: str) -> list[str]:
 
 
 def other_nodes(run: "Run") -> list[Nodes]:
-    """Those beside users and items that its model names, as on the chains of an explanation."""
-    return [nodes for state in _model_states(run) for nodes in _class_of(run.info.model).other_nodes(state).values()]
+    """Those beside users and items that an explanation can name: on its model's chains, and the items' neighbours."""
+    found = [nodes for state in _model_states(run) for nodes in _class_of(run.info.model).other_nodes(state).values()]
+    return found + [nodes for _, nodes in run.neighbours.values() if nodes]
 
 
 def _model_states(run: "Run") -> list[State]:
@@ -90,6 +92,11 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
     def cut(matrix: Sparse) -> Sparse:
         return matrix[users][:, items].sorted_indices()
 
+    def unnamed(nodes: Nodes | None) -> Nodes | None:
+        if nodes is None or nodes.type != node_type:
+            return nodes
+        return Nodes(node_type, *(np.where(nodes.ids == id, "", texts) for texts in (nodes.ids, nodes.names)))
+
     source, target, weight = run.test["rows"]
     rows = _test_columns({"user": source, "item": target, "weight": weight}, *kept)
     test = {
@@ -107,7 +114,9 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
         users=Nodes(run.users.type, run.users.ids[users], run.users.names[users]),
         items=Nodes(run.items.type, run.items.ids[items], run.items.names[items]),
         properties=run.properties[items].reset_index(drop=True),
-        neighbours={name: matrix[items] for name, matrix in run.neighbours.items()},
+        neighbours={
+            name: Neighbours(matrix[items], unnamed(nodes)) for name, (matrix, nodes) in run.neighbours.items()
+        },
         added=None if run.added is None else run.added[items],
         unknown_ids={
             end: np.array(run.unknown_ids[end], object)[mask[len(getattr(run, end)) :]].tolist()

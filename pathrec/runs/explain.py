@@ -1,5 +1,6 @@
 """A score taken apart, and a model's learned numbers, under the user's own ids and names."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ from pathrec.runs.why_not import standing
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
+
+log = logging.getLogger(__name__)
 
 _PARTS = {"source": "str", "contribution": "float64", "reason": "str", "reading": "str", "share": "float64"}
 _EVIDENCE = dict.fromkeys(["source", "kind", "id", "name"], "str")
@@ -72,7 +75,7 @@ class Explanation:
         for source, contribution, reason, reading, share in self.parts.itertuples(index=False):
             evidence = self.evidence[self.evidence["source"] == source]
             told = pd.notna(reason) and reason not in set(evidence["name"])  # a chain is its own reason
-            name = reading + f" [{source}]" * (source != reading) + f": {reason}" * told
+            name = f"{reading} -- " * (source != reading) + source + f": {reason}" * told
             lines.append(_line(contribution, {"kind": "part", "name": name, "share": share}, self.words))
             lines += (f"{'':8}{_line(row['contribution'], row, self.words)}" for row in evidence.to_dict("records"))
         return "\n".join(lines)
@@ -115,6 +118,8 @@ def explain(
     id, row, scorer = audience.ids[0], int(audience.rows[0]), run.scorer
     if row == len(run.users) and (audience.named is None or not audience.named.nnz):
         raise NotFoundError(no_such_user(run.users, id))
+    if unread := audience.unread(run):
+        log.warning("The history has no %s to go on%s.", run.info.words["item"], unread)
     items, from_sessions = find_items(run, [item]), audience.from_sessions(scorer)
     answers, asked = audience.predict(scorer, np.zeros(1, int), items, from_sessions), int(items[0])
     if audience.sessions is not None and (audience.folded[0] or row == len(run.users)):
@@ -127,7 +132,8 @@ def explain(
             before, score = score, float(boost.applied(np.array(score)))
             text = f"{'raised' if boost.factor >= 1 else 'lowered'} by a rule, with the factor {boost.factor:g}"
             parts = [*parts, Part(f"boost {boost.condition}", score - before, reason=text)]
-    (reason,) = Reasoner(run, id, row, audience.who(0)).reasons(items, np.array([score]), answers.fallback, raising)
+    reasoner = Reasoner(run, id, row, audience.who(0))
+    (reason,) = reasoner.reasons(items, np.array([score]), answers.fallback, raising)
     itself = run.leaves_out_itself and id == run.items.ids[asked]
     scores, left_out = audience.scores(scorer, from_sessions), audience.left_out(run, repeats)
     return Explanation(
@@ -140,14 +146,14 @@ def explain(
         reason.text,
         _frame([(*event[:-1], _spelled(event.chain)) for event in reason.events], _EVENTS),
         *standing(run, scores, left_out, asked, itself, k, rules),
-        *_tables(run, parts),
+        *_tables(run, parts, reasoner),
         run.users.names[row] if row < len(run.users) else id,
         run.info.words,
     )
 
 
-def _tables(run: "Run", parts: list[Part]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    sources = {part.source: run.wording.source(part.source) for part in parts}
+def _tables(run: "Run", parts: list[Part], reasoner: Reasoner) -> tuple[pd.DataFrame, pd.DataFrame]:
+    sources = {part.source: reasoner.source(part.source) for part in parts}
     whole = sum(abs(part.contribution) for part in parts if not sources[part.source].usual) or 1.0
 
     def share(part: Part, amount: float | None) -> float | None:

@@ -23,6 +23,7 @@ from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.runs.erase import other_nodes
 from pathrec.runs.record import FORMAT, RunRecord
+from pathrec.runs.shaping import Neighbours
 from pathrec.runs.storage import (
     RECORD,
     clear_work,
@@ -108,10 +109,12 @@ def _write(folder: Path, run: "Run") -> None:
         for name, column in run.properties.items()
     }
     nodes = {"users": _nodes_json(run.users), "items": _nodes_json(run.items), "strangers": run.unknown_ids}
-    properties_and_others = {"properties": properties, "others": list(map(_nodes_json, other_nodes(run)))}
+    others = other_nodes(run)
+    nodes["neighbours"] = {name: others.index(one.nodes) for name, one in run.neighbours.items() if one.nodes}
+    properties_and_others = {"properties": properties, "others": list(map(_nodes_json, others))}
     (folder / _NODES).write_text(json.dumps(nodes | properties_and_others))
     write_state(folder / "model.npz", run.state)
-    items = {"neighbours": list(run.neighbours.items()), "added": run.added}
+    items = {"neighbours": [(name, one.matrix) for name, one in run.neighbours.items()], "added": run.added}
     write_state(folder / "data.npz", {"seen": run.seen, "histories": vars(run.histories), "test": run.test, **items})
     if run.tested is not None:
         write_state(folder / "tested.npz", run.tested)
@@ -172,11 +175,12 @@ def _read(folder: Path, with_model: bool, with_tested: bool) -> dict[str, Any]:
     if data["seen"].shape != (len(users), len(items)):
         raise ValueError("its files are from different runs")
     columns = {name: pd.array(kept["values"], dtype=kept["type"]) for name, kept in nodes["properties"].items()}
+    named = {name: _nodes(nodes["others"][at]) for name, at in nodes.get("neighbours", {}).items()}
     return {
         "users": users,
         "items": items,
         "properties": pd.DataFrame(columns, index=range(len(items))),
-        "neighbours": dict(data.get("neighbours", ())),
+        "neighbours": {name: Neighbours(matrix, named.get(name)) for name, matrix in data.get("neighbours", ())},
         "added": data.get("added"),
         "unknown_ids": nodes["strangers"],
         "histories": Histories(**data["histories"]) if "histories" in data else _format_1_histories(data),

@@ -1,19 +1,21 @@
 """Reasons in words: the events that move a score most, and a sentence or two that names them."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pathrec._types import Array
 from pathrec.evaluation.splits import DAY
-from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.spelling import listed, predicate, words_of
-from pathrec.models.base import ChainNode, Sessions, Term, Who
+from pathrec.models.base import CENTRING, ChainNode, Sessions, Term, Who
 from pathrec.runs.shaping import Boost
+from pathrec.runs.wording import Source
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -23,6 +25,7 @@ _LEAST_SHARE = 0.02  # of an event that is named
 _LEAST_OF_FIRST = 0.25  # nor is one named that gives less than this of the first
 _WORTH_SAYING = 0.05  # a share
 _HIGH, _LOW = 0.75, 0.4  # places on the scale of ratings
+_PRONOUN = re.compile(r"\{(they|it|you|yours?)\}")
 _UNITS = {"year": 365 * DAY, "month": 30 * DAY, "week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60}
 
 
@@ -49,6 +52,7 @@ class _Traced:
     def __init__(self, run: "Run", terms: Iterable[Term], own: Array, columns: int) -> None:
         self.parts = defaultdict[str, Array](lambda: np.zeros(columns))
         self.usual, self.unlisted = np.zeros(columns), defaultdict[str, Array](lambda: np.zeros(columns))
+        self.centring = np.zeros(columns)  # the part of `usual` that a score above it may still be short of
         # Items, users and chains are numbered in one range.
         self.first_user, self.first_chain = len(run.items), len(run.items) + len(run.users)
         chains, keyed = dict[tuple[ChainNode, ...], int](), list[tuple[str, Array, Array]]()
@@ -59,6 +63,7 @@ class _Traced:
             if keys is None or (kind == "user" and run.wording.personal):
                 total = self.usual if run.wording.source(source).usual else self.parts[source]
                 total += amounts.sum(axis=0)
+                self.centring += amounts[0] if source == CENTRING else 0
                 continue
             if kind == "chain":
                 keys = [key if key == -1 else chains.setdefault(key, len(chains)) for key in keys]
@@ -96,12 +101,15 @@ class Reasoner:
             known = row < len(run.users)
             self._history = run.histories.of_user(row) if known else run.histories.take(np.arange(0))
         if self._wording.personal:
-            self._you, self._object, self._your = ("they", "them", "their") if reverse else ("you", "you", "your")
+            self._you, *forms = ("they", "them", "their", "theirs") if reverse else ("you", "you", "your", "yours")
         else:
-            self._you = self._object = _called(run.users, row) if row < len(run.users) else f'"{id}"'
-            self._your = f"{self._you}'s"
+            self._you = _called(run.users, row) if row < len(run.users) else f'"{id}"'
+            forms = [self._you, f"{self._you}'s", f"those of {self._you}"]
+        self._pronouns, self._sources = dict(zip(("you", "your", "yours"), forms, strict=True)), dict[str, Source]()
+        self._pronouns |= dict.fromkeys(["they", "it"], self._you)
+        self._personal = len(self._history.item) > 0 and (isinstance(who, Sessions) or run.scorer.personal[row])
         self._others = {
-            "item": f"the rest of {self._your} history" if self._wording.personal else "its other links",
+            "item": f"the rest of {forms[1]} history" if self._wording.personal else f"the other links of {self._you}",
             "user": f"other {self._wording.words['people']}",
             "chain": "other chains",
         }
@@ -122,134 +130,156 @@ class Reasoner:
             for at, item in enumerate(items.tolist())
         ]
 
+    def source(self, name: str) -> Source:
+        """In words for this user."""
+        if name not in self._sources:
+            found = self._wording.source(name)
+            reading, why, against = (
+                text and _PRONOUN.sub(lambda one: self._pronouns[one[1]], text) for text in found[:3]
+            )
+            self._sources[name] = found._replace(reading=reading or name, why=why, against=against)
+        return self._sources[name]
+
     def _reason(self, traced: _Traced, column: int, item: int, score: float, fallback: bool) -> Reason:
         amounts, usual = traced.amounts[:, column], float(traced.usual[column])
         totals = {kind: float(total[column]) for kind, total in traced.totals.items()}
         parts = {source: float(total[column]) for source, total in traced.parts.items() if total[column]}
-        rest = score - usual - sum(totals.values()) - sum(parts.values())
-        sign = -1 if score < usual else 1
-        whole = sum(map(abs, [*totals.values(), *parts.values(), rest]))
+        rest, opaque = score - usual - sum(totals.values()) - sum(parts.values()), "model" in traced.parts
+        sign, whole = -1 if score < usual else 1, sum(map(abs, [*totals.values(), *parts.values(), rest]))
         named, contrary = _leading(traced, sign * amounts, whole)
         events = [self._event(traced, place, float(amounts[place])) for place in named + contrary]
+        of_events = max(sign * sum(totals.values()), sign * sum(event.amount for event in events[: len(named)]), 0)
         for event in events:
             totals[event.kind] -= event.amount
-        order = sorted(parts, key=lambda source: -abs(parts[source]))
+        order = sorted(parts, key=lambda source: -sign * parts[source])
         sums = [Event("others", None, self._others[kind], None, total) for kind, total in totals.items()]
-        sums += [Event("part", None, self._wording.source(source).reading, None, parts[source]) for source in order]
+        sums += [Event("part", None, self.source(source).reading, None, parts[source]) for source in order]
         sums.append(Event("rest", None, "the rest", None, rest))
-        events += [event for event in sums if abs(event.amount) > 1e-6 * whole]
+        events += [event for event in sums if abs(event.amount) > 1e-6 * max(whole, abs(usual))]
         whole = sum(abs(event.amount) for event in events)
         events = [event._replace(share=event.amount / whole) for event in events]
 
         clauses, told = list[str](), events[: len(named)]
         if named:
-            source = traced.sources[int(np.argmax(sign * traced.by_source[:, named, column].sum(axis=1)))]
-            link = self._wording.source(source).why if sign > 0 else None
-            clauses = self._clauses(told, traced.keys[named].tolist(), item, link)
-        first = max(parts, key=lambda source: sign * parts[source], default="")
-        of_events = sum(event.amount for event in events if event.kind in (*_NAMED, "others"))
-        if first and sign * parts[first] > max(sign * of_events, sign * sum(event.amount for event in told), 0):
-            told = [*told, *(event for event in events if event.kind == "part" and event.amount == parts[first])][:4]
-            clauses = [self._because(first, sign), *(f"because {clause}" for clause in clauses[:1])]
-        text = self._text(clauses, told, events, sign, fallback, set(parts) <= {"model"} and not any(totals.values()))
+            given = sign * traced.by_source[:, named, column]
+            best = int(given.sum(axis=1).argmax())
+            keys, source = traced.keys[named].tolist(), traced.sources[best]
+            clauses.append(self._about_events(told, keys, item, source, bool((given[best] > 0).all()), sign))
+        first = next((event for event in events if event.kind == "part"), None)
+        if first and sign * first.amount > of_events:
+            told, clauses = [*told, first], [self._about_part(order[0], sign), *clauses]
+        opening = "Because" if score >= usual - traced.centring[column] else "It scores low because"
+        opening = opening if (sign > 0) == (opening == "Because") else "It scores low, although"
+        if fallback and not named:
+            text = f"{opening} {clauses[0]}. " if clauses else ""
+            text += f"The model knows nothing of {self._pronouns['you']} that bears on it."
+        elif opaque and not named:
+            text = f"The model {self._run.info.model} gives it this score, and does not say why."
+        elif clauses:
+            joint = ", and because " if opening.endswith("ecause") else ", and although "
+            text = f"{opening} {joint.join(clauses)}. {_shares(told, events, sign)}"
+        elif any(event.kind == "others" for event in events):
+            cause = f"{self._pronouns['your']} {'history' if self._wording.personal else 'links'} as a whole"
+            text = f"{'Because' if sign > 0 else 'It scores low because'} of {cause}: no single event stands out."
+        else:
+            text = "Nothing that the model knows speaks for it or against it."
         baseline = Event("usual", None, f"the usual {self._wording.words['score']}", None, usual)
         return Reason(text, [*events, baseline] if usual else events)
 
     def _event(self, traced: _Traced, place: int, amount: float) -> Event:
-        kind, key, run = traced.kind(place), int(traced.keys[place]), self._run
+        kind, key = traced.kind(place), int(traced.keys[place])
         if kind == "chain":
             chain = traced.chains[key - traced.first_chain]
-            return Event(kind, None, chain_in_words(chain), None, amount, chain=chain)
-        if kind == "user":
-            return Event(
-                kind, run.users.ids[key - traced.first_user], run.users.names[key - traced.first_user], None, amount
-            )
-        return Event(kind, run.items.ids[key], run.items.names[key], self._rating(key), amount)
+            return Event(kind, None, _chain_in_words(chain), None, amount, chain=chain)
+        nodes, row = (self._run.users, key - traced.first_user) if kind == "user" else (self._run.items, key)
+        return Event(kind, nodes.ids[row], nodes.names[row], self._rating(row) if kind == "item" else None, amount)
 
     def _rating(self, item: int) -> float | None:
         history, main = self._history, self._wording.schema.main
         if history.weight is None or not (main.weight and main.feedback == "rating"):
             return None
-        given = history.weight[(history.item == item) & (history.kind == 0)]
-        if not len(given := given[~np.isnan(given)]):
+        at = np.flatnonzero(history.item == item).tolist()
+        given = [float(history.weight[one]) for one in at if not (history.kind[one] or math.isnan(history.weight[one]))]
+        if not given:
             return None
-        return float({"latest": given[-1], "mean": given.mean()}.get(main.repeats, given.sum()))
+        return {"latest": given[-1], "mean": sum(given) / len(given)}.get(main.repeats, sum(given))
 
-    def _because(self, name: str, sign: int) -> str:
-        source, days = self._wording.source(name), self._run.scorer.days
-        if name == "popularity" and sign > 0 and days and self._run.info.model == "popular":
-            return f"it has been popular in the last {'day' if days == 1 else f'{days:g} days'}"
+    def _about_part(self, name: str, sign: int) -> str:
+        source, scorer = self.source(name), self._run.scorer
+        counted = self._run.info.model in ("popular", "frequent") or not self._personal
+        if name == "popularity" and sign > 0 and counted and scorer.days:
+            return f"it has been popular in the last {'day' if scorer.days == 1 else f'{scorer.days:g} days'}"
         clause = source.why if sign > 0 else source.against
-        return clause if clause and "{those}" not in clause else f"of {source.reading}"
+        return clause if clause and "this one" not in clause else f"of {source.reading}"
 
-    def _clauses(self, events: Sequence[Event], keys: Sequence[int], item: int, link: str | None) -> list[str]:
-        """What happened; and then, if it can be said, how that leads to the item."""
-        wording, kind = self._wording, events[0].kind
+    def _about_events(
+        self, events: Sequence[Event], keys: list[int], item: int, name: str, all_alike: bool, sign: int
+    ) -> str:
+        """What happened; and then how that leads to the item, by the source with this name."""
+        wording, kind, many = self._wording, events[0].kind, len(keys) > 1
         if kind == "chain":
-            return [", and ".join(event.name for event in events)]
+            return "; and ".join(event.name for event in events)
         if kind == "user":
-            verb = wording.verb(wording.schema.main.name, many=len(events) > 1)
             names = listed([_called(self._run.users, key - len(self._run.items)) for key in keys])
-            return [f"{names}, which {'are' if len(events) > 1 else 'is'} like {self._you}, {verb} it"]
+            verb = wording.verb(wording.schema.main.name, many)
+            return f"{names}, which {'are' if many else 'is'} like {self._you}, {verb} it"
+        source, happened = self.source(name), f"{self._you} {self._deeds(events, keys, item, name == 'taste', sign)}"
+        if item in keys or not (link := source.why if sign > 0 else source.against):
+            return happened
+        if common := wording.in_common([item, *keys], source.shared):
+            if source.shared:
+                return f"{happened}, and this one shares {common} with {'them' if many else 'it'}"
+            link += f" ({('both', 'all three', 'all four')[len(keys) - 1]} have {common})"
+        return (
+            f"{happened}, and {link.replace('{them}', 'it' if not many else 'them' if all_alike else 'some of them')}"
+        )
+
+    def _deeds(self, events: Sequence[Event], keys: list[int], item: int, by_taste: bool, sign: int) -> str:
+        """Such as: rated A and B highly and C poorly."""
+        wording, history, rates = self._wording, self._history, self._run.scorer.scale is not None
+        levels = [self._level(event.rating) for event in events]
+        if not rates:  # a ranking model takes any rating that it reads for a liking
+            levels = levels if set(levels) == {"highly"} else [""] * len(levels)
+        elif not by_taste and set(levels) != {"highly" if sign > 0 else "poorly"}:
+            levels = [f"{'higher' if sign > 0 else 'lower'} than expected"] * len(levels)
         groups = defaultdict[tuple[str, str], list[str]](list)
-        for event, key in zip(events, keys, strict=True):
-            own = self._history.item == key
-            relation = list(wording.schema.interactions)[self._history.kind[own].min()]
-            verb, name = wording.verb(relation, many=wording.personal), _called(self._run.items, key)
+        for event, key, level in zip(events, keys, levels, strict=True):
+            own, name = history.item == key, _called(self._run.items, key)
+            kind = history.kind[own].min() if len(wording.schema.interactions) > 1 else 0
+            verb = wording.verb(list(wording.schema.interactions)[kind], many=wording.personal)
             if key == item:
-                groups[verb, self._habit(own)].append("it")
-            elif verb == "rated" or self._run.scorer.scale is None or event.rating is None:
-                groups[verb, self._level(event.rating) if verb == "rated" else ""].append(name)
-            else:
+                groups[verb, self._habit(own & (history.kind == kind))].append("it")
+            elif verb != "rated" and rates and event.rating is not None:
                 groups[verb, ""].append(f"{name} ({wording.schema.main.weight} {event.rating:g})")
+            else:
+                groups[verb, level * (verb == "rated")].append(name)
         phrases, last = [], None
         for (verb, how), names in groups.items():
             phrases.append(f"{verb} " * (verb != last or not how) + f"{listed(names)} {how}".rstrip())
             last = verb if how else None
-        happened = f"{self._you} {(', and ' if len(keys) > len(groups) else ' and ').join(phrases)}"
-        if link is None or item in keys:
-            return [happened]
-        return [happened, link.replace("{those}", "those" if len(keys) > 1 else "that")]
+        return listed(phrases) if len(keys) == len(groups) else ", and ".join(phrases)
 
     def _level(self, rating: float | None) -> str:
-        levels = self._run.scorer.scale or self._wording.schema.main.levels
+        levels = self._run.scale
         if rating is None or not levels or levels[0] == levels[-1]:
             return ""
         place = (rating - levels[0]) / (levels[-1] - levels[0])
-        if self._run.scorer.scale is None:  # it takes any rating that it reads for a liking
-            return "highly" * (place >= _HIGH)
         return "highly" if place >= _HIGH else "poorly" if place < _LOW else f"{rating:g} out of {levels[-1]:g}"
 
     def _habit(self, own: Array) -> str:
-        """How often the history has an item."""
-        history: Histories = self._history
-        own = own & (history.kind == history.kind[own].min())
-        if history.time is None:
+        """How often the marked events came."""
+        if self._history.time is None:
             return "before"
-        times = np.unique(history.time[own])
+        times = np.unique(self._history.time[own])
         often = "before" if len(times) == 1 else "twice" if len(times) == 2 else f"{len(times)} times"
         gap = (times[-1] - times[0]) / max(len(times) - 1, 1)
         if len(times) < 3 or not self._run.has_clock or not gap >= 60:
             return often
-        unit = next(name for name, size in _UNITS.items() if gap >= 2 * size or abs(gap / size - 1) < 0.1 or size == 60)
+        unit = next(
+            name for name, size in _UNITS.items() if gap >= 3 * size or abs(gap / size - 1) < 0.05 or size == 60
+        )
         count = round(gap / _UNITS[unit])
         return f"{often}, about every {unit if count == 1 else f'{count} {unit}s'}"
-
-    def _text(
-        self, clauses: list[str], told: list[Event], events: list[Event], sign: int, fallback: bool, opaque: bool
-    ) -> str:
-        opening, words = "Because" if sign > 0 else "It scores low because", self._wording.words
-        if fallback and not any(event.kind in _NAMED for event in told):
-            general = f"{opening} {clauses[0]}. " if clauses else ""
-            return f"{general}The model has nothing of {self._your} own to go on here."
-        if not events:
-            return f"Nothing speaks for or against it: it gets the {words['score']} that any {words['item']} would."
-        if opaque and not any(event.kind in _NAMED for event in events):
-            return f"The model {self._run.info.model} gives it this score, and does not say why."
-        if not clauses:
-            whole = f"{self._your} history" if self._wording.personal else f"the links of {self._object}"
-            return f"{opening} of {whole} as a whole: no single event gives even {_LEAST_SHARE:.0%} of the evidence."
-        return f"{opening} {', and '.join(clauses)}. {_shares(told, events, sign)}"
 
 
 def _leading(traced: _Traced, amounts: Array, whole: float) -> tuple[list[int], list[int]]:
@@ -264,23 +294,21 @@ def _leading(traced: _Traced, amounts: Array, whole: float) -> tuple[list[int], 
 
 
 def _shares(told: list[Event], events: list[Event], sign: int) -> str:
-    """How much of the evidence was named, what is left, and what goes the other way."""
-    left = [(event, sign * (event.share or 0)) for event in events if event not in told]
-    said = [(event, share) for event, share in left if abs(share) >= _WORTH_SAYING and event.kind != "rest"]
-    said = sorted(said, key=lambda pair: -abs(pair[1]))[:3]
-    share = sum(sign * (event.share or 0) for event in told)
-    others = 1 - share - sum(abs(share) for _, share in said)
-    if share > 0.995:
+    """How much of the evidence was named, where the rest comes from, and how much goes the other way."""
+    share = round(100 * sum(sign * (event.share or 0) for event in told))
+    if share == 100:
         return "Nothing else counts."
-
-    def name(event: Event) -> str:
-        return f'"{event.name}"' if event.kind in ("item", "user") else event.name
-
-    pieces = [f"That is {share:.0%} of the evidence", *(f"{name(one)} {part:.0%}" for one, part in said if part > 0)]
-    text = listed(pieces + [f"other things {others:.0%}"] * (others >= 0.005))
-    if contrary := [f"{name(event)} ({-share:.0%})" for event, share in said if share < 0]:
-        text += f"; {'against it' if sign > 0 else 'in its favour'}: {listed(contrary)}"
-    return f"{text}."
+    left = sorted((event for event in events if event not in told), key=lambda event: -abs(event.amount))
+    said = [event for event in left if abs(event.share or 0) >= _WORTH_SAYING and event.kind != "rest"]
+    along = [(one, round(100 * sign * (one.share or 0))) for one in said if sign * one.amount > 0][:2]
+    contrary = [f'"{one.name}"' if one.id else one.name for one in said if sign * one.amount < 0][:2]
+    against = min(round(100 * sum(max(-sign * (one.share or 0), 0) for one in left)), 100 - share) if contrary else 0
+    pieces = [f"{percent}% {'comes ' * (at == 0)}from {one.name}" for at, (one, percent) in enumerate(along)]
+    if (others := 100 - share - against - sum(percent for _, percent in along)) > 1 or not (pieces or contrary):
+        pieces.append(f"{others}% {'comes ' * (not along)}from elsewhere")
+    if contrary:
+        pieces.append(f"{against}% speaks {'against' if sign > 0 else 'for'} it ({listed(contrary)})")
+    return f"That is {share}% of the evidence{'; ' + listed(pieces) if pieces else ''}."
 
 
 def _called(nodes: Nodes, row: int) -> str:
@@ -288,9 +316,10 @@ def _called(nodes: Nodes, row: int) -> str:
     return f'"{name}"' if name != nodes.ids[row] or not name.isdigit() else f"{words_of(nodes.type)} {name}"
 
 
-def chain_in_words(chain: Sequence[ChainNode]) -> str:
-    def steps() -> Iterator[str]:
-        for node in chain[1:]:
-            yield f'{predicate(node.relation or "", node.direction or 0, many=False)} "{node.name}"'
-
-    return f'"{chain[0].name}" ' + (", which ".join(steps()) or "is the same node")
+def _chain_in_words(chain: Sequence[ChainNode]) -> str:
+    """Each edge is told in its own direction, which any relation's name can do."""
+    facts = []
+    for before, node in pairwise(chain):
+        source, target = (node, before) if node.direction == -1 else (before, node)
+        facts.append(f'"{source.name}" {predicate(node.relation or "", 1, many=False)} "{target.name}"')
+    return listed(facts) if facts else "the two are the same node"

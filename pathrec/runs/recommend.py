@@ -84,6 +84,7 @@ def lists(
     """A block of users at a time. There is always one block, so that the columns are known."""
     words = run.info.words
     what = f"are unknown or {_had_nothing(run)}" if audience.sessions is None else f"have no {words['item']} to go on"
+    what += audience.unread(run)
     audience = audience.take(
         answered(~audience.personal(run.scorer), audience.ids, f"{words['users']} {what}", unknown)
     )
@@ -195,7 +196,8 @@ def predictions(
         unknown_user | (items >= len(run.items)),
         np.where(unknown_user, pairs["user"], pairs["item"]),
         f"pairs have an unknown id or a {run.info.words['user']} {'that' if run.info.job.target else 'who'} "
-        + _had_nothing(run),
+        + _had_nothing(run)
+        + audience.unread(run),
         unknown,
     )
     answers = _predicted(run.scorer, audience, who[keep], items[keep], None if times is None else times[keep])

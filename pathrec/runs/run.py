@@ -36,7 +36,7 @@ from pathrec.runs.history import History, own_items
 from pathrec.runs.lookup import Ids, Unknown, find_users
 from pathrec.runs.record import RunRecord
 from pathrec.runs.scorer import Scorer
-from pathrec.runs.shaping import ItemGroups, Shaper
+from pathrec.runs.shaping import ItemGroups, Neighbours, Shaper
 from pathrec.runs.storage import locate
 from pathrec.runs.tables import TableSource
 from pathrec.runs.wording import Wording
@@ -59,7 +59,7 @@ class Run:
     users: Nodes
     items: Nodes
     properties: pd.DataFrame  # of the items
-    neighbours: dict[str, Sparse] = field(default_factory=dict)  # of the items, as `item_neighbours` gives them
+    neighbours: dict[str, Neighbours] = field(default_factory=dict)  # of the items, by relation
     added: Array | None = None  # a mask of the items that came after the training, once it is refreshed
     # The test rows' ids that the data set lacks: their rows follow the last user's and the last item's.
     unknown_ids: dict[str, list[str]]
@@ -100,7 +100,7 @@ class Run:
 
     @cached_property
     def wording(self) -> Wording:
-        return Wording(self.info.graph_schema, self.info.task == "rating", self.info.job.min_rating is not None)
+        return Wording(self.info, self.neighbours)
 
     @cached_property
     def transitions(self) -> dict[str, Transition]:
@@ -116,6 +116,15 @@ class Run:
         """Of any event; 0 if none has a time."""
         times = np.zeros(0) if self.histories.time is None else self.histories.time
         return float(np.nan_to_num(np.fmax.reduce(times, initial=np.nan)))
+
+    @cached_property
+    def scale(self) -> list[float] | None:
+        """The lowest and the highest rating, also where the model only ranks. None if the target has no ratings."""
+        main, events = self.info.graph_schema.main, self.histories
+        if self.scorer.scale or events.weight is None or not (main.weight and main.feedback == "rating"):
+            return self.scorer.scale
+        ratings = events.weight[(events.kind == 0) & ~np.isnan(events.weight)]
+        return [float(ratings.min()), float(ratings.max())] if len(ratings) else None
 
     def scoring_with(self, scorer: Scorer) -> "Run":
         """Given the scorer whose state it holds, the run need not restore it."""

@@ -21,6 +21,7 @@ from pathrec.errors import InputError, choices
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.top_k import NO_ITEM, ScoreFunction, not_finite, top_k
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.graph_schema.where import parse_where
 from pathrec.rules import Rules
@@ -35,12 +36,20 @@ log = logging.getLogger(__name__)
 _SPREAD_PLACE = 100
 
 
-def item_neighbours(graph: Graph) -> dict[str, Sparse]:
-    """For each relation that describes items, as a category or a brand does: items by its other nodes."""
+class Neighbours(NamedTuple):
+    matrix: Sparse  # items by the other nodes of a relation
+    nodes: Nodes | None  # those, if they are no items and have names for a reason to use. A forgotten one's is empty
+
+
+def item_neighbours(graph: Graph) -> dict[str, Neighbours]:
+    """For each relation that describes items, as a category or a brand does."""
     item_type, found = graph.schema.main.target, {}
     for name, relation in _describing(graph.schema).items():
         adjacency = graph.adjacency(name).astype(bool)
-        found[name] = adjacency if relation.source == item_type else adjacency.T.tocsr()
+        nodes = graph.nodes(_other_end(relation, graph.schema))
+        named = nodes.type != item_type and not all(map(str.isdigit, nodes.names))
+        matrix = adjacency if relation.source == item_type else adjacency.T.tocsr()
+        found[name] = Neighbours(matrix, nodes if named else None)
     return found
 
 
@@ -82,9 +91,10 @@ class ItemGroups:
     """The ways in which a run's items fall into groups. Each is made once, when a rule first needs it."""
 
     def __init__(
-        self, schema: Schema, properties: pd.DataFrame, neighbours: Mapping[str, Sparse], seen: Sparse
+        self, schema: Schema, properties: pd.DataFrame, neighbours: Mapping[str, Neighbours], seen: Sparse
     ) -> None:
-        self._schema, self._properties, self._neighbours, self._seen = schema, properties, neighbours, seen
+        self._schema, self._properties, self._seen = schema, properties, seen
+        self._neighbours = {name: matrix for name, (matrix, _) in neighbours.items()}
         self._named: dict[str, Groups] = {}
 
     def named(self, name: str) -> Groups:

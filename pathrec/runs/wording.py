@@ -1,59 +1,74 @@
 """The sources of a score in plain English, in the graph's own words."""
 
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
+from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.parse import parse_path
-from pathrec.graph_schema.path import Chain, MetaPath
-from pathrec.graph_schema.schema import Schema
+from pathrec.graph_schema.path import Chain, MetaPath, Step
 from pathrec.graph_schema.spelling import one, plural, predicate, reading, verb_of, words_of
+from pathrec.models.base import CENTRING
+from pathrec.models.paths import target_step
+from pathrec.runs.record import RunRecord
+from pathrec.runs.shaping import Neighbours
 
 # Node types whose members read their own reasons, and so are "you".
 _PEOPLE = """account buyer client customer guest household learner listener member people person player reader reviewer
 session shopper student subscriber user viewer visitor"""
+# Relations of people that are named by a noun, as after a file.
+_DEEDS = dict.fromkeys(["basket", "buy", "purchase", "sale", "transaction"], "bought") | {"listen": "listened to"}
+_DEEDS |= {noun: f"{noun}ed" for noun in ("click", "order", "play", "review", "view", "visit")}
+_RARE = 0.03  # of the items. A neighbour that more have is no likeness worth a mention
 
 
 class Source(NamedTuple):
+    """In its texts, "{them}" stands for the events that a reason names; "{you}", "{your}" and the like for the user."""
+
     reading: str
-    # A clause that says why it raises a score. In it, "{those}" stands for the user's own items that were named.
-    why: str | None = None
+    why: str | None = None  # a clause that says why it raises a score
     against: str | None = None  # and why it lowers one
     usual: bool = False  # whether it is what any item gets, and so no evidence
+    shared: str | None = None  # the relation in which the item has a neighbour in common with them
 
 
-_ALSO = "{people} {who} {took} {those} also {took} this one"
-_TASTE = "{people} {who} {took} {those} tend to like this one"
-_RATED_ALIKE = "{people} {who} rate {those} that way tend to like this one"
+_ALSO = "{people} {who} {took} {them} also {took} this one", "{people} {who} {took} {them} seldom {took} this one"
+_TASTE = "{people} {who} {took} {them} tend to go for this one", "{people} {who} {took} {them} tend to pass this one by"
+_RATED_ALIKE = (
+    "{people} {who} rate {them} that way tend to like this one",
+    "{people} {who} rate {them} that way tend not to like this one",
+)
 _SOURCES = {
-    **dict.fromkeys(["history", "ease", "same users"], Source("{items} that the same {people} {took}", _ALSO)),
-    "itemknn": Source("how many of the {items} nearest to it are in the history", _ALSO),
-    "sharp itemknn": Source("the very nearest {items} in the history", _ALSO),
-    "sharp userknn": Source("what the few most similar {people} {took}", _ALSO),
-    "rp3beta": Source("short walks from the history through other {people}", _ALSO),
-    "userknn": Source("what {people} with a similar history {took}", _ALSO),
-    "spectral": Source("broad patterns in what {people} {took}", _TASTE),
-    "ease on attributes": Source("{items} with the same attributes", "this one has much in common with {those}"),
-    "taste": Source("a taste learned from the history", _TASTE),
-    "als": Source("a taste fitted to the history", _TASTE),
-    "hoprec": Source("a taste learned from walks in the graph", _TASTE),
-    "lattice": Source("a taste learned from the history and from which {items} are alike", _TASTE),
-    "backbone": Source("a taste learned from the history", _TASTE),
+    **dict.fromkeys(["history", "ease", "same users"], Source("what {people} with the same {items} {took}", *_ALSO)),
+    "itemknn": Source("the {items} of {your} history that are nearest to it", *_ALSO),
+    "sharp itemknn": Source("the very nearest {items} of {your} history", *_ALSO),
+    "sharp userknn": Source("what the few most similar {people} {took}", *_ALSO),
+    "rp3beta": Source("short walks from {your} history through other {people}", *_ALSO),
+    "userknn": Source("what {people} with a similar history {took}", *_ALSO),
+    "spectral": Source("broad patterns in what {people} {took}", *_TASTE),
+    "ease on attributes": Source("{items} with the same attributes", "this one has much in common with {them}"),
+    "taste": Source("a taste learned from {your} history", *_TASTE),
+    "als": Source("a taste fitted to {your} history", *_TASTE),
+    "hoprec": Source("a taste learned from walks in the graph", *_TASTE),
+    "lattice": Source("a taste learned from {your} history and from which {items} are alike", *_TASTE),
+    "backbone": Source("a taste learned from {your} history", *_TASTE),
     "similar items": Source("the {items} that this new one is like"),
-    "order": Source("the order of the history", "this one often follows {those}"),
-    "order 1": Source("the {items} of the history"),
-    "order 2": Source("{items} that the same {people} {took}"),
-    "next": Source("what {people} {took} next", "{people} often {took} this one right after {those}"),
-    "soon after": Source("what {people} {took} soon after", "{people} often {took} this one soon after {those}"),
-    "later on": Source("what {people} {took} later on", "{people} often went on from {those} to this one"),
-    "before": Source("what {people} {took} shortly before", "{people} often {took} this one shortly before {those}"),
+    "order": Source("the order of {your} history", "this one often follows {them}"),
+    "order 1": Source("the {items} of {your} history"),
+    "order 2": Source("what {people} with the same {items} {took}"),
+    "next": Source("what {people} {took} next", "{people} often {took} this one right after {them}"),
+    "soon after": Source("what {people} {took} soon after", "{people} often {took} this one soon after {them}"),
+    "later on": Source("what {people} {took} later on", "{people} often went on from {them} to this one"),
+    "before": Source("what {people} {took} shortly before", "{people} often {took} this one shortly before {them}"),
     "around the same time": Source(
         "what {people} {took} around the same time", "{people} often {took} this one around the same time"
     ),
-    "same basket": Source("what {people} {took} together", "{people} often {took} this one together with {those}"),
+    "same basket": Source("what {people} {took} together", "{people} often {took} this one together with {them}"),
     "around similar items": Source(
-        "what {people} {took} around similar {items}", "{people} often {took} this one around {items} like {those}"
+        "what {people} {took} around similar {items}", "{people} often {took} this one around {items} like {them}"
     ),
     "own history": Source("earlier events with this {item}"),
     "repeats": Source("earlier events with this {item}"),
@@ -61,7 +76,7 @@ _SOURCES = {
     "repeats, by others": Source("how often others come back to it", "{people} come back to it", "few come back to it"),
     "popularity": Source("its popularity", "it is popular", "few {people} {took} it"),
     "trend": Source("its recent popularity", "it has been popular lately", "few {people} {took} it lately"),
-    "item bias": Source("how others rate it", "others rate it highly", "others rate it poorly"),
+    "item bias": Source("its ratings by others", "others rate it highly", "others rate it poorly"),
     "item drift": Source("its latest ratings", "its ratings have risen lately", "its ratings have fallen lately"),
     "user bias times item bias": Source("the ends of the rating scale"),
     "user's contrast": Source("how sharply good {items} are told from poor ones"),
@@ -69,40 +84,60 @@ _SOURCES = {
     "caution, for ranking only": Source("a margin for thin evidence", against="few {people} have rated it"),
     "other rules": Source("other chains"),
     "unexplained": Source("what no walk accounts for"),
+    "rest": Source("the rest"),
     "model": Source("the model as a whole"),
     "mean": Source("the average {score}", usual=True),
     "baseline": Source("the average {score}", usual=True),
-    "user bias": Source("how generously this {user} rates", usual=True),
-    "user drift": Source("how generously this {user} has rated lately", usual=True),
+    "user bias": Source("{your} usual ratings", usual=True),
+    "user drift": Source("the drift of {your} ratings", usual=True),
     "bias estimate, for silent paths": Source("the usual rating, where no path says anything", usual=True),
+    CENTRING: Source("what {your} history gives any {item}", usual=True),
     "degrees": Source("how many links the two have", usual=True),
 }
 
 
 class Wording:
-    def __init__(self, schema: Schema, rates: bool, likes: bool) -> None:
-        """`rates`: the model predicts ratings. `likes`: it learned only from the ratings above a threshold."""
-        self.schema, self._rates, self._found = schema, rates, dict[str, Source]()
-        user, item = words_of(schema.main.source), words_of(schema.main.target)
+    def __init__(self, record: RunRecord, neighbours: Mapping[str, Neighbours]) -> None:
+        self.schema, self._rates, self._found = record.graph_schema, record.task == "rating", dict[str, Source]()
+        self._neighbours, main = neighbours, self.schema.main
+        user, item = words_of(main.source), words_of(main.target)
         self.personal = user.removesuffix("s") in _PEOPLE.split()
-        took = self.verb(schema.main.name, many=True)
-        self.words = {
+        took = self.verb(main.name, many=True)
+        self.words = {key: f"{{{key}}}" for key in ("them", "your")} | {
             "user": user,
             "item": item,
             "items": plural(item),
             "people": "people" if user in ("user", "users", "person", "people") else plural(user),
             "who": "who" if self.personal else "that",
-            "took": "liked" if likes and took == "rated" else took,
-            "score": "rating" if rates else "score",
-            "those": "{those}",
+            "took": "liked" if took == "rated" and record.job.min_rating is not None else took,
+            "score": "rating" if self._rates else "score",
         }
 
     def verb(self, relation: str, many: bool) -> str:
         """For an interaction. "You" and "they" are many."""
         found = self.schema.relations[relation]
         if self.personal and not verb_of(relation) and found.source != found.target:
-            return "rated" if found.weight and found.feedback == "rating" else "chose"
+            unnamed = "rated" if found.weight and found.feedback == "rating" else "chose"
+            return _DEEDS.get(words_of(relation).removeprefix("has ").removesuffix("s"), unnamed)
         return predicate(relation, 0 if found.symmetric else 1, many)
+
+    @cached_property
+    def _sizes(self) -> dict[str, Array]:
+        """For each relation with named neighbours, the share of the items that each has."""
+        named = ((name, matrix) for name, (matrix, nodes) in self._neighbours.items() if nodes)
+        return {name: matrix.sum(axis=0) / max(matrix.shape[0], 1) for name, matrix in named}
+
+    def in_common(self, items: Sequence[int], relation: str | None) -> str | None:
+        """The rarest neighbour that all these items have in this relation; or in any, if it is rare enough to tell."""
+        best, least = None, 1.0 if relation else _RARE
+        for name in self._sizes.keys() & {relation} if relation else self._sizes:
+            matrix, nodes = self._neighbours[name]
+            assert nodes is not None
+            rows = (matrix.indices[matrix.indptr[item] : matrix.indptr[item + 1]].tolist() for item in items)
+            for row in sorted(set(next(rows)).intersection(*rows)):
+                if nodes.names[row] and self._sizes[name][row] <= least:
+                    best, least = f'the {words_of(nodes.type)} "{nodes.names[row]}"', self._sizes[name][row]
+        return best
 
     def source(self, name: str) -> Source:
         if name not in self._found:
@@ -110,78 +145,96 @@ class Wording:
         return self._found[name]
 
     def _source(self, name: str) -> Source:
-        items, member, _, inner = self.words["items"], *name.partition(": ")
+        member, _, inner = name.partition(": ")
         if member in ("sequence", "lstm", "rules") and inner:
             return self.source(inner)
         if name == "taste" and self._rates:
-            return Source("a taste learned from the ratings", _RATED_ALIKE.format(**self.words))
-        if known := _SOURCES.get("order 2" if re.fullmatch(r"order [3-9]", name) else name):
-            reading, why, against = (text and text.format(**self.words) for text in known[:3])
-            farther = ", and so on" * (name not in _SOURCES)
-            return Source(f"{reading}{farther}", why, against, known.usual)
+            return self._filled(Source("a taste learned from {your} ratings", *_RATED_ALIKE))
+        if name in _SOURCES:
+            return self._filled(_SOURCES[name])
+        if order := re.fullmatch(r"order (\d+)", name):
+            return self._filled(Source(f"{{items}} that are {int(order[1]) - 1} {{people}} away from {{your}} history"))
         if name.startswith("boost "):
             rule = f"the rule for {name.removeprefix('boost ')}"
             return Source(rule, f"{rule} raises it", f"{rule} lowers it")
-        if name.startswith("liking by "):
-            kind = self._attribute(name.removeprefix("liking by "))
-            return Source(f"a taste for its {kind}", f"its {kind} suits this taste", f"its {kind} does not suit")
-        bare = re.sub(r"^(own ratings by|same|content|feature) ", "", name)
-        if bare in self.schema.node_types[self.schema.main.target].features:
-            return Source(f"{items} of similar {bare}", f"this one is like {{those}} in its {bare}")
+        if name.startswith("liking by "):  # a property such as Movie.year, or a step such as Movie-[OF]->Genre
+            kind = words_of(re.split(r"[->.]", name)[-1].removeprefix("liking by feature "))
+            suits = (f"its {kind} {verb} {{your}} taste" for verb in ("suits", "does not suit"))
+            return Source(f"{{your}} taste for its {kind}", *suits)  # type: ignore[arg-type]
+        bare, item = re.sub(r"^(own ratings by|same|content|feature) ", "", name), self.schema.main.target
+        if bare in self.schema.node_types[item].features:
+            return self._alike(f"of similar {bare}", f"is like {{them}} in its {bare}")
         owner, _, column = bare.partition(".")
-        if owner in self.schema.node_types and column in self.schema.node_types[owner].properties:
-            if owner != self.schema.main.target:
-                return self._others(f"{self.words['people']} of the same {words_of(column)}")
-            return Source(
-                f"{items} of the same {words_of(column)}", f"this one matches {{those}} in {words_of(column)}"
-            )
+        if owner in self.schema.node_types and (kind := self.schema.node_types[owner].properties.get(column, "")):
+            same = f"{'a similar' if kind in ('int', 'float') else 'the same'} {words_of(column)}"
+            if owner != item:
+                return self._others(f"{self.words['people']} of {same}")
+            return self._alike(f"of {same}", f"has {same}")
         with suppress(InputError):
             return self._path(parse_path(bare.removesuffix(" itself"), self.schema))
         return Source(name)
 
-    def _attribute(self, name: str) -> str:
-        """From a property such as Movie.year, or a step such as Movie-[OF]->Genre."""
-        return words_of(re.split(r"[->.]", name)[-1])
+    def _filled(self, source: Source) -> Source:
+        why, against = (text and text.format(**self.words) for text in (source.why, source.against))
+        return Source(source.reading.format(**self.words), why, against, source.usual)
+
+    def _alike(self, items: str, link: str, shared: str | None = None) -> Source:
+        """A low rating counts against an item by the same likeness."""
+        link = f"this one {link}"
+        return Source(f"{self.words['items']} {items}", link, link if self._rates else None, shared=shared)
+
+    def _sharing(self, step: Step, node_type: str) -> Source:
+        kind = one(words_of(node_type))
+        return self._alike(f"that share {kind} with {{yours}}", f"shares {kind} with {{them}}", step.relation)
 
     def _others(self, who: str) -> Source:
+        who = re.sub(r"^(the )?users\b", rf"\1{self.words['people']}", who)
         if not self._rates:
-            return Source(f"the choices of {who}", f"{who} {self.words['took']} it")
-        people = f"similar {self.words['people']}"
-        why, against = (f"{people} rate it {way} than expected ({who})" for way in ("higher", "lower"))
+            return Source(f"the choices of {who}", f"it is a choice of {who}")
+        why, against = (f"it is rated {way} than expected by {who}" for way in ("higher", "lower"))
         return Source(f"the ratings of {who}", why, against)
 
     def _path(self, path: MetaPath) -> Source:
         chain, main = path.chain, self.schema.main
-        steps, stops = chain.steps, chain.stops
+        steps, two_types = chain.steps, main.source != main.target
 
         def read(part: Chain) -> str:
-            return reading(self.schema, MetaPath(part, path.short, path.long))
+            start = ("{you}" if self.personal else "{it}") if part.source == main.source else None
+            return reading(self.schema, MetaPath(part, path.short, path.long), None if part.stops[0].where else start)
 
-        if chain.source == chain.target == main.source != main.target:
-            return self._others(read(chain))
-        own = len(steps) > 1 and steps[0].relation in self.schema.interactions and stops[1].type == main.target
-        if chain.source == main.target != main.source and len(steps) == 1 and chain.target != main.target:
-            kind = words_of(chain.target)
-            return Source(
-                f"{self.words['items']} that share {one(kind)}", f"this one shares {one(kind)} with {{those}}"
-            )
-        if own or chain.source == chain.target == main.target != main.source:
-            tail = chain.part(1, len(steps)) if own else chain
-            return Source(read(chain if chain.timed or not tail.symmetric else tail), self._link(tail))
-        head = chain.part(0, len(steps) - 1) if len(steps) > 1 else None
-        if head and steps[-1].relation == main.name and head.target == main.source and head.symmetric:
-            return self._others(read(head))
+        if two_types and chain.source == chain.target == main.source:
+            agree = chain.tied and steps[0].relation == main.name and all(len(set(one)) == 1 for one in chain.allowed)
+            if not (agree and len(steps) in (2, 4)) or chain.timed or any(stop.where for stop in chain.stops):
+                return self._others(read(chain))
+            middle = words_of(chain.stops[len(steps) // 2].type)
+            rated = f"of the same {plural(middle)}" if len(steps) == 2 else f"by {middle}"
+            return self._others(f"{self.words['people']} whose ratings {rated} match {{yours}}")
+        if two_types and chain.source == main.target != chain.target and len(steps) == 1:
+            return self._sharing(steps[0], chain.target)
+        of_items = two_types and chain.source == chain.target == main.target
+        if of_items or (len(steps) > 1 and steps[0].side == target_step(self.schema).side):
+            tail = chain if of_items else chain.part(1, len(steps))
+            link = self._link(tail)
+            plain = link and not chain.timed and not any(step.levels for step in steps) and "(" not in read(tail)
+            return link if link and plain else (link or Source(""))._replace(reading=read(chain))
+        if len(steps) > 1 and steps[-1].side == target_step(self.schema).side and not chain.stops[-2].order:
+            return self._others(read(chain.part(0, len(steps) - 1)))
         return Source(read(chain), f"it is among {read(chain)}")
 
-    def _link(self, tail: Chain) -> str | None:
-        """How a path from items to items ties this one to the user's own."""
+    def _link(self, tail: Chain) -> Source | None:
+        """How a short path from items to items ties this one to the user's own."""
         first, middle = tail.steps[0], tail.stops[1]
         if len(tail.steps) == 1:
-            return f"this one {predicate(first.relation, -first.direction, many=False)} {{those}}"
+            many, single = (predicate(first.relation, -first.direction, many) for many in (True, False))
+            return self._alike(f"that {many} {{yours}}", f"{single} {{them}}")
         if len(tail.steps) > 2 or tail.steps[1].side != first.reversed().side:
             return None
         if middle.order:
-            return self.source({1: "soon after", -1: "before", 0: "same basket"}[middle.order.direction]).why
-        if first.relation in self.schema.interactions:
-            return self.source("history").why
-        return f"this one shares {one(words_of(middle.type))} with {{those}}"
+            return self.source({1: "soon after", -1: "before", 0: "same basket"}[middle.order.direction])
+        if first.relation == self.schema.main.name:
+            return (
+                self._alike("with the same raters", "has raters in common with {them}")
+                if self._rates
+                else self.source("history")
+            )
+        return self._sharing(first, middle.type)

@@ -88,7 +88,7 @@ def test_the_same_items_in_another_order_give_another_list_and_reason(cli, tmp_p
             ("rest", 0, None),
         ]
     assert run.explain(None, "f", history=["e"]).score == 1
-    assert "[next]: taken after {item} \\1 <e>" in repr(run.explain("ann", "f", history=["e"]))
+    assert "next: taken after {item} \\1 <e>" in repr(run.explain("ann", "f", history=["e"]))
     (tmp_path / "seen.csv").write_text("Timestamp;item\n2024-05-02;c\n2024-05-01;a\n")
     assert cli("recommend", "r", "ann", "-k", 1, *asked).json[0]["item"] == "d"
 

@@ -59,7 +59,7 @@ def test_plots(films):
     figure = pathrec.plot(explanation)
     widths = [bar.get_width() for bar in figure.axes[0].patches]
     assert widths == pytest.approx([*explanation.parts["contribution"], explanation.score])
-    assert set(explanation.parts["source"]) < set(texts(figure))
+    assert set(explanation.parts["reading"]) < set(texts(figure))
 
     learned = films.train("hoprec", settings={"walks": 2000, "dimensions": 4}, split="none")
     drawn = {axes.get_title(): axes for axes in pathrec.plot(learned).axes}

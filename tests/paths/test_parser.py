@@ -178,10 +178,10 @@ def test_the_next_steps(typed, offered):
     ("text", "words"),
     {
         "MGM": "movies that share a genre",
-        "UMG": "the genres of the rated movies of a user",
+        "UMG": "the genres of the movies rated by a user",
         "MMM": "movies that share a sequel",
-        "AU<-[TRUSTS]-U": "the users that trust the users of an artist",
-        "U-[TRUSTS]->UM": "the rated movies of the users trusted by a user",
+        "AU<-[TRUSTS]-U": "the users that trust the users that played an artist",
+        "U-[TRUSTS]->UM": "the movies rated by the users trusted by a user",
         "U-[TRUSTS]->U<-[TRUSTS]-U": "users that trust the same user",
         "U<-[TRUSTS]-U-[TRUSTS]->U": "users trusted by the same user",
         "U-[TRUSTS]->UMU<-[TRUSTS]-U": "users that trust users that share a rated movie",
@@ -203,9 +203,13 @@ def test_readings(text, words):
         ("citedBy", "that cite", "cited by"),
         ("KNOWS", "known by", "that know"),
         ("CITATIONS", "linked by CITATIONS from", "linked by CITATIONS to"),
+        ("REPLIES_TO", "that a paper replies to", "that reply to"),
+        ("PART_OF", "that a paper is a part of", "that are parts of"),
     ],
 )
 def test_a_directed_relation_within_a_type_reads_in_its_direction(relation, along, against):
     schema = make_graph({relation: ("Paper", "Paper", [(1, 2)])}).schema
     for text, words in [(f"P-[{relation}]->P", along), (f"P<-[{relation}]-P", against)]:
-        assert reading(schema, parse_path(text, schema)) == f"the papers {words} a paper"
+        assert reading(schema, parse_path(text, schema)) == f"the papers {words}" + " a paper" * (
+            "a paper" not in words
+        )

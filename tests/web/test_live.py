@@ -147,7 +147,9 @@ def test_a_run_that_cannot_follow_is_served_and_says_why_once(client, db, caplog
             db._connection.write("CREATE (:Other {number: $number})", number=number)
             follow(client)
     assert ["no data set 'shop'" in message for message in caplog.messages] == [True]
-    assert listed(client, "c0") == before | {"freshness": "frozen"}
+    stale = "The data set 'shop' has been dropped since the run 'shop' was trained. "
+    stale += "The run answers from the data as it was."
+    assert listed(client, "c0") == before | {"freshness": "frozen", "warnings": [stale]}
     assert "no data set 'shop'" in answer(client.get("/runs/shop/freshness"))["problem"]
 
 

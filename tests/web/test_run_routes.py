@@ -202,3 +202,23 @@ def test_a_reverse_list_is_pythons(client, run):
     expected = run.recommend(item, 4, reverse=True, offset=1)
     assert [(row["user"], row["score"]) for row in found] == list(zip(expected["user"], expected["score"], strict=True))
     assert "No Movie has" in answer(client.get("/runs/shop/reverse", params={"item": "nothing"}), 404)
+
+
+def test_reasons_and_why_not_are_as_in_python(client, run):
+    def reasons(found):
+        return [row["reason"] for row in found["recommendations"]]
+
+    listed = run.recommend("3", 3, why=True)
+    found = answer(client.get("/runs/shop/recommend", params={"user": "3", "k": 3, "why": True}))
+    assert reasons(found) == listed["reason"].tolist()
+    for history in (["m5"], {"m5": 4}):
+        assert reasons(recommended(client, history=history, why=True)) == list(
+            run.recommend(history=history, why=True)["reason"]
+        )
+    found = answer(client.get("/runs/shop/reverse", params={"item": "m5", "why": True}))
+    assert reasons(found) == run.recommend("m5", reverse=True, why=True)["reason"].tolist()
+    asked = {"user": "3", "item": listed["item"][2], "k": 1, "deny": [listed["item"][0]]}
+    for response in client.get("/runs/shop/explain", params=asked), client.post("/runs/shop/explain", json=asked):
+        why = answer(response)
+        assert (why["reason"], why["kept_out"], why["rank"]) == (listed["reason"][2], "score", 2)
+        assert sum(event["amount"] for event in why["events"]) == pytest.approx(why["score"])

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
@@ -11,7 +12,7 @@ from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.auto.candidates import AutoSettings, candidates
-from pathrec.models.auto.ensemble import Ensemble, counts_of, standardised
+from pathrec.models.auto.ensemble import Bands, Ensemble, counts_of, standardised
 from pathrec.models.auto.members import member_class, portable, restored, stored
 from pathrec.models.auto.parts import as_one_part, scaled_part, scaled_terms, weighted_parts
 from pathrec.models.base import (
@@ -256,12 +257,28 @@ class Auto(Model):
         return [name for name, member in self._members.items() if not member.lacks(RelatesItems)]
 
     def related(self, items: Array, by: str | None = None) -> Array:
-        """By the best member that has a notion of it, or by the one named."""
+        """By the member named; or else the members' terms for a usual user, each of its own closeness."""
         require(self, RelatesItems)
         names = self.related_by()
         if by is not None and by not in names:
             raise InputError(f"This run has no member {by!r} that relates items. {choices(by, names)}")
-        return require(self._members[by or names[0]], RelatesItems).related(items)
+        if by is not None or self._scale is not None or len(self._members) == 1:
+            return require(self._members[by or names[0]], RelatesItems).related(items)
+        ensemble, size = self._ensemble._replace(bands=Bands()), len(self._item_counts)
+        usual, total = np.expm1([[ensemble.users.usual]]), np.zeros((len(items), size))
+        reached = np.zeros(total.shape, bool)
+        for number, (name, member) in enumerate(self._members.items(), 1):
+            if name in names:
+                known = (closeness := require(member, RelatesItems).related(items)) > -np.inf
+            elif not member.lacks(FoldsIn):  # a path's counts from the item alone
+                history = sp.eye_array(size, format="csr", dtype=np.float32)[items]
+                known = (closeness := require(member, FoldsIn).scores_for(history)) > 0
+            else:
+                continue
+            known[np.arange(len(items)), items] = False  # or an item's closeness to itself would set the spread
+            total += ensemble.term(number, standardised(np.where(known, closeness, 0))[0], usual, self._item_counts)
+            reached |= known
+        return np.where(reached, total, -np.inf)
 
     def tables(self) -> dict[str, Table]:
         """Each user's weights: the members' terms for a usual item whose value is 1."""

@@ -79,8 +79,8 @@ class SequencePaths(Ordered):
     def trace(self, who: Who) -> Trace:
         values = self._terms.values(self._history(who), self._weights)
         scores = values.total(self._weights).T
-        scores -= scores.mean(axis=1, keepdims=True)
-        return Trace(scores[0], partial(reasons.traced, self._terms, self._weights, values))
+        mean = scores.mean()
+        return Trace(scores[0] - mean, partial(reasons.traced, self._terms, self._weights, values, float(mean)))
 
     def terms(self, who: Who, items: Array) -> list[Term]:
         return self.trace(who).terms(items)

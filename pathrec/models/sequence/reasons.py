@@ -9,7 +9,7 @@ import numpy as np
 from pathrec._types import Array
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Evidence, Part, Term, largest_first, leading
+from pathrec.models.base import CENTRING, Evidence, Part, Term, largest_first, leading
 from pathrec.models.sequence.terms import KNEES, POPULARITY, REPEATS, RHYTHM, TREND, Past, Terms, Values, Weights
 
 _WALKS = {
@@ -50,8 +50,11 @@ def parts(terms: Terms, weights: Weights, history: Histories, item: int) -> list
     return sorted(found, key=lambda part: -abs(part.contribution))
 
 
-def traced(terms: Terms, weights: Weights, values: Values, items: Array) -> list[Term]:
-    """A walk's term is shared out among the items that it starts from. An own term goes to the item itself."""
+def traced(terms: Terms, weights: Weights, values: Values, mean: float, items: Array) -> list[Term]:
+    """A walk's term is shared out among the items that it starts from. An own term goes to the item itself.
+
+    `mean` is that of all items' totals, which the scores are less.
+    """
     past, at, found = values.past, values.at(np.zeros_like(items), items), list[Term]()
     general = defaultdict[str, dict[str, Array]](dict)  # the terms that are the same for everyone
     starts, between = cache(past.start), dict[tuple[str, ...], Array]()
@@ -72,7 +75,8 @@ def traced(terms: Terms, weights: Weights, values: Values, items: Array) -> list
     for source, own in general.items():
         whole = values.total(own)
         found.append(Term(source, whole[items].T - whole.mean()))
-    return found
+        mean -= float(whole.mean())
+    return [*found, Term(CENTRING, np.full((1, len(items)), -mean))]
 
 
 def _walked(source: str, contribution: float, shares: Array, past: Past, item: int) -> Part:

@@ -96,8 +96,13 @@ class Interaction(_Request):
         return {"item": given} if isinstance(given, str | int) else given
 
 
+def _rated(given: Any) -> Any:
+    return [{"item": item, "rating": rating} for item, rating in given.items()] if isinstance(given, dict) else given
+
+
 _History = Annotated[
     list[Interaction] | None,
+    BeforeValidator(_rated, json_schema_input_type=list[Interaction | str | int] | dict[str, float] | None),
     Field(description="Events that the run has not seen, in order: a user's cart, or a session with no user."),
 ]
 
