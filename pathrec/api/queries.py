@@ -21,12 +21,13 @@ from pathrec.algorithms.node_scores import node_scores
 from pathrec.algorithms.path_costs import check_counts
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.algorithms.similarity import best
-from pathrec.api.results import FromExamples, Joining, LabelledMatrix, PathInfo, Subgraph, Why, labelled
+from pathrec.api.results import FromExamples, Joining, LabelledMatrix, PathInfo, Subgraph, Why
 from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema import lookup
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.levels import spelled_level
 from pathrec.graph_schema.listing import continuations, list_paths, with_equal_ends, with_order
+from pathrec.graph_schema.lookup import find_node
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.graph_schema.path import MetaPath
 from pathrec.graph_schema.scanner import spelled_name
@@ -152,14 +153,14 @@ def _question(
     if not 0 < len(wanted) <= MAX_NODES:
         raise InputError(f"Give from 1 to {MAX_NODES} nodes, not {len(wanted):,}.")
     nodes = counts.graph.nodes(first.chain.source)
-    return paths, sorted({_found_row(nodes, one) for one in wanted}), only
+    return paths, sorted({find_node(nodes, one) for one in wanted}), only
 
 
 def why(counts: PathCounts, path: str, node: object, other: object, measure: str) -> Why:
     parsed, graph = counts.path(path), counts.graph
     chain = parsed.chain
     sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
-    source, target = _found_row(sources, node), _found_row(targets, other)
+    source, target = find_node(sources, node), find_node(targets, other)
     score = node_scores(counts, parsed, measure, source)[target]
     by_path, by_middle = counts_between(counts, chain, source, target)
     names = [spell_atomic(graph.schema, chain, levels) for levels in chain.atomic()]
@@ -221,7 +222,7 @@ def from_examples(
         _of_any_type(graph, column[0], named, usual)[0]
         for column, named, usual in zip(columns, (source, target), (likeliest.source, likeliest.target), strict=False)
     ]
-    rows = [[_found_row(nodes, one) for one in column] for nodes, column in zip(tables, columns, strict=True)]
+    rows = [[find_node(nodes, one) for one in column] for nodes, column in zip(tables, columns, strict=True)]
     distinct, sources, targets = np.unique(np.column_stack(rows), axis=0), tables[0], tables[-1]
     if len(distinct) < 2:
         raise InputError("Give at least two different examples. For one pair, `pathrec why` lists the paths.")
@@ -247,7 +248,7 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
     parsed, graph = counts.path(path), counts.graph
     chain = parsed.chain
     stops = [graph.nodes(stop.type) for stop in chain.stops]
-    source, target = _found_row(stops[0], node), _found_row(stops[-1], other)
+    source, target = find_node(stops[0], node), find_node(stops[-1], other)
     by_middle = counts_between(counts, chain, source, target)[1]
     cut, node_of = len(chain.steps) // 2, [stop_nodes(graph, stop) for stop in chain.stops]
     busiest = best(np.bincount(node_of[cut], by_middle, len(stops[cut])), max_nodes, stops[cut], chain.fades)
@@ -275,7 +276,7 @@ def subgraph(engines: Engines, path: str, node: object, other: object, max_nodes
 def atomic_matrices(counts: PathCounts, path: str, node: object) -> dict[str, LabelledMatrix]:
     chain, graph = counts.path(path).chain.all_tied(), counts.graph
     sources, targets = graph.nodes(chain.source), graph.nodes(chain.target)
-    rows = sources.id_order if node is None else np.array([_found_row(sources, node)])
+    rows = sources.id_order if node is None else np.array([find_node(sources, node)])
     # Each atomic path's matrix has an index for every row and column, however empty.
     check_counts(graph, chain, len(chain.allowed) * max(len(rows), len(targets)), "atomic paths of")
     matrix = (counts.count(chain)[rows] if node is None else counts.count_from(chain, rows)).tocsc(copy=True)
@@ -307,29 +308,21 @@ def check_whole(name: str, value: int) -> None:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
 
 
-def _found_row(nodes: Nodes, wanted: object) -> int:
-    """The node's row, with a note if only part of its name was given."""
-    row = lookup.find_node(nodes, wanted)
-    if (text := as_id(wanted)) not in (nodes.ids[row], nodes.names[row]):
-        log.info("Taking %r for %s %s.", text, nodes.type, labelled(nodes.ids[row], nodes.names[row]))
-    return row
-
-
 def _of_any_type(graph: Graph, wanted: object, given: str | None, likeliest: str) -> tuple[Nodes, int]:
     if given is not None:
         nodes = graph.nodes(graph.schema.node_type(given).name)
-        return nodes, _found_row(nodes, wanted)
+        return nodes, find_node(nodes, wanted)
     text = as_id(wanted)
     types = [graph.nodes(name) for name in dict.fromkeys([likeliest, *graph.schema.node_types])]
     # Ids repeat across types, so the likeliest type wins; part of a name must fit one type alone.
     if fitting := [nodes for nodes in types if lookup.exact_rows(nodes, text)]:
         if others := ", ".join(nodes.type for nodes in fitting[1:]):
             log.info("Taking %r for a node of type %s. Name the type if you mean: %s.", text, fitting[0].type, others)
-        return fitting[0], _found_row(fitting[0], text)
+        return fitting[0], find_node(fitting[0], text)
     parts = [(nodes, rows) for nodes in types if (rows := lookup.partial_rows(nodes, text))]
     if len(parts) == 1:
-        return parts[0][0], _found_row(parts[0][0], text)
-    near = parts or [(n, rows) for n in types if (rows := lookup.search(n, text) or lookup.near_misses(n, text))]
+        return parts[0][0], find_node(parts[0][0], text)
+    near = parts or [(n, rows) for n in types if (rows := lookup.search(n, text)[0].tolist())]
     lists = "".join(f"\n{nodes.type}:{lookup.listed(nodes, rows)}" for nodes, rows in near)
     if parts:
         raise InputError(f"{text!r} fits nodes of several types. Give an id, or name the type.{lists}")

@@ -1,33 +1,51 @@
 """Finding a node from what a person types."""
 
 import bisect
-import difflib
-import re
+import logging
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from pathrec._types import Array
 from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema.names import plain, titled, words_in
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 
+log = logging.getLogger(__name__)
+
 _SHOWN = 8
-# A slip is looked for in this many words of the text, among this many words of the names: each comparison is slow.
-_CORRECTED = 6
-_COMPARED = 20_000
-_WORD = re.compile(r"\w+")
 
 
 def find_node(nodes: Nodes, wanted: object) -> int:
-    """The row of the node with this id; else of the one with this name, or this part of a name, in any letter case."""
+    """The row of the node with this id; else of the one with this name; else, with a note, with this part of a name.
+
+    A slip is never taken: it gets suggestions.
+    """
     text = as_id(wanted)
     found = exact_rows(nodes, text) or partial_rows(nodes, text)
-    if len(found) == 1:
-        return found[0]
-    if found:
+    if len(found) > 1:
         raise _ambiguous(nodes, text, found)
-    near = search(nodes, text) or near_misses(nodes, text)
-    hint = f"{'Did you mean' if near else 'Some that exist'}:{listed(nodes, near or nodes.id_order[:3].tolist())}"
-    raise NotFoundError(f"No {nodes.type} has the id or name {text!r:.200}. {hint}")
+    if not found:
+        near = search(nodes, text)[0][: _SHOWN + 1].tolist()
+        hint = f"{'Did you mean' if near else 'Some that exist'}:{listed(nodes, near or nodes.id_order[:3].tolist())}"
+        raise NotFoundError(f"No {nodes.type} has the id or name {text!r:.200}. {hint}")
+    [row] = found
+    if text not in (nodes.ids[row], nodes.names[row]):
+        log.info("Taking %r for %s %s.", text, nodes.type, _labelled(nodes, row))
+    warn_of_title(nodes, text, row)
+    return row
+
+
+def warn_of_title(nodes: Nodes, text: str, row: int) -> None:
+    """An id comes first, so say where it is another node's title."""
+    if text.isdigit() and (other := nodes.by_number.get(text, row)) != row and nodes.ids[row] == text:
+        taken, name, id = _labelled(nodes, row), nodes.names[other], nodes.ids[other]
+        log.warning("Taking %s for the id of %s %s. For %s, give the id %s.", text, nodes.type, taken, name, id)
+
+
+def _labelled(nodes: Nodes, row: int) -> str:
+    return nodes.ids[row] if nodes.names[row] == nodes.ids[row] else f"{nodes.names[row]} [{nodes.ids[row]}]"
 
 
 def whole_row(nodes: Nodes, text: str) -> int:
@@ -51,42 +69,43 @@ def exact_rows(nodes: Nodes, text: str) -> list[int]:
 
 
 def partial_rows(nodes: Nodes, text: str) -> list[int]:
-    """The nodes that may be taken for part of a name.
+    """The nodes that may be taken for part of a name, best first; only those whose whole title it is, if there are any.
 
     A number is taken for an id: 42 must never quietly mean 1042 or "Route 42". Nor is part of an id a name, unless
     it is whole words of one: "spielberg" finds the id "Steven Spielberg", but "u1" does not find "u12".
     """
     if not any(map(str.isalpha, text)):
         return []
-    words = set(text.casefold().split())
-    return [
-        row
-        for row in search(nodes, text)
-        if nodes.names[row] != nodes.ids[row] or words <= set(nodes.folded_names[row].split())
-    ]
+    index, typed, title = nodes.name_index, set(text.casefold().split()), plain(text).split()
+    numbers, accented = set(filter(str.isdigit, typed)), {word for word in typed if plain(word) != word}
+    rows, whole = [], []
+    for place in index.holding(text):
+        row, name = int(nodes.id_order[place]), index.plain[place]
+        if (
+            (nodes.names[row] != nodes.ids[row] or set(title) <= set(name.split()))
+            and (not numbers or numbers <= set(words_in(name)))  # "rocky 2" is not "Rocky Balboa (2006)"
+            and all(word in nodes.names[row].casefold() for word in accented)  # accents may be left out, not added
+        ):
+            rows.append(row)
+            if name.count(" ", 0, (name + " (").index(" (")) < len(title) and titled(name).split() == title:
+                whole.append(row)
+    if len(whole or rows) < 2:
+        return whole or rows
+    ranked = search(nodes, text)[0]
+    return ranked[np.isin(ranked, whole or rows)].tolist()
 
 
-def search(nodes: Nodes, text: str) -> list[int]:
-    """The rows whose name holds every word of the text, best first, after the node with that very id."""
-    words = text.casefold().split()
-    if not words:
-        return _with_id(nodes, text)
-    names, start = nodes.folded_names, " ".join(words)
-    rows = [row for row, name in enumerate(names) if words[0] in name]
-    for word in dict.fromkeys(words[1:]):
-        rows = [row for row in rows if word in names[row]]
-    rows.sort(key=lambda row: (not names[row].startswith(start), len(names[row]), nodes.ids[row]))
-    return list(dict.fromkeys(_with_id(nodes, text) + rows))
+def search(nodes: Nodes, text: str) -> tuple[Array, Array]:
+    """The rows that fit the text, best first, and a mask of the near misses: those whose name lacks a word of it.
 
-
-def near_misses(nodes: Nodes, text: str) -> list[int]:
-    """What `search` finds once each word is replaced by the nearest one that any name holds."""
-    known = set(_WORD.findall(" ".join(nodes.folded_names)))
-    corrected = []
-    for word in _WORD.findall(text.casefold()[:200])[:_CORRECTED]:
-        alike = sorted(other for other in known if abs(len(other) - len(word)) <= 2 and set(other[:2]) & set(word[:2]))
-        corrected += [word] if word in known else difflib.get_close_matches(word, alike[:_COMPARED], 1, 0.7)
-    return search(nodes, " ".join(corrected))
+    The node with that very id is first, or second to one with that title.
+    """
+    places, near = nodes.name_index.ranked(text)
+    rows = nodes.id_order[places]
+    for row in _with_id(nodes, text):
+        at = int(len(rows) > 0 and rows[0] != row and titled(plain(nodes.names[rows[0]])) == plain(text))
+        rows, near = np.insert(rows[rows != row], at, row), np.insert(near[rows != row], at, False)
+    return rows, near
 
 
 def listed(nodes: Nodes, rows: Sequence[int]) -> str:
@@ -103,8 +122,7 @@ def _with_id(nodes: Nodes, text: str) -> list[int]:
 
 
 def matches(nodes: Nodes, wanted: object, k: int) -> pd.DataFrame:
-    """Up to k rows of id and name that `search` finds, or all for no text; else near misses, marked `near`."""
+    """Up to k rows of id, name and `near` that `search` finds, or the first k for no text."""
     text = as_id(wanted)
-    found = search(nodes, text) if text.strip() else nodes.id_order[:k].tolist()
-    rows = (found or near_misses(nodes, text))[:k]
-    return pd.DataFrame({"id": nodes.ids[rows], "name": nodes.names[rows]}, dtype="str").assign(near=not found)
+    rows, near = search(nodes, text) if text.strip() else (nodes.id_order, np.zeros(len(nodes), bool))
+    return pd.DataFrame({"id": nodes.ids[rows[:k]], "name": nodes.names[rows[:k]]}, dtype="str").assign(near=near[:k])

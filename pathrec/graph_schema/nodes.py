@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec._types import Array
+from pathrec.graph_schema.names import Names, titled
 
 UNKNOWN = -1
 
@@ -46,15 +47,23 @@ class Nodes:
         return np.argsort(self.id_order, kind="stable")
 
     @cached_property
-    def folded_names(self) -> list[str]:
-        return [name.casefold() for name in self.names]
+    def name_index(self) -> Names:
+        """Its places are those of `id_order`."""
+        return Names(self.names[self.id_order])
+
+    @cached_property
+    def by_number(self) -> dict[str, int]:
+        """A row for each number that is a title, such as 300 for "300 (2007)", and so may be mistaken for an id."""
+        named = self.id_order[(self.names != self.ids)[self.id_order]].tolist()
+        titles = ((titled(self.names[row]), row) for row in named if self.names[row][:1].isdigit())
+        return {title: row for title, row in titles if title.isdigit()}
 
     @cached_property
     def by_name(self) -> dict[str, list[int]]:
         """The rows of each folded name."""
         rows: dict[str, list[int]] = {}
         for row in self.id_order.tolist():
-            rows.setdefault(self.folded_names[row], []).append(row)
+            rows.setdefault(self.names[row].casefold(), []).append(row)
         return rows
 
     def rows(self, ids: Iterable[object]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.errors import InputError, NotFoundError, choices
-from pathrec.graph_schema.lookup import find_node, whole_row
+from pathrec.graph_schema.lookup import find_node, warn_of_title, whole_row
 from pathrec.graph_schema.nodes import UNKNOWN, Nodes, as_id
 
 if TYPE_CHECKING:
@@ -50,7 +50,11 @@ def no_such_user(users: Nodes, asked: str) -> str:
 
 
 def find_items(run: "Run", ids: Ids) -> Array:
-    return (find_users if run.one_type else find_rows)(run.items, ids)
+    asked = id_list(ids)
+    rows = (find_users if run.one_type else find_rows)(run.items, asked)
+    if len(asked) == 1:  # longer lists come from programs, which mean ids
+        warn_of_title(run.items, asked[0], rows[0])
+    return rows
 
 
 def answered(unknown_ones: Array, ids: Array, what: str, unknown: Unknown) -> Array:
