@@ -25,6 +25,7 @@ EXTRAS = {
     "baselines": ("Comparing with ALS, BPR, WARP and k-OS", ["implicit"]),
     "plots": ("Plotting", ["matplotlib"]),
     "dask": ("Working on several machines", ["distributed"]),
+    "mcp": ("Answering an assistant", ["mcp"]),
 }
 _GIB = 2**30
 
