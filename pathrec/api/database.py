@@ -13,7 +13,7 @@ import pandas as pd
 from pathrec._files import home
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.api.dataset import Dataset
-from pathrec.api.queries import Engines
+from pathrec.api.queries import Engines, check_whole
 from pathrec.api.server import local_server
 from pathrec.errors import InputError, NotFoundError, choices
 from pathrec.graph_schema.graph import MemoryGraph
@@ -92,6 +92,23 @@ class Database:
                 rows.append((name, "loaded", sum(entry.sizes.values()), sum(entry.edge_counts.values()), entry.version))
         table = pd.DataFrame(rows, columns=["name", "kind", "nodes", "edges", "version"])
         return table.astype({"nodes": "Int64", "edges": "Int64"})
+
+    def query(
+        self,
+        cypher: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        time_limit: float = 60,
+        max_rows: int = 10_000,
+    ) -> pd.DataFrame:
+        """The rows of a Cypher query that only reads. Neo4j refuses any other, and ends it after `time_limit` seconds.
+
+        Rows past `max_rows` are left out, with a warning and `attrs["truncated"]`. Nodes, edges and paths are dicts.
+        """
+        from pathrec.store.query import query
+
+        check_whole("max_rows", max_rows)
+        return query(self._connection, cypher, parameters or {}, time_limit, max_rows)
 
     def load(
         self,

@@ -15,7 +15,7 @@ from pathrec.cli.output import printable
 from pathrec.errors import InputError, PathrecError
 
 # A quote counts only at the start of a word. Brackets and backticks, which paths use, may hold spaces.
-_WORD = re.compile(r"""(?P<mark>["'])(?P<quoted>.*?)(?:(?P=mark)(?=\s|$)|$)|(?:\{[^}]*\}|\([^()]*\)|`[^`]*`|\S)+""")
+_WORD = re.compile(r"""(?s)(?P<mark>["'])(?P<quoted>.*?)(?:(?P=mark)(?=\s|$)|$)|(?:\{[^}]*\}|\([^()]*\)|`[^`]*`|\S)+""")
 
 Offers = list[tuple[str, str, str]]  # what to insert, what to show, and a note beside it
 _NODES_OFFERED = 20
@@ -29,7 +29,14 @@ class Word(NamedTuple):
 
 def words_of(line: str) -> list[Word]:
     """Cut so that neither `U(i)M(j)U|i=j` nor "Ocean's" needs quotes."""
-    return [Word(found["quoted"] if found["mark"] else found[0], *found.span()) for found in _WORD.finditer(line)]
+    words = [Word(found["quoted"] if found["mark"] else found[0], *found.span()) for found in _WORD.finditer(line)]
+    # After `query` and its options, Cypher that is not in quotes is the rest of the line.
+    at = 1 if words and words[0].text == "query" else len(words)
+    while at < len(words) and (word := words[at].text).startswith("--"):
+        at += 1 if "=" in word or word in ("--json", "--debug", "--help") else 2
+    if at < len(words) and line[words[at].start] not in "\"'-":
+        words[at:] = [Word(line[words[at].start :], words[at].start, len(line))]
+    return words
 
 
 def quoted(text: str) -> str | None:
@@ -116,7 +123,7 @@ class ShellCompleter(Completer):
 
     def _nodes(self, node_types: Iterable[str], typed: str) -> Offers:
         found = {node_type: self._data.find(node_type, typed, _NODES_OFFERED) for node_type in node_types}
-        fitting = {node_type: rows for node_type, rows in found.items() if not rows["near"].all()}
+        fitting = {node_type: rows[~rows["near"]] for node_type, rows in found.items() if not rows["near"].all()}
         offers = []
         for node_type, rows in (fitting or found).items():
             nodes = self._data.nodes(node_type)

@@ -17,11 +17,11 @@ from pathrec.errors import InputError, explained
 _SECTIONS = {
     "Start": {"start": "demo db doctor"},
     "Data": {"data": "init load record attach datasets schema dump forget drop"},
-    "Explore": {"explore": "paths similar why examples export shell serve"},
+    "Explore": {"explore": "paths similar why examples export query shell serve mcp"},
     "Train and evaluate": {
         "train": "train tune",
         "refresh": "refresh",
-        "evaluate": "runs compare ablate cross-validate split evaluate reproduce",
+        "evaluate": "runs compare report ablate cross-validate split evaluate reproduce",
     },
     "Use a run": {"runs": "recommend predict related explain weights publish published unpublish"},
 }

@@ -28,14 +28,15 @@ _INTERRUPTED = 130
 _HELP = """\
 similar PATH NODE          the nodes most like NODE along a meta path; with --combine, like several
 why [PATH] NODE OTHER      why two nodes are alike; with no PATH, which paths join them
-recommend [RUN] USER       the best items for a user
-explain [RUN] USER ITEM    a score, taken apart
+recommend [RUN] USER       the best items for a user; with --why, their reasons
+explain [RUN] USER ITEM    why an item is in that list, or is not
 use RUN                    choose the run for those two (by default, the newest)
 paths                      the meta paths; narrow them with --from TYPE and --to TYPE
 path PATH                  what one path means
-find TYPE TEXT             nodes by part of a name
+find TYPE TEXT             nodes by part of a name, slips forgiven
 schema                     node types and relations
 export PATH --out F.npz    the scores of all pairs
+query CYPHER               the rows of a query that only reads; options go first
 help [COMMAND]             this list, or a command's options
 exit                       or Ctrl-D
 
@@ -99,9 +100,9 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         text: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]", help="An id, or parts of a name.")] = None,
         k: TopK = 10,
     ) -> None:
-        """List the nodes that fit part of a name."""
+        """List the nodes that fit part of a name, or nearly do."""
         rows = data.find(node_type, " ".join(text or []), k)
-        heading = ["Nothing fits. Did you mean:"] if rows["near"].any() else []
+        heading = ["Did you mean:"] if rows["near"][:1].any() else []
         output.show(rows, *heading, rows[["id", "name"]] if len(rows) else "Nothing fits.")
 
     def recommend(
@@ -109,17 +110,22 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         k: TopK = 10,
         where: Where = None,
         include_seen: Annotated[bool, typer.Option("--include-seen", help="Also the user's own items.")] = False,
+        why: Annotated[bool, typer.Option("--why", help="Give each item's reason in words.")] = False,
         out: Out = None,
     ) -> None:
         """List the best items that a user has not seen."""
         run, user = run_and_rest(words, "USER")
-        rows = run.recommend(user, k, where=where, include_seen=include_seen)
+        rows = run.recommend(user, k, where=where, include_seen=include_seen, why=why)
         output.show_rows(rows, out, "There is nothing to recommend.", run.info.words)
 
-    def explain(words: Annotated[list[str], typer.Argument(metavar="[RUN] USER ITEM", help="Ids or names.")]) -> None:
-        """Take a user's score for an item apart."""
+    def explain(
+        words: Annotated[list[str], typer.Argument(metavar="[RUN] USER ITEM", help="Ids or names.")],
+        k: TopK = 10,
+        where: Where = None,
+    ) -> None:
+        """Say why an item is in a user's list, or why it is not."""
         run, (user, item) = run_and_rest(words, "USER ITEM")
-        explanation = run.explain(user, item)
+        explanation = run.explain(user, item, k, where=where)
         output.show(vars(explanation), repr(explanation))
 
     def use(run: RunName) -> None:
@@ -128,7 +134,7 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         output.show({"run": chosen.name}, repr(chosen))
 
     borrowed = (explore.similar, explore.why, explore.paths, explore.export, schema)
-    own: list[Command] = [path, find, recommend, explain, use]
+    own: list[Command] = [explore.query, path, find, recommend, explain, use]
     built = [*(build(function, name) for function in borrowed), *map(build, own)]
     return {command.name: command for command in built}
 

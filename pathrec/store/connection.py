@@ -98,6 +98,12 @@ class Connection:
             )
             yield from map(tuple, result)
 
+    @contextmanager
+    def rolled_back(self) -> Iterator[neo4j.Transaction]:
+        """A transaction with read access that is never committed, for Cypher that pathrec did not write."""
+        with self._session(neo4j.READ_ACCESS) as (session, tag), interruptible(lambda: self.interrupt(tag)) as seconds:
+            yield session.begin_transaction({"pathrec": tag}, timeout=seconds)
+
     def last_commit(self) -> Commit:
         return self.read_with_commit("RETURN 1")[1]
 

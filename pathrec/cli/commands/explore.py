@@ -1,5 +1,6 @@
-"""Questions along meta paths: one at a time, in a shell or from a browser."""
+"""Questions along meta paths: one at a time, in Cypher, in a shell, from a browser or from an assistant."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,8 +11,8 @@ import typer
 
 import pathrec
 from pathrec.cli.options import MEASURES, DatasetName, Engine, Out, Scheduler, TopK, Trust, check_out, connect
-from pathrec.cli.output import show, show_rows
-from pathrec.errors import InputError
+from pathrec.cli.output import mode, plain, show, show_rows
+from pathrec.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -191,6 +192,39 @@ def export(
     show(summary, f"Wrote {entries:,} {measure} scores, {rows:,} by {columns:,}, to {out}.")
 
 
+def query(
+    cypher: Annotated[str, typer.Argument(metavar="CYPHER", help="The query, or - to take it from standard input.")],
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The value of $NAME: JSON, or else text. May be repeated."),
+    ] = None,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="The longest that the query may take.")] = 60,
+    max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="Further rows are left out.")] = 10_000,
+    out: Out = None,
+) -> None:
+    """Run a Cypher query that only reads, such as one from --show-cypher."""
+    check_out(out)
+    parameters = dict(map(_parameter, param or []))
+    with connect() as db:
+        text = sys.stdin.read() if cypher == "-" else cypher
+        rows = db.query(text, parameters, time_limit=time_limit, max_rows=max_rows)
+    # Lists, nodes and mixed values become text: JSON in a file, whose columns have one type each.
+    spelled = (lambda cell: json.dumps(plain(cell), ensure_ascii=False)) if out else str
+    for name in rows.columns[rows.dtypes.eq(object)] if out or not mode.json else []:
+        rows[name] = rows[name].map(spelled, "ignore").astype("str")
+    numbers = any(type(value) is int for value in parameters.values())
+    show_rows(rows, out, "No rows." + """ If a parameter is an id, give it as text: --param 'id="42"'.""" * numbers)
+
+
+def _parameter(pair: str) -> tuple[str, Any]:
+    name, equals, text = pair.partition("=")
+    if not (name and equals):
+        raise InputError(f"Cannot read --param {pair}. Write it as --param NAME=VALUE.")
+    with suppress(ValueError, RecursionError):
+        return name, json.loads(text)
+    return name, text
+
+
 def shell(
     dataset: DatasetName,
     run: Annotated[
@@ -225,7 +259,10 @@ def serve(
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="The longest that a request may take.")] = 60,
     max_k: Annotated[int, typer.Option(min=1, metavar="N", help="The longest list that a client may ask for.")] = 1000,
     allow_writes: Annotated[
-        bool, typer.Option("--allow-writes", help="Open the routes that record events, forget users and refresh runs.")
+        bool,
+        typer.Option(
+            "--allow-writes", help="Open the routes that record events, forget users, refresh runs and train."
+        ),
     ] = False,
     trust: Trust = None,
 ) -> None:
@@ -244,3 +281,25 @@ def serve(
         )
         sys.stdout.flush()
         server.run([listener])
+
+
+def mcp(
+    dataset: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Offer only this data set and its runs. May be repeated.")
+    ] = None,
+    time_limit: Annotated[
+        float, typer.Option(min=0.001, max=86400, metavar="SECONDS", help="The longest that a call may take.")
+    ] = 50,
+    trust: Trust = None,
+) -> None:
+    """Offer read-only tools to an assistant, by MCP over standard input and output."""
+    try:
+        from pathrec.cli.assistant import Server, Tools
+    except ImportError as error:
+        if (error.name or "").partition(".")[0] != "mcp":
+            raise
+        raise missing_extra("Answering an assistant", "mcp") from None
+    if sys.stdin.isatty():
+        print("An assistant starts this command and speaks MCP to it. Press Ctrl-D to stop.", file=sys.stderr)
+    with connect() as db:
+        Server(Tools(db, dataset or [], trust or []), time_limit).run()
