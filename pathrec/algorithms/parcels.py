@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 import psutil
 from distributed import get_worker, rpc
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 
 from pathrec._machine import free_memory
 from pathrec._types import Array
@@ -114,7 +114,7 @@ async def _ask(asking: Any, place: Place, work: Callable[[Shard], Any]) -> Any:
 
 
 def _call(places: list[Place], calls: Calls) -> list[Any]:
-    worker = get_worker()
+    worker: Any = get_worker()
     asked = (_ask(worker, places[at], work) for at, work in calls.items())
     answers = [asyncio.run_coroutine_threadsafe(one, worker.loop.asyncio_loop) for one in asked]
     return [answer.result() for answer in answers]
