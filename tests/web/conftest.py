@@ -1,11 +1,17 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 from pathrec.graph_schema.nodes import Nodes
 from tests.graphs import as_dataset, make_graph
 from tests.web.names import DATASET, MARKUP, ODD_ITEMS, ODD_USERS
+from tests.web.serving import listening
+
+OURS = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +46,9 @@ def graph(ratings):
         options={"FRIEND": {"symmetric": True}},
     )
     ids = graph.nodes("Movie").ids
-    names = np.array([f"Film {id[1:]}" if id not in ODD_ITEMS else f"{MARKUP} {id}" for id in ids], object)
+    # One film's title is another's id.
+    titles = {id: f"{MARKUP} {id}" for id in ODD_ITEMS} | {"m25": "007 (1962)"}
+    names = np.array([titles.get(id, f"Film {id[1:]}") for id in ids], object)
     return replace(graph, node_tables={**graph.node_tables, "Movie": Nodes("Movie", ids, names)})
 
 
@@ -54,3 +62,41 @@ def films(graph):
 def stored(module_db, graph):
     """The data set in Neo4j."""
     return module_db._write(graph)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if program is None:
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=QUIET) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    return browser.new_context(
+        viewport={"width": 1400, "height": 1000},
+        permissions=["clipboard-read", "clipboard-write"],
+        reduced_motion="reduce",
+    )
+
+
+@pytest.fixture
+def page(context):
+    """A test that takes it also fails on a script error or a request to another host."""
+    faults = []
+    with context.new_page() as page:
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(OURS) or faults.append(request.url))
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+        yield page
+        assert page.evaluate("window.hit") is None
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def site(module_db, stored):
+    with listening(module_db) as address:
+        yield address

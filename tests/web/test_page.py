@@ -1,83 +1,21 @@
-"""The explorer in a real Chromium. Every test also fails on a script error or a request to another host."""
+"""The views of a data set, and the API's, in a real Chromium."""
 
-import re
-import shutil
-from urllib.parse import urlencode
+import json
+import os
+import subprocess
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from pathrec import Part
-from tests.graphs import as_dataset, make_graph
-from tests.models.test_rules import drugs
-from tests.web.names import DATASET, MARKUP, ODD_ITEMS, ODD_USERS
+from tests.graphs import make_graph
+from tests.web.browsing import PHONE, card, expect_listed, expect_no_sideways_scrolling, press_on, visit
+from tests.web.names import DATASET, MARKUP
 from tests.web.serving import listening
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        pytest.skip("no chromium on PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=QUIET) as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(
-        viewport={"width": 1400, "height": 1000},
-        permissions=["clipboard-read", "clipboard-write"],
-        reduced_motion="reduce",
-    )
-
-
-@pytest.fixture
-def page(context):
-    faults = []
-    with context.new_page() as page:
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        yield page
-        assert page.evaluate("window.hit") is None
-    assert faults == []
-
-
-@pytest.fixture(scope="module")
-def site(module_db, stored):
-    with listening(module_db) as address:
-        yield address
-
-
-def visit(page, site, view, **values):
-    page.goto(f"{site}/#/{view}?{urlencode(values, doseq=True)}")
-
-
-def card(page, title):
-    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
-
-
-def expect_listed(place, ids):
-    entries = place.locator(".entry")
-    expect(entries).to_have_count(len(ids))
-    for at, id in enumerate(ids):
-        expect(entries.nth(at)).to_have_attribute("data-id", id)
 
 
 def click_type(page, name):
     picture = page.locator(".schema-picture")
     find = "(view, name) => view.cy.nodes().find((node) => node.data('name') === name).renderedPosition()"
     picture.click(position=picture.evaluate(find, name))
-
-
-def expect_no_sideways_scrolling(page):
-    expect(page.locator("[aria-busy=true]")).to_have_count(0)
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def test_from_the_schema_to_why_by_clicking(page, site, stored, ratings):
@@ -98,6 +36,7 @@ def test_from_the_schema_to_why_by_clicking(page, site, stored, ratings):
     expect(typed).to_have_value("U(i)M(i)U")
     page.get_by_role("button", name="Add").click()
     expect(page.get_by_text("Choose a node")).to_be_visible()
+    expect(typed).to_have_value("")
     typed.fill("UMGMU")
     typed.press("Enter")
     page.get_by_role("combobox", name="User").fill("A/B")
@@ -123,15 +62,7 @@ def test_from_the_schema_to_why_by_clicking(page, site, stored, ratings):
 
 
 def test_by_keyboard_on_a_narrow_screen_with_names_that_look_like_markup(page, site, stored):
-    def press_on(target):
-        expect(target).to_be_visible()
-        for _ in range(40):
-            if target.evaluate("element => element === document.activeElement"):
-                return page.keyboard.press("Enter")
-            page.keyboard.press("Tab")
-        pytest.fail("Tab never reaches it.")
-
-    page.set_viewport_size({"width": 360, "height": 740})
+    page.set_viewport_size(PHONE)
     visit(page, site, "schema", dataset=DATASET)
     expect(page.get_by_role("link", name="UMU", exact=True)).to_be_visible()
     expect_no_sideways_scrolling(page)
@@ -144,12 +75,92 @@ def test_by_keyboard_on_a_narrow_screen_with_names_that_look_like_markup(page, s
     expect(search).to_have_value(f"{MARKUP} x/../y")
     similar = stored.similar("MGM", "x/../y")["id"].tolist()
     expect_listed(card(page, "MGM"), similar)
-    press_on(page.locator(".entry").first)
-    page.keyboard.press("ArrowDown")
+    expect(page.locator(".entry").first).to_be_in_viewport()
+    press_on(page.locator(".entry").first, "ArrowDown")
     page.keyboard.press("Enter")
     expect(page.locator("[aria-current=true]")).to_have_attribute("data-id", similar[1])
-    expect(page.get_by_role("heading", name=f"Why {MARKUP} x/../y is like")).to_be_visible()
+    expect(page.get_by_role("heading", name=f"Why {MARKUP} x/../y is like")).to_be_in_viewport()
     expect_no_sideways_scrolling(page)
+    press_on(page.get_by_text("The edges as a table"), most=2)
+
+    visit(page, site, "similar", dataset=DATASET, path=["UMUMU", "UMU"], node="0", other="3")
+    press_on(page.get_by_role("button", name="Show more"))
+    expect(page.locator(".why :focus .subgraph, .why .stack:has(:focus) .subgraph").first).to_be_visible()
+    shown = page.locator(".subgraph").evaluate("view => view.cy.nodes().map((node) => node.data('shown'))")
+    assert {"User 0", "User 3"} < set(shown)
+    page.get_by_label("Remove UMUMU").press("Enter")
+    expect(page.get_by_label("Remove UMU", exact=True)).to_be_focused()
+
+
+def test_the_search_box_agrees_with_the_results(page, site, stored):
+    visit(page, site, "similar", dataset=DATASET, path="MGM", node="m1")
+    box, whose = page.get_by_role("combobox", name="Movie"), page.locator(".whose")
+    for text, key, name in [
+        ("film 12", "Tab", "Film 12"),
+        ("qqqq", "Tab", "Film 12"),
+        ("film 3", "Escape", "Film 12"),
+        ("", "Tab", "Film 12"),
+        ("007", "Enter", "007 (1962)"),
+    ]:
+        box.fill(text)
+        box.press(key)
+        expect(box).to_have_value(name)
+        expect(whose).to_have_text(f"Like {name}")
+        expect(page.get_by_text("Nothing was chosen for “qqqq”.")).to_have_count(int(text == "qqqq"))
+    box.fill("flim 17")
+    expect(page.get_by_role("option", selected=True).filter(has_text="Film 17")).to_be_visible()
+    box.press("Enter")
+    expect(whose).to_have_text("Like Film 17")
+
+    # Part of a number is offered, and not taken.
+    visit(page, site, "similar", dataset=DATASET, path="MGM", node="m17")
+    page.route("**/nodes?*", lambda route: route.fulfill(json=[{"id": "10", "name": "10", "near": False}]))
+    box.fill("0")
+    box.press("Enter")
+    expect(page.get_by_text("Did you mean")).to_be_visible()
+    box.press("Enter")
+    box.press("Tab")
+    expect(box).to_have_value("Film 17")
+    assert "node=m17" in page.url
+
+
+def test_a_comparison_outlasts_its_columns_and_a_condition_applies_where_it_can(page, site, stored):
+    where = "year >= 2005"
+    visit(page, site, "similar", dataset=DATASET, path=["MU", "MGM"], node="m1", where=where, measure="count")
+    recent = stored.similar("MGM", "m1", where=where, measure="count")["id"].tolist()
+    for _ in ["at first", "after another view"]:
+        expect_listed(card(page, "MGM"), recent)
+        expect_listed(card(page, "MU"), stored.similar("MU", "m1", measure="count")["id"].tolist())
+        expect(card(page, "MU").locator(".notice")).to_contain_text("“Only where” is left out here.")
+        page.get_by_role("link", name="API").click()
+        page.get_by_role("link", name="Similar").click()
+    for path in ["MU", "MGM"]:
+        page.get_by_label(f"Remove {path}").click()
+    page.get_by_role("button", name="MGM", exact=True).click()
+    expect_listed(card(page, "MGM"), recent)
+
+
+def test_the_builder_shows_what_the_path_says(page, site):
+    visit(page, site, "similar", dataset=DATASET)
+    typed, first = page.get_by_label("Path", exact=True), page.get_by_label("Condition on step 1")
+
+    def expect_path(text, label):
+        expect(typed).to_have_value(text)
+        expect(first.locator("option:checked")).to_have_text(label)
+
+    for name in ["Movie", "User ↑ RATED"]:
+        page.get_by_role("button", name=name, exact=True).click()
+    expect_path("MU", "any rating")
+    first.select_option(label="same rating at both ends")
+    expect(page.get_by_text("to the step that shares the value")).to_be_visible()
+    page.get_by_role("button", name="Movie ↓ RATED").click()
+    expect_path("M(i)U(i)M", "same rating at both ends")
+    page.get_by_role("button", name="User ↑ RATED").click()
+    expect_path("M(i)U(i)MU", "same rating as step 2")
+    page.go_back()
+    expect_path("M(i)U(i)M", "same rating at both ends")
+    page.get_by_label("Condition on step 2").select_option("5")
+    expect_path("MU(5)M", "any rating")
 
 
 def test_loading_empty_and_error_states(page, site):
@@ -179,61 +190,32 @@ def test_loading_empty_and_error_states(page, site):
         expect(page.locator("main")).to_contain_text(words)
 
 
-def test_runs_with_no_database(page, films, ratings, monkeypatch):
-    stars = films.train("semrec", settings={"paths": ["UMGMU", "U(i)M(j)U|i=j"]}, run="stars")
-    looks = films.train("lattice", settings={"max_epochs": 8, "dimensions": 4, "neighbours": 5}, run="looks")
-    films.train("mean", run="plain")
-    user, item = ODD_USERS[2], ODD_ITEMS[0]
-    with listening() as site:
-        page.goto(site)
-        expect(page.get_by_role("alert")).to_contain_text("Neo4j is away.")
-        page.get_by_role("link", name="Runs").click()
-        for run, metric in [(stars, "rmse"), (looks, "ndcg@10")]:
-            expect(card(page, "Test results").get_by_role("row", name=metric)).to_contain_text(
-                f"{run.metrics[metric]:.4f}"
-            )
-        curve = card(page, "Learning curves of looks").get_by_role("img", name="loss")
-        expect(curve.locator("circle")).to_have_count(len(looks.curves["loss"].dropna()))
-        page.get_by_label("Compare looks").uncheck()
-        expect(curve).to_have_count(0)
-
-        page.get_by_role("link", name="stars").click()
-        page.get_by_role("combobox", name="User").fill(user)
-        page.keyboard.press("Enter")
-        recommended = stars.recommend([user], 15)["item"].tolist()
-        expect_listed(card(page, "Recommendations"), recommended)
-        expect(card(page, "History").locator(".entry")).to_have_count(sum(row[0] == user for row in ratings))
-        card(page, "Recommendations").locator(".entry").nth(2).click()
-        page.reload()
-        parts = stars.explain(user, recommended[2]).parts
-        expect(page.locator(".card:has(.score) .bars > .label")).to_have_text(parts["source"].tolist())
-        expect(page.locator(".card:has(.score) .bars > .number").first).to_contain_text(f"{abs(parts.iloc[0, 1]):.3f}")
-        expect(page.locator(".card", has_text=re.compile("[Ww]eights")).locator(".bars")).to_contain_text("UMGMU")
-        monkeypatch.setattr(type(stars.model), "explain", lambda *_: [Part("next", 1.0, reason=MARKUP)])
-        page.reload()
-        expect(page.locator(".card:has(.score) .under")).to_have_text(MARKUP)
-        page.set_viewport_size({"width": 360, "height": 740})
-        expect_no_sideways_scrolling(page)
-
-        visit(page, site, "item", run="plain", item=item)
-        expect(page.get_by_role("link", name="compare along a meta path")).to_be_visible()
-        visit(page, site, "item", run="looks", item=item)
-        for modality in ["plot", "poster"]:
-            expect_listed(card(page, f"By {modality}"), looks.related([item], by=modality)["item"].tolist())
-
-
-def test_the_page_asks_for_the_token_and_shows_the_reference(page):
+def test_with_a_token_the_example_calls_run_as_they_stand(page, module_db, stored, films):
     token = "a-token-of-enough-length"
-    with listening(token=token) as site:
+    for model in ["ease", "popular"]:
+        films.train(model, run=model)
+    page.set_viewport_size(PHONE)
+    with listening(module_db, token=token) as site:
         page.goto(f"{site}/docs")
         page.get_by_label("Token").fill("wrong")
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_have_text("That token was not accepted.")
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
+        with page.expect_download() as saved:
+            page.get_by_role("button", name="Download openapi.json").click()
+        assert "/api/v1/comparison" in json.loads(saved.value.path().read_text())["paths"]
         page.get_by_text("The best items for several users").click()
         expect(page.get_by_role("row", name="history[].rating")).to_be_visible()
-        assert token not in page.url
+        page.locator("details").evaluate_all("all => all.forEach((one) => (one.open = true))")
+        expect(page.locator("pre.query")).to_have_count(page.locator("details").count())
+        expect_no_sideways_scrolling(page)
+        assert token not in page.url + page.content()
+        groups = ["Recommendations", "Runs", "Similarity", "Paths", "Data sets"]
+        for call in [text for group in groups for text in card(page, group).locator("pre").all_inner_texts()]:
+            environment = {"PATH": os.environ["PATH"], "PATHREC_TOKEN": token}
+            done = subprocess.run(f"{call} --fail-with-body", shell=True, env=environment, capture_output=True)
+            assert done.returncode == 0, (call, done.stdout)
 
 
 def test_building_a_path_with_order_and_time(page, site, module_db):
@@ -255,14 +237,3 @@ def test_building_a_path_with_order_and_time(page, site, module_db):
     expect(page.locator(".score")).to_have_text("2")
     expect(page.get_by_text("Every path instance")).to_be_visible()
     expect_no_sideways_scrolling(page)
-
-
-def test_a_named_target_is_shown_from_both_ends_in_its_own_words(page):
-    run = as_dataset(drugs()).train("rules", target="TREATS", run="treats")
-    with listening() as site:
-        visit(page, site, "item", run="treats", item="d33")
-        expect_listed(card(page, "Best compounds"), run.recommend("d33", reverse=True)["user"].tolist())
-        card(page, "Best compounds").locator(".entry").first.click()
-        expect(page.get_by_text("p33 <-[IN]- gene-153-x <-[NEEDS]- d33").first).to_be_visible()
-        expect(page.get_by_text("This Compound had no interactions.")).to_be_visible()
-        expect_no_sideways_scrolling(page)

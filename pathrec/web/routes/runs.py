@@ -1,14 +1,15 @@
 """Runs: their results, and what their models know of a user or an item."""
 
-from typing import Any, Literal
+from dataclasses import asdict
+from typing import Annotated, Any, ClassVar, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from pathrec import list_runs
+from pathrec import compare, list_runs
 from pathrec.web.metrics import answer_headers
 from pathrec.web.routes.shapes import Found, FromRun, NodeText, SearchText, TopK, rows
-from pathrec.web.service import Serving, asks_run
+from pathrec.web.service import Serving, asks_run, asks_run_in_bulk, collecting
 
 router = APIRouter(tags=["Runs"])
 
@@ -48,6 +49,12 @@ class RunRecord(BaseModel):
     item_type: str
     target: str | None = Field(description="The relation that it predicts, if its job named one.")
     words: dict[str, str] = Field(description="What to show people for user, users, item, items and rating.")
+    node_types: list[str]
+    properties: list[str] = Field(description="The items', for `where` and `boost`.")
+    interactions: list[str] = Field(
+        description="The relations that an event of a `history` may name, the target first."
+    )
+    ratings: list[float] = Field(description="The levels that the target's ratings have; empty if it has none.")
     created: str
     seconds: float
     split: RunSplit
@@ -66,12 +73,54 @@ def run(service: Serving, run: str) -> RunRecord:
     """A finished run's settings, test results and learning curves."""
     info = service.runs.info(run)
     answer_headers({"Pathrec-Version": info.data.version})
-    main = info.graph_schema.main
+    schema, main = info.graph_schema, info.graph_schema.main
     ends = {"user_type": main.source, "item_type": main.target, "target": info.job.target, "words": info.words}
-    return RunRecord.model_validate(info.to_json() | {"run": run} | ends)
+    kinds = {"node_types": list(schema.node_types), "interactions": list(schema.interactions)}
+    properties = list(schema.node_types[main.target].properties)
+    ratings = main.levels if main.feedback == "rating" and main.bins is None else ()
+    return RunRecord.model_validate(
+        info.to_json() | {"run": run, "ratings": ratings, "properties": properties} | ends | kinds
+    )
+
+
+class ComparisonQuery(BaseModel):
+    run: list[str] = Field(
+        max_length=50, description="Repeat it for each run. The others are tested against the first."
+    )
+    metric: str | None = Field(None, description="By default rmse, mrr or ndcg@10.")
+    size: ClassVar[int] = 10**6  # every tested user is read, so this waits among the batches
+
+
+class Compared(BaseModel):
+    run: str
+    value: float
+    low: float | None = Field(description="Of the value's 95% interval.")
+    high: float | None
+    difference: float | None = Field(description="From the first run, on the same test rows.")
+    difference_low: float | None
+    difference_high: float | None
+    p: float | None = Field(description="Of a paired test, with Holm's correction.")
+
+
+class Comparison(BaseModel):
+    metric: str
+    runs: list[Compared]
+    warnings: list[str]
+
+
+@router.get("/comparison")
+@asks_run_in_bulk
+def comparison(service: Serving, request: Annotated[ComparisonQuery, Query()]) -> Comparison:
+    """Runs of one split by their paired differences. A 400 says why two runs cannot be compared."""
+    for name in request.run:
+        service.runs.info(name)  # refuses a folder's path, which `compare` would open
+    with collecting() as warnings:
+        found = compare(request.run, metric=request.metric)
+    return Comparison(metric=found.metric, runs=rows(found.table), warnings=warnings)
 
 
 class Freshness(FromRun):
+    training: str = Field(description="Changes when the run is trained again, and not when it is refreshed.")
     lag: float = Field(description="The seconds since the run was last known to be current.")
     problem: str | None = Field(description="Why it is frozen.")
     refreshed: dict[str, Any] | None = Field(
@@ -85,7 +134,10 @@ def freshness(service: Serving, run: str) -> Freshness:
     """How closely the served run follows its data set."""
     served = service.served(run)
     told = {name: getattr(served, name) for name in ("version", "freshness", "warnings", "lag", "problem")}
-    return Freshness(**told, refreshed=served.run.record.get("refreshed"))
+    info = served.run.info
+    return Freshness(
+        **told, training=f"{info.created} {info.seconds}", refreshed=info.refreshed and asdict(info.refreshed)
+    )
 
 
 @router.get("/runs/{run}/nodes")

@@ -34,3 +34,8 @@ export function go(values) {
 export function note(values) {
   history.replaceState(null, "", changed(values));
 }
+
+// What was last chosen in a data set, such as a node of some type. A view whose address names none goes on from it.
+const choices = new Map();
+export const keep = (topic, value) => choices.set(JSON.stringify(topic), value);
+export const kept = (topic) => choices.get(JSON.stringify(topic)) ?? null;

@@ -9,10 +9,54 @@ function filled(element, attributes, children) {
   return fill(element, children);
 }
 
-/** Replaces an element's children. Lists are flattened, and false and null are left out. */
+const CONTROLS = "a[href], button:enabled, input, select, summary";
+const lastFocused = new WeakMap();
+
+/**
+ * Replaces an element's children. Lists are flattened, and false and null are left out.
+ * If that takes the focus away, it goes to the control with the same `data-key`, or else to the element.
+ */
 export function fill(element, ...children) {
+  const focused = document.activeElement;
+  const [within, waiting] = [element.contains(focused), element === focused];
+  if (within && !waiting) lastFocused.set(element, focused.dataset.key);
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  if (!within || (waiting && !lastFocused.has(element))) return element;
+  const key = lastFocused.get(element);
+  const same = [...element.querySelectorAll(CONTROLS)].find((control) => key && control.dataset.key === key);
+  focusOn(focused.isConnected && !waiting ? focused : (same ?? element));
   return element;
+}
+
+/** Also for what is no control: Tab then goes on from there. */
+export function focusOn(element) {
+  if (!element.matches(`${CONTROLS}, [tabindex]`)) element.tabIndex = -1;
+  element.focus({ preventScroll: true });
+}
+
+/** Scrolls only if the element's beginning is out of sight. */
+export function reveal(element) {
+  const { top, height } = element.getBoundingClientRect();
+  if (top < 0 || top + Math.min(height, 200) > innerHeight)
+    element.scrollIntoView({ block: height > innerHeight ? "start" : "nearest" });
+}
+
+/** Tab stops at one row of a list or table, and the arrow keys, Home and End change which. */
+export function oneStop(list) {
+  const controls = (row) => [...row.querySelectorAll(CONTROLS)];
+  const rows = [...list.querySelectorAll("li, tr")].filter((row) => controls(row).length);
+  const place = (control) => rows.findIndex((row) => row.contains(control));
+  const enter = (at) => rows.forEach((row, other) => controls(row).forEach((one) => (one.tabIndex = -(other !== at))));
+  enter(Math.max(0, place(list.querySelector("[aria-current=true]"))));
+  list.addEventListener("focusin", ({ target }) => place(target) >= 0 && enter(place(target)));
+  list.addEventListener("keydown", (event) => {
+    const at = place(event.target);
+    const row = rows[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: rows.length - 1 }[event.key]];
+    if (!row || at < 0 || event.target.matches("select")) return;
+    event.preventDefault();
+    (controls(row)[controls(rows[at]).indexOf(event.target)] ?? controls(row)[0]).focus();
+  });
+  return list;
 }
 
 /** h("p.soft", {title: "..."}, "text", ...): the attributes may be left out. */
@@ -32,6 +76,23 @@ export const card = (title, ...children) => h("section.card", title && h("h2", t
 
 export const button = (selector, label, onclick, attributes = {}) =>
   h(`button${selector}`, { type: "button", onclick, ...attributes }, label);
+
+/** Text to paste elsewhere, under a heading and a button that copies it. */
+export function copyable(title, text) {
+  const shown = h("pre.query", { tabindex: 0 }, text);
+  const copy = button(".small", "Copy", async () => {
+    // Browsers offer the clipboard only on HTTPS and loopback; elsewhere the selection is left for Ctrl-C.
+    const copied = await navigator.clipboard?.writeText(text).then(
+      () => true,
+      () => false,
+    );
+    if (!copied) getSelection().selectAllChildren(shown);
+    copy.textContent = copied ? "Copied" : "Press Ctrl-C";
+  });
+  return h(".stack.tight", h(".row.apart", h("h3", title), copy), shown);
+}
+
+export const notices = (texts) => texts.map((text) => h("p.notice", { role: "status" }, text));
 
 /** `options` are pairs of a value and its label. */
 export function select(options, chosen, onchange, attributes = {}) {

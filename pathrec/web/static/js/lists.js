@@ -1,6 +1,6 @@
 // Ranked lists, and bars with labels.
 
-import { h } from "./dom.js";
+import { h, oneStop } from "./dom.js";
 import { decimal, titled } from "./format.js";
 
 /** Draws values on one scale, on which negative ones lie left of zero. */
@@ -13,26 +13,19 @@ function tracks(values, paint) {
   };
 }
 
-/** Rows have a `label`, a `value` and perhaps a line to go `under` the bar. A `flat` one gets no bar. */
+/** Rows have a `label`, a `value` and perhaps its `text` and a line to go `under` the bar. A `flat` one gets no bar. */
 export function bars(rows, format = decimal) {
   const track = tracks(rows.map(({ value, flat }) => (flat ? 0 : value)));
-  const line = ({ label, value, under, flat }) => [
+  const line = ({ label, value, text, under, flat }) => [
     h("span.label", label),
     flat ? h("span") : track(value),
-    h("span.number", format(value)),
+    h("span.number", text ?? format(value)),
     under && h("p.under.soft", under),
   ];
   return h(".bars", rows.map(line));
 }
 
-function moveFocus(event) {
-  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-  if (!side) return;
-  event.preventDefault();
-  event.target.closest("li")[side]?.firstElementChild.focus();
-}
-
-/** Rows have an `id`, a `name` and a `score`. With `pick`, each is a button. */
+/** Rows have an `id`, a `name`, a `score`, and perhaps a `tag` and a line to go `under` it. With `pick`, each is a button. */
 export function ranked(type, rows, { pick, chosen, format = decimal, paint } = {}) {
   const track = tracks(
     rows.map(({ score }) => score ?? 0),
@@ -40,13 +33,18 @@ export function ranked(type, rows, { pick, chosen, format = decimal, paint } = {
   );
   const entry = (row, at) => {
     const name = titled(type, row);
-    const about = { "data-id": row.id, title: row.name === row.id ? name : `${name} (id ${row.id})` };
+    const about = {
+      "data-id": row.id,
+      "data-key": row.id,
+      title: row.name === row.id ? name : `${name} (id ${row.id})`,
+    };
     const action = pick && { type: "button", onclick: () => pick(row.id), "aria-current": `${row.id === chosen}` };
-    const cells = [h("span.number.soft", at + 1), h("span.clip", name)];
-    if (row.score !== null) cells.push(track(row.score), h("span.number", format(row.score)));
+    const cells = [h("span.number.soft", at + 1), h("span.name", name, row.tag && [" ", h("span.tag", row.tag)])];
+    if (row.score !== null) cells.push(track(row.score), h("span.number.value", format(row.score)));
+    if (row.under) cells.push(h("span.under.soft", row.under));
     return h("li", h(pick ? "button.entry" : ".entry", { ...about, ...action }, cells));
   };
-  return h("ol.ranked", { onkeydown: moveFocus }, rows.map(entry));
+  return oneStop(h("ol.ranked", rows.map(entry)));
 }
 
 /** Marks the row with this id in the lists under an element, and no other. */

@@ -2,8 +2,8 @@
 // A step's brackets hold its `selector` of values, its `recent` window and its `order` to the step before.
 
 export const NOTHING = { stops: [], steps: [], conditions: null };
-// A variable that stands on two steps ties their ratings together.
-export const SAME = "i";
+// Among a step's choices: the same rating as another step. A variable that stands on both ties them together.
+export const SAME = "=";
 
 const ARROWS = { 1: ["-", "->"], 0: ["-", "-"], "-1": ["<-", "-"] };
 const quoted = (name) => `\`${name.replaceAll("`", "``")}\``;
@@ -44,13 +44,37 @@ export function waysOn(schema, { stops }) {
   ]);
 }
 
+/** The other steps that hold this step's variable. */
+export const tiedTo = ({ steps }, at) =>
+  [...steps.keys()].filter(
+    (other) => other !== at && isVariable(steps[at].selector) && steps[other].selector === steps[at].selector,
+  );
+
+/** The step with which this one can share its rating: the opposite one, or else the last along its relation. */
+export function partner({ steps }, at) {
+  const others = [...steps.keys()].filter((other) => other !== at && steps[other].relation === steps[at].relation);
+  return others.find((other) => other === steps.length - 1 - at) ?? others.at(-1);
+}
+
+/** Whether a step holds a variable that the next step along its relation will take too. */
+export const waits = (path, at) =>
+  isVariable(path.steps[at].selector) && !path.conditions && partner(path, at) === undefined;
+
 export function extended(path, { type, ...step }) {
-  return { ...path, stops: [...path.stops, { type }], steps: [...path.steps, step] };
+  const selector = path.steps.find(({ relation }, at) => relation === step.relation && waits(path, at))?.selector;
+  return { ...path, stops: [...path.stops, { type }], steps: [...path.steps, { ...step, selector }] };
+}
+
+/** Without the conditions, and without the variables that then tie nothing. */
+function loosened(path) {
+  const free = { ...path, conditions: null };
+  const idle = (step, at) => isVariable(step.selector) && !tiedTo(free, at).length && !waits(free, at);
+  return { ...free, steps: free.steps.map((step, at) => (idle(step, at) ? { ...step, selector: "" } : step)) };
 }
 
 export function shortened(path) {
-  const conditions = isVariable(path.steps.at(-1)?.selector) ? null : path.conditions;
-  return { stops: path.stops.slice(0, -1), steps: path.steps.slice(0, -1), conditions };
+  const shorter = { ...path, stops: path.stops.slice(0, -1), steps: path.steps.slice(0, -1) };
+  return isVariable(path.steps.at(-1)?.selector) ? loosened(shorter) : shorter;
 }
 
 /** There and back again, which is the kind of path that PathSim needs. */
@@ -66,13 +90,11 @@ export function withTiming(path, at, timing) {
 }
 
 export function withSelector(path, at, selector) {
-  const conditions = isVariable(path.steps[at].selector) ? null : path.conditions;
-  // Asking for the same rating takes two steps, so its opposite step gets it too.
-  const opposite = (step, place) => place === path.steps.length - 1 - at && step.relation === path.steps[at].relation;
-  const changes = (step, place) => place === at || (selector === SAME && opposite(step, place));
-  return {
-    ...path,
-    conditions,
-    steps: path.steps.map((step, place) => (changes(step, place) ? { ...step, selector } : step)),
-  };
+  const places = selector === SAME ? [at, partner(path, at)] : [at];
+  const unused = (letter) => path.steps.every((step, place) => places.includes(place) || step.selector !== letter);
+  const written = selector === SAME ? [..."ijklmnopqrstuvw"].find(unused) : selector;
+  const steps = path.steps.map((step, place) => (places.includes(place) ? { ...step, selector: written } : step));
+  return path.steps.some((step, place) => places.includes(place) && isVariable(step.selector))
+    ? loosened({ ...path, steps })
+    : { ...path, steps };
 }

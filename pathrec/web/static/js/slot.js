@@ -16,14 +16,14 @@ function failed(error, retry) {
     { role: "alert" },
     title,
     h("p", error.message),
-    !lasting && button(".small", "Try again", retry),
+    !lasting && button(".small", "Try again", retry, { "data-key": "retry" }),
   );
 }
 
 /** An element with `load(key, make)`, which shows what `make` resolves to, unless it shows that key already. */
 export function slot(waiting = "Loading\u2026") {
   const element = h(".slot");
-  let shown;
+  let shown, done;
   let latest = 0;
 
   async function show(make) {
@@ -41,12 +41,21 @@ export function slot(waiting = "Loading\u2026") {
     if (mine === latest) element.ariaBusy = "false";
   }
 
-  element.load = async (key, make) => {
-    if (JSON.stringify(key) === shown) return;
-    shown = JSON.stringify(key);
-    await show(make);
+  element.load = (key, make) => {
+    if (JSON.stringify(key) !== shown) [shown, done] = [JSON.stringify(key), show(make)];
+    return done;
   };
+  element.loaded = () => done;
   return element;
+}
+
+/** Repeats an action while the element is on the page and the page is in sight. */
+export function every(seconds, element, action) {
+  setTimeout(async () => {
+    if (!element.isConnected) return;
+    if (!document.hidden) await action();
+    every(seconds, element, action);
+  }, 1000 * seconds);
 }
 
 /** A slot that loads once. */

@@ -1,32 +1,45 @@
 // The nodes that join two others, in a column for each stop of the path, with ratings on the edges.
 
 import { h, table } from "./dom.js";
-import { short, titled, typeColour } from "./format.js";
+import { short, titled } from "./format.js";
 import { graph, spaced } from "./graph.js";
 
-const ROW = 32;
-const [NARROWEST_COLUMN, WIDEST_BOX, LETTER] = [96, 220, 6.5];
-const BOXES_SHARE = 0.75;
+const [ROW, BOX, LINE, LETTER] = [32, 24, 14, 6.5];
+// Where room is short, long names take two lines in a narrower box. Short ones stay whole.
+const [NARROWEST_BOX, WIDEST_BOX, NARROWEST_GAP] = [130, 220, 44];
+const ARROWS = { 1: "target", "-1": "source" };
+
+/** At most two lines that fit a box. */
+function wrapped(label, box) {
+  const [letters, most] = [[...label], Math.floor((box - 8) / LETTER)];
+  if (letters.length <= most) return [label];
+  const space = letters.lastIndexOf(" ", most);
+  const end = space > most / 2 ? space : most;
+  const rest = letters.slice(end + (end === space));
+  return [
+    letters.slice(0, end).join(""),
+    rest.length > most ? `${rest.slice(0, most - 1).join("")}\u2026` : rest.join(""),
+  ];
+}
 
 const style = (token) => [
   {
     selector: "node",
     style: {
       shape: "round-rectangle",
-      height: 24,
       "background-color": "data(colour)",
       "background-opacity": 0.13,
       "border-width": 1,
       "border-color": "data(colour)",
-      label: "data(label)",
+      label: "data(shown)",
       color: token("ink"),
       "font-family": token("sans"),
       "font-size": 11.5,
       "text-valign": "center",
-      "text-wrap": "ellipsis",
+      "text-wrap": "wrap",
     },
   },
-  { selector: "node[?end]", style: { height: 34, "background-opacity": 1, color: "#fff", "font-weight": 600 } },
+  { selector: "node[?end]", style: { "background-opacity": 1, color: "#fff", "font-weight": 600 } },
   {
     selector: "edge",
     style: {
@@ -48,6 +61,10 @@ const style = (token) => [
       "text-background-padding": 2,
     },
   },
+  ...Object.values(ARROWS).map((end) => ({
+    selector: `edge[arrow = "${end}"]`,
+    style: { [`${end}-arrow-shape`]: "triangle", [`${end}-arrow-color`]: token("edge"), "arrow-scale": 0.8 },
+  })),
   { selector: ".faded", style: { opacity: 0.15 } },
 ];
 
@@ -81,50 +98,78 @@ function orderedColumns(nodes, edges, key) {
   return columns;
 }
 
-export function subgraphPicture(schema, { nodes, edges }) {
+/** `paint(type)` gives a colour. If `headed`, edges show their direction, and each step's relation stands above it. */
+export function subgraphPicture({ nodes, edges }, paint, { headed = false, label = "The joining subgraph" } = {}) {
   const key = (stop, id) => `${stop} ${id}`;
   const labels = new Map(nodes.map((node) => [key(node.stop, node.id), titled(node.type, node)]));
   const columns = orderedColumns(nodes, edges, key);
   const boxes = nodes.map(({ stop, id, type }) => ({
     id: key(stop, id),
     label: labels.get(key(stop, id)),
-    colour: typeColour(schema, type),
+    shown: "",
+    colour: paint(type),
     end: stop === 0 || stop === columns.length - 1,
   }));
-  const lines = edges.map(({ step, source, target, value }) => {
+  const lines = edges.map(({ step, source, target, value, direction }) => {
     // A rating stands at the end where the edges are furthest apart.
     const side = columns[step].length > columns[step + 1].length ? "before" : "after";
     const text = value === null ? "" : short(value);
-    return { source: key(step, source), target: key(step + 1, target), before: "", after: "", [side]: text, text };
+    const arrow = (headed && ARROWS[direction]) || "";
+    return {
+      source: key(step, source),
+      target: key(step + 1, target),
+      arrow,
+      before: "",
+      after: "",
+      [side]: text,
+      text,
+    };
   });
 
-  function arrange(cy, width, height) {
-    // A column is as wide as its names, as long as that leaves room for the edges.
-    const longest = (column) => Math.max(...column.map(({ stop, id }) => labels.get(key(stop, id)).length));
-    const wanted = columns.map((column) => Math.min(WIDEST_BOX, 20 + LETTER * longest(column)));
-    const total = wanted.reduce((sum, box) => sum + box);
-    const shrink = Math.min(1, (BOXES_SHARE * width) / total);
-    const gap = (width - 4 - shrink * total) / (columns.length - 1);
+  const longest = (column) => Math.max(...column.map(({ stop, id }) => labels.get(key(stop, id)).length));
+  const wanted = columns.map((column) => Math.min(WIDEST_BOX, 20 + LETTER * longest(column)));
+  const needed = (cap) =>
+    wanted.reduce((sum, box) => sum + Math.min(box, cap), 4 + NARROWEST_GAP * (wanted.length - 1));
+
+  const stepHead = (_, at) => h("span.clip", edges.find(({ step }) => step === at).relation);
+  const heads = headed ? columns.slice(1).map(stepHead) : [];
+
+  function arrange(cy, width) {
+    let cap = WIDEST_BOX;
+    while (cap > NARROWEST_BOX && needed(cap) > width) cap -= 5;
+    const gap = NARROWEST_GAP + (width - needed(cap)) / (columns.length - 1);
+    const lines = columns.map((column, stop) =>
+      column.map(({ id }) => wrapped(labels.get(key(stop, id)), Math.min(cap, wanted[stop]))),
+    );
+    const height = Math.max(
+      2 * ROW,
+      ...lines.map((column) => column.length * (ROW + LINE * column.some(({ length }) => length > 1))),
+    );
+    // A new height is a resize, which may not begin while the last one is being handled.
+    if (height !== picture.clientHeight) requestAnimationFrame(() => (picture.style.height = `${height}px`));
     let left = 2;
     columns.forEach((column, stop) => {
-      const box = shrink * wanted[stop];
+      const box = Math.min(cap, wanted[stop]);
       column.forEach(({ id }, at) => {
         const node = cy.$id(key(stop, id)).position({ x: left + box / 2, y: spaced(at, column.length, height) });
-        node.style({ width: box, "text-max-width": box - 6 });
+        node
+          .data("shown", lines[stop][at].join("\n"))
+          .style({ width: box, height: BOX + LINE * (lines[stop][at].length - 1) });
       });
+      Object.assign(heads[stop]?.style ?? {}, { left: `${left + box + gap / 2}px` });
       left += box + gap;
     });
   }
 
   const elements = [...boxes, ...lines].map((data) => ({ data }));
-  const picture = graph("subgraph", "The joining subgraph. Its edges are listed below.", {
+  const picture = graph("subgraph", `${label}. Its edges are listed below.`, {
     elements,
     style,
     arrange,
     ready,
   });
-  picture.style.height = `${ROW * Math.max(4, ...columns.map((column) => column.length))}px`;
-  picture.style.minWidth = `${NARROWEST_COLUMN * columns.length}px`;
+  picture.style.height = `${ROW * Math.max(2, ...columns.map((column) => column.length))}px`;
+  picture.style.minWidth = `${needed(NARROWEST_BOX)}px`;
   const listed = lines.map((line, at) => [
     labels.get(line.source),
     edges[at].relation,
@@ -132,7 +177,7 @@ export function subgraphPicture(schema, { nodes, edges }) {
     line.text,
   ]);
   return [
-    h(".scroll", picture),
+    h(".scroll", headed && h(".step-heads.soft", heads), picture),
     h("details", h("summary", "The edges as a table"), table(["From", "Relation", "To", "#Value"], listed)),
   ];
 }

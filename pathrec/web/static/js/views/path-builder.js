@@ -1,7 +1,7 @@
 // Making a path by clicking along the schema, with buttons, or by typing. Each way keeps the others up to date.
 
 import { ask } from "../api.js";
-import { button, fill, h, select } from "../dom.js";
+import { button, fill, focusOn, h, select } from "../dom.js";
 import { typeColour } from "../format.js";
 import * as outline from "../path-outline.js";
 import { schemaPicture } from "../schema-picture.js";
@@ -9,15 +9,21 @@ import { schemaPicture } from "../schema-picture.js";
 const TYPING_MS = 250;
 const ARROWS = { 1: "\u2193", 0: "\u2195", "-1": "\u2191" };
 
-function ratingChoices({ levels, weight }, selector, conditions) {
+/** The choices of a step's ratings, and the one that the path now holds. */
+function ratingChoices({ levels, weight }, path, at) {
+  const tied = path.conditions ? [] : outline.tiedTo(path, at);
+  const selector = tied.length || outline.waits(path, at) ? outline.SAME : (path.steps[at].selector ?? "");
+  const others = tied.length ? tied : [outline.partner(path, at) ?? []].flat();
+  const ends = others.length ? `${[at, ...others].sort()}` === `0,${path.steps.length - 1}` : at === 0;
+  const whose = others.length ? `as step ${others.map((other) => other + 1).join(", ")}` : "as a later step";
   const choices = new Map([
     ["", `any ${weight}`],
-    [outline.SAME, conditions ? `${weight} (${outline.SAME})` : `same ${weight} at both ends`],
+    [outline.SAME, `same ${weight} ${ends ? "at both ends" : whose}`],
     ...levels.slice(1, -1).map((level) => [`>=${level}`, `${weight} \u2265 ${level}`]),
     ...levels.slice(2).map((level) => [`<${level}`, `${weight} < ${level}`]),
     ...levels.map((level) => [level, `${weight} ${level}`]),
   ]);
-  return [...choices, ...(choices.has(selector) ? [] : [[selector, `${weight} (${selector})`]])];
+  return [[...choices, ...(choices.has(selector) ? [] : [[selector, `${weight} (${selector})`]])], selector];
 }
 
 const RECENT = [
@@ -50,9 +56,13 @@ function orderChoices(before, kind, step) {
   return before.positions || kind.positions ? ORDERS.filter((choice) => own && !hasDuration(choice)) : ORDERS;
 }
 
-/** `add(info)` is given a finished path. `drafted(text)` hears of every change, and the element has `show(text)`. */
+/**
+ * `add(info)` is given a finished path. `drafted(text, clicked)` hears of every change.
+ * The element has `show(text)`, and `fold(folded)` for screens where it would hide the results.
+ */
 export function pathBuilder(schema, add, drafted) {
-  let [path, latest, timer] = [outline.NOTHING, 0, null];
+  let [path, latest, timer, told] = [outline.NOTHING, 0, null, ""];
+  const tell = (clicked) => drafted((told = input.value), clicked);
   const picture = schemaPicture(schema, listen);
   const [trail, next, remark] = [h("ol.trail"), h(".stack.tight"), h("p", { role: "status" })];
   const input = h("input.code", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", oninput: typing });
@@ -94,7 +104,11 @@ export function pathBuilder(schema, add, drafted) {
     const answer = await ask("path", { dataset: schema.dataset, path: text }).catch((error) => error);
     if (mine !== latest) return undefined;
     const wrong = answer instanceof Error;
-    say(wrong ? answer.message : answer.reading, wrong);
+    const open = !wrong && answer.steps.some((_, at) => outline.waits(outline.described(answer), at));
+    say(
+      wrong ? answer.message : answer.reading + (open ? ". Go on, or Mirror, to the step that shares the value." : ""),
+      wrong,
+    );
     return wrong ? undefined : answer;
   }
 
@@ -110,7 +124,7 @@ export function pathBuilder(schema, add, drafted) {
       input.value = schema.node_types.find(({ name }) => name === path.stops[0]?.type)?.letter ?? "";
       say("");
     }
-    drafted(input.value);
+    if (path === changed) tell(true);
   }
 
   async function read() {
@@ -130,32 +144,31 @@ export function pathBuilder(schema, add, drafted) {
   function typing() {
     clearTimeout(timer);
     latest++;
-    timer = setTimeout(() => (drafted(input.value), read()), TYPING_MS);
+    timer = setTimeout(() => (tell(false), read()), TYPING_MS);
   }
 
   async function onsubmit(event) {
     event.preventDefault();
-    drafted(input.value);
+    tell(false);
     const info = await read();
-    if (info) add(info);
+    if (info) (show(""), add(info));
     else if (input.ariaInvalid !== "true") say("A path needs at least one step.");
   }
 
   function stepLine(step, at) {
-    const { relation, direction, selector } = step;
+    const { relation, direction } = step;
     const kindOf = (one) => schema.relations.find(({ name }) => name === one?.relation);
     const kind = kindOf(step);
     const timing = (key, label, any, offered) => {
       const value = step[key] ?? "";
       const typed = value && !offered.some(([text]) => text === value) ? [[value, value]] : [];
       const choose = (text) => edit(outline.withTiming(path, at, { [key]: text }));
-      const about = { class: "small", "aria-label": `${label} of step ${at + 1}`, "data-place": `${key}${at}` };
+      const about = { class: "small", "aria-label": `${label} of step ${at + 1}`, "data-key": `${key}${at}` };
       return offered.length + typed.length > 0 && select([["", any], ...offered, ...typed], value, choose, about);
     };
     const choose = (value) => edit(outline.withSelector(path, at, value));
-    const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-place": at };
-    const choices = ratingChoices(kind, selector ?? "", path.conditions);
-    const condition = kind.levels.length > 0 && select(choices, selector ?? "", choose, about);
+    const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-key": `rating${at}` };
+    const condition = kind.levels.length > 0 && select(...ratingChoices(kind, path, at), choose, about);
     const recent = timing("recent", "Time", "any time", recentChoices(kind));
     const order = timing("order", "Order", "any order", orderChoices(kindOf(path.steps[at - 1]), kind, step));
     return h("li.step", `${ARROWS[direction]} ${relation}`, condition, recent, order);
@@ -163,7 +176,7 @@ export function pathBuilder(schema, add, drafted) {
 
   function draw() {
     const focused = document.activeElement;
-    const hadFocus = trail.contains(focused) || next.contains(focused);
+    const wasChoosing = next.contains(focused);
     const ways = outline.waysOn(schema, path);
     const stopLine = ({ type, where }) =>
       h("li.pill", { style: { background: typeColour(schema, type) } }, type, where && ` {${where}}`);
@@ -181,9 +194,7 @@ export function pathBuilder(schema, add, drafted) {
     const offers = path.stops.length ? ways.map(onward) : schema.node_types.map(start);
     fill(next, h("h3", path.stops.length ? "Next step" : "Start at"), h(".row", offers));
     tools.forEach((tool, at) => (tool.disabled = !(at ? path.stops : path.steps).length));
-    if (hadFocus || focused.disabled) {
-      (trail.querySelector(`[data-place="${focused.dataset.place}"]`) ?? next.querySelector("button"))?.focus();
-    }
+    if (wasChoosing || focused.disabled) focusOn(next.querySelector("button") ?? next);
     if (picture.isConnected) highlight(picture.cy, ways);
   }
 
@@ -201,14 +212,22 @@ export function pathBuilder(schema, add, drafted) {
     }
   }
 
+  function show(text) {
+    if (text === told) return;
+    input.value = told = text;
+    read();
+  }
+
   const form = h("form", { onsubmit }, h("label", "Path", input), h("button.primary", "Add"));
-  const heading = h("div", h("h2", "Build a path"), h("p.soft", "Click along the schema, or type it."));
-  const element = h("section.card.builder", heading, picture, form, remark, trail, next, h(".row", tools));
-  return Object.assign(element, {
-    show(text) {
-      if (text === input.value) return;
-      input.value = text;
-      read();
-    },
-  });
+  const parts = [
+    h("p.soft", "Click along the schema, or type it."),
+    picture,
+    form,
+    remark,
+    trail,
+    next,
+    h(".row", tools),
+  ];
+  const element = h("details.card.builder", { open: true }, h("summary", h("h2", "Build a path")), h(".stack", parts));
+  return Object.assign(element, { show, fold: (folded) => (element.open = !folded) });
 }

@@ -1,7 +1,9 @@
 // The API's reference, drawn from its OpenAPI document.
 
-import { fetchJson } from "../api.js";
-import { card, h, table } from "../dom.js";
+import { download, fetchJson } from "../api.js";
+import { button, card, copyable, h, table } from "../dom.js";
+import { slot } from "../slot.js";
+import { exampleCall } from "./example-call.js";
 
 /** Descriptions mark code with backticks. */
 const prose = (text = "") => text.split("`").map((piece, at) => (at % 2 ? h("code", piece) : piece));
@@ -42,13 +44,18 @@ export async function referenceView() {
     return rows.length > 0 && table([title, "Type", asked ? "Default" : "", ""], rows);
   }
 
-  function operation({ path, method, description, parameters = [], requestBody, responses }) {
-    const json = (part) => fields(part?.content["application/json"].schema ?? {});
+  function operation(details) {
+    const { path, method, description, parameters = [], requestBody, responses } = details;
+    const json = (part) => fields(part?.content?.["application/json"]?.schema ?? {});
+    const example = slot();
+    const call = async () => copyable("An example call", await exampleCall(details, json(requestBody)));
     return h(
       "details",
+      { ontoggle: () => example.load(0, call) },
       h("summary", h("span.tag", method.toUpperCase()), " ", h("code", path), " ", h("span.soft", prose(description))),
       h(
         ".stack",
+        example,
         listed("Parameter", parameters, true),
         listed("JSON body", json(requestBody), true),
         listed("Answer", json(responses[200])),
@@ -62,7 +69,12 @@ export async function referenceView() {
   const groups = Object.entries(Object.groupBy(operations, ({ tags }) => tags[0]));
   return h(
     ".stack.reference",
-    h(".heading", h("h1", "API"), h("span.soft", info.description), h("a", { href: "openapi.json" }, "openapi.json")),
+    h(
+      ".heading",
+      h("h1", "API"),
+      h("span.soft", info.description),
+      button(".small", "Download openapi.json", () => download("openapi.json", "openapi.json")),
+    ),
     groups.map(([tag, members]) => card(tag, h("div", members.map(operation)))),
   );
 }

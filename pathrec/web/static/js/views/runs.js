@@ -1,19 +1,18 @@
-// Every run, and the metrics and learning curves of the chosen ones side by side.
+// Every run, and the chosen ones side by side: their differences, metrics and learning curves.
 
 import { go, link } from "../address.js";
-import { ask, askRun } from "../api.js";
-import { curves } from "../charts.js";
-import { card, h, table } from "../dom.js";
-import { colour, short } from "../format.js";
+import { ask, askRun, refusal } from "../api.js";
+import { learning } from "../curves.js";
+import { card, h, notices, oneStop, table } from "../dom.js";
+import { short } from "../format.js";
 import { empty, slot } from "../slot.js";
+import { comparison, isError, testedAlike as alike } from "./comparison.js";
 
 const FIRST_CHOSEN = 4;
-const ERRORS = ["rmse", "mae"];
 
 function metricsTable(records) {
   const names = [...new Set(records.flatMap(({ metrics }) => Object.keys(metrics)))];
   if (!names.length) return empty("No test results", "These runs held out no test rows.");
-  const alike = (one, other) => one.split.fingerprint === other.split.fingerprint;
   const oneSplit = records.every((record) => alike(record, records[0]));
   const baselines = Object.entries(oneSplit ? Object.assign({}, ...records.map((record) => record.baselines)) : {});
 
@@ -21,7 +20,7 @@ function metricsTable(records) {
     const value = record.metrics[name];
     if (value === undefined) return "";
     const rivals = records.filter((other) => alike(other, record)).flatMap((other) => other.metrics[name] ?? []);
-    const best = rivals.length > 1 && value === (ERRORS.includes(name) ? Math.min : Math.max)(...rivals);
+    const best = rivals.length > 1 && value === (isError(name) ? Math.min : Math.max)(...rivals);
     const [low, high] = record.intervals[name] ?? [];
     const margin = low != null && high != null && h("span.soft", ` \u00b1 ${((high - low) / 2).toFixed(4)}`);
     return [h(best ? "strong" : "span", value.toFixed(4)), margin];
@@ -38,48 +37,20 @@ function metricsTable(records) {
     ...baselines.map(([, metrics]) => h("span.soft", metrics[name]?.toFixed(4))),
   ]);
   return [
-    !oneSplit && h("p.notice", "These runs were tested on different rows, so their figures cannot all be compared."),
     table(headings, rows),
     h("p.soft", "Bold is best among runs with the same test rows. \u00b1 is half the 95% interval."),
   ];
 }
 
-/** A new line begins wherever training starts over. Within a stage, all but the last are pale. */
-function linesOf(points, measure, stages) {
-  const lines = [];
-  for (const { stage, step, [measure]: value } of points.filter((point) => point[measure] != null)) {
-    const line = lines.at(-1);
-    if (line?.stage === stage && line.points.at(-1)[0] < step) line.points.push([step, value]);
-    else lines.push({ stage, paint: colour(stages.indexOf(stage)), points: [[step, value]] });
-  }
-  for (const [at, line] of lines.entries()) if (lines[at + 1]?.stage === line.stage) line.paint += "55";
-  return lines;
+/** A run that is gone leaves the others to be shown. */
+async function recordsOf(names) {
+  const found = await Promise.all(names.map((name) => askRun(name, "").catch(refusal(400, 404))));
+  const { records = [], missing = [] } = Object.groupBy(found, (one) => (one instanceof Error ? "missing" : "records"));
+  return { records, missing: missing.map(({ message }) => message) };
 }
 
-function learning({ run, model, curves: recorded }) {
-  const across = model === "auto" ? "by candidates tried for the ensemble" : "by step";
-  const points = recorded.map((point, at) => ({ step: at + 1, ...point }));
-  const stages = [...new Set(points.map(({ stage }) => stage))];
-  const held = new Set(points.flatMap((point) => Object.keys(point).filter((key) => typeof point[key] === "number")));
-  const charts = [...held]
-    .filter((key) => key !== "step")
-    .map((key) => {
-      const lines = linesOf(points, key, stages);
-      const again = new Set(lines.map(({ stage }) => stage)).size < lines.length;
-      return curves(key, again ? `${across}; pale lines are earlier fits` : across, lines);
-    });
-  const legend =
-    stages.length > 1 &&
-    h(
-      ".row",
-      stages.map((stage, at) => h("span.pill", { style: { background: colour(at) } }, stage)),
-    );
-  return card(`Learning curves of ${run}`, legend, h(".columns", charts));
-}
-
-async function comparison(names) {
-  if (!names.length) return card(null, empty("Nothing to compare", "Tick one or more finished runs."));
-  const records = await Promise.all(names.map((name) => askRun(name, "")));
+function results(records) {
+  if (!records.length) return card(null, empty("Nothing to compare", "Tick one or more finished runs."));
   const flat = records.filter((record) => !record.curves.length);
   return h(
     ".stack",
@@ -89,9 +60,11 @@ async function comparison(names) {
   );
 }
 
+export const noRuns = () => empty("No runs yet", "Train one with ", h("code", "pathrec train DATASET MODEL"), ".");
+
 export async function runsView() {
   const runs = (await ask("runs")).sort((one, other) => (other.created ?? "").localeCompare(one.created ?? ""));
-  if (!runs.length) return empty("No runs yet", "Train one with ", h("code", "pathrec train DATASET MODEL"), ".");
+  if (!runs.length) return noRuns();
   const done = runs.filter(({ status }) => status === "done");
   const ticked = () => [...boxes].filter(([, box]) => box.checked).map(([run]) => run);
   // An empty value tells "none" from an address that makes no choice.
@@ -110,12 +83,20 @@ export async function runsView() {
     seconds !== null && `${short(seconds)} s`,
     created && new Date(created).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
   ];
-  const compared = slot();
+  const [paired, compared] = [slot("Comparing\u2026"), slot()];
   function update(params) {
     const usual = done.filter(({ dataset }) => dataset === done[0].dataset).slice(0, FIRST_CHOSEN);
-    const names = params.has("run") ? params.getAll("run").filter(Boolean) : usual.map(({ run }) => run);
+    const names = params.has("run") ? [...new Set(params.getAll("run"))].filter(Boolean) : usual.map(({ run }) => run);
+    const [against, metric] = [params.get("against"), params.get("metric")];
     for (const [run, box] of boxes) box.checked = names.includes(run);
-    compared.load(names, () => comparison(names));
+    let asked;
+    const chosen = () => (asked ??= recordsOf(names).finally(() => (asked = null)));
+    compared.load(names, async () => results((await chosen()).records));
+    paired.load([names, against, metric], async () => {
+      const { records, missing } = await chosen();
+      const made = [...notices(missing), records.length > 1 && (await comparison(records, against, metric))];
+      return made.some(Boolean) && h(".stack", made);
+    });
   }
 
   const heading = h(
@@ -124,5 +105,7 @@ export async function runsView() {
     h("span.soft", "Tick runs to compare them. Open one for its recommendations."),
   );
   const headings = ["Compare", "Run", "#Result", "Model", "Data set", "Split", "#Time", "#Trained"];
-  return Object.assign(h(".stack", heading, card(null, table(headings, runs.map(line))), compared), { update });
+  return Object.assign(h(".stack", heading, card(null, oneStop(table(headings, runs.map(line)))), paired, compared), {
+    update,
+  });
 }

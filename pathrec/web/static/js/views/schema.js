@@ -1,9 +1,9 @@
 // A data set at a glance: its schema, its distributions and its meta paths.
 
-import { go, link } from "../address.js";
+import { go, kept, link } from "../address.js";
 import { ask } from "../api.js";
 import { histogram } from "../charts.js";
-import { card, h, select, table } from "../dom.js";
+import { card, h, oneStop, select, table } from "../dom.js";
 import { colour, percent, short, typeColour, whole } from "../format.js";
 import { schemaPicture } from "../schema-picture.js";
 import { empty, later, slot } from "../slot.js";
@@ -49,7 +49,7 @@ async function pathTable(dataset, source, target) {
   const listed = table(
     ["Path", "Reading", "#Atomic paths", "#Nodes reached", "#Cost in edges"],
     paths.map(({ path, reading, atomic, reached, cost }) => [
-      h("a", { href: link("similar", { dataset, path, draft: path }) }, h("code", path)),
+      h("a", { href: link("similar", { dataset, path, node: kept([dataset, source]) }) }, h("code", path)),
       reading,
       whole(atomic),
       percent(reached),
@@ -57,7 +57,7 @@ async function pathTable(dataset, source, target) {
     ]),
   );
   listed.classList.add("path-list");
-  return listed;
+  return oneStop(listed);
 }
 
 export function schemaView(schema) {

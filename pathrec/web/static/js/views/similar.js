@@ -1,37 +1,52 @@
 // A node's most similar nodes, with a column for each path.
 
-import { current, go, note } from "../address.js";
+import { current, go, keep, kept, note } from "../address.js";
 import { ask } from "../api.js";
-import { button, card, fill, h, select } from "../dom.js";
-import { decimal, typeColour } from "../format.js";
+import { button, card, fill, focusOn, h, notices, oneStop, reveal, select } from "../dom.js";
+import { decimal, titled, typeColour } from "../format.js";
 import { markChosen, ranked } from "../lists.js";
 import { searchBox } from "../search-box.js";
 import { empty, later, slot } from "../slot.js";
 import { pathBuilder } from "./path-builder.js";
-import { counted, MEASURES, measureFor, whyPanel } from "./why.js";
+import { counted, MEASURES, measureFor, whereItApplies, whyPanel } from "./why.js";
 
 const SUGGESTED = 5;
 const NO_PAIR = { other: null, why: null };
+const narrow = matchMedia("(max-width: 860px)");
 const pathsNow = () => current().params.getAll("path");
 
 export function similarView(schema) {
   const { dataset } = schema;
   const columns = new Map();
   const describe = (path) => ask("path", { dataset, path });
-  const startType = async () => (await describe(pathsNow()[0])).stops[0].type;
 
-  async function add(info) {
-    // One node cannot begin paths from two node types, so such a path starts a new comparison.
-    const fits = pathsNow().length && (await startType().catch(() => null)) === info.stops[0].type;
-    if (fits) go({ path: [...new Set([...pathsNow(), info.path])] });
-    else go({ path: info.path, node: null, where: null, ...NO_PAIR });
-    if (current().params.has("node")) return;
-    question.hidden = false;
-    search.querySelector("input").focus();
+  /** That of the first path which is valid. */
+  async function startType() {
+    const found = await Promise.allSettled(pathsNow().map(describe));
+    return found.find(({ value }) => value)?.value.stops[0].type;
   }
 
-  const builder = pathBuilder(schema, add, (text) => builder.isConnected && note({ draft: text || null }));
-  const find = async (q) => ask("nodes", { dataset, type: await startType(), q, k: 8 });
+  async function add({ path, stops: [{ type }] }) {
+    // One node cannot begin paths from two node types, so such a path starts a new comparison.
+    if ((await startType()) === type) go({ path: [...new Set([...pathsNow(), path])], draft: null });
+    else go({ path, draft: null, node: kept([dataset, type]), ...NO_PAIR });
+    update(current().params);
+    builder.fold(narrow.matches);
+    const hasNode = current().params.has("node");
+    if (!hasNode) search.querySelector("input").focus();
+    else if (narrow.matches || pathsNow().length === 1) focusOn(columns.get(path));
+    await columns.get(path).body.loaded();
+    reveal(hasNode ? columns.get(path) : question);
+  }
+
+  const drafted = (text, clicked) => builder.isConnected && (clicked ? go : note)({ draft: text || null });
+  const builder = pathBuilder(schema, add, drafted);
+  builder.fold(narrow.matches && pathsNow().length > 0 && !current().params.has("draft"));
+  async function find(q) {
+    const type = await startType();
+    if (!type) throw new Error("Add a valid path first.");
+    return ask("nodes", { dataset, type, q, k: 8 });
+  }
   const search = searchBox("Node", find, (node) => go({ node, ...NO_PAIR }));
   const measure = select(Object.entries(MEASURES), "pathsim", (value) => go({ measure: value }));
   const where = h("input.code", { spellcheck: "false", onchange: () => go({ where: where.value.trim() || null }) });
@@ -52,8 +67,11 @@ export function similarView(schema) {
 
   function column(path) {
     const remove = () => {
-      const explained = current().params.get("why") === path;
+      const [explained, self] = [current().params.get("why") === path, columns.get(path)];
+      const beside = self.nextElementSibling ?? self.previousElementSibling;
       go({ path: pathsNow().filter((other) => other !== path), ...(explained && NO_PAIR) });
+      update(current().params);
+      focusOn(beside?.querySelector("button") ?? welcome);
     };
     const body = slot("Counting\u2026 Only a path's first use is slow.");
     const title = h(
@@ -64,19 +82,22 @@ export function similarView(schema) {
     return Object.assign(h("section.card.result", title, body), { body });
   }
 
-  async function listing(path, asked) {
+  async function listing(path, asked, naming) {
     const info = await describe(path);
     const [source, target, used] = [info.stops[0].type, info.stops.at(-1).type, measureFor(info, asked.measure)];
     const instead = used !== asked.measure && `. Scored by ${MEASURES[used]}, as the chosen measure does not apply.`;
     const reading = h("p.soft.reading", info.reading, instead);
-    if (path === pathsNow()[0]) introduce(source, target);
+    introduce(path, source, target);
     if (asked.node === null) return [reading, empty("Choose a node", `Search for a ${source} above.`)];
-    const rows = await ask("similar", { dataset, path, ...asked, measure: used });
+    const [rows, unfit] = await whereItApplies("similar", { dataset, path, ...asked, measure: used });
+    keep([dataset, source], asked.node);
+    const whose = h("h3.whose", `${source === target ? "Like" : "From"} ${titled(source, await naming)}`);
+    const top = [reading, notices(unfit ? [`\u201cOnly where\u201d is left out here. ${unfit.message}`] : []), whose];
     if (!rows.length)
-      return [reading, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
+      return [top, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
     const { params } = current();
     return [
-      reading,
+      top,
       ranked(target, rows, {
         pick: (other) => go({ other, why: path }),
         chosen: params.get("why") === path && params.get("other"),
@@ -86,11 +107,13 @@ export function similarView(schema) {
     ];
   }
 
-  function introduce(source, target) {
-    search.relabel(source);
-    const properties = Object.keys(schema.node_types.find(({ name }) => name === target).properties);
-    where.placeholder = properties.length ? `${properties[0]} >= \u2026` : "";
-    where.parentElement.hidden = !properties.length && !where.value;
+  function introduce(path, source, target) {
+    if (path === pathsNow()[0]) search.relabel(source);
+    const { properties } = schema.node_types.find(({ name }) => name === target);
+    if (columns.has(path)) columns.get(path).property = Object.keys(properties)[0];
+    const property = [...columns.values()].find(({ property }) => property)?.property;
+    where.placeholder = property ? `${property} >= \u2026` : "";
+    where.parentElement.hidden = !property && !where.value;
   }
 
   function update(params) {
@@ -104,12 +127,12 @@ export function similarView(schema) {
     [measure.value, where.value, k.value] = [asked.measure, asked.where, asked.k];
     [welcome.hidden, question.hidden, results.hidden] = [paths.length > 0, !paths.length, !paths.length];
     builder.show(params.get("draft") ?? "");
-    search.show(paths.length ? asked.node : null);
+    const naming = search.show(paths.length ? asked.node : null);
 
     for (const path of columns.keys()) if (!paths.includes(path)) columns.delete(path);
     for (const path of paths) {
       if (!columns.has(path)) columns.set(path, column(path));
-      columns.get(path).body.load([asked, path === paths[0]], () => listing(path, asked));
+      columns.get(path).body.load([asked, path === paths[0]], () => listing(path, asked, naming));
       markChosen(columns.get(path), params.get("why") === path && params.get("other"));
     }
     // Only when they differ, since moving an element takes the focus from it.
@@ -137,7 +160,7 @@ async function suggestions(schema, add) {
     return h(
       ".stack.tight",
       h("h3", `${type} to ${type}`),
-      h("ul.stack.tight", simplest.slice(0, SUGGESTED).map(line)),
+      oneStop(h("ul.stack.tight", simplest.slice(0, SUGGESTED).map(line))),
     );
   };
   return h(".columns", await Promise.all([...new Set([main.target, main.source])].map(group)));

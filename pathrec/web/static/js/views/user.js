@@ -1,98 +1,51 @@
-// One user in one run: the history, the recommendations, each one's explanation, and the weights of paths or members.
+// One user in one run: the recommendations and their reasons, the history, and the weights of paths or members.
 
-import { current, go, link } from "../address.js";
-import { ask, askRun } from "../api.js";
+import { current, link } from "../address.js";
+import { askRun } from "../api.js";
 import { card, h } from "../dom.js";
-import { colour, decimal, short, signed, titled, whole } from "../format.js";
-import { bars, markChosen, ranked } from "../lists.js";
+import { colour, short, whole } from "../format.js";
+import { bars, ranked } from "../lists.js";
 import { empty, slot } from "../slot.js";
+import { advice } from "./advice.js";
 import { asNodes, runFrame } from "./run-frame.js";
 
-const [LISTED, MOST_SEEN, MOST_EVIDENCE] = [15, 500, 4];
+const MOST_SEEN = 500;
 
-async function seenItems({ run, item_type, words }, user, k) {
+async function seenItems({ run, item_type, words }, { id: user, name }, k) {
   const { count, items } = await askRun(run, "history", { user, k });
-  if (!count) return empty("No history", `This ${words.user} had no interactions.`);
-  const pick = (item) => (location.hash = link("item", { run, item }));
-  const caption = items.length < count ? `The first ${whole(items.length)} of ${whole(count)}` : `All ${whole(count)}`;
+  if (!count) return empty("No history", `${await name} had no interactions.`);
+  const pick = (item) => (location.hash = link("item", { item }, current().params));
+  const caption = items.length < count ? `the first ${whole(items.length)} of ${whole(count)}` : `all ${whole(count)}`;
   return h(
     ".stack.tight",
-    h("p.soft", caption, items[0].rating !== null && ", the highest rated first"),
+    h("h3.whose", `Of ${await name}: ${caption}`, items[0].rating !== null && `, by ${words.rating}`),
     h(".scroll.history", ranked(item_type, asNodes(items, "rating"), { pick, format: short, paint: colour(7) })),
   );
 }
 
-async function explanation(record, user, item) {
-  const found = await askRun(record.run, "explain", { user, item });
-  const rated = record.words.rating === "rating" ? "rated" : record.words.rating;
-  const piece = (row) =>
-    titled(record[`${row.kind}_type`], row) + (row.rating === null ? "" : ` (${rated} ${short(row.rating)})`);
-  const part = ({ source, contribution, reason }) => {
-    const behind = found.evidence.filter((row) => row.source === source && row.id !== null).slice(0, MOST_EVIDENCE);
-    const under = [reason, behind.map(piece).join(" \u00b7 ")].filter(Boolean).join(": ") || null;
-    // The mean is the same for everyone, and its bar would dwarf those that tell something.
-    return { label: source, value: contribution, under, flat: source === "mean" };
-  };
-  return card(
-    null,
-    h(
-      ".row.apart",
-      h("h2", `Why ${titled(record.item_type, { id: found.item, name: found.name })}`),
-      h(
-        ".number",
-        h(".score", decimal(found.score)),
-        h(".soft", found.rating === null ? "score" : `${record.words.rating} ${found.rating.toFixed(2)}`),
-      ),
-    ),
-    bars(found.parts.map(part), signed),
-    h(
-      "p.soft",
-      found.fallback ? "A fallback: the model had nothing personal to go on." : "The parts add up to the score.",
-    ),
-  );
-}
-
-async function userWeights({ run, words }, user) {
-  const { personal, weights } = await askRun(run, "weights", { user });
+async function userWeights({ run, words }, { id: user, name }) {
+  const { personal, weights } = await askRun(run, "weights", { user }).catch(() => ({ weights: {} }));
   const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
-  const title = personal ? `This ${words.user}'s weights` : `Weights, the same for every ${words.user}`;
-  return rows.length > 0 && card(title, bars(rows));
+  const title = personal ? `Weights for ${await name}` : `Weights, the same for every ${words.user}`;
+  return rows.length > 0 && card(title, h(".scroll.history", bars(rows)));
 }
 
 export async function userView(run) {
-  const [{ record, chosen, top }, { max_k }] = await Promise.all([runFrame(run, "user"), ask("health")]);
-  const [history, list, why, weights] = [slot(), slot("Recommending\u2026"), slot(), slot()];
+  const frame = await runFrame(run, "user");
+  const { record, max_k } = frame;
+  const [search, advised, history, weights] = [await frame.subject("user"), advice(frame), slot(), slot()];
 
-  async function explain() {
-    const { params } = current();
-    const [user, item] = [params.get("user"), params.get("item") ?? list.querySelector(".entry")?.dataset.id];
-    markChosen(list, item);
-    await why.load([user, item], () => item !== undefined && explanation(record, user, item));
-    if (params.has("item")) why.scrollIntoView({ block: "nearest" });
+  function draw(version) {
+    const user = search.chosen();
+    advised.show(version, user);
+    history.load([version, user.id], () => seenItems(record, user, Math.min(MOST_SEEN, max_k)));
+    weights.load([version, user.id], () => userWeights(record, user));
   }
 
-  async function recommendations(user) {
-    // This refuses a mistyped user, who would otherwise get the fallback.
-    await askRun(run, "history", { user, k: 1 });
-    const answer = await askRun(run, "recommend", { user, k: Math.min(LISTED, max_k), unknown: "fallback" });
-    const rows = asNodes(answer.recommendations);
-    if (!rows.length) return empty("Nothing left", `This ${record.words.user} has seen every ${record.words.item}.`);
-    const personal = answer.recommendations.some(({ fallback }) => !fallback);
-    return h(
-      ".stack.tight",
-      h("p.soft", personal ? "Click one to see why." : "A fallback: the model has nothing personal to go on."),
-      ranked(record.item_type, rows, { pick: (item) => go({ item }) }),
-    );
-  }
-
-  async function update() {
-    const user = chosen();
-    history.load(user, () => seenItems(record, user, Math.min(MOST_SEEN, max_k)));
-    weights.load(user, () => userWeights(record, user));
-    await list.load(user, () => recommendations(user));
-    explain();
-  }
-
-  const body = h(".columns.unequal", card("History", history), card("Recommendations", list), h(".stack", why, weights));
-  return Object.assign(h(".stack", top, body), { update });
+  const body = h(
+    record.target ? ".advice.linked" : ".advice",
+    advised.columns,
+    h(".stack.aside", card("History", history), weights),
+  );
+  return frame.following([h("section.card.question", search, advised.fields), body], draw);
 }

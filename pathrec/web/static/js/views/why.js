@@ -1,9 +1,9 @@
 // Why two nodes are alike: the joining subgraph, the count of each atomic path, other paths, and the Cypher.
 
 import { go, link } from "../address.js";
-import { ask } from "../api.js";
-import { button, card, fill, h } from "../dom.js";
-import { decimal, short, titled, whole } from "../format.js";
+import { ask, refusal } from "../api.js";
+import { button, card, copyable, h, reveal } from "../dom.js";
+import { decimal, short, titled, typeColour, whole } from "../format.js";
 import { bars } from "../lists.js";
 import { empty, later, slot } from "../slot.js";
 import { subgraphPicture } from "../subgraph-picture.js";
@@ -18,6 +18,12 @@ export const measureFor = (info, wanted) =>
 /** Counts along a path that fades are not whole. */
 export const counted = (value) => (Number.isInteger(value) ? whole : decimal)(value);
 
+/** Resolves to a route's answer and, if the condition does not fit this path's end, to why it was left out. */
+export async function whereItApplies(route, question) {
+  const found = await ask(route, question).catch(question.where ? refusal(400) : undefined);
+  return found instanceof Error ? [await ask(route, { ...question, where: null }), found] : [found];
+}
+
 function joining(schema, pair, steps) {
   const element = slot("Drawing\u2026");
   const draw = (most) =>
@@ -25,13 +31,17 @@ function joining(schema, pair, steps) {
       const found = await ask("subgraph", { ...pair, max_nodes: most });
       if (!found.edges.length) return empty("Not joined", "No instance of this path leads from one to the other.");
       const partial = found.shown < found.count * (1 - 1e-12);
-      const more =
-        partial && most < MOST_NODES && button(".small", "Show more", () => draw(Math.min(2 * most, MOST_NODES)));
+      const larger = () => draw(Math.min(2 * most, MOST_NODES));
+      const more = partial && most < MOST_NODES && button(".small", "Show more", larger, { "data-key": "more" });
       const caption = h(
         "h3",
         partial ? `${counted(found.shown)} of ${counted(found.count)} path instances` : "Every path instance",
       );
-      return h(".stack.tight", h(".row.apart", caption, more), subgraphPicture(schema, found));
+      return h(
+        ".stack.tight",
+        h(".row.apart", caption, more),
+        subgraphPicture(found, (type) => typeColour(schema, type)),
+      );
     });
   draw(Math.min(2 + NODES_PER_STOP * Math.max(steps - 1, 1), 30));
   return element;
@@ -61,18 +71,8 @@ async function otherPaths({ dataset, node, other }, source, target) {
 }
 
 async function cypher(question) {
-  const { query } = await ask("cypher", question);
-  const text = h("pre.query", { tabindex: 0 }, query);
-  const copy = button(".small", "Copy", async () => {
-    // Browsers offer the clipboard only on HTTPS and loopback; elsewhere the selection is left for Ctrl-C.
-    const copied = await navigator.clipboard?.writeText(query).then(
-      () => true,
-      () => false,
-    );
-    if (!copied) getSelection().selectAllChildren(text);
-    fill(copy, copied ? "Copied" : "Press Ctrl-C");
-  });
-  return h(".stack.tight", h(".row.apart", h("h3", "Cypher for this list, to paste into Neo4j Browser"), copy), text);
+  const [{ query }] = await whereItApplies("cypher", question);
+  return copyable("Cypher for this list, for pathrec query or Neo4j Browser", query);
 }
 
 async function explanation(schema, asked, other, path) {
@@ -119,7 +119,7 @@ export function whyPanel(schema) {
       if (asked.node === null) return null;
       if (other === null) return card(null, empty("Why?", "Click a result to see what joins the two."));
       const made = await explanation(schema, asked, other, path);
-      requestAnimationFrame(() => made.firstElementChild.scrollIntoView({ block: "nearest" }));
+      requestAnimationFrame(() => reveal(made));
       return made;
     });
   return element;

@@ -1,0 +1,87 @@
+// A list of recommendations with their reasons, beside the explanation of one item, whether it is listed or not.
+
+import { current, go } from "../address.js";
+import { askRun, ofRun, post } from "../api.js";
+import { card, h, notices, reveal } from "../dom.js";
+import { markChosen, ranked } from "../lists.js";
+import { searchBox } from "../search-box.js";
+import { empty, slot } from "../slot.js";
+import { explanation } from "./explanation.js";
+import { asNodes } from "./run-frame.js";
+
+/** How far a row has moved since the list before. */
+function moved(before, id, at) {
+  const was = before.indexOf(id);
+  return was < 0 ? "new" : was !== at && `${was > at ? "\u2191" : "\u2193"} ${Math.abs(was - at)}`;
+}
+
+/** Gives the `fields` that go with the question, the two `columns`, and `show(version, user, history)`. */
+export function advice({ record, k, finder, remember, isTold }) {
+  const { run, words } = record;
+  const [list, why] = [slot("Recommending\u2026"), slot()];
+  let [previous, wanted, latest] = [{}, false, null];
+
+  function pick(item) {
+    wanted = item !== null;
+    if (item === current().params.get("item")) reveal(why);
+    go({ item });
+  }
+  const whyNot = searchBox(`Why not this ${words.item}?`, finder("item"), pick, { mayBeEmpty: true });
+  const filter = () => go({ where: where.value.trim() || null });
+  const where = h("input.code", {
+    spellcheck: "false",
+    placeholder: `${record.properties[0]} >= \u2026`,
+    onchange: filter,
+  });
+  const fields = [whyNot, h("label.where", "Only where", where)];
+
+  async function recommendations(user, whom, question) {
+    if (user === null && !question.history)
+      return empty("The cart is empty", `Add ${words.items} to see what follows.`);
+    // This refuses a mistyped user, who would otherwise get the fallback.
+    if (user !== null) (await askRun(run, "history", { user, k: 1 }), remember("user", user));
+    const users = user === null ? null : [user];
+    const answer = await post(ofRun(run, "recommend"), { ...question, users, why: true, unknown: "fallback" });
+    const rows = asNodes(answer.recommendations);
+    if (question.history && previous.user === user)
+      rows.forEach((row, at) => (row.tag = moved(previous.ids, row.id, at)));
+    previous = { user, ids: rows.map(({ id }) => id) };
+    const none = question.where
+      ? `No ${words.item} that is left fits the condition.`
+      : `Every ${words.item} has been seen.`;
+    const personal = answer.recommendations.some(({ fallback }) => !fallback);
+    return h(
+      ".stack.tight",
+      h("h3.whose", `For ${await whom}`),
+      notices(rows.length && !personal ? ["A fallback: the model has nothing personal to go on."] : []),
+      notices(answer.warnings.filter((text) => !isTold(text))),
+      rows.length ? ranked(record.item_type, rows, { pick }) : empty("Nothing left", none),
+    );
+  }
+
+  async function show(version, { id: user, name }, history = null) {
+    const question = { k, history, where: current().params.get("where") };
+    if (document.activeElement !== where) where.value = question.where ?? "";
+    where.parentElement.hidden = !record.properties.length && !question.where;
+    const whom = name.then((name) => (history ? (name ? `${name} with this cart` : "this cart") : name));
+    const asked = [version, user, question];
+    latest = asked;
+    await list.load(asked, () => recommendations(user, whom, question));
+    if (latest !== asked) return;
+    const listed = [...list.querySelectorAll(".entry")].map(({ dataset }) => dataset.id);
+    const answered = list.querySelector(".whose") !== null;
+    const item = answered ? (current().params.get("item") ?? listed[0] ?? null) : null;
+    markChosen(list, item);
+    whyNot.show(listed.includes(item) ? null : item);
+    await why.load([asked, item], async () => {
+      if (item === null) return null;
+      const found = await post(ofRun(run, "explain"), { ...question, user, item });
+      if (record.item_type !== record.user_type) remember("item", found.item);
+      return explanation(record, found, await whom);
+    });
+    if (wanted) reveal(why);
+    wanted = false;
+  }
+
+  return { fields, columns: [card("Recommendations", list), why], show };
+}

@@ -1,0 +1,99 @@
+// One score taken apart: the reason in words, what it rests on, the chains behind it, and the model's own parts.
+
+import { card, h, notices } from "../dom.js";
+import { colour, decimal, percent, short, signed, titled } from "../format.js";
+import { bars } from "../lists.js";
+import { subgraphPicture } from "../subgraph-picture.js";
+
+const [MOST_EVIDENCE, MOST_PICTURES] = [4, 3];
+const NAMED = ["item", "user", "chain"];
+
+const signedShare = (share) => (share < 0 ? "\u2212" : "+") + percent(Math.abs(share));
+
+/** What is the same for everyone, as the mean rating is, has no share: its bar would dwarf those that tell something. */
+const shareBars = (rows) =>
+  bars(
+    rows.map(({ share, amount, ...row }) => ({
+      ...row,
+      value: share ?? 0,
+      flat: share === null,
+      text: [h("span.soft", `${signed(amount)} `), h("span.share", share !== null && signedShare(share))],
+    })),
+  );
+
+function eventName(record, row) {
+  const rated = record.words.rating === "rating" ? "rated" : record.words.rating;
+  const name = row.id === null ? row.name : titled(record[`${row.kind}_type`], row);
+  return row.rating === null ? name : `${name}, ${rated} ${short(row.rating)}`;
+}
+
+/** The chains of one rule share their ends, and often more. */
+function chainPicture(record, { source, reading, share }, chains) {
+  const nodes = new Map();
+  const edges = new Map();
+  for (const { chain } of chains) {
+    chain.forEach(({ type, name, relation, direction }, stop) => {
+      nodes.set(`${stop} ${name}`, { stop, type, id: name, name });
+      const edge = stop > 0 && {
+        step: stop - 1,
+        source: chain[stop - 1].name,
+        target: name,
+        relation,
+        direction,
+        value: null,
+      };
+      if (edge) edges.set(JSON.stringify(edge), edge);
+    });
+  }
+  const paint = (type) => colour(record.node_types.indexOf(type));
+  const drawn = { nodes: [...nodes.values()], edges: [...edges.values()] };
+  return h(
+    "figure.stack.tight",
+    h("figcaption.row.apart", h("span", { title: source }, reading), h("strong.number", signedShare(share))),
+    subgraphPicture(drawn, paint, { headed: true, label: `The chains of ${source}` }),
+  );
+}
+
+/** `found` is the server's explanation. It says why an item is not in the list, unless that list is not on show. */
+export function explanation(record, found, user, { listShown = true } = {}) {
+  const item = titled(record.item_type, { id: found.item, name: found.name });
+  const missed = listShown && found.why_not;
+  const behind = ({ source }) => found.evidence.filter((row) => row.source === source);
+  const event = (row) => ({
+    ...row,
+    label: NAMED.includes(row.kind) ? eventName(record, row) : h("span.soft", row.name),
+  });
+  const part = (row) => {
+    const named = behind(row)
+      .filter(({ kind }) => NAMED.includes(kind))
+      .slice(0, MOST_EVIDENCE);
+    const pieces = named.map(
+      (piece) => eventName(record, piece) + (piece.share === null ? "" : ` (${signedShare(piece.share)})`),
+    );
+    const under =
+      [!named.some(({ name }) => name === row.reason) && row.reason, ...pieces].filter(Boolean).join(" \u00b7 ") ||
+      null;
+    const label = [row.reading, row.reading !== row.source && [" ", h("code.soft", row.source)]];
+    return { label, amount: row.contribution, share: row.share, under };
+  };
+  const pictures = found.parts
+    .map((row) => [row, behind(row).filter(({ chain }) => chain?.length > 1)])
+    .filter(([, chains]) => chains.length)
+    .slice(0, MOST_PICTURES);
+  const score = h(
+    ".number",
+    h(".score", found.rating === null ? decimal(found.score) : found.rating.toFixed(2)),
+    h(".soft", found.rating === null ? "score" : `predicted ${record.words.rating}`),
+  );
+  return card(
+    null,
+    h(".row.apart", h("h2", `Why ${missed ? "not " : ""}${item} for ${user}`), score),
+    missed && notices([missed]),
+    h("p.reason", found.reason),
+    h(".events", shareBars(found.events.map(event))),
+    h("p.soft", `The amounts add up to the score, ${decimal(found.score)}. What has a minus counts against.`),
+    pictures.length > 0 && h("h3", "The strongest chains"),
+    pictures.map(([row, chains]) => chainPicture(record, row, chains)),
+    h("details.parts", h("summary", "The same score by the model's parts"), shareBars(found.parts.map(part))),
+  );
+}
