@@ -104,7 +104,7 @@ def test_reasons_why_not_and_a_run_that_is_trained_again(page, site, films, rati
     second = listed["item"][1]
     expect_explained(page, stars.explain(USER, second))
 
-    page.get_by_label("Run", exact=True).select_option("other")
+    page.get_by_role("combobox", name="Run").select_option("other")
     expect_advice(page, other.recommend([USER], why=True))
     expect_explained(page, other.explain(USER, second))
     page.get_by_label("Only where").fill("year < 2010")
@@ -186,10 +186,10 @@ def test_a_link_is_asked_in_reverse_and_its_chains_are_drawn(page, site):
     drawn = """view => view.cy.edges().map((edge) => edge.connectedNodes().map((node) => node.data('label'))
         .concat(edge.data('arrow')))"""
     assert page.locator(".subgraph").first.evaluate(drawn) == [
-        ["Compound c113", "Gene gene-113-x", "target"],
-        ["Gene gene-113-x", odd, "target"],
-        [odd, "Gene gene-153-x", "source"],
-        ["Gene gene-153-x", "Disease d33", "source"],
+        ["c113", "gene-113-x", "target"],
+        ["gene-113-x", odd, "target"],
+        [odd, "gene-153-x", "source"],
+        ["gene-153-x", "d33", "source"],
     ]
     expect(page.locator(".step-heads").first.locator("span")).to_have_text(["BINDS", "IN", "IN", "NEEDS"])
     expect_no_sideways_scrolling(page)

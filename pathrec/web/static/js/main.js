@@ -6,6 +6,7 @@ import { fill, h, select } from "./dom.js";
 import { empty, slot } from "./slot.js";
 import { cartView } from "./views/cart.js";
 import { itemView } from "./views/item.js";
+import { jobsView } from "./views/jobs.js";
 import { referenceView } from "./views/reference.js";
 import { reverseView } from "./views/reverse.js";
 import { noRuns, runsView } from "./views/runs.js";
@@ -23,6 +24,7 @@ const VIEWS = new Map([
   ["cart", { tab: "user", title: "A cart", subject: "run", open: onRun(cartView) }],
   ["reverse", { tab: "user", title: "In reverse", subject: "run", open: onRun(reverseView) }],
   ["item", { tab: "user", title: "Related items", subject: "run", open: onRun(itemView) }],
+  ["jobs", { tab: "jobs", title: "Train", open: jobsView }],
   ["api", { tab: "api", title: "API", open: referenceView }],
 ]);
 const LOST = { title: "Not found", open: () => empty("There is no such view", "Choose one from the bar above.") };

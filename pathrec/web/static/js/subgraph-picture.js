@@ -101,7 +101,7 @@ function orderedColumns(nodes, edges, key) {
 /** `paint(type)` gives a colour. If `headed`, edges show their direction, and each step's relation stands above it. */
 export function subgraphPicture({ nodes, edges }, paint, { headed = false, label = "The joining subgraph" } = {}) {
   const key = (stop, id) => `${stop} ${id}`;
-  const labels = new Map(nodes.map((node) => [key(node.stop, node.id), titled(node.type, node)]));
+  const labels = new Map(nodes.map((node) => [key(node.stop, node.id), node.label ?? titled(node.type, node)]));
   const columns = orderedColumns(nodes, edges, key);
   const boxes = nodes.map(({ stop, id, type }) => ({
     id: key(stop, id),

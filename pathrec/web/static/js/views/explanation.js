@@ -33,7 +33,7 @@ function chainPicture(record, { source, reading, share }, chains) {
   const edges = new Map();
   for (const { chain } of chains) {
     chain.forEach(({ type, name, relation, direction }, stop) => {
-      nodes.set(`${stop} ${name}`, { stop, type, id: name, name });
+      nodes.set(`${stop} ${name}`, { stop, type, id: name, label: /^\d+$/.test(name) ? `${type} ${name}` : name });
       const edge = stop > 0 && {
         step: stop - 1,
         source: chain[stop - 1].name,

@@ -1,9 +1,9 @@
 // Every run, and the chosen ones side by side: their differences, metrics and learning curves.
 
-import { go, link } from "../address.js";
-import { ask, askRun, refusal } from "../api.js";
+import { go, link, withValues } from "../address.js";
+import { ask, askRun, download, refusal } from "../api.js";
 import { learning } from "../curves.js";
-import { card, h, notices, oneStop, table } from "../dom.js";
+import { button, card, h, notices, oneStop, table } from "../dom.js";
 import { short } from "../format.js";
 import { empty, slot } from "../slot.js";
 import { comparison, isError, testedAlike as alike } from "./comparison.js";
@@ -52,15 +52,30 @@ async function recordsOf(names) {
 function results(records) {
   if (!records.length) return card(null, empty("Nothing to compare", "Tick one or more finished runs."));
   const flat = records.filter((record) => !record.curves.length);
+  const [saving, address] = [
+    slot("Writing the report\u2026"),
+    `api/v1/report?${withValues({ run: records.map(({ run }) => run) })}`,
+  ];
+  const save = button(".small", "Download a report", () =>
+    saving.load(Date.now(), () => download(address, "report.html")),
+  );
   return h(
     ".stack",
-    card("Test results", metricsTable(records)),
+    card(null, h(".row.apart", h("h2", "Test results"), save), saving, metricsTable(records)),
     h(".wide-columns", records.filter((record) => !flat.includes(record)).map(learning)),
     flat.length > 0 && h("p.soft", `No learning curves were recorded for ${flat.map(({ run }) => run).join(", ")}.`),
   );
 }
 
-export const noRuns = () => empty("No runs yet", "Train one with ", h("code", "pathrec train DATASET MODEL"), ".");
+export const noRuns = () =>
+  empty(
+    "No runs yet",
+    "Train one with ",
+    h("code", "pathrec train DATASET MODEL"),
+    ", or under ",
+    h("a", { href: link("jobs") }, "Train"),
+    ".",
+  );
 
 export async function runsView() {
   const runs = (await ask("runs")).sort((one, other) => (other.created ?? "").localeCompare(one.created ?? ""));
