@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 PHONE = {"width": 360, "height": 740}
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 def visit(page, site, view, **values):

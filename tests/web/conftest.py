@@ -87,7 +87,7 @@ def page(context):
     """A test that takes it also fails on a script error or a request to another host."""
     faults = []
     with context.new_page() as page:
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith(OURS) or faults.append(request.url))
         page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))

@@ -167,7 +167,7 @@ def test_loading_empty_and_error_states(page, site):
     visit(page, site, "similar", dataset=DATASET, path=["UMU", "UXU"], node="idle", draft="UG")
     expect(card(page, "UMU")).to_contain_text("Nothing is reached")
     expect(card(page, "UXU").get_by_role("alert")).to_contain_text("does not begin with a node type")
-    expect(page.locator(".complaint")).to_contain_text("No relation leads from User to Genre")
+    expect(page.locator(".builder .complaint")).to_contain_text("No relation leads from User to Genre")
 
     held = []
     page.route("**/similar?*", lambda route: held.append(route), times=1)
