@@ -89,7 +89,7 @@ def main():
     with nullcontext() if given.home else temporary_home():
         for name in given.names:
             run, random = trained(name, given), np.random.default_rng(given.seed)
-            kept = [row["part"] for row in run.record["summary"][:-1] if row["kept"]]
+            kept = [row["part"] for row in run.record["summary"][:-1] if row["kept"] and ": " not in row["part"]]
             users = random.permutation(run.users.ids[run.scorer.personal])[:USERS].tolist()
             found = pd.DataFrame([drops(run, user, random) for user in users])
             named = found.pop("named events")

@@ -3,17 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pathrec._deadline import checkpoint
 from pathrec._types import Array
+from pathrec.algorithms.blocks import row_blocks
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.spelling import listed, predicate, words_of
-from pathrec.models.base import CENTRING, ChainNode, Sessions, Term, Who
+from pathrec.models.base import CENTRING, ChainNode, Sessions, Term, Trace, Who
 from pathrec.runs.shaping import Boost
 from pathrec.runs.wording import Source
 
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
     from pathrec.runs.run import Run
 
 _NAMED = {"item": 3, "user": 3, "chain": 2}
-_LEAST_SHARE = 0.02  # of an event that is named
+_ITEMS_AT_ONCE = 32
+_LEAST_SHARE = 0.01  # of an event that is named
 _LEAST_OF_FIRST = 0.25  # nor is one named that gives less than this of the first
 _WORTH_SAYING = 0.05  # a share
 _HIGH, _LOW = 0.75, 0.4  # places on the scale of ratings
@@ -69,19 +72,19 @@ class _Traced:
                 keys = [key if key == -1 else chains.setdefault(key, len(chains)) for key in keys]
             keys = np.asarray(keys, int)
             if not (kept := is_own[keys] if kind == "item" else keys >= 0).all():
-                self.unlisted[kind] += amounts[~kept].sum(axis=0)
+                self.unlisted[kind] += amounts[keys < 0].sum(axis=0)
                 keys, amounts = keys[kept], amounts[kept]
             keyed.append((source, keys + {"user": self.first_user, "chain": self.first_chain}.get(kind, 0), amounts))
         self.chains, self.sources = list(chains), list(dict.fromkeys(source for source, _, _ in keyed))
-        self.keys, places = np.unique(np.concatenate([own[:0], *(keys for _, keys, _ in keyed)]), return_inverse=True)
-        places += np.repeat(
-            [self.sources.index(one[0]) * len(self.keys) for one in keyed], [len(one[1]) for one in keyed]
-        ).astype(int)
-        flat = (places[:, None] * columns + np.arange(columns)).ravel()
-        values = np.concatenate([np.zeros((0, columns)), *(amounts for _, _, amounts in keyed)]).ravel()
-        shape = len(self.sources), len(self.keys), columns
-        self.by_source = np.bincount(flat, values, math.prod(shape)).reshape(shape)
-        self.amounts = self.by_source.sum(axis=0, dtype=float)
+        self.keys = np.unique(np.concatenate([own[:0], *(keys for _, keys, _ in keyed)]))
+        self.by_source = np.zeros((len(self.sources), len(self.keys), columns))
+        for source, keys, amounts in keyed:
+            of_source, places = self.by_source[self.sources.index(source)], np.searchsorted(self.keys, keys)
+            if (places[1:] > places[:-1]).all():  # as is usual, and far quicker
+                of_source[places] += amounts
+            else:
+                np.add.at(of_source, places, amounts)
+        self.amounts = self.by_source.sum(axis=0)
         edges = [0, *np.searchsorted(self.keys, [self.first_user, self.first_chain]), len(self.keys)]
         self.spans = {kind: slice(*edges[at : at + 2]) for at, kind in enumerate(_NAMED)}
         self.totals = {kind: self.amounts[span].sum(axis=0) + self.unlisted[kind] for kind, span in self.spans.items()}
@@ -115,20 +118,21 @@ class Reasoner:
         }
 
     def reasons(
-        self, items: Array, scores: Array, fallback: Array, boosts: Sequence[Boost], terms: list[Term] | None = None
-    ) -> list[Reason]:
+        self, items: Array, scores: Array, fallback: Array, boosts: Sequence[Boost], trace: Trace | None = None
+    ) -> Iterator[Reason]:
         """`scores` include the boosts."""
-        terms = list(self._run.scorer.terms(self._who, items) if terms is None else terms)
-        after = scores.astype(float)
-        for boost in reversed(boosts):
-            before = np.where(boost.fits[items], boost._replace(factor=1 / boost.factor).applied(after), after)
-            terms.append(Term(f"boost {boost.condition}", (after - before)[None]))
-            after = before
-        traced = _Traced(self._run, terms, self._history.item, len(items))
-        return [
-            self._reason(traced, at, item, float(scores[at]), bool(fallback[at]))
-            for at, item in enumerate(items.tolist())
-        ]
+        for block in row_blocks(len(items), 1, most=_ITEMS_AT_ONCE):
+            checkpoint()
+            some, after = items[block], scores[block].astype(float)
+            terms = trace.terms(some) if trace else self._run.scorer.terms(self._who, some)
+            for boost in reversed(boosts):
+                before = np.where(boost.fits[some], boost._replace(factor=1 / boost.factor).applied(after), after)
+                terms, after = [*terms, Term(f"boost {boost.condition}", (after - before)[None])], before
+            traced = _Traced(self._run, terms, self._history.item, len(some))
+            for at, row in enumerate(
+                zip(some.tolist(), scores[block].tolist(), fallback[block].tolist(), strict=False)
+            ):
+                yield self._reason(traced, at, *row)
 
     def source(self, name: str) -> Source:
         """In words for this user."""
@@ -296,7 +300,8 @@ def _leading(traced: _Traced, amounts: Array, whole: float) -> tuple[list[int], 
 def _shares(told: list[Event], events: list[Event], sign: int) -> str:
     """How much of the evidence was named, where the rest comes from, and how much goes the other way."""
     share = round(100 * sum(sign * (event.share or 0) for event in told))
-    if share == 100:
+    part = round(100 * sign * (told[-1].share or 0)) if told[-1].kind == "part" and len(told) > 1 else None
+    if share == 100 and part is None:
         return "Nothing else counts."
     left = sorted((event for event in events if event not in told), key=lambda event: -abs(event.amount))
     said = [event for event in left if abs(event.share or 0) >= _WORTH_SAYING and event.kind != "rest"]
@@ -304,11 +309,12 @@ def _shares(told: list[Event], events: list[Event], sign: int) -> str:
     contrary = [f'"{one.name}"' if one.id else one.name for one in said if sign * one.amount < 0][:2]
     against = min(round(100 * sum(max(-sign * (one.share or 0), 0) for one in left)), 100 - share) if contrary else 0
     pieces = [f"{percent}% {'comes ' * (at == 0)}from {one.name}" for at, (one, percent) in enumerate(along)]
-    if (others := 100 - share - against - sum(percent for _, percent in along)) > 1 or not (pieces or contrary):
+    if (others := 100 - share - against - sum(percent for _, percent in along)) > 1:
         pieces.append(f"{others}% {'comes ' * (not along)}from elsewhere")
     if contrary:
         pieces.append(f"{against}% speaks {'against' if sign > 0 else 'for'} it ({listed(contrary)})")
-    return f"That is {share}% of the evidence{'; ' + listed(pieces) if pieces else ''}."
+    opening = f"That is {share}%" if part is None else f"Those are {part}% and {share - part}%"
+    return f"{opening} of the evidence{'; ' + listed(pieces) if pieces else ''}."
 
 
 def _called(nodes: Nodes, row: int) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks, running
@@ -110,11 +109,9 @@ def _reasons(
 ) -> Any:
     texts = list[str]()
     for place, listed in enumerate(found != NO_ITEM):
-        checkpoint()
         if len(items := found[place, listed].astype(int)):
             reasoner = Reasoner(run, audience.ids[place], int(audience.rows[place]), audience.who(place))
-            terms = trace.terms(items) if trace else None
-            reasons = reasoner.reasons(items, scores[place, listed], fallback[len(texts) :], shaper.boosts, terms)
+            reasons = reasoner.reasons(items, scores[place, listed], fallback[len(texts) :], shaper.boosts, trace)
             texts += [reason.text for reason in reasons]
     return pd.array(texts, "str")
 
@@ -124,7 +121,6 @@ def _reverse_reasons(run: "Run", items: Array, found: Array, scores: Array, fall
     which, place = np.nonzero(found != NO_ITEM)
     users, texts = found[which, place], np.empty(len(which), object)
     for user in np.unique(users).tolist():
-        checkpoint()
         at, reasoner = users == user, Reasoner(run, run.users.ids[user], user, user, reverse=True)
         reasons = reasoner.reasons(items[which[at]], scores[which[at], place[at]], fallback[at], [])
         texts[at] = [reason.text for reason in reasons]

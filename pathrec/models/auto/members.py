@@ -12,7 +12,7 @@ from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Shardable
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
-from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, leading
+from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, Term, Who, leading
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased, ItemKnn
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.change import Change
@@ -162,6 +162,14 @@ class Residuals(Model):
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         return self._parts(self._of_sessions(session), session.values, item)
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        row = self._of_sessions(who) if isinstance(who, Sessions) else self._users[who : who + 1]
+        amounts = row.data[:, None] * self._items[items][:, row.indices].toarray().T
+        keys = None if self.settings.source in (PRODUCT, CONTRAST) else row.indices
+        amounts = amounts.sum(axis=0, keepdims=True) if keys is None else amounts
+        own = Term(self.settings.source, amounts, keys, "user" if self._among_users else "item")
+        return [Term("mean", np.full((1, len(items)), self._biases.mean)), own]
 
     def _parts(self, user: Sparse, own: Sparse, item: int) -> list[Part]:
         shares = sp.csr_array(user.multiply(self._items[[item]]))

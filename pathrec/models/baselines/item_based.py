@@ -146,14 +146,15 @@ class ItemBased(Model):
 
     def _weights_on(self, row: Sparse, items: Array) -> Array:
         """Those of one history's items on these."""
-        if self.peers is None:
+        if self.peers is None or not np.diff(self.peers.indptr)[np.r_[row.indices, items]].any():
             return self._between(row.indices, items)
         left, right = self._with_peers(row.indices), self._with_peers(items)
         rows, columns = np.unique(left.indices), np.unique(right.indices)
         return left[:, rows] @ self._between(rows, columns) @ right[:, columns].T
 
     def _with_peers(self, items: Array) -> Sparse:
-        itself = sp.eye_array(self.history.shape[1], format="csr")[items]
+        entries = np.ones(len(items)), items, np.arange(len(items) + 1)
+        itself = sp.csr_array(entries, shape=(len(items), self.history.shape[1]))
         return itself if self.peers is None else itself + self.peers[items]
 
     def _parts(self, row: Sparse, item: int) -> list[Part]:

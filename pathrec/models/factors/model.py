@@ -188,20 +188,22 @@ class Factors(Embeddings):
         return self._parts(user, np.r_[self._user_biases[user], self._users[user]], self._ratings[[user]], item)
 
     def terms(self, who: Who, items: Array) -> list[Term]:
-        """As in a fold-in, each rating pulls the user's vector by what the biases leave of it."""
+        """A rating's amount is what a fold-in of the history loses without it. The others make up the whole taste."""
         (centre, covariance), row = self._user_prior, own_row(who, self._ratings)
         user = int(who.users[0]) if isinstance(who, Sessions) else who
-        bias = centre[0] if user < 0 else self._user_biases[user]
+        vector = centre if user < 0 else np.r_[self._user_biases[user], self._users[user]]
         if isinstance(who, Sessions):
-            bias += self._folded(who.users, row)[1][0, 0]
-        held = np.column_stack([np.ones(row.nnz), self._items[row.indices]])
-        left = row.data - self._mean - self._item_biases[row.indices] - held @ np.r_[bias, centre[1:]]
-        asked = np.column_stack([np.zeros(len(items)), self._items[items]])
-        pulls = fold_in.gains(held, asked.T, covariance, self._noise)
+            vector = vector + self._folded(who.users, row)[1][0]
+        held, asked = (np.column_stack([np.ones(len(rows)), self._items[rows]]) for rows in (row.indices, items))
+        surprise = row.data - self._mean - (self._item_biases + self._drift.items)[row.indices] - held @ centre
+        gains = fold_in.gains(held, held.T, covariance, self._noise)
+        left_out = (surprise - held @ (gains @ surprise)) / (1 - np.einsum("ij,ji->i", held, gains))
+        losses = left_out[:, None] * (asked @ gains).T
+        others = self._items[items] @ (vector - centre)[1:] - losses.sum(axis=0)
         drift = 0 if user < 0 else self._drift.users[user]
         terms = [
-            Term("taste", left[:, None] * (held @ pulls), row.indices),
-            Term("mean", np.full((1, len(items)), self._mean + bias + drift)),
+            Term("taste", np.vstack([losses, others]), np.r_[row.indices, -1]),
+            Term("mean", np.full((1, len(items)), self._mean + vector[0] + drift)),
             Term("item bias", (self._item_biases[items] + self._items[items] @ centre[1:])[None]),
             Term("item drift", self._drift.items[None, items]),
         ]

@@ -57,7 +57,7 @@ def traced(terms: Terms, weights: Weights, values: Values, mean: float, items: A
     """
     past, at, found = values.past, values.at(np.zeros_like(items), items), list[Term]()
     general = defaultdict[str, dict[str, Array]](dict)  # the terms that are the same for everyone
-    starts, between = cache(past.start), dict[tuple[str, ...], Array]()
+    starts, between = cache(past.start), dict[tuple[str, ...], tuple[Array, Array]]()
     for name, curves in weights.items():
         if name not in at:
             continue
@@ -65,9 +65,12 @@ def traced(terms: Terms, weights: Weights, values: Values, mean: float, items: A
         term = curves[0] * value + curves[1:] @ (value / (value + KNEES[:, None]))
         if source:
             if chain not in between:
-                between[chain] = terms.hops.between(chain, past.item, items)
-            walks = starts(start)[:, None] * between[chain]
-            found.append(Term(source, walks * (term / walks.sum(axis=0).clip(1e-30)), past.item))
+                used = {walk.start for walk in map(terms.walk, weights) if walk.chain == chain}
+                pairs = np.flatnonzero(sum(map(starts, used)))  # a long history's early items start no walk
+                between[chain] = pairs, terms.hops.between(chain, past.item[pairs], items)
+            pairs, walks = between[chain]
+            walks = starts(start)[pairs, None] * walks
+            found.append(Term(source, walks * (term / walks.sum(axis=0).clip(1e-30)), past.item[pairs]))
         elif name in values.own:
             found.append(Term(name.partition(",")[0], np.diag(term), items))
         else:
