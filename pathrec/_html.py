@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ class Html(str):
         return str(self)
 
 
-Piece = str | pd.DataFrame
+Piece: TypeAlias = str | pd.DataFrame
 
 
 def tag(name: str, *content: str, **attributes: object) -> Html:

@@ -222,7 +222,7 @@ def _start_process() -> subprocess.Popen[str]:
     )
     # It waits for its job, so it has no other threads yet, and they inherit this.
     with suppress(psutil.Error, OSError):
-        lower = psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else psutil.Process().nice() + NICENESS
+        lower = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", psutil.Process().nice() + NICENESS)  # that is Windows'
         psutil.Process(process.pid).nice(lower)
         # If memory runs out, Linux ends the job, and not the server or Neo4j.
         Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")

@@ -277,7 +277,7 @@ def _repeating(name: str, job: Job) -> Iterator[Piece]:
 
 
 def _curves(record: RunRecord) -> Iterator[Html]:
-    points = [{"step": at + 1} | point for at, point in enumerate(record.curves)]
+    points: list[dict[str, Any]] = [{"step": at + 1} | point for at, point in enumerate(record.curves)]
     keys = dict.fromkeys(key for point in points for key in point if key not in ("stage", "step"))
     tried = [key for key in keys if key in record.settings and key not in _MEASURES]
     across, ticks = "trial" if tried else "candidate" if record.model == "auto" else "step", {}
@@ -302,7 +302,7 @@ def _curves(record: RunRecord) -> Iterator[Html]:
             yield _charts.curves(f"{_MEASURES.get(key, key)}, by {across}{refit}", drawn, ticks)
 
 
-def _users(run: Run, users: list[object]) -> Iterator[Piece]:
+def _users(run: Run, users: Iterable[object]) -> Iterator[Piece]:
     words = run.info.words
     for user in users:
         history = run.history(user)

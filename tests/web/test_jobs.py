@@ -145,7 +145,7 @@ def test_a_job_trains_apart_and_replaces_a_run_only_if_asked(client, stored, neo
     reached(client, "shop", lambda job: any(stage["done"] for stage in job["stages"]))
     assert process.nice() > os.nice(0)
     assert neo4j_address.password not in str([process.cmdline(), process.environ()])
-    assert len(answer(client.get("/runs/shop/recommend", params={"user": "1", "k": 2}))["items"]) == 2
+    assert len(answer(client.get("/runs/shop/recommend", params={"user": "1", "k": 2}))["recommendations"]) == 2
     assert [job["status"] for job in answer(client.get("/jobs"))] == ["queued", "queued", "cancelled", "running"]
     assert answer(client.post("/jobs/shop/cancel"))["status"] == "cancelling"
     assert ended(client, "shop")["status"] == "cancelled" and not process.is_running()
