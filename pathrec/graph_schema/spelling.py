@@ -193,9 +193,8 @@ def verb_of(relation: str) -> Verb | None:
     if first in ("is", "has") and rest:
         return Verb(first + tail, {"is": "are", "has": "have"}[first] + tail)
     if first in prepositions and rest:  # such as IN_GENRE
-        return (
-            Verb(f"has the{tail}", f"have the{tail}") if first in ("with", "of") else Verb(f"is {name}", f"are {name}")
-        )
+        forms = ("has", "have") if first in ("with", "of") else (f"is {first}", f"are {first}")
+        return Verb(f"{forms[0]} the{tail}", f"{forms[1]} the{tail}")
     for verb, participle in _VERBS.items():
         if (first in (verb, plural(verb)) and not rest) or (first == participle and turned):
             return Verb(plural(verb), verb, participle, turned)

@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from pathrec.graph_schema.nodes import Nodes
 from pathrec.graph_schema.spelling import listed, predicate, words_of
 from pathrec.models.base import CENTRING, ChainNode, Sessions, Term, Trace, Who
 from pathrec.runs.shaping import Boost
-from pathrec.runs.wording import Source
+from pathrec.runs.wording import Source, said_of_you
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -194,7 +193,14 @@ class Reasoner:
         kind, key = traced.kind(place), int(traced.keys[place])
         if kind == "chain":
             chain = traced.chains[key - traced.first_chain]
-            return Event(kind, None, _chain_in_words(chain), None, amount, chain=chain)
+            return Event(
+                kind,
+                None,
+                _chain_in_words(chain, self._you if self._wording.personal else None),
+                None,
+                amount,
+                chain=chain,
+            )
         nodes, row = (self._run.users, key - traced.first_user) if kind == "user" else (self._run.items, key)
         return Event(kind, nodes.ids[row], nodes.names[row], self._rating(row) if kind == "item" else None, amount)
 
@@ -222,7 +228,7 @@ class Reasoner:
         """What happened; and then how that leads to the item, by the source with this name."""
         wording, kind, many = self._wording, events[0].kind, len(keys) > 1
         if kind == "chain":
-            return "; and ".join(event.name for event in events)
+            return "; and because ".join(event.name for event in events)
         if kind == "user":
             names = listed([_called(self._run.users, key - len(self._run.items)) for key in keys])
             verb = wording.verb(wording.schema.main.name, many)
@@ -322,10 +328,20 @@ def _called(nodes: Nodes, row: int) -> str:
     return f'"{name}"' if name != nodes.ids[row] or not name.isdigit() else f"{words_of(nodes.type)} {name}"
 
 
-def _chain_in_words(chain: Sequence[ChainNode]) -> str:
-    """Each edge is told in its own direction, which any relation's name can do."""
-    facts = []
-    for before, node in pairwise(chain):
-        source, target = (node, before) if node.direction == -1 else (before, node)
-        facts.append(f'"{source.name}" {predicate(node.relation or "", 1, many=False)} "{target.name}"')
-    return listed(facts) if facts else "the two are the same node"
+def _chain_in_words(chain: Sequence[ChainNode], you: str | None) -> str:
+    """Each edge is told in its own direction, which any relation's name can do. `you` stands for the first node."""
+    names, facts, at = [you or f'"{chain[0].name}"', *(f'"{node.name}"' for node in chain[1:])], list[str](), 1
+    runs_on = False  # whether the last fact ended with the node that this step leaves
+    while at < len(chain):
+        relation, forwards = chain[at].relation or "", chain[at].direction != -1
+        source, target = names[at - 1 : at + 1] if forwards else (names[at], names[at - 1])
+        single, many = (predicate(relation, 1, many) for many in (False, True))
+        if meets := chain[at].direction == 1 and [one[2:] for one in chain[at + 1 : at + 2]] == [(relation, -1)]:
+            both = f"are both {many[4:]}" if many.startswith("are ") else f"both {many}"
+            facts.append(f"{source} and {names[at + 1]} {both} {target}")
+        elif forwards and runs_on:
+            facts[-1] += f", {'who' if you and chain[at - 1].type == chain[0].type else 'which'} {single} {target}"
+        else:
+            facts.append(f"{source} {said_of_you(relation) if source == you else single} {target}")
+        runs_on, at = forwards and not meets, at + 1 + meets
+    return ", and ".join(facts) or "the two are the same node"

@@ -82,7 +82,7 @@ _SOURCES = {
     "user's contrast": Source("how sharply good {items} are told from poor ones"),
     "limit of the scale": Source("the end of the rating scale", usual=True),
     "caution, for ranking only": Source("a margin for thin evidence", against="few {people} have rated it"),
-    "other rules": Source("other chains"),
+    "other rules": Source("chains of other kinds", "many chains of other kinds lead to it"),
     "unexplained": Source("what no walk accounts for"),
     "rest": Source("the rest"),
     "model": Source("the model as a whole"),
@@ -96,6 +96,12 @@ _SOURCES = {
 }
 
 
+def said_of_you(relation: str) -> str:
+    """Such as "follow", but "are a member of"."""
+    single = predicate(relation, 1, many=False)
+    return f"are {single[3:]}" if single.startswith("is ") else predicate(relation, 1)
+
+
 class Wording:
     def __init__(self, record: RunRecord, neighbours: Mapping[str, Neighbours]) -> None:
         self.schema, self._rates, self._found = record.graph_schema, record.task == "rating", dict[str, Source]()
@@ -103,6 +109,8 @@ class Wording:
         user, item = words_of(main.source), words_of(main.target)
         self.personal = user.removesuffix("s") in _PEOPLE.split()
         took = self.verb(main.name, many=True)
+        if took.startswith(("are ", "have ")):  # "movies that are in the genre them" is no English
+            took = "link to" if main.source == main.target else "have"
         self.words = {key: f"{{{key}}}" for key in ("them", "your")} | {
             "user": user,
             "item": item,
@@ -119,7 +127,7 @@ class Wording:
         if self.personal and not verb_of(relation) and found.source != found.target:
             unnamed = "rated" if found.weight and found.feedback == "rating" else "chose"
             return _DEEDS.get(words_of(relation).removeprefix("has ").removesuffix("s"), unnamed)
-        return predicate(relation, 0 if found.symmetric else 1, many)
+        return said_of_you(relation) if self.personal and many else predicate(relation, 1, many)
 
     @cached_property
     def _sizes(self) -> dict[str, Array]:
@@ -189,6 +197,8 @@ class Wording:
 
     def _others(self, who: str) -> Source:
         who = re.sub(r"^(the )?users\b", rf"\1{self.words['people']}", who)
+        if not (self._rates or self.personal):
+            return Source(f"the {self.words['items']} of {who}", f"it is among the {self.words['items']} of {who}")
         if not self._rates:
             return Source(f"the choices of {who}", f"it is a choice of {who}")
         why, against = (f"it is rated {way} than expected by {who}" for way in ("higher", "lower"))

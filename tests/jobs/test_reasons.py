@@ -61,12 +61,12 @@ def test_an_events_amount_is_what_a_linear_score_loses_without_it(movies, model,
 
 
 @pytest.mark.parametrize(("model", "settings"), [("hoprec", {"dimensions": 32, "walks": 100_000}), ("sequence", {})])
-def test_other_models_name_the_one_event_that_is_like_the_item(rows, model, settings):
+def test_other_models_name_the_events_that_are_like_the_item(rows, model, settings):
     timed = [(*row, time) for time, row in zip(np.random.default_rng(0).permutation(len(rows)), rows, strict=True)]
-    run = as_dataset(make_graph({"RATED": ("User", "Movie", timed)})).train(model, settings=settings)
-    for item in ("m12", "m13", "m14"):
-        events = named(run.explain(None, item, history=["m0", "m1", "m2"]))
-        assert events["id"][events["amount"].idxmax()] == f"m{int(item[1:]) % 3}"
+    run = as_dataset(make_graph({"RATED": ("User", "Movie", timed)})).train(model, settings=settings, threads=1)
+    for item, alike, other in [("m12", {"m0", "m3"}, "m1"), ("m13", {"m1", "m4"}, "m2")]:
+        events = named(run.explain(None, item, history=[*sorted(alike), other]))
+        assert set() < set(events["id"][events["amount"] > 0]) <= alike
 
 
 def shop(model="itemknn", user="Customer", **job):
@@ -107,7 +107,7 @@ def test_a_predicted_link_is_told_as_a_chain_of_facts():
     graph = make_graph(relations | {"TREATS": ("Compound", "Disease", treats)})
     run = as_dataset(graph).train("rules", target="TREATS", settings={"max_length": 2}, split="none")
     why = run.explain("c0", "d0")
-    assert why.reason.startswith('Because "c0" binds "g0" and "g0" causes "d0". ')
+    assert why.reason.startswith('Because "c0" binds "g0", which causes "d0". ')
     assert run.recommend("d0", 1, reverse=True, why=True)["reason"][0] == why.reason
     assert [node["relation"] for node in why.events["chain"][0]] == [None, "BINDS", "CAUSES"]
     assert why.parts["reading"][0] == 'the diseases caused by the genes bound by "c0"'

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -16,7 +16,21 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.models.base import ChainNode, Evidence, Listed, Model, Part, Prediction, Range, Sessions, Settings, Table
+from pathrec.models.base import (
+    ChainNode,
+    Evidence,
+    Listed,
+    Model,
+    Part,
+    Prediction,
+    Range,
+    Sessions,
+    Settings,
+    Table,
+    Term,
+    Who,
+    as_terms,
+)
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.paths import checked_paths
@@ -29,6 +43,7 @@ from pathrec.models.training import State, Training
 log = logging.getLogger(__name__)
 
 _SUMMARISED, _EXPLAINED, _CHAINS = 12, 8, 3  # rules, rules, and chains for each
+_NAMED = 2  # rules, and chains for each, among which a reason chooses
 
 
 class RulesSettings(Settings):
@@ -121,28 +136,41 @@ class PathRules(Model):
         return Prediction(score, ~reached)
 
     def explain(self, user: int, item: int) -> list[Part]:
+        return next(self._parts(user, np.array([item]), _EXPLAINED, _CHAINS))
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        """Only the chains that a reason can name are searched for: each rule's search is a walk of its own."""
+        if (user := int(who.users[0]) if isinstance(who, Sessions) else who) < 0:
+            return super().terms(who, items)
+        found = zip(self._parts(user, items, _NAMED, _NAMED), np.eye(len(items)), strict=True)
+        return [term for parts, column in found for term in as_terms(parts, column)]
+
+    def _parts(self, user: int, items: Array, rules: int, chains: int) -> Iterator[list[Part]]:
+        """For each item, with so many chains of each of its first `rules`."""
         terms, plan = self._terms, self._terms.plans[0]
         walks, _ = self._network.walk(plan, user)
-        (values,) = terms.values(walks, plan.places, np.array([item]), len(self._biases[1]))
-        shares, by_path = terms.shares(values), dict[Path, Array]()
-        for at in np.flatnonzero(shares):
-            # For each measure: its share of the score, and that of one unit of it.
-            sums = by_path.setdefault(terms.paths[at], np.zeros((2, _kernels.MEASURES)))
-            sums[:, terms.measures[at]] += shares[at], shares[at] / values[at]
-        order = sorted(by_path, key=lambda path: -by_path[path][0].sum())
-        parts = [self._part(path, user, item, *by_path[path]) for path in order[:_EXPLAINED]]
-        if others := order[_EXPLAINED:]:
-            parts.append(Part("other rules", float(sum(by_path[path][0].sum() for path in others))))
-        return [*parts, Part("degrees", float(self._biases[0][user] + self._biases[1][item]))]
+        distinct, places = np.unique(items, return_inverse=True)
+        rows = terms.values(walks, plan.places, distinct, len(self._biases[1]))[places]
+        for item, values in zip(items.tolist(), rows, strict=True):
+            shares, by_path = terms.shares(values), dict[Path, Array]()
+            for at in np.flatnonzero(shares):
+                # For each measure: its share of the score, and that of one unit of it.
+                sums = by_path.setdefault(terms.paths[at], np.zeros((2, _kernels.MEASURES)))
+                sums[:, terms.measures[at]] += shares[at], shares[at] / values[at]
+            order = sorted(by_path, key=lambda path: -by_path[path][0].sum())
+            parts = [self._part(path, user, item, chains, *by_path[path]) for path in order[:rules]]
+            if others := order[rules:]:
+                parts.append(Part("other rules", float(sum(by_path[path][0].sum() for path in others))))
+            yield [*parts, Part("degrees", float(self._biases[0][user] + self._biases[1][item]))]
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
         """A known user keeps the same scores."""
         user = int(session.users[0])
         return self.explain(user, item) if user >= 0 else super().explain_session(session, item)
 
-    def _part(self, path: Path, user: int, item: int, shares: Array, worth: Array) -> Part:
+    def _part(self, path: Path, user: int, item: int, chains: int, shares: Array, worth: Array) -> Part:
         types, evidence = self._stops(path), []
-        for nodes, share in strongest_chains(self._network, path, user, item, worth, _CHAINS):
+        for nodes, share in strongest_chains(self._network, path, user, item, worth, chains):
             names = [self._labels[kind]["names"][row] for kind, row in zip(types, nodes, strict=True)]
             steps = [(None, None), *(step.side for step in self._network.steps(path))]
             chain = tuple(ChainNode(kind, name, *step) for kind, name, step in zip(types, names, steps, strict=True))
