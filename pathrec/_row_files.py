@@ -64,12 +64,15 @@ def _write_csv(batches: Iterable[pd.DataFrame], path: Path) -> None:
             guarded.to_csv(file, index=False, header=False, quoting=quoting, lineterminator="\n")
 
 
-def has_guards(content: bytes) -> bool:
-    """Whether this is CSV with apostrophes that `write_rows` added. Those of other files are their users' text."""
-    if b"\"'" not in content or not re.match(rb'[^"\r\n]+\n', content):
+def has_guards(pieces: Iterable[bytes]) -> bool:
+    """Whether this is CSV with apostrophes that `write_rows` added. Those of other files are their users' text.
+
+    The pieces are whole lines, and are gone through more than once.
+    """
+    if not re.match(rb'[^"\r\n]+\n', next(iter(pieces))) or not any(b"\"'" in piece for piece in pieces):
         return False
     try:
-        return any(_GUARD.match(cell[1]) for cell in _QUOTED_CELL.finditer(content.decode()))
+        return any(_GUARD.match(cell[1]) for cell in _QUOTED_CELL.finditer(b"".join(pieces).decode()))
     except UnicodeError:
         return False
 

@@ -1,12 +1,14 @@
 """The edges of one relation, as parallel arrays of row numbers and values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pathrec._types import Array
 from pathrec.graph_schema.schema import BASKET, PROVENANCE, RepeatRule
+
+BLOCK_ROWS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,8 @@ class Edges:
         """A mask of all but the edges whose weight is 0 or less, such as a returned purchase or a vote against."""
         return np.ones(len(self), bool) if self.weight is None else ~(self.weight <= 0)
 
-    def take(self, which: Array) -> "Edges":
-        """The edges that a mask or an index array selects."""
+    def take(self, which: Array | slice) -> "Edges":
+        """The edges that a mask, an index array or a slice selects."""
         taken = Edges(
             self.source[which],
             self.target[which],
@@ -76,31 +78,54 @@ class Edges:
 
     def merged(self, rule: RepeatRule) -> "Edges":
         """One edge for each pair, in order. The latest event is the one with the last time, else the last row."""
-        keys = self.keys
-        # An event without a time is the oldest.
-        order = (
-            np.argsort(keys, kind="stable") if self.time is None else np.lexsort((np.fmax(self.time, -np.inf), keys))
-        )
-        rows, keys = self.take(order), keys[order]
-        if not len(rows):
-            return replace(rows, weight=np.empty(0)) if rule == "count" else rows
-        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        sizes = np.diff(np.r_[starts, len(keys)])
-        edges = rows.take(starts + sizes - 1)
+        if not len(self):
+            return replace(self, weight=np.empty(0)) if rule == "count" else self
+        order, last = self._pair_order()
+        edges = self.take(order if last.all() else order[last])
+        told_apart = self.time is not None or {PROVENANCE[0], BASKET} & self.columns.keys()
+        if rule == "latest" and not told_apart:
+            return edges
+        # From here on, only the pairs that have several rows.
+        several = ~last
+        several[1:] |= ~last[:-1]
+        rows, repeated = self.take(order[several]), several[last]
+        starts = np.flatnonzero(np.r_[True, last[several]])
+        starts, sizes = starts[:-1], np.diff(starts)
         if rule == "count":
-            edges = replace(edges, weight=sizes.astype(np.float64))
-        elif rule != "latest" and rows.weight is not None:
+            weight = np.ones(len(edges))
+            weight[repeated] = sizes
+            edges, rows = replace(edges, weight=weight), replace(rows, weight=np.ones(len(rows)))
+        elif rule != "latest" and rows.weight is not None and edges.weight is not None:
             known = ~np.isnan(rows.weight)  # an event without a weight does not erase the others'
             total, weighed = np.add.reduceat(np.where(known, rows.weight, 0), starts), np.add.reduceat(known, starts)
             # 0.1 + 0.2 - 0.3 is a purchase that was returned, not a small one.
             total[np.abs(total) < 1e-14 * np.fmax.reduceat(np.abs(rows.weight), starts)] = 0
-            weight = total / np.maximum(weighed, 1) if rule == "mean" else total
-            edges = replace(edges, weight=np.where(weighed > 0, weight, np.nan))
-        told_apart = rows.time is not None or {PROVENANCE[0], BASKET} & rows.columns.keys()
-        if not (told_apart or rule == "mean") or len(edges) == len(rows):
-            return edges
-        events = rows.take(np.repeat(sizes > 1, sizes))
-        return replace(edges, events=replace(events, weight=np.ones(len(events))) if rule == "count" else events)
+            weight = edges.weight.astype(np.float64, copy=False)
+            weight[np.isnan(weight)] = np.nan  # one bit pattern, since versions hash it
+            weight[repeated] = np.where(
+                weighed > 0, total / np.maximum(weighed, 1) if rule == "mean" else total, np.nan
+            )
+            edges = replace(edges, weight=weight)
+        return replace(edges, events=rows) if len(rows) and (told_apart or rule == "mean") else edges
+
+    def _pair_order(self) -> tuple[Array, Array]:
+        """The rows by pair, time and place; and in that order, which are the last of their pairs."""
+        keys = self.keys
+        order = np.argsort(keys)  # several times as fast as a stable sort, and few rows tie
+        keys.sort()
+        last = np.append(keys[1:] != keys[:-1], True)
+        if not last.all():
+            tied = np.flatnonzero(~(last & np.append(True, last[:-1])))
+            rows = order[tied]
+            # An event without a time is the oldest.
+            times = () if self.time is None else (np.fmax(self.time[rows], -np.inf),)
+            order[tied] = rows[np.lexsort((rows, *times, keys[tied]))]
+        return order, last
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    """For work on many edges whose temporary arrays would outweigh the edges themselves."""
+    return (slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS))
 
 
 def pair_keys(source: Array, target: Array) -> Array:

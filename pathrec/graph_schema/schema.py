@@ -77,6 +77,7 @@ class Relation:
         """This relation with the quantile bins and the levels of these weights."""
         if weights is None:
             return self
+        weights = weights if self.quantiles else np.unique(weights)
         weights = weights[~np.isnan(weights)]
         relation = self
         if self.quantiles and len(weights):

@@ -1,24 +1,26 @@
 """CSV, TSV and their kin, and which mark separates their columns."""
 
 import csv
-import io
 import itertools
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders import limits
+from pathrec.loaders.spool import Spool, spooled_table
 from pathrec.loaders.table import Broken, Layout, Table, filled_width, find_header, holds, is_header_word
 from pathrec.loaders.text import Budget, ending, long_line
 
@@ -35,6 +37,7 @@ _MARKS = ("\t", "::", ";", ",", "|")  # the likeliest to separate first
 _BY_ENDING = {".csv": (",", ";"), ".tsv": ("\t",)}
 _QUOTED = re.compile(r'(?<![^\t\n,;|: ])"(?:[^"]|"")*+"(?![^\t\n,;|: ])')
 _SAMPLE = 1 << 20  # characters
+_BATCH_CELLS = 1 << 20
 
 
 class _Dialect(NamedTuple):
@@ -43,10 +46,15 @@ class _Dialect(NamedTuple):
     escape: str  # what precedes a quote within quotes
 
 
-def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
-    """Read UTF-8 text with Unix line ends. The table is not yet tidied."""
-    Budget(path).spend(len(text), text.count(b"\n"))
-    _line_starts(text, path)
+def read_delimited(text: Spool, path: Path, layout: Layout, strip: bool) -> Table:
+    """Read UTF-8 text with Unix line ends. With `strip`, cells lose the spaces around them."""
+    budget, lines = Budget(path), 0
+    for piece in text:
+        budget.spend(len(piece), piece.count(b"\n"))
+        lengths = np.diff(_line_starts(piece), append=len(piece))
+        if lengths.max() > limits.LINE_BYTES:
+            raise long_line(path, lines + int(lengths.argmax()) + 1)
+        lines += len(lengths)
     head = _head(text, layout.skip)
     if not any(line.strip() for line in head):
         raise InputError(f"{path} is empty, or starts with nothing but blank lines. Export it again.")
@@ -55,9 +63,9 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
     escape = _sniff_escape(text, separator) if layout.sniff_escape and quote else layout.escape
     dialect = _Dialect(separator, quote, escape or quote)
     if separator == " ":
-        text = _single_spaced(text)
-    elif separator in ("\t", "|") and layout.quote is None and escape is None:
-        text = _stray_quotes_escaped(text, separator)
+        text = Spool(map(_single_spaced, text))
+    elif separator in ("\t", "|") and layout.quote is None and escape is None and b'"' in text:
+        text = Spool([_stray_quotes_escaped(text.read(), separator)])  # whole, since a cell may span pieces
 
     rows, last_lines = _first_rows(_head(text, layout.skip), dialect)
     at = find_header(rows, layout, str(path))
@@ -72,29 +80,35 @@ def read_delimited(text: bytes, path: Path, layout: Layout) -> Table:
     if width > limits.COLUMNS:
         raise InputError(f"{path} has {width:,} columns, past the limit of {limits.COLUMNS:,}. Drop some.")
 
-    Budget(path).spend(len(text), text.count(b"\n") + text.count(separator.encode()))
-    starts = np.r_[_line_starts(text, path), len(text)][skip:]
-    cells, broken = _parse(text, starts, skip, path, dialect, width)
+    budget = Budget(path)
+    for piece in text:
+        budget.spend(len(piece), piece.count(b"\n") + piece.count(separator.encode()))
+    cells, broken = _parse(text, skip, path, dialect, width, strip)
     for bad in broken:
         if "\n" in bad.text and "quote is not" in bad.reason:  # it swallowed rows, which skipping would lose
             raise InputError(f"{path}, line {bad.line}: {bad.reason}.")
     return Table(str(path), cells, header, broken, separator, escape=escape)
 
 
-def _line_starts(text: bytes, path: Path) -> Array:
-    starts = np.r_[0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]
-    lengths = np.diff(starts, append=len(text))
-    if lengths.max() > limits.LINE_BYTES:
-        raise long_line(path, int(lengths.argmax()) + 1)
-    return starts
+def _line_starts(piece: bytes) -> Array:
+    return np.r_[0, np.flatnonzero(np.frombuffer(piece, np.uint8)[:-1] == ord("\n")) + 1]
 
 
-def _head(text: bytes, skip: int) -> list[str]:
-    lines = itertools.islice(io.BytesIO(text), skip, skip + limits.HEADER_SEARCH_ROWS)
-    return [line.decode() for line in lines]
+def _head(text: Spool, skip: int) -> list[str]:
+    return [line.decode() for line in itertools.islice(text.lines(), skip, skip + limits.HEADER_SEARCH_ROWS)]
 
 
-def _sniff_escape(text: bytes, separator: str) -> str | None:
+def _below(text: Spool, skip: int) -> Iterator[bytes]:
+    """The pieces, without the first lines."""
+    for piece in text:
+        if skip:
+            starts = _line_starts(piece)
+            piece, skip = piece[starts[skip] :] if skip < len(starts) else b"", max(skip - len(starts), 0)
+        if piece:
+            yield piece
+
+
+def _sniff_escape(text: Spool, separator: str) -> str | None:
     """A backslash, if that marks the quotes within quotes."""
     if b'\\"' not in text:
         return None
@@ -150,56 +164,68 @@ def _database() -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def _staged(text: bytes | memoryview) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+def _staged(text: Iterable[bytes]) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
     """The parser, and the text in a file for it to read."""
     with tempfile.TemporaryDirectory(prefix="pathrec-") as folder, _database().cursor() as engine:
         file = Path(folder, "rows.csv")
-        file.write_bytes(text)
+        with file.open("wb") as opened:
+            opened.writelines(text)
         yield engine, str(file)
 
 
 def _parse(
-    text: bytes, starts: Array, skip: int, path: Path, dialect: _Dialect, width: int
+    text: Spool, skip: int, path: Path, dialect: _Dialect, width: int, strip: bool
 ) -> tuple[pd.DataFrame, list[Broken]]:
-    """Cut up the lines that begin at `starts`, which follow `skip` others."""
-    separator = dialect.separator
-    with _staged(memoryview(text)[starts[0] :]) as (engine, file):
+    """Cut up the lines that follow `skip` others."""
+    separator, spans = dialect.separator, [np.empty(0, np.int32)]
+    schema = pa.schema({f"c{at}": pa.large_string() for at in range(width)})
+    quoted = bool(dialect.quote) and dialect.quote.encode() in text
+
+    def cells_of(batch: Any) -> Any:
+        columns = [column.fill_null("").cast(pa.large_string()) for column in batch.columns]
+        spans.append(np.ones(len(batch), np.int32))
+        for column in columns if quoted else ():
+            if pc.any(pc.match_substring(column, "\n")).as_py():
+                spans[-1] += np.asarray(pc.count_substring_regex(column, "\n" if width == 1 else "\n+"))
+        return pa.record_batch(list(map(pc.utf8_trim_whitespace, columns)) if strip else columns, schema)
+
+    with _staged(_below(text, skip)) as (engine, file):
         try:
-            parsed = engine.sql(
-                "SELECT * FROM read_csv($file, auto_detect = false, header = false, compression = 'none',"
-                " delim = $separator, quote = $quote, escape = $escape, new_line = '\\n', columns = $columns,"
-                " max_line_size = $longest, buffer_size = $buffer, store_rejects = true, rejects_limit = $most)",
-                params={
-                    "file": file,
-                    **dialect._asdict(),
-                    "columns": {f"c{at}": "VARCHAR" for at in range(width)},
-                    "longest": limits.LINE_BYTES,
-                    "buffer": 4 * limits.LINE_BYTES,
-                    "most": limits.BROKEN_LINES,
-                },
-            ).to_arrow_table()
+            # As a relation: a query with parameters holds its whole result.
+            batches = engine.read_csv(
+                file,
+                auto_detect=False,
+                header=False,
+                compression="none",
+                sep=separator,
+                quotechar=dialect.quote,
+                escapechar=dialect.escape,
+                lineterminator="\\n",
+                columns=dict.fromkeys(schema.names, "VARCHAR"),
+                max_line_size=limits.LINE_BYTES,
+                buffer_size=4 * limits.LINE_BYTES,
+                store_rejects=True,
+                rejects_limit=limits.BROKEN_LINES,
+            ).arrow(_BATCH_CELLS // width)
+            parsed = spooled_table(map(cells_of, batches), schema)
             rejects = engine.execute(
                 "SELECT line_byte_position, error_type, csv_line FROM reject_errors ORDER BY 1"
             ).fetchall()
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:  # Arrow passes the parser's errors on as the system's
+            if getattr(error, "errno", None):
+                raise
             raise InputError(
                 f"{path} is not a table separated by {separator!r} ({str(error).splitlines()[0]}) "
                 "Look for a quote that is not closed, or set `separator` and `quote`."
             ) from None
-    cells = pd.DataFrame(
-        {at: pd.Series(column.fill_null(""), dtype="str") for at, column in enumerate(parsed.columns)},
-        copy=False,
-    )
+    cells = pd.DataFrame({at: pd.Series(column, dtype="str") for at, column in enumerate(parsed.columns)}, copy=False)
 
     # The parser passes over empty lines and numbers no rows, so count the lines that each row takes up.
-    lengths = np.diff(starts, append=len(text))
-    taken = np.frombuffer(text, np.uint8)[np.minimum(starts, len(text) - 1)] != ord("\n")
-    taken = (taken | (width == 1)) & (lengths > 0)
+    taken, places = _lines(_below(text, skip), np.array([position - 1 for position, _, _ in rejects], np.int64))
     broken: dict[int, Broken] = {}
-    for position, kind, row in rejects:
-        offset = starts[0] + position - 1
-        at = int(np.searchsorted(starts, offset))
-        at += len(row) - len(row.lstrip("\n")) if text[offset : offset + 1] == b"\n" else 0
+    taken |= width == 1
+    for (at, after_end), (_, kind, row) in zip(places, rejects, strict=True):
+        at += len(row) - len(row.lstrip("\n")) if after_end else 0
         row = row.strip("\n")
         taken[at : at + row.count("\n") + 1] = False
         if row.replace(separator, "").strip():
@@ -212,13 +238,27 @@ def _parse(
             f"{path} has more than {limits.BROKEN_LINES:,} lines that do not fit the table. "
             f"The first is line {first.line}: {first.reason}."
         )
+    if len(cells) == np.count_nonzero(taken) and taken[: len(cells)].all():
+        cells.index = pd.RangeIndex(skip + 1, skip + 1 + len(cells))
+        return cells, list(broken.values())
     lines = np.flatnonzero(taken) + skip + 1
     if len(lines) != len(cells):
-        breaks = "\n" if width == 1 else "\n+"
-        spans = 1 + sum(column.str.count(breaks).to_numpy() for _, column in cells.items())
-        lines = np.r_[lines, skip + len(starts)].take(np.cumsum(spans) - spans, mode="clip")
+        lengths = np.concatenate(spans)
+        lines = np.r_[lines, skip + len(taken) + 1].take(np.cumsum(lengths) - lengths, mode="clip")
     cells.index = pd.Index(lines)
     return cells, list(broken.values())
+
+
+def _lines(pieces: Iterable[bytes], offsets: Array) -> tuple[Array, list[tuple[int, bool]]]:
+    """Which lines are not empty. For each sorted offset: the first line from there, and whether a line ends there."""
+    filled, places, start, count = [np.empty(0, bool)], [], 0, 0
+    for piece in pieces:
+        starts, letters = _line_starts(piece), np.frombuffer(piece, np.uint8)
+        filled.append(letters[starts] != ord("\n"))
+        here = offsets[(start <= offsets) & (offsets < start + len(piece))] - start
+        places += zip((count + np.searchsorted(starts, here)).tolist(), letters[here] == ord("\n"), strict=True)
+        start, count = start + len(piece), count + len(starts)
+    return np.concatenate(filled), places + [(count, False)] * (len(offsets) - len(places))
 
 
 def find_separator(head: Sequence[str], layout: Layout, path: Path) -> str:

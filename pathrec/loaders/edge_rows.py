@@ -162,7 +162,9 @@ def read_edges(
     columns = {label: _shared_text(cells) for label, cells in kept.items()}
     edges, ids = Edges(coded[0][0], coded[1][0], weight, time, columns), (coded[0][1], coded[1][1])
     names = [table.file for table in rows.tables]
-    origins = np.repeat(np.arange(len(names), dtype=np.int32), [len(table) for table in rows.tables])
+    origins = np.repeat(
+        np.arange(len(names), dtype=np.min_scalar_type(len(names))), [len(table) for table in rows.tables]
+    )
     # With the unlisted rows, or a file would seem another once their nodes have been appended.
     digests = file_digests(rows, spec, edges, ids, read)
     shown = {at: _last_names(rows, end.name, *coded[at]) for at, end in enumerate(ends) if end.name}
@@ -284,7 +286,8 @@ def _shared_text(cells: pd.Series) -> Array:
 
 
 def _note_duplicates(rows: Rows, edges: Edges, spec: RelationSpec) -> None:
-    keys = np.sort(edges.keys)
+    keys = edges.keys
+    keys.sort()
     repeated = keys[1:][keys[1:] == keys[:-1]][:1000]
     if len(repeated):
         keys = edges.keys

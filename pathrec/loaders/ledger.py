@@ -7,10 +7,11 @@ import pandas as pd
 from pandas.util import hash_array
 
 from pathrec._types import Array
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, blocks
 from pathrec.graph_schema.schema import BASKET, PROVENANCE
 from pathrec.loaders.manifest import RelationSpec
 from pathrec.loaders.rows import Rows
+from pathrec.loaders.spool import release
 from pathrec.loaders.table import Table, header_key
 
 Digests = Mapping[str, Mapping[str, str]]  # by relation, then by file
@@ -22,27 +23,39 @@ def file_digests(rows: Rows, spec: RelationSpec, edges: Edges, ends: Sequence[pd
     It has three sums: of the values that the relation reads, of the other columns' headers, and of their cells.
     An order number or a date that is not read still tells two days' files apart.
     """
-    source, target = (
-        hash_array(ids.to_numpy(object), categorize=False)[codes]
-        for ids, codes in zip(ends, (edges.source, edges.target), strict=True)
-    )
-    if spec.symmetric:
+    hashed = [hash_array(ids.to_numpy(object), categorize=False) for ids in ends]
+    digests, start, lengths = {}, 0, rows.run_lengths
+    for table in rows.tables:
+        first, start = start, start + len(table)
+        if not read[first:start].any():
+            continue
+        others = _other_columns(table, spec) if spec.order is None and spec.repeats != "latest" else {}
+        sums = [0, _sum(np.array(list(others), object)), 0 if others else _sum(np.zeros(1, np.uint64))]
+        for block in blocks(len(table)):
+            which = first + block.start + np.flatnonzero(read[first:start][block])
+            copies = 1 if lengths is None else lengths[which].astype(np.uint64)
+            sums[0] += _sum(_row_hashes(edges.take(which), hashed, spec.symmetric), copies)
+            if others:
+                cells = np.sum([_cell_hashes(cells.iloc[block]) for cells in others.values()], axis=0)
+                sums[2] += _sum(cells[which - first - block.start], copies)
+            release()
+        digests[table.file] = " ".join(f"{total % 2**64:x}" for total in sums)
+    return digests
+
+
+def _row_hashes(edges: Edges, ends: Sequence[Array], symmetric: bool) -> Array:
+    source, target = ends[0][edges.source], ends[1][edges.target]
+    if symmetric:
         source, target = np.minimum(source, target), np.maximum(source, target)
     hashes = hash_array(source) ^ target
     for values in (edges.weight, edges.time, *map(edges.columns.get, (*PROVENANCE, BASKET))):
         if values is not None:
             hashes = hash_array(hashes) ^ hash_array(values)
-    digests, start, lengths = {}, 0, rows.run_lengths
-    for table in rows.tables:
-        own, start = slice(start, start + len(table)), start + len(table)
-        if read[own].any():
-            others = _other_columns(table, spec) if spec.order is None and spec.repeats != "latest" else {}
-            cells = sum((_cell_hashes(cells)[read[own]] for cells in others.values()), np.zeros(1, np.uint64))
-            parts = hashes[own][read[own]], np.array(list(others), object), cells
-            copies = np.uint64(1) if lengths is None else lengths[own][read[own]].astype(np.uint64)
-            terms = zip(parts, (copies, 1, copies if others else 1), strict=True)
-            digests[table.file] = " ".join(f"{int((hash_array(part) * times).sum()):x}" for part, times in terms)
-    return digests
+    return hashes
+
+
+def _sum(values: Array, copies: Array | int = 1) -> int:
+    return int((hash_array(values) * copies).sum())
 
 
 def _other_columns(table: Table, spec: RelationSpec) -> dict[str, pd.Series]:

@@ -17,6 +17,7 @@ from pathrec.graph_schema.where import Value, Where
 from pathrec.loaders import limits, values
 from pathrec.loaders.manifest import FileSpec, RelationSpec, numbered
 from pathrec.loaders.report import EXAMPLES, Problem, Report, Tally
+from pathrec.loaders.spool import release
 from pathrec.loaders.table import LIST_MARK, Column, Table, is_header, marked_lists, positions
 from pathrec.loaders.text import Budget
 from pathrec.loaders.times import times
@@ -131,6 +132,7 @@ class Rows:
         return all(len(positions(table.header or (), column)) == 1 for table in self.tables)
 
     def written(self, column: Column) -> pd.Series:
+        release()
         return pd.concat([table[column] for table in self.tables], ignore_index=True)
 
     def text(self, column: Column) -> pd.Series:

@@ -14,12 +14,15 @@ from pathrec._row_files import has_guards, unguarded
 from pathrec.errors import InputError
 from pathrec.loaders import structured
 from pathrec.loaders.lists import read_lists
+from pathrec.loaders.spool import Spool
 from pathrec.loaders.structured import read_json_lines
 from pathrec.loaders.table import Layout, Table
-from pathrec.loaders.text import decode, detect_encoding, ending, media_type, read_bytes
+from pathrec.loaders.text import decode, detect_encoding, ending, media_type, unpacked
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
+_HEAD_BYTES = 1 << 20
+_MARKUP = rb"(?i)\s*<(\?xml|!doctype|html|table)"
 WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 _GRAPH_ENDINGS = (".sif", ".edges", ".edgelist", ".adjlist", ".mtx", ".nt")
@@ -75,28 +78,28 @@ def read_table(source: Source, layout: Layout, label: str = "the frame") -> Tabl
     if not isinstance(source, str | PathLike):
         raise InputError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
     path = expanded(source)
-    content = read_bytes(path)
-    if ending(path) == ".parquet" or "parquet" in (kind := media_type(content)):
+    content = Spool(unpacked(path))
+    if ending(path) == ".parquet" or "parquet" in (kind := media_type(content.read(_HEAD_BYTES))):
         from pathrec.loaders.parquet import read_parquet
 
-        return read_parquet(content, path, layout)
+        return read_parquet(content.read(), path, layout)
     if is_workbook(kind, path):
         from pathrec.loaders.workbook import read_workbook
 
-        return read_workbook(content, path, layout)
+        return read_workbook(content.read(), path, layout)
     ours = has_guards(content)
     encoding = "utf-8" if ours else layout.encoding or detect_encoding(content, path)
-    content = content if ours else decode(content, path, encoding)
-    if ending(path) in WORKBOOK_ENDINGS and re.match(rb"(?i)\s*<(\?xml|!doctype|html|table)", content):
+    content = content if ours else Spool(decode(content, path, encoding))
+    if ending(path) in WORKBOOK_ENDINGS and re.match(_MARKUP, content.read(_HEAD_BYTES)):
         raise InputError(f"{path} is HTML or XML under a workbook's name. Open it, and save it as .xlsx or CSV.")
     if layout.lists:
-        return replace(read_lists(content, path, layout), encoding=encoding)
+        return replace(read_lists(content.read(), path, layout), encoding=encoding)
     if ending(path) in JSON_ENDINGS:
-        return replace(read_json_lines(content, path, layout), encoding=encoding)
+        return replace(read_json_lines(content.read(), path, layout), encoding=encoding)
     from pathrec.loaders.delimited import read_delimited  # its libraries are slow to import
 
-    table = replace(read_delimited(content, path, layout), encoding=encoding)
+    table = replace(read_delimited(content, path, layout, strip=not ours), encoding=encoding)
     if ours and (cells := unguarded(table.cells)) is not table.cells:
         return replace(table, cells=cells).without_junk()
-    table = table.tidied()
+    table = table.tidied() if ours else table.without_junk()
     return replace(table, cells=unguarded(table.cells)) if layout.guarded else table

@@ -3,11 +3,12 @@
 import codecs
 import gzip
 import io
+import itertools
 import logging
 import re
 import tomllib
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import chardet
 
 from pathrec.errors import InputError
 from pathrec.loaders import limits
+from pathrec.loaders.spool import Spool
 
 log = logging.getLogger(__name__)
 
@@ -69,21 +71,25 @@ class Budget:
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    return b"".join(unpacked(path, limit))
+
+
+def unpacked(path: Path, limit: int | None = None) -> Iterator[bytes]:
     """The content of a file, gzipped or not."""
-    limit = limit or limits.FILE_BYTES
+    limit, size, lines = limit or limits.FILE_BYTES, 0, 0
     try:
         check_size(path, path.stat().st_size, limit)
         has_lines = ending(path) not in (".parquet", ".json")
         packed = path.suffix.lower() == ".gz"
         with path.open("rb") as file, gzip.open(file) if packed else file as stream:
-            content = io.BytesIO()
             while chunk := stream.read(2 * limits.LINE_BYTES):
-                content.write(chunk)
-                check_size(path, content.tell(), limit)
+                size, lines = size + len(chunk), lines + chunk.count(b"\n")
+                check_size(path, size, limit)
                 if packed:
-                    Budget(path, file.tell()).spend(content.tell())
+                    Budget(path, file.tell()).spend(size)
                 if has_lines and len(chunk) > limits.LINE_BYTES and b"\n" not in chunk and b"\r" not in chunk:
-                    raise long_line(path, content.getvalue().count(b"\n") + 1)
+                    raise long_line(path, lines + 1)
+                yield chunk
     except InputError:
         raise
     except FileNotFoundError:
@@ -94,9 +100,8 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy or export it again.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
-    if not content.tell():
+    if not size:
         raise InputError(f"{path} is empty. Export it again.")
-    return content.getvalue()
 
 
 def long_line(path: Path, line: int) -> InputError:
@@ -106,8 +111,11 @@ def long_line(path: Path, line: int) -> InputError:
     )
 
 
-def detect_encoding(content: bytes, path: Path) -> str:
-    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))
+def detect_encoding(content: Spool, path: Path) -> str:
+    first = next(iter(content))
+    # Only UTF-16 and UTF-32 have NUL bytes, and their start tells them. Others may be ASCII for a long while.
+    telling = first if b"\0" in first or first.startswith(codecs.BOM_UTF8) else _not_utf8(content) or first
+    found = chardet.detect(telling, include_encodings=_ENCODINGS, max_bytes=len(telling))
     if found["encoding"] is None:
         raise InputError(
             f"{path} is binary ({found['mime_type']}). Unpack it, or save it as UTF-8 text. "
@@ -122,32 +130,42 @@ def detect_encoding(content: bytes, path: Path) -> str:
     return "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding
 
 
-def decode(content: bytes, path: Path, encoding: str) -> bytes:
+def _not_utf8(content: Spool) -> bytes | None:
+    """The first piece that is not."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for piece in content:
+        try:
+            decoder.decode(piece)
+        except UnicodeError:
+            return piece
+    return piece if decoder.getstate()[0] else None
+
+
+def decode(content: Spool, path: Path, encoding: str) -> Iterator[bytes]:
     """The same text as UTF-8, with Unix line ends and no byte-order mark."""
-    if encoding == "cp1252":
-        # It decodes any bytes, so a later export in UTF-8 would pass with its accents garbled.
-        with suppress(UnicodeError):
-            content.decode()
-            encoding = "utf-8"
-    try:
-        # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
-        text = (
-            io.TextIOWrapper(io.BytesIO(content), encoding).read().replace("\ufeff", "").removesuffix("\x1a").encode()
-        )
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{path}, line {line}, is not {encoding} text. Save the file as UTF-8, or set its `encoding`."
-        ) from None
-    if (at := text.find(b"\0")) >= 0:
-        line = text.count(b"\n", 0, at) + 1
-        raise InputError(f"{path}, line {line}, holds a NUL byte, so it is binary or damaged. Save it as text.")
-    return text
+    # cp1252 decodes any bytes, so a later export in UTF-8 would pass with its accents garbled.
+    encoding = "utf-8" if encoding == "cp1252" and _not_utf8(content) is None else encoding
+    decoder, line = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True), 1
+    for piece, following in itertools.pairwise(itertools.chain(content, [b""])):
+        try:
+            # Exports that were joined end to end keep each one's mark, and Windows's `copy` adds a Ctrl-Z.
+            decoded = decoder.decode(piece, final=not following).replace("\ufeff", "")
+            text = (decoded if following else decoded.removesuffix("\x1a")).encode()
+        except UnicodeError as error:
+            line += piece.count(b"\n", 0, getattr(error, "start", 0))
+            raise InputError(
+                f"{path}, line {line}, is not {encoding} text. Save the file as UTF-8, or set its `encoding`."
+            ) from None
+        if (at := text.find(b"\0")) >= 0:
+            line += text.count(b"\n", 0, at)
+            raise InputError(f"{path}, line {line}, holds a NUL byte, so it is binary or damaged. Save it as text.")
+        line += text.count(b"\n")
+        yield text
 
 
 def read_text(path: Path, limit: int | None = None) -> str:
-    content = read_bytes(path, limit)
-    return decode(content, path, detect_encoding(content, path)).decode()
+    content = Spool(unpacked(path, limit))
+    return b"".join(decode(content, path, detect_encoding(content, path))).decode()
 
 
 def read_toml(path: Path) -> dict[str, Any]:

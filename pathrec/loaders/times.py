@@ -119,6 +119,8 @@ def _counted(values: Array, place: Place, form: str | None) -> Array:
 
 def _per_second(values: Array, place: Place) -> float:
     """One unit for the column, which its largest time tells: 1e11 seconds is past the year 5000."""
+    if -1e11 < np.nanmin(values) <= np.nanmax(values) < 1e11:
+        return 1.0
     sizes = np.nan_to_num(np.abs(values))
     never = np.any([(sizes >= _YEAR_9999[0] * unit) & (sizes < _YEAR_9999[1] * unit) for unit in (1, 1e3, 1e6)], axis=0)
     sizes = sizes if never.all() else np.where(never, 0, sizes)

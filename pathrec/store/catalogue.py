@@ -20,7 +20,7 @@ import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import check_format
-from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.edges import Edges, blocks
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
 from pathrec.store.connection import Commit, Connection, Runner
@@ -69,7 +69,7 @@ def node_checksum(ids: Array, keys: Sequence[Any], names: Iterable[str], columns
 
 def edge_checksum(relation: Relation, edges: Edges, sources: Array, targets: Array) -> Checksum:
     """`sources` and `targets` are the `hashed_ids` of the two ends' rows."""
-    content = _edge_sum(relation.name, edges, sources, targets) if len(edges) else 0
+    content = _edge_sum(relation.name, edges, sources, targets)
     if relation.has_events and edges.events is not None:
         content += _edge_sum(f"{relation.name}\0events", edges.events, sources, targets)
     return [content, 0]
@@ -81,6 +81,11 @@ def moved(whole: Checksum, before: Checksum, after: Checksum) -> Checksum:
 
 
 def _edge_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
+    rows = replace(edges, events=None)
+    return sum(_block_sum(name, rows.take(block), sources, targets) for block in blocks(len(rows)))
+
+
+def _block_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
     # One bit pattern for every NaN, and one for both zeros.
     numbers = [np.where(np.isnan(held), np.nan, held + 0.0) for held in (edges.weight, edges.time) if held is not None]
     # The hashes are the same either way. Finding the distinct values first pays only among many.

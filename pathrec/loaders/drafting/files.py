@@ -19,7 +19,7 @@ from pathrec.loaders.drafting.exports import PARTS, Export, part_of, some
 from pathrec.loaders.lists import ENTRY, OWNER, list_cells
 from pathrec.loaders.sources import JSON_ENDINGS, TABLE_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
 from pathrec.loaders.table import Layout, Table, is_header, is_header_word
-from pathrec.loaders.text import ending, media_type, read_bytes
+from pathrec.loaders.text import ending, media_type, read_bytes, unpacked
 from pathrec.loaders.workbook import filled_sheets
 
 _NETWORKX = "Read such a graph with networkx, and give it to `pathrec.read` or `db.load`."
@@ -145,7 +145,7 @@ def _read(path: Path, header: Path | None) -> list[Export]:
 
 def _first_lines(path: Path) -> list[str]:
     """Only to tell the file's shape, so a letter may be misread."""
-    head = read_bytes(path)[: limits.LINE_BYTES // 16]
+    head = next(unpacked(path))[: limits.LINE_BYTES // 16]
     text = head.decode("utf-16" if head[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
     return re.split("\r\n|[\r\n]", text)[: 2 * limits.HEADER_SEARCH_ROWS]
 
