@@ -1,6 +1,7 @@
 """Creating nodes and edges in batches, and the index on each node type's ids."""
 
 import logging
+import math
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,9 +18,10 @@ from pathrec.store.cypher import quote
 from pathrec.store.layout import KEY, NodeBinding
 from pathrec.store.values import Columns, as_parameters, edge_values
 
-EDGE_BATCH = 50_000
+EDGE_BATCH = 20_000  # the server takes longer for each edge of a larger transaction
 _EVENTS_AN_EDGE = 4  # take as much of a transaction as one more edge
 _WRITERS = 2
+_FILLED = 0.9  # of a batch on average, so that few overflow
 _NODE_BATCH = 20_000
 _BATCH_FLOATS = 4_000_000
 log = logging.getLogger(__name__)
@@ -87,18 +89,28 @@ def create_all_edges(run: Runner, graph: Graph, element_ids: Mapping[str, Array]
 
 
 def _apart(edges: Edges) -> list[Array]:
-    """Batches in an order in which neighbours share few nodes: writers wait for each other's locks on those."""
-    writers, turns = edges.source % _WRITERS, (edges.target - edges.source) % _WRITERS
-    batches: list[Array] = []
+    """Batches that each join a range of sources to a range of targets, and whose neighbours share neither.
+
+    A transaction locks and rewrites each node that it touches, and writers wait for each other's locks.
+    """
+    if not len(edges):
+        return []
     # Events travel with their edges, and a few edges can hold most of a file's rows.
-    rows_each = 1 + (0 if edges.events is None else len(edges.events) / len(edges) / _EVENTS_AN_EDGE)
-    for turn in range(_WRITERS):
-        lanes = [np.flatnonzero((turns == turn) & (writers == writer)) for writer in range(_WRITERS)]
-        # As many batches for each writer, so that all reach the next turn together.
-        count = int(max(map(len, lanes)) * rows_each) // EDGE_BATCH + 1
-        for together in zip(*(np.array_split(lane, count) for lane in lanes), strict=True):
-            batches += filter(len, together)
-    return batches
+    most = max(1, int(EDGE_BATCH / (1 + len(edges.events or ()) / len(edges) / _EVENTS_AN_EDGE)))
+    degrees = np.bincount(edges.source), np.bincount(edges.target)
+    count = len(edges) / most / _FILLED
+    # A batch has the fewest nodes if it has as many sources as targets.
+    shape = np.count_nonzero(degrees[0]) / np.count_nonzero(degrees[1])
+    rows = math.ceil(min(max(math.sqrt(count * shape), _WRITERS), max(count / _WRITERS, 1)))
+    columns = math.ceil(count / rows)
+    row, column = (
+        ((np.cumsum(held) - held) * parts // len(edges)).astype(np.int32)
+        for held, parts in zip(degrees, (rows, columns), strict=True)
+    )
+    cells = (column[edges.target] - row[edges.source]) % columns * rows + row[edges.source]  # along the diagonals
+    order = np.argsort(cells.astype(np.min_scalar_type(rows * columns)), kind="stable")
+    filled = filter(len, np.split(order, np.cumsum(np.bincount(cells))))
+    return [batch for cell in filled for batch in np.array_split(cell, math.ceil(len(cell) / most))]
 
 
 def edge_batches(positions: Array) -> list[Array]:
