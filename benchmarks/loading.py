@@ -1,7 +1,8 @@
-"""Loading speed: `python benchmarks/loading.py [yelp] [douban] [scale] [stages] [hub] [--data DIR]`.
+"""Loading speed: `python benchmarks/loading.py [yelp] [douban] [empty] [used] [stages] [hub] [--data DIR]`.
 
 yelp, douban  `pathrec load` as a whole command against the bare driver, on one warm server; then an append
-scale         ten million generated edges against one million, with the Python process's peak memory
+empty         ten million generated edges into an empty server of our own, against Neo4j's bulk importer
+used          the same into a server in use, against the bare driver
 stages        counting a path and publishing lists, at a million generated edges
 hub           a million edges on a small heap, killed halfway and loaded again; then dropping a hub
 """
@@ -18,31 +19,59 @@ from pathlib import Path
 import neo4j
 import numpy as np
 import pandas as pd
+import psutil
 import tomli_w
 from datasets import manifest
 from measuring import command, timed
+from pyarrow import csv, table
 
 import pathrec
 from pathrec.api.server import local_server
+from pathrec.store.local.launch import admin_tool
 
 BATCH = 50_000
 
 
 @contextmanager
-def warm_server(folder, java_options=""):
-    """A server of its own, on which both ways of loading have run before."""
+def new_server(folder, java_options=""):
     os.environ.pop("NEO4J_URI", None)
-    os.environ |= {"PATHREC_HOME": tempfile.mkdtemp(dir=folder), "PATHREC_JAVA_OPTIONS": java_options}
-    try:
-        address = local_server().start()
-        with neo4j.GraphDatabase.driver(address.uri, auth=(address.username, address.password)) as driver:
-            warming = generated(folder, "warming", 150_000)
-            with pathrec.connect() as db:
-                db.load(warming)
-                bare_load(driver, pathrec.read(warming)._graph)
-                yield db, driver
-    finally:
-        local_server().stop()
+    with tempfile.TemporaryDirectory(dir=folder) as home:
+        os.environ |= {"PATHREC_HOME": home, "PATHREC_JAVA_OPTIONS": java_options}
+        try:
+            # Not as a child of this process, which would be charged with its time when it stops.
+            subprocess.run([sys.executable, "-m", "pathrec", "db", "start"], check=True, capture_output=True)
+            yield local_server().start()
+        finally:
+            local_server().stop()
+
+
+@contextmanager
+def warm_server(folder, java_options=""):
+    """A server of its own, on which both ways of loading in transactions have run before."""
+    with (
+        new_server(folder, java_options) as address,
+        neo4j.GraphDatabase.driver(address.uri, auth=(address.username, address.password)) as driver,
+        pathrec.connect() as db,
+    ):
+        warming = generated(folder, "warming", 150_000)
+        db.load(warming)
+        bare_load(driver, pathrec.read(warming)._graph)
+        yield db, driver
+
+
+def bare_import(folder, graph):
+    """The other peer: CSV from arrays that are already in memory, then the importer. No index, and no server."""
+    (folder / "conf").mkdir()
+    (folder / "conf/neo4j.conf").write_text("db.tx_log.preallocate=false\n")
+    words = ["database", "import", "full", "neo4j", "--id-type=integer"]
+    for name in graph.schema.node_types:
+        rows, ids = np.arange(graph.size(name)), graph.nodes(name).ids
+        csv.write_csv(table({f":ID({name})": rows, "id": ids, "ix:long": rows}), folder / f"{name}.csv")
+        words.append(f"--nodes={name}={name}.csv")
+    edges = graph.edges("RATED")
+    columns = {":START_ID(User)": edges.source, ":END_ID(Item)": edges.target, "rating:double": edges.weight}
+    csv.write_csv(table(columns), folder / "RATED.csv")
+    admin_tool(folder, [*words, "--relationships=RATED=RATED.csv"], os.environ)
 
 
 def bare_load(driver, graph):
@@ -117,14 +146,27 @@ def appends(db, path, graph, full):
         print(f"  1,000 rows appended, {name}: {cost}; of a full load {cost.over(full)} (target 0.05 on Douban)")
 
 
-def scale(folder):
+def empty(folder, count):
+    path = generated(folder, "made", count)
+    with new_server(folder), tempfile.TemporaryDirectory(dir=folder) as aside:
+        bare = timed(bare_import, Path(aside), pathrec.read(path)._graph)
+        # The load restarts the server, whose clock then begins again.
+        earlier = sum(psutil.Process(local_server()._state()["pid"]).cpu_times()[:2])
+        ours, memory, loaded = command("load", path)
+        ours = ours._replace(cpu=ours.cpu + earlier)
+    print(f"{loaded['relations']['RATED']:,} edges, empty server: load {ours}, {memory:.0f} MB; importer {bare}")
+    print(f"  ratio {ours.over(bare)} (target 1.5)")
+
+
+def used(folder, count):
+    """On a server each, so that neither finds the other's edges in the page cache."""
+    path = generated(folder, "made", count)
     with warm_server(folder):
-        seconds = []
-        for count in (1_000_000, 10_000_000):
-            took, memory, loaded = command("load", generated(folder, f"made{count}", count))
-            print(f"{loaded['relations']['RATED']:,} edges: {took}, {memory:.0f} MB (target under 2,048)")
-            seconds.append(took)
-        print(f"  ratio {seconds[1].over(seconds[0])} (target 12)")
+        ours, memory, loaded = command("load", path)
+    print(f"{loaded['relations']['RATED']:,} edges, server in use: load {ours}, {memory:.0f} MB (target 1,024)")
+    with warm_server(folder) as (_, driver):
+        bare = timed(bare_load, driver, pathrec.read(path)._graph)
+    print(f"  bare driver {bare}; ratio {ours.over(bare)} (target 1)")
 
 
 def stages(folder):
@@ -159,9 +201,10 @@ def hub(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["yelp", "douban", "scale", "stages", "hub"])
+    parser.add_argument("parts", nargs="*", default=["yelp", "douban", "empty", "used", "stages", "hub"])
     parser.add_argument("--data", type=Path, help="the folder that holds data/, for yelp and douban")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--edges", type=int, default=10_000_000, help="for empty and used")
     arguments = parser.parse_args()
     real = [name for name in arguments.parts if name in ("yelp", "douban")]
     if real and arguments.data is None:
@@ -170,7 +213,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if real:
             against_the_driver(real, arguments.data, Path(folder), arguments.rounds)
-        for part in (scale, stages, hub):
+        for part in (empty, used):
+            if part.__name__ in arguments.parts:
+                part(Path(folder), arguments.edges)
+        for part in (stages, hub):
             if part.__name__ in arguments.parts:
                 part(Path(folder))
 

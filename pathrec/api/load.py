@@ -1,22 +1,24 @@
 """Loading and appending, which `Database.load` describes."""
 
 import logging
-from collections.abc import Collection
-from functools import cache
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from pathrec.api.server import local_server
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.build import dataset_name, read_graph
 from pathrec.loaders.opening import ManifestSource
 from pathrec.loaders.report import Report
-from pathrec.store import appender, loader, revision
+from pathrec.store import appender, bulk_load, loader, revision
 from pathrec.store.catalogue import Entry
 from pathrec.store.erasure import Tombstones
 from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Comparison, Holdings, Ledger
 from pathrec.store.lease import Lease, leased, sweep_leftovers
+from pathrec.store.local.importer import importer_turn
 from pathrec.store.posted import Pending
 
 if TYPE_CHECKING:
@@ -56,23 +58,40 @@ def load(
         graph, report = read_graph(source, **options)
         loader.check_storable(graph)
         sweep_leftovers(db._connection)
-        with leased(db._connection, target) as lease:
-            forgotten.check_unchanged()
-            held = db._held(target)
-            pending, whole = _with_recorded(db, held, graph)
-            graph = graph if replace else whole
-            ledger = Ledger.read(report) if replace else _compared(held, graph, report)
-            report._finish(rejects, forgotten=forgotten)
-            entry = loader.store(
-                lease, held, graph, report._given_letters, ledger, forgotten, not replace, report._banded
-            )
-            pending.settle(lease.write, dropping=replace)
-        if pending.carried:
-            done = "were dropped" if replace else "stay until an export holds them"
-            log.info(f"{pending.carried:,} recorded events and values that the files lack {done}.")
-        report.changed = held is None or entry.stamp != held.entry.stamp
+        finish = partial(report._finish, rejects, forgotten=forgotten)
+        entry = _imported(db, graph, report, finish) or _stored(db, graph, report, finish, forgotten, replace)
     report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
     return report
+
+
+def _imported(db: "Database", graph: MemoryGraph, report: Report, finish: Callable[[], None]) -> Entry | None:
+    """Small loads take their turn too: during another's import, they would undo it."""
+    if not db._own_server:
+        return None
+    with importer_turn(server := local_server()) as folder:
+        if not bulk_load.pays(db._connection, graph):
+            return None
+        finish()
+        return bulk_load.load(db._connection, server, folder, graph, Ledger.read(report))
+
+
+def _stored(
+    db: "Database", graph: MemoryGraph, report: Report, finish: Callable[[], None], forgotten: Tombstones, replace: bool
+) -> Entry:
+    with leased(db._connection, graph.name) as lease:
+        forgotten.check_unchanged()
+        held = db._held(graph.name)
+        pending, whole = _with_recorded(db, held, graph)
+        graph = graph if replace else whole
+        ledger = Ledger.read(report) if replace else _compared(held, graph, report)
+        finish()
+        entry = loader.store(lease, held, graph, report._given_letters, ledger, forgotten, not replace, report._banded)
+        pending.settle(lease.write, dropping=replace)
+    if pending.carried:
+        done = "were dropped" if replace else "stay until an export holds them"
+        log.info(f"{pending.carried:,} recorded events and values that the files lack {done}.")
+    report.changed = held is None or entry.stamp != held.entry.stamp
+    return entry
 
 
 def dry_run(

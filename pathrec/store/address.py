@@ -115,4 +115,6 @@ def explain(error: Exception, address: Address, *, reached: bool) -> PathrecErro
             f"{server} cannot write to its disk, which may be full. What was committed is safe. Free some space, "
             "restart it (for pathrec's own server, `pathrec db stop` is enough), and try again."
         )
+    if "DatabaseUnavailable" in code:  # as while it stops
+        return LostError(f"{server} is not available: {error.message} Check that it runs, and try again.")
     return ServerError(f"{server} failed: {error.message}")

@@ -25,9 +25,9 @@ from pathrec.store.cypher import quote
 from pathrec.store.layout import DRAFT, ENTRY, LOCK_ENTRY, RESERVED, Binding, draft_label, incoming_label, own_label
 
 log = logging.getLogger(__name__)
-_LABEL = f"{RESERVED}Lease"
+LEASE, CONSTRAINT = f"{RESERVED}Lease", "pathrec_lease"
 # Holds the lease of the data set `$name` until its own transaction ends, and leaves nothing.
-TAKE_TURN = f"CREATE (lease:{_LABEL} {{name: $name}}) DELETE lease WITH count(*) AS turn"
+TAKE_TURN = f"CREATE (lease:{LEASE} {{name: $name}}) DELETE lease WITH count(*) AS turn"
 _HEAP_A_NODE = 5_000  # bytes. A changed node takes about a third of that
 _ASSUMED_HEAP = 512 * 2**20
 _OUT, _IN = "-", "+"
@@ -87,14 +87,14 @@ def leased_names(connection: Connection) -> set[str]:
 
 @contextmanager
 def leased(connection: Connection, name: str) -> Iterator[Lease]:
-    if not connection.read("SHOW CONSTRAINTS YIELD name WHERE name = 'pathrec_lease' RETURN name"):
+    if not connection.read(f"SHOW CONSTRAINTS YIELD name WHERE name = '{CONSTRAINT}' RETURN name"):
         connection.write(
-            f"CREATE CONSTRAINT pathrec_lease IF NOT EXISTS FOR (lease:{_LABEL}) REQUIRE lease.name IS UNIQUE"
+            f"CREATE CONSTRAINT {CONSTRAINT} IF NOT EXISTS FOR (lease:{LEASE}) REQUIRE lease.name IS UNIQUE"
         )
     if name in leased_names(connection):
         log.info("Waiting for another change to %r to finish.", name)
     with connection.transaction(keep=False, pathrec_lease=name) as held:
-        held(f"CREATE (:{_LABEL} {{name: $name}})", name=name)
+        held(f"CREATE (:{LEASE} {{name: $name}})", name=name)
         lease = Lease(connection, name, held)
         finish(lease)
         yield lease

@@ -21,6 +21,7 @@ from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
 from pathrec.store.layout import (
     Binding,
+    NodeBinding,
     bind,
     change_log,
     check_names,
@@ -68,6 +69,7 @@ def store(
     if old:
         graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
     binding, keys = bind(graph.name, graph.schema), _keys(graph, held if keep_rows else None, banded or {})
+    add_indexes(connection, indexed(graph))  # also where nothing else is to do: an import may have been cut short
     if held and revision.holds(held, graph, keys):
         log.info("%r already holds exactly this data.", graph.name)
         before = Ledger.of(held.entry)
@@ -78,8 +80,9 @@ def store(
     sweep(lease)
     for label in () if old else record_labels(graph.name):  # a drop may have been cut short
         delete_nodes(lease, label)
-    add_indexes(connection, [*binding.nodes.values(), change_log(graph.name), event_keys(graph.name)])
-    entry = ledger.noted(revision.new_entry(lease, graph, keys, old))
+    revision.register_names(connection, graph)
+    others = catalogue.state(connection, graph.name).others  # before any node is written
+    entry = ledger.noted(revision.verified(revision.described(graph, keys, old), others))
     element_ids = _write_draft(lease, graph, binding, keys)
     published = old and publishing.carry_over(lease, bind(old.name, old.schema), graph, element_ids)
 
@@ -88,16 +91,28 @@ def store(
         tombstones.lift(run, graph)
 
     switch(lease, old.schema.node_types if old else (), element_ids, change)
-    stored = LoadedGraph(
-        connection, Snapshot(entry, binding, entry.stamp, "", entry.verified, {}), connection.identity()
-    )
-    stored.keep(graph, keys, keys)
-    stored.snapshot.save(stored.folder)
+    keep_copies(connection, entry, graph, keys)
     delete_nodes(lease, change_log(graph.name).label)
     if published:
         publishing.await_readers(connection)
     sweep(lease)
     return entry
+
+
+def indexed(graph: Graph) -> list[NodeBinding]:
+    return [*bind(graph.name, graph.schema).nodes.values(), change_log(graph.name), event_keys(graph.name)]
+
+
+def row_count(graph: Graph) -> int:
+    return sum(map(graph.size, graph.schema.node_types)) + sum(map(graph.edge_count, graph.schema.relations))
+
+
+def keep_copies(connection: Connection, entry: Entry, graph: Graph, keys: Mapping[str, Array]) -> None:
+    """So that nobody need read back what was just loaded."""
+    snapshot = Snapshot(entry, bind(entry.name, entry.schema), entry.stamp, "", entry.verified, {})
+    stored = LoadedGraph(connection, snapshot, connection.identity())
+    stored.keep(graph, keys, keys)
+    snapshot.save(stored.folder)
 
 
 def drop(connection: Connection, name: str) -> None:
@@ -141,8 +156,7 @@ def _keys(graph: Graph, held: Graph | None, banded: Mapping[str, int]) -> dict[s
 
 def _write_draft(lease: Lease, graph: Graph, binding: Binding, keys: Mapping[str, Array]) -> dict[str, Array]:
     element_ids = {}
-    total = sum(map(graph.size, binding.nodes)) + sum(map(graph.edge_count, binding.relations))
-    with track("Writing to Neo4j", total) as advance:
+    with track("Writing to Neo4j", row_count(graph)) as advance:
         for name, nodes in binding.nodes.items():
             created = []
             labels = [draft_label(graph.name), incoming_label(graph.name, name)]

@@ -17,7 +17,7 @@ from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue, changes, posted
 from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum
 from pathrec.store.changes import Change
-from pathrec.store.connection import Runner
+from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
 from pathrec.store.inspection import Inspection, inspect
@@ -35,7 +35,7 @@ from pathrec.store.layout import (
     record_labels,
     stored_properties,
 )
-from pathrec.store.lease import Lease
+from pathrec.store.lease import LEASE, Lease
 from pathrec.store.loaded import open_loaded
 from pathrec.store.patching import node_values_of
 from pathrec.store.reader import Reader, pair_ends
@@ -63,13 +63,16 @@ def leased_entry(lease: Lease) -> Entry:
     return stored.entry
 
 
-def new_entry(lease: Lease, graph: Graph, keys: Mapping[str, Array], old: Entry | None) -> Entry:
-    """The entry of a graph that is about to be loaded. Call it once the indexes exist, before any node is written."""
-    _register_names(lease, graph)
-    others = catalogue.state(lease.connection, lease.name).others
-    notes = {"loaded": others, "recording": bool(old and old.recording)}
+def described(graph: Graph, keys: Mapping[str, Array], old: Entry | None) -> Entry:
+    """The entry of a graph that is about to be loaded."""
+    notes = {"loaded": None, "recording": bool(old and old.recording)}
     position = old.position + 1 if old else 0
-    return replace(Entry.of(graph), checksum=_checksum_of(graph, keys), verified=others, notes=notes, position=position)
+    return replace(Entry.of(graph), checksum=_checksum_of(graph, keys), notes=notes, position=position)
+
+
+def verified(entry: Entry, others: str | None) -> Entry:
+    """A load's entry, which holds while `State.others` stays as it is."""
+    return replace(entry, verified=others, notes={**entry.notes, "loaded": others})
 
 
 class Touched:
@@ -209,17 +212,23 @@ def _number_nodes(run: Runner, stored: StoredGraph, node_type: str) -> int:
     return len(changes)
 
 
-def _register_names(lease: Lease, graph: Graph) -> None:
+def register_names(connection: Connection, graph: Graph) -> None:
     """Neo4j registers a new label, type or property name in a commit of its own, which would pass for an edit."""
-    labels = [CATALOGUE, MARKER, draft_label(graph.name), FORGOTTEN, *record_labels(graph.name)]
+    with connection.transaction(keep=False) as run:
+        for kind, names in zip(("Label", "RelationshipType", "Property"), _names(graph), strict=True):
+            run(f"UNWIND $names AS name CALL db.create{kind}(name) RETURN count(*)", names=names)
+
+
+def count_new_names(connection: Connection, graph: Graph) -> int:
+    """The commits that `register_names` will make, in a database from which nothing was ever deleted."""
+    present = (connection.read(f"CALL db.{kind}()") for kind in ("labels", "relationshipTypes", "propertyKeys"))
+    return sum(len({*names} - {name for (name,) in rows}) for names, rows in zip(_names(graph), present, strict=True))
+
+
+def _names(graph: Graph) -> tuple[list[str], list[str], list[str]]:
+    labels = [CATALOGUE, MARKER, LEASE, draft_label(graph.name), FORGOTTEN, *record_labels(graph.name)]
     properties = [*TOMBSTONE_PROPERTIES, *catalogue.PROPERTIES, *changes.PROPERTIES, *posted.PROPERTIES]
     for name, nodes in bind(graph.name, graph.schema).nodes.items():
         labels += [name, nodes.label, incoming_label(graph.name, name)]
     properties += chain.from_iterable(stored_properties(graph.name, graph.schema).values())
-    with lease.connection.transaction(keep=False) as run:
-        for kind, names in {
-            "Label": labels,
-            "RelationshipType": [*graph.schema.relations],
-            "Property": properties,
-        }.items():
-            run(f"UNWIND $names AS name CALL db.create{kind}(name) RETURN count(*)", names=names)
+    return labels, [*graph.schema.relations], properties

@@ -84,4 +84,4 @@ def check_recovery(db, *cases):
 
 
 if __name__ == "__main__":
-    strike("client", lambda: os.kill(os.getpid(), 9))
+    strike("kill", lambda: os.kill(os.getpid(), 9))

@@ -82,10 +82,10 @@ def test_a_job_keeps_the_version_that_it_began_with(db, engine):
 
 
 def test_a_client_killed_in_a_load_an_append_and_a_publish_loses_nothing(db, request):
-    faults.prepare(db, "client")
+    faults.prepare(db, "kill")  # as in the test of a killed server, whose plans are still kept
     killed = subprocess.run([sys.executable, "-m", "tests.store.faults"], cwd=request.config.rootpath)
     assert killed.returncode == -9
-    faults.check_recovery(db, "client")
+    faults.check_recovery(db, "kill")
 
 
 def test_any_load_or_a_drop_clears_the_draft_of_a_first_load_that_failed(db, monkeypatch):

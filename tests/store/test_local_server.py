@@ -4,7 +4,9 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from subprocess import PIPE
 from types import SimpleNamespace
@@ -15,11 +17,19 @@ import pytest
 import pathrec
 from pathrec import _machine
 from pathrec.api.server import local_server
+from pathrec.loaders.report import Report
+from pathrec.store import bulk_load, catalogue
 from pathrec.store.health import check_java
+from pathrec.store.holdings import Ledger
 from pathrec.store.local import launch
+from pathrec.store.local.importer import _report_option, importer_turn
+from pathrec.store.revision import verified
 from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes, tune_server
 from tests.store import faults
-from tests.web.shop import check_a_killed_database
+from tests.store.comparing import count, small, writing
+from tests.store.hostile import contents, hostile
+from tests.web.serving import until
+from tests.web.shop import surviving_a_kill
 
 
 def db_command(server, word):
@@ -91,33 +101,148 @@ def test_a_password_file_that_no_longer_fits_is_named(server, cli, request):
     assert all(done.status == 2 and f"Delete {server.password_file}" in done.err for done in refused)
 
 
+@pytest.fixture
+def importing(server, monkeypatch):
+    """Gives a `load` of a graph, which counts as large."""
+
+    def load(graph):
+        monkeypatch.setattr("pathrec.api.load.read_graph", lambda *_, **__: (graph, Report(graph.name)))
+        return db.load(name=graph.name)
+
+    monkeypatch.setattr(bulk_load, "LEAST_ROWS", 0)
+    with pathrec.connect() as db:
+        yield db, load
+    assert not (server.data / "importing").exists()
+
+
+def test_an_import_stores_what_transactions_would_and_others_outlast_its_restart(
+    importing, server, readings, monkeypatch
+):
+    (db, load), graph, other = importing, hostile("imported"), pathrec.connect()._connection
+    for _ in range(40):  # more commits than the new store has, which a bookmark will ask for
+        other.write("CREATE (n) DELETE n")
+    [old], identity, numbers = processes(server), other.identity(), []
+    with monkeypatch.context() as patch, writing(lambda: numbers.append(other.last_commit().number) or time.sleep(0.2)):
+        patch.delenv("PATHREC_JAVA_OPTIONS")
+        imported = load(graph)._graph
+    [new] = processes(server)
+    assert new != old and "-Xmx1g" in new.cmdline()
+    assert other.identity() == identity and numbers == sorted(numbers)
+    assert catalogue.state(other, graph.name).trusted and not readings
+    found = contents(other)
+
+    db.drop(graph.name)
+    monkeypatch.setenv("PATHREC_IMPORTER", "0")
+    written = load(graph)._graph
+    assert processes(server) == [new]
+    assert found == contents(other)
+    assert written.entry == verified(replace(imported.entry, stamp=written.entry.stamp), written.entry.verified)
+    db.drop(graph.name)
+
+
+@pytest.mark.parametrize(
+    ("making", "undoing"),
+    [
+        ("CREATE (:Own)", "MATCH (n:Own) DELETE n"),
+        ("CREATE INDEX own FOR (n:`test:User`) ON (n.id)", "DROP INDEX own"),
+        ("CREATE CONSTRAINT own FOR (n:Own) REQUIRE n.id IS UNIQUE", "DROP CONSTRAINT own"),
+    ],
+)
+def test_a_database_that_holds_anything_is_not_imported_into(importing, making, undoing):
+    connection = importing[0]._connection
+    connection.write(making)
+    assert not bulk_load.pays(connection, small())
+    connection.write(undoing)
+    assert bulk_load.pays(connection, small())
+
+
+@pytest.mark.parametrize("race", ["during the import", "as the server stops", "in an open transaction"])
+def test_a_write_that_races_with_an_import_stays(importing, server, race, monkeypatch):
+    db, stack = importing[0], ExitStack()
+
+    def write(moment):
+        if moment == race:
+            run = stack.enter_context(db._connection.transaction()) if "open" in race else db._connection.write
+            run("CREATE (:Own)")
+
+    def build(server, folder, *_):
+        write("during the import")
+        write("in an open transaction")
+        return folder
+
+    monkeypatch.setattr(bulk_load, "build_store", build)
+    monkeypatch.setattr(bulk_load, "_SETTLING_SECONDS", 0 if "open" in race else 60)
+    monkeypatch.setattr(server, "_stop", partial(write, "as the server stops"))
+    monkeypatch.setattr(server, "_start", lambda settings: None)
+    with stack, importer_turn(server) as folder:
+        assert bulk_load.load(db._connection, server, folder, small(), Ledger()) is None
+    assert not server._imported.exists()
+    assert db._connection.write("MATCH (n:Own) DELETE n RETURN count(*)") == [(1,)]
+
+
+def test_an_importer_that_fills_the_disk_or_fails_changes_nothing(importing, server, monkeypatch, caplog):
+    def failing(said, folder, words, settings):
+        raise subprocess.CalledProcessError(1, words, said)
+
+    load, logged = importing[1], server.transaction_log()
+    monkeypatch.setattr(launch, "admin_tool", partial(failing, "IOException: No space left on device"))
+    with pytest.raises(OSError, match="No space"):
+        load(small())
+    assert server.transaction_log() == logged
+    monkeypatch.setattr(launch, "admin_tool", partial(failing, "a field is too long"))
+    monkeypatch.setattr("pathrec.api.load._stored", lambda db, graph, *_: 1 / 0)
+    for graph, reason in {small(): "too long", small(properties={"User": {"a (b)": {"ann": 1}}}): "a (b)"}.items():
+        with pytest.raises(ZeroDivisionError):  # it goes on to transactions
+            load(graph)
+        assert reason in caplog.text
+
+
+def test_what_a_killed_import_left_goes_and_a_killed_switch_is_finished():
+    server = local_server()
+    for part in ("importing/data", "databases/neo4j/new", "transactions/neo4j/old", "imported/transactions/neo4j/new"):
+        (server.data / part).mkdir(parents=True)
+    orphan = subprocess.Popen([sys.executable, "-c", "input()", _report_option(server.data / "importing")], stdin=PIPE)
+    with orphan:
+        until(lambda: len(psutil.Process(orphan.pid).cmdline()) == 4)
+        with importer_turn(server) as folder:
+            assert not folder.exists() and orphan.wait() != 0
+    server._move_in_imported()
+    assert [path.name for path in server.data.glob("*/*/*")] == ["new", "new"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
-def test_a_full_disk_and_a_kill_in_a_load_an_append_and_a_publish_lose_nothing(server, cli, monkeypatch):
-    """Three changes meet a full disk, and three more the server's death. One restart serves both."""
+def test_a_full_disk_and_a_kill_in_loads_appends_publishes_and_events_lose_nothing(server, cli, monkeypatch):
+    """Three changes meet a full disk, and three more the server's death. One restart serves both.
+
+    Events stream in and a run is refreshed until the disk fills, which stops the files as abruptly as a kill does.
+    """
     [process], port, errors = processes(server), server._state()["port"], {}
     keep_indexes(monkeypatch)
 
-    def fill_and_kill():
+    def fill():
+        stream()
         # Every write to a file now fails, as on a full disk, and this needs no rights to mount one.
-        errors["disk"] = faults.strike("disk", lambda: process.rlimit(psutil.RLIMIT_FSIZE, (0, 0)))
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+
+    def fill_and_kill():
+        errors["disk"] = faults.strike("disk", fill)
         kill(process)
+
+    def restart():
+        """It also finds its password gone and its port taken."""
+        assert not cli("db", "status", "--json").json["running"]
+        server.password_file.unlink()
+        with socket.create_server(("127.0.0.1", port)):
+            assert count(db, "(:User)")
 
     with pathrec.connect() as db:
         faults.prepare(db, "disk")
         faults.prepare(db, "kill")
-        errors["kill"] = faults.strike("kill", fill_and_kill)
+        with surviving_a_kill(server, restart) as stream:
+            errors["kill"] = faults.strike("kill", fill_and_kill)
         assert all("disk" in error and "pathrec db stop" in error for error in errors["disk"]), errors
         assert all("Lost the connection" in error for error in errors["kill"]), errors
-        assert not cli("db", "status", "--json").json["running"]
-        # The restart also finds its password gone and its port taken.
-        server.password_file.unlink()
-        with socket.create_server(("127.0.0.1", port)):
-            faults.check_recovery(db, "disk", "kill")
-
-
-def test_a_kill_while_events_stream_in_and_a_run_is_refreshed_loses_none_and_counts_none_twice(server, monkeypatch):
-    keep_indexes(monkeypatch)
-    check_a_killed_database(server, partial(kill, *processes(server)))
+        faults.check_recovery(db, "disk", "kill")
 
 
 def test_a_server_that_cannot_start_says_why(cli, monkeypatch):

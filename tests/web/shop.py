@@ -3,7 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -92,20 +92,28 @@ def check_each_once(client, sent, acknowledged):
     assert stored() == streamed(pathrec.open_run("shop").histories.time) == sorted(sent)
 
 
-def check_a_killed_database(server, kill):
-    """`server` is pathrec's own, in this home. It runs again afterwards, without the shop."""
+@contextmanager
+def surviving_a_kill(server, restart):
+    """`server` is pathrec's own, in this home. Call what this gives to start the events, and then kill the server.
+
+    After `restart` it is without the shop.
+    """
+
+    def stream():
+        numbers.extend(streams.enter_context(streaming(client)))
+        until(lambda: answer(client.get("/health"))["refreshing"] or len(numbers[1]) > 100)
+
     with pathrec.connect() as db, client_of(db, allow_writes=True) as client:
         open_shop(db)
-        before = items(listed(client, "c0"))
+        before, numbers = items(listed(client, "c0")), []
         # Else a write would start it again.
         db._connection._locate = lambda: server._address(server._state()["port"])
-        with streaming(client) as (sent, acknowledged):
-            until(lambda: answer(client.get("/health"))["refreshing"] or len(acknowledged) > 100)
-            kill()
+        with ExitStack() as streams:
+            yield stream
         until(lambda: listed(client, "c0")["freshness"] == "offline")
         assert "p0" in before and "p0" not in items(listed(client, "c0")) and not server.running()
-        server.start()
+        restart()
         until(lambda: listed(client, "c0")["freshness"] == "current")
-        check_each_once(client, sent, acknowledged)
+        check_each_once(client, *numbers)
         db.drop("shop")
     pathrec.remove_runs("shop")

@@ -7,7 +7,10 @@ import os
 import shutil
 import socket
 import time
+import zlib
+from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,13 +31,16 @@ _START_SECONDS = 600  # recovery after a kill in the middle of a large load take
 _STOP_SECONDS = 30  # then it is killed, and recovers from its log at the next start
 _TRIES = 3
 _LEAST_FREE_BYTES = 2**20
+_UNWRITTEN = bytes(2**20)
 
 
 class LocalServer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.password_file = folder / "password"
+        self.data = folder / "data"
         self._state_file = folder / "server.json"
+        self._imported = self.data / "imported"  # while it exists, it is the database
 
     def running(self) -> Address | None:
         """The server's address, if it is up. Starts nothing."""
@@ -59,7 +65,41 @@ class LocalServer:
             with self._lock():
                 self._stop()
 
-    def _start(self) -> Address:
+    def environment(self) -> Mapping[str, str]:
+        """The variables with which the server was started. They may give it more memory than this process's would."""
+        with suppress(psutil.Error, KeyError):
+            if self._is_ours(process := psutil.Process(self._state()["pid"])):
+                return process.environ()
+        return os.environ
+
+    def transaction_log(self) -> list[int]:
+        """Checksums of its newest file, which every commit changes. The size would not do: it may be set ahead."""
+        files = self.data.glob("transactions/neo4j/neostore.transaction.db.*")
+        if (newest := max(files, key=lambda file: int(file.suffix[1:]), default=None)) is None:
+            return []
+        with newest.open("rb") as file:
+            blocks = iter(partial(file.read, len(_UNWRITTEN)), b"")
+            return [zlib.crc32(block.rstrip(b"\0")) for block in blocks if block != _UNWRITTEN]
+
+    def replace_store(self, built: Path, logged: list[int]) -> bool:
+        """Restart on the database in another `data` folder, unless the `transaction_log` has moved on from `logged`."""
+        with self._lock():
+            settings = self.environment()
+            self._stop()
+            if unchanged := bool(logged) and self.transaction_log() == logged:
+                built.rename(self._imported)
+            self._start(settings)
+        return unchanged
+
+    def _move_in_imported(self) -> None:
+        """A database is two folders. If this is killed between them, the next start goes on."""
+        for part in ("databases/neo4j", "transactions/neo4j"):
+            if (self._imported / part).exists():
+                shutil.rmtree(self.data / part, ignore_errors=True)
+                (self._imported / part).rename(self.data / part)
+        shutil.rmtree(self._imported, ignore_errors=True)
+
+    def _start(self, settings: Mapping[str, str] = os.environ) -> Address:
         from pathrec.store.local.launch import launch
 
         if not self.password_file.exists() or "port" not in self._state():
@@ -70,9 +110,10 @@ class LocalServer:
             process = orphan = self._find()
             port = self._state().get("port", 0)
             if process is None:
+                self._move_in_imported()
                 port = _free_port(port)
                 self._record(port=port)
-                process = launch(self.folder, port)
+                process = launch(self.folder, port, settings)
                 log.info("Starting Neo4j. It stays up for later commands, until `pathrec db stop`.")
             if self._await_answer(process, port):
                 self._record(port=port, pid=process.pid)
