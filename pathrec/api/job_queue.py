@@ -98,7 +98,9 @@ class JobQueue:
         with self._submitting:
             with self._lock:
                 active = {entry.run: entry.status for entry in self._entries.values() if entry.ended is None}
-            if self._closed or sum(status == "queued" for status in active.values()) >= MOST_WAITING:
+            if self._closed:
+                raise ServerError("The queue is closed, and takes no more jobs.")
+            if sum(status == "queued" for status in active.values()) >= MOST_WAITING:
                 raise ServerError(f"{MOST_WAITING} jobs are waiting already. Cancel one, or try again later.")
             if job.run and (job.run in active or is_live(job.run)):
                 raise InputError(f"The run {job.run!r} is being trained, or waits to be. Choose another name.")
@@ -172,13 +174,12 @@ class JobQueue:
             _clear(entry, checkpoint=entry.status == "cancelling")
         with self._lock:
             stopped = entry.status == "cancelling" or self._closed
+            resume = [note for note in entry.notes if note.endswith("--resume")]
+            if entry.status == "cancelling":  # its checkpoint has gone
+                entry.notes, resume = deque(note for note in entry.notes if note not in resume), []
             if self._closed and not saved:
-                cure = [note for note in entry.notes if note.endswith("--resume") and entry.status != "cancelling"]
-                log.warning(
-                    "The job for the run %r was stopped. %s", entry.run, "".join(cure).removeprefix("Warning: ")
-                )
-            if entry.status == "cancelling":
-                entry.notes = deque(note for note in entry.notes if not note.endswith("--resume"))
+                cure = "".join(note.removeprefix("Warning:") for note in resume)
+                log.warning("The job for the run %r was stopped.%s", entry.run, cure)
             entry.status = "done" if saved else "cancelled" if stopped else "failed"
             entry.error = error if entry.status == "failed" else None
             entry.stages, entry.process, entry.ended = [], None, time.monotonic()

@@ -73,19 +73,18 @@ def report(
         run = with_results(one)[1]
         name = run.name if run.name not in named else f"{run.name} ({len(named) + 1})"
         named[name] = replace(run, info=_without_private(run.info))
-    groups: dict[object, dict[str, Run]] = {}
+    metrics, groups = _metrics(named, metric), dict[tuple[str, ...], dict[str, Run]]()
     for name, run in named.items():
-        groups.setdefault((run.info.task, run.info.split.fingerprint), {})[name] = run
-    metrics = _metrics(named, metric)
+        groups.setdefault((metrics[name], run.info.task, run.info.split.fingerprint), {})[name] = run
     asked = [users] if isinstance(users, str | int) else list(users)
 
     title = f"Report on {', '.join(dict.fromkeys(run.info.dataset for run in named.values()))}"
     held = "It holds the history of the users that were asked for." if asked else "It holds no user's id or history."
     pieces = [tag("h1", title), f"Made by pathrec on {now()[:10]}. {held}", _overview(named, metrics)]
-    if sum(bool(metrics[next(iter(group))]) for group in groups.values()) > 1:
+    if sum(bool(key[0]) for key in groups) > 1:
         pieces.append("These runs differ in their test rows or their task. Compare only those under one heading below.")
-    for group in groups.values():
-        pieces += _test(group, metrics[next(iter(group))])
+    for key, group in groups.items():
+        pieces += _test(group, key[0])
     for one, (name, run) in zip(given, named.items(), strict=True):
         pieces += _run(name, run.info)
         if asked:
@@ -192,10 +191,13 @@ def _split(record: RunRecord) -> Iterator[Piece]:
 
 def _test(runs: _Runs, metric: str) -> Iterator[Piece]:
     """The runs of one task and one split."""
-    records, first = {name: run.info for name, run in runs.items()}, next(iter(runs.values()))
-    record = first.info
+    records = {name: run.info for name, run in runs.items()}
+    record = next(iter(records.values()))
     task = f"Predicting {record.job.target}" if record.job.target else record.task.capitalize()
-    yield from [tag("h2", f"{task} on {record.dataset}: {', '.join(runs)}"), tag("h3", "Data"), *_data(first)]
+    yield from [tag("h2", f"{task} on {record.dataset}: {', '.join(runs)}"), tag("h3", "Data")]
+    # Data sets that differ in their other relations can share a split.
+    for run in {(run.info.dataset, run.info.data.version): run for run in runs.values()}.values():
+        yield from _data(run)
     yield from [tag("h3", "Split"), *_split(record), tag("h3", "Results")]
     yield _results.results(record.evaluation, record.words["users"])[0].partition(";")[0].rstrip(".") + "."
     if not metric:
@@ -245,7 +247,7 @@ def _run(name: str, record: RunRecord) -> Iterator[Piece]:
     yield tag("h2", f"The run {name}")
     refit = " After the test, it learned from every row." if record.job.refit and record.metrics else ""
     yield (
-        f"{record.model}, trained on {record.created[:10]} in {record.seconds:,.1f} s, "
+        f"{record.model} on {record.dataset}, trained on {record.created[:10]} in {record.seconds:,.1f} s, "
         f"with {record.peak_memory / 2**20:,.0f} MiB at the peak.{refit}"
     )
     yield from _results.method(record)[1:]

@@ -41,8 +41,9 @@ function given(place, read) {
 }
 
 function settingField({ name, default: usual, description, choices }) {
-  const about = [description, choices.length > 0 && `Such as: ${choices.join(", ")}`].filter(Boolean).join(". ");
-  const placeholder = usual === null ? "chosen by the model" : typeof usual === "string" ? usual : JSON.stringify(usual);
+  const about = [description, choices.length > 0 && `Choices: ${choices.join(", ")}`].filter(Boolean).join(". ");
+  const placeholder =
+    usual === null ? "chosen by the model" : typeof usual === "string" ? usual : JSON.stringify(usual);
   return [field(name, name, placeholder, { class: "code" }), about && h("p.soft", about)];
 }
 
@@ -53,15 +54,23 @@ function jobForm(datasets, models, started) {
 
   function chooseModel(name) {
     const model = models.find((one) => one.name === name);
-    const advice = h("p.soft", "Numbers, text or JSON. Separate several paths with semicolons.");
+    const advice = h("p.soft", "Numbers, text or JSON. Separate the entries of a list with semicolons.");
     about.textContent = model.description;
-    fill(settings, model.settings.length > 0 && folded(`Settings of ${name}`, advice, model.settings.map(settingField)));
+    fill(
+      settings,
+      model.settings.length > 0 && folded(`Settings of ${name}`, advice, model.settings.map(settingField)),
+    );
   }
   async function chooseDataset(name) {
     const usual = h("option", { value: "" }, "the interactions");
     fill(target, usual);
     const schema = await ask("schema", { dataset: name }).catch(() => null);
-    if (dataset.value === name) fill(target, usual, schema?.relations.map(({ name }) => h("option", { value: name }, name)));
+    if (dataset.value === name)
+      fill(
+        target,
+        usual,
+        schema?.relations.map(({ name }) => h("option", { value: name }, name)),
+      );
   }
   const pairs = (list) => list.map(({ name }) => [name, name]);
   const dataset = select(pairs(datasets), current().params.get("dataset"), chooseDataset, { name: "dataset" });
@@ -132,11 +141,19 @@ function outcome({ run, status, error }, cancel) {
     const open = h("a", { href: link("user", { run }), ...key }, h("strong", "Open the run"));
     return h(".heading", open, h("a", { href: link("runs", { run }) }, "Test results"));
   }
-  return ["queued", "running"].includes(status) && h(".row", button("", "Cancel", () => cancel(run), key));
+  return (
+    ["queued", "running"].includes(status) &&
+    h(
+      ".row",
+      button("", "Cancel", () => cancel(run), key),
+    )
+  );
 }
 
 function jobPanel(models, cancel) {
-  const [title, actions, progress, notes, curves] = ["h2", "div", ".stack.tight", "div", "div"].map((one) => steady(one));
+  const [title, actions, progress, notes, curves] = ["h2", "div", ".stack.tight", "div", "div"].map((one) =>
+    steady(one),
+  );
   const said = steady("p", { role: "status" });
   const element = h(".stack", card(null, title, said, actions, progress, notes), curves);
   element.show = (job) => {
@@ -151,7 +168,11 @@ function jobPanel(models, cancel) {
     notes.show(job.notes, () => job.notes.map((note) => h("p.soft", note)));
     curves.show([run, job.curves], () => job.curves.length > 0 && learning({ ...job, settings }));
   };
-  return Object.assign(element, { title });
+  element.goTo = () => {
+    focusOn(title);
+    reveal(element);
+  };
+  return element;
 }
 
 function jobsTable(jobs, chosen) {
@@ -175,8 +196,10 @@ export async function jobsView() {
   if (!datasets.length) return empty("No data sets yet", "Load one with ", h("code", "pathrec load"), ".");
   const [list, trouble] = [steady("div"), steady("div", { role: "alert" })];
   const complain = (message) => trouble.show(message, () => message && h("p.notice", message));
-  const panel = jobPanel(models, (run) => post(ofJob(run, "/cancel")).then(refresh, ({ message }) => complain(message)));
-  let latest = 0;
+  const panel = jobPanel(models, (run) =>
+    post(ofJob(run, "/cancel")).then(refresh, ({ message }) => complain(message)),
+  );
+  let [latest, chosenAnew] = [0, false];
 
   async function refresh() {
     const mine = ++latest;
@@ -191,19 +214,16 @@ export async function jobsView() {
       complain(named && !job ? `This server has had no job for ${named} since it started.` : null);
       panel.show(job);
       list.show([jobs.map(({ run, status }) => [run, status]), job?.run], () => jobsTable(jobs, job?.run));
+      if (chosenAnew && job) panel.goTo();
+      chosenAnew = false;
     } catch (error) {
       complain(error.message);
     }
   }
 
-  let opening = true;
-  async function update() {
-    const asked = !opening;
-    opening = false;
-    await refresh();
-    if (!asked || panel.hidden) return;
-    focusOn(panel.title);
-    reveal(panel);
+  function update() {
+    chosenAnew = latest > 0;
+    return refresh();
   }
   const started = (job) => (current().params.get("job") === job ? update() : go({ job }));
   const heading = h(".heading", h("h1", "Train"), h("span.soft", "Jobs run on the server, one at a time."));
