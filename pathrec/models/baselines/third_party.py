@@ -17,7 +17,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.shards import Sharder
 from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
-from pathrec.models.embeddings import ItemSpace, RankingEmbeddings, check_finite, diverged
+from pathrec.models.embeddings import RankingEmbeddings, check_finite, diverged
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import EarlyStopping, Options, State, Training, Validation
 
@@ -194,25 +194,29 @@ class Als(_Implicit):
 
     def _folded(self, history: Sparse) -> Array:
         """The least squares that every user solves in training."""
-        items, alpha, regularisation = self._items, self.settings.alpha, self.settings.regularisation
-        assert alpha is not None and regularisation is not None
-        gram = self._gram + regularisation * np.eye(items.shape[1])
-        users = np.zeros((history.shape[0], items.shape[1]), np.float32)
+        users = np.zeros((history.shape[0], self._items.shape[1]), np.float32)
         for user in range(len(users)):
             held = slice(*history.indptr[user : user + 2])
-            seen, weight = items[history.indices[held]], alpha * history.data[held]
-            users[user] = np.linalg.solve(gram + (seen.T * (weight - 1)) @ seen, seen.T @ weight)
+            system, pulls = self._system(history.indices[held], history.data[held])
+            users[user] = np.linalg.solve(system, pulls.sum(axis=0))
         return users
+
+    def _pulls(self, history: Sparse) -> Array:
+        system, pulls = self._system(history.indices, history.data)
+        return np.linalg.solve(system, pulls.T).T
+
+    def _system(self, items: Array, values: Array) -> tuple[Array, Array]:
+        """One user's normal equations, with each item's part of their right side."""
+        alpha, regularisation, seen = self.settings.alpha, self.settings.regularisation, self._items[items]
+        assert alpha is not None and regularisation is not None
+        gram = self._gram + regularisation * np.eye(seen.shape[1])
+        return gram + (seen.T * (alpha * values - 1)) @ seen, alpha * values[:, None] * seen
 
 
 class _Pairwise(_ThirdParty):
     """Learns from sampled pairs of items, so no formula gives a user's vector."""
 
     _biased = True
-
-    @cached_property
-    def _space(self) -> ItemSpace:
-        return ItemSpace(self._items[:, :-1])
 
     @cached_property
     def _usual_length(self) -> float:
