@@ -67,8 +67,7 @@ def opened(name: str, data_dir: Path):
 
 def markdown(found: pathrec.Reproduction) -> str:
     rows = found.readable().drop(columns="seeds", errors="ignore")
-    rows = rows.merge(found.table.query("metric == @found.metric")[["split", "model", "seeds", "seconds"]])
-    rows["seconds"] = rows["seconds"].round(1)
+    rows = rows.merge(found.table.query("metric == @found.metric")[["split", "model", "seeds"]])
     if rows["split"].nunique() == 1:
         rows = rows.drop(columns="split")
     lines = [rows.columns, ["---"] * rows.shape[1], *rows.astype(str).to_numpy()]
