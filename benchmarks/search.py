@@ -80,17 +80,20 @@ def measure(title, nodes, most, seed, intended=None):
 
 
 def million(real, seed):
-    """The real titles, among others drawn from their words, with the same lengths."""
+    """The real titles, among others drawn from their words, with the same lengths. None repeats a real one."""
     rng, titles = random.Random(seed), [spoken(name).split() for name in real]
     words = [word for title in titles for word in title]
-    made = (rng.choices(words, k=len(rng.choice(titles))) for _ in range(10**6 - len(real)))
-    return nodes_of(range(10**6), [*real, *(f"{' '.join(one).title()} ({rng.randrange(1920, 2020)})" for one in made)])
+    names, taken = list(real), set(map(spoken, real))
+    while len(names) < 10**6:
+        if (title := " ".join(rng.choices(words, k=len(rng.choice(titles))))) not in taken:
+            names.append(f"{title.title()} ({rng.randrange(1920, 2020)})")
+    return nodes_of(range(10**6), names)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_dir", type=Path)
-    parser.add_argument("--slips", type=int, default=300, help="of each kind; a tenth of them at a million names")
+    parser.add_argument("--slips", type=int, default=200, help="of each kind; a tenth of them at a million names")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--on", nargs="+", default=["movies", "hetionet", "million"])
     given = parser.parse_args()

@@ -11,7 +11,7 @@ from typing import Any
 import neo4j
 import pandas as pd
 from neo4j import graph, spatial, time, vector
-from neo4j.exceptions import Neo4jError
+from neo4j.exceptions import BrokenRecordError, Neo4jError
 
 from pathrec._deadline import Deadline, TimeLimitError, checkpoint
 from pathrec.errors import InputError
@@ -20,7 +20,7 @@ from pathrec.store.connection import Connection
 log = logging.getLogger(__name__)
 
 MAX_MEGABYTES = 64  # of an answer, as the server sends it
-_LONGEST = 24 * 3600  # seconds
+_LONGEST, _GRACE = 24 * 3600, 0.5  # seconds
 _SHOWN = 60  # characters of a property, in a node's or an edge's text
 _ONLY_READS = "A query may only read the graph, and this one's plan does more. To change data, use load or record."
 _PLACE = re.compile(r"line (\d+), (column \d+) \(offset: \d+\)")
@@ -71,6 +71,8 @@ def _refusals() -> Iterator[None]:
         # The line that asks for the plan is not the user's.
         message = _PLACE.sub(lambda at: f"line {int(at[1]) - 1}, {at[2]}", str(error.message))
         raise InputError(f"Neo4j refuses the query: {message}") from error
+    except BrokenRecordError as error:
+        raise InputError(f"Python cannot hold a value ({error.__cause__}). Return its toString().") from error
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -85,7 +87,8 @@ class _Meter:
 
     def recv_into(self, *arguments: Any) -> int:
         try:
-            checkpoint()
+            # Inside one expression, Neo4j does not notice that the time is up.
+            self.socket.set_read_timeout((checkpoint() or 0) + _GRACE)
             if self._left < 0:
                 raise InputError(f"The answer is larger than {MAX_MEGABYTES} MB. Return fewer rows or properties.")
         except Exception:
@@ -100,10 +103,12 @@ def _metered(work: neo4j.Transaction) -> Iterator[Any]:
     """The driver has no limit on an answer, and one row can be gigabytes long, so its socket is watched."""
     link: Any = work._connection
     link.inbox._socket = meter = _Meter(link)
+    usual = meter.socket.get_read_timeout()
     try:
         yield link
     finally:
         link.inbox._socket = meter.socket
+        meter.socket.set_read_timeout(usual)
 
 
 class Node(dict[str, Any]):

@@ -3,13 +3,17 @@
 import io
 import json
 import sys
+from contextlib import closing, suppress
+from functools import partial
 
 import pandas as pd
 import pytest
 
+import pathrec
 from pathrec import InputError, ServerError
 from pathrec.store import query
 from tests.paths.films import write_films
+from tests.store.proxy import Proxy
 from tests.store.test_connection import ENDLESS, wait_until
 
 
@@ -51,10 +55,21 @@ def test_nothing_can_change(db):
     assert db.query("RETURN 'CREATE ()' AS delete // SET").to_dict("list") == {"delete": ["CREATE ()"]}
 
 
+def relay_until(text, link, source):
+    """From then on the server seems to be busy for ever."""
+    with suppress(OSError):
+        while (data := source.recv(65536)) and text not in data:
+            link[source is link[0]].sendall(data)
+
+
 def test_limits(db, caplog, monkeypatch):
     with pytest.raises(ServerError, match=r"ran past 0\.3 s"):
         db.query(ENDLESS, time_limit=0.3)
     wait_until(db, False)
+    with closing(Proxy(db._connection.address.uri)) as proxy, pathrec.connect(proxy.uri) as behind:
+        proxy._relay = partial(relay_until, b"AS unheard")
+        with pytest.raises(ServerError, match=r"ran past 0\.3 s"):
+            behind.query("RETURN 1 AS unheard", time_limit=0.3)
     counting = "UNWIND range(1, $n) AS n RETURN n"
     first = db.query(counting, {"n": 10**9}, max_rows=3)
     assert (first["n"].tolist(), first.attrs["truncated"]) == ([1, 2, 3], True)
@@ -94,6 +109,7 @@ def test_bad_input_gets_a_message(db, cli):
         ("CALL () { RETURN 1 AS x } IN TRANSACTIONS RETURN x",): "IN TRANSACTIONS",
         ("RETURN $missing",): "missing",
         ("RETURN 1 / 0",): "by zero",
+        ("RETURN date('+100000-01-01')",): "toString()",
         (" ",): "is empty",
         ("RETURN 1", "--param", "k"): "NAME=VALUE",
         ("RETURN 1", "--time-limit", "nan"): "above 0",
