@@ -237,3 +237,18 @@ def test_building_a_path_with_order_and_time(page, site, module_db):
     expect(page.locator(".score")).to_have_text("2")
     expect(page.get_by_text("Every path instance")).to_be_visible()
     expect_no_sideways_scrolling(page)
+
+
+def test_views_follow_a_load_or_say_that_they_cannot(page, site, module_db):
+    rows = [("u", "a"), ("u", "b"), ("v", "c")]
+    module_db._write(make_graph({"SAW": ("User", "Movie", rows)}, name="shelf")).train(
+        "popular", split="none", run="old"
+    )
+    visit(page, site, "similar", dataset="shelf", path="MUM", node="a")
+    expect_listed(card(page, "MUM"), ["b"])
+    module_db._write(make_graph({"SAW": ("User", "Movie", [*rows, ("u", "c")])}, name="shelf"), replace=True)
+    page.locator(".entry").click()
+    expect_listed(card(page, "MUM"), ["b", "c"])
+    with listening() as cut_off:
+        visit(page, cut_off, "user", run="old")
+        expect(page.locator(".notice", has_text="has changed since the run")).to_have_count(1)

@@ -35,8 +35,7 @@ def expect_explained(page, found):
     expect(page.locator(".reason")).to_have_text(found.reason)
     texts = page.locator(".events .number").all_inner_texts()
     numbers = [
-        [float(one) for one in re.findall(r"[-+][\d.e-]+", text.replace("\N{MINUS SIGN}", "-").replace("<", ""))]
-        for text in texts
+        [float(one) for one in re.findall(r"[-+][\d.e-]+", text.replace("\N{MINUS SIGN}", "-"))] for text in texts
     ]
     assert [row[0] for row in numbers] == pytest.approx(found.events["amount"].tolist(), abs=1e-3)
     assert [row[1] / 100 for row in numbers if row[1:]] == pytest.approx(
@@ -73,6 +72,10 @@ def test_runs_are_compared_by_their_paired_difference(page, site, films):
         verdict = "cannot be told from" if row["p"] >= 0.05 else "is better" if row["difference"] > 0 else "is worse"
         expect(paired.locator("li")).to_contain_text(verdict)
     expect(card(page, "Test results")).to_contain_text(f"{runs['ease'].metrics['ndcg@10']:.4f}")
+
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download a report").click()
+    assert "other-rows" in saved.value.path().read_text()
 
     curves = card(page, "Learning curves of ease")
     expect(curves.locator("h3")).to_have_text([f"NDCG@{VALIDATION_K} on the validation rows"])
@@ -123,7 +126,7 @@ def test_reasons_why_not_and_a_run_that_is_trained_again(page, site, films, rati
     again = films.train("popular", run="other")
     expect(page.get_by_text("other has just been trained again")).to_be_visible()
     expect_listed(card(page, "Recommendations"), again.recommend([USER], where="year < 2010")["item"].tolist())
-    page.get_by_role("link", name="Related items").click()
+    page.get_by_role("link", name="Related").click()
     expect(page.get_by_role("link", name="compare along a meta path")).to_be_visible()
     page.get_by_role("link", name="Recommendations").click()
     expect(page.get_by_role("combobox", name="User")).to_have_value(USER)
@@ -162,13 +165,13 @@ def test_a_cart_by_keyboard_on_a_phone(page, site, graph, ratings):
 
     page.get_by_label("Remove Film 4").click()
     page.get_by_label("Rating of Film 3").select_option("1")
-    expect(card(page, "Recommendations")).to_contain_text("A fallback")
+    expect(card(page, "Recommendations")).to_contain_text("ratings below 3")
     page.go_back()
     page.get_by_role("combobox", name="User").fill(USER)
     page.keyboard.press("Tab")
     expect_cart("m3", user=USER)
     visit(page, site, "cart", run="order", event="m3", rating="50")
-    expect(page.get_by_role("alert")).to_contain_text("50")
+    expect(page.get_by_role("alert")).to_contain_text("from 1 to 5")
 
 
 def test_a_link_is_asked_in_reverse_and_its_chains_are_drawn(page, site):

@@ -59,7 +59,8 @@ export function learning({ run, model, curves: recorded, settings }) {
   const across = single ? varied[0] : tried.length ? `trials of ${tried.join(", ")}` : (STEPS[model] ?? "steps");
 
   const chart = (key) => {
-    const [lines, [title, better]] = [linesOf(points, key, stages), MEASURES[key] ?? [key]];
+    const [lines, [usual, better]] = [linesOf(points, key, stages), MEASURES[key] ?? [key]];
+    const title = model === "auto" ? "Loss on the validation rows" : usual;
     const again = new Set(lines.map(({ stage }) => stage)).size < lines.length;
     const note = [better, again && "pale lines are earlier fits"].filter(Boolean).join("; ");
     return curves({ title, note, across, ticks }, lines);

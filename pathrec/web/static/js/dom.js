@@ -52,7 +52,7 @@ export function oneStop(list) {
   list.addEventListener("keydown", (event) => {
     const at = place(event.target);
     const row = rows[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: rows.length - 1 }[event.key]];
-    if (!row || at < 0 || event.target.matches("select")) return;
+    if (!row || at < 0 || event.target.matches("select, pre, .scroll")) return;
     event.preventDefault();
     (controls(row)[controls(rows[at]).indexOf(event.target)] ?? controls(row)[0]).focus();
   });

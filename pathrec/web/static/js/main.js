@@ -9,7 +9,7 @@ import { itemView } from "./views/item.js";
 import { jobsView } from "./views/jobs.js";
 import { referenceView } from "./views/reference.js";
 import { reverseView } from "./views/reverse.js";
-import { noRuns, runsView } from "./views/runs.js";
+import { newestFirst, noRuns, runsView } from "./views/runs.js";
 import { schemaView } from "./views/schema.js";
 import { similarView } from "./views/similar.js";
 import { tokenForm } from "./views/token.js";
@@ -64,7 +64,7 @@ function onRun(view) {
     const done = (await ask("runs")).filter(({ status }) => status === "done");
     if (run === null) {
       if (!done.length) return noRuns();
-      const newest = done.toSorted((one, other) => other.created.localeCompare(one.created));
+      const newest = done.toSorted(newestFirst);
       const first = newest.find(({ dataset }) => dataset === lastDataset) ?? newest[0];
       if (opened.view.subject === "run") location.replace(link(current().view, { run: first.run }, current().params));
       return null;
@@ -122,7 +122,7 @@ function route(event) {
 }
 
 addEventListener("hashchange", route);
-addEventListener("runreplaced", () => route((opened = null)));
+addEventListener("outdated", () => route((opened = null)));
 addEventListener("tokenneeded", () => fill(document.querySelector("main"), tokenForm()), { once: true });
 fill(document.querySelector("main"), stage);
 route();

@@ -6,7 +6,7 @@ import { graph, spaced } from "./graph.js";
 
 const [ROW, BOX, LINE, LETTER] = [32, 24, 14, 6.5];
 // Where room is short, long names take two lines in a narrower box. Short ones stay whole.
-const [NARROWEST_BOX, WIDEST_BOX, NARROWEST_GAP] = [130, 220, 44];
+const [NARROWEST_BOX, WIDEST_BOX, NARROWEST_GAP] = [112, 220, 26];
 const ARROWS = { 1: "target", "-1": "source" };
 
 /** At most two lines that fit a box. */
@@ -50,8 +50,8 @@ const style = (token) => [
       "line-color": token("edge"),
       "source-label": "data(before)",
       "target-label": "data(after)",
-      "source-text-offset": 16,
-      "target-text-offset": 16,
+      "source-text-offset": 14,
+      "target-text-offset": 14,
       color: token("ink"),
       "font-family": token("sans"),
       "font-size": 11,
@@ -136,7 +136,7 @@ export function subgraphPicture({ nodes, edges }, paint, { headed = false, label
 
   function arrange(cy, width) {
     let cap = WIDEST_BOX;
-    while (cap > NARROWEST_BOX && needed(cap) > width) cap -= 5;
+    while (cap > NARROWEST_BOX && needed(cap) + NARROWEST_GAP * (columns.length - 1) > width) cap -= 4;
     const gap = NARROWEST_GAP + (width - needed(cap)) / (columns.length - 1);
     const lines = columns.map((column, stop) =>
       column.map(({ id }) => wrapped(labels.get(key(stop, id)), Math.min(cap, wanted[stop]))),
@@ -170,12 +170,10 @@ export function subgraphPicture({ nodes, edges }, paint, { headed = false, label
   });
   picture.style.height = `${ROW * Math.max(2, ...columns.map((column) => column.length))}px`;
   picture.style.minWidth = `${needed(NARROWEST_BOX)}px`;
-  const listed = lines.map((line, at) => [
-    labels.get(line.source),
-    edges[at].relation,
-    labels.get(line.target),
-    line.text,
-  ]);
+  const listed = lines.map(({ source, target, text }, at) => {
+    const [from, to] = edges[at].direction < 0 ? [target, source] : [source, target];
+    return [labels.get(from), edges[at].relation, labels.get(to), text];
+  });
   return [
     h(".scroll", headed && h(".step-heads.soft", heads), picture),
     h("details", h("summary", "The edges as a table"), table(["From", "Relation", "To", "#Value"], listed)),

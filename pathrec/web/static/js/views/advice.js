@@ -49,12 +49,12 @@ export function advice({ record, k, finder, remember, isTold }) {
     const none = question.where
       ? `No ${words.item} that is left fits the condition.`
       : `Every ${words.item} has been seen.`;
+    const own = answer.warnings.filter((text) => !isTold(text));
     const personal = answer.recommendations.some(({ fallback }) => !fallback);
     return h(
       ".stack.tight",
       h("h3.whose", `For ${await whom}`),
-      notices(rows.length && !personal ? ["A fallback: the model has nothing personal to go on."] : []),
-      notices(answer.warnings.filter((text) => !isTold(text))),
+      notices(own.length || personal || !rows.length ? own : ["A fallback: the model has nothing personal to go on."]),
       rows.length ? ranked(record.item_type, rows, { pick }) : empty("Nothing left", none),
     );
   }

@@ -1,6 +1,6 @@
 // Events that the run has not seen, for a user or a new visitor: the list and its reasons follow each change.
 
-import { current, go } from "../address.js";
+import { current, go, keep, kept, note } from "../address.js";
 import { button, card, focusOn, h, oneStop, select } from "../dom.js";
 import { short, titled } from "../format.js";
 import { named, searchBox } from "../search-box.js";
@@ -14,20 +14,23 @@ function eventsNow() {
   return items.map((item, at) => ({ item, rating: ratings[at] || null, relation: relations[at] || null }));
 }
 
-function change(events) {
+function asValues(events) {
   const column = (key) =>
     events.some((event) => event[key] !== null) ? events.map((event) => event[key] ?? "") : null;
-  go({ event: column("item"), rating: column("rating"), relation: column("relation"), item: null });
+  return { event: column("item"), rating: column("rating"), relation: column("relation") };
 }
+
+const change = (events) => go({ ...asValues(events), item: null });
 
 export async function cartView(run) {
   const frame = await runFrame(run, "cart");
-  const { item_type, words, ratings, interactions } = frame.record;
+  const { dataset, item_type, words, ratings, interactions } = frame.record;
+  const topic = [dataset, item_type, "cart"];
   const [find, names] = [frame.finder("item"), new Map()];
   const nameOf = (id) => names.get(id) ?? names.set(id, named(find, id)).get(id);
   const search = await frame.subject("user", { optional: true, placeholder: "None: a new visitor" });
   const [advised, cart] = [advice(frame), slot()];
-  const adder = searchBox(`Add to the cart`, find, (item) => {
+  const adder = searchBox("Add to the cart", find, (item) => {
     change([...eventsNow(), { item, rating: ratings.at(-1) ?? null, relation: null }]);
     adder.show(null);
   });
@@ -81,8 +84,12 @@ export async function cartView(run) {
     return h(".stack.tight", h("h3", "The earliest first"), oneStop(h("ol.cart", lines)));
   }
 
+  let opened = false;
   function draw(version) {
+    if (!opened && !eventsNow().length) note(asValues(kept(topic) ?? []));
     const events = eventsNow();
+    opened = true;
+    keep(topic, events);
     cart.load(events, () => listing(events));
     advised.show(version, search.chosen(), events.length ? events : null);
   }

@@ -31,12 +31,15 @@ async function fromDatasets() {
 // Optional one by one, but a call needs them.
 const WANTED = ["users", "user", "source", "target"];
 
-/** `fields` are those of the JSON body. A route that changes something gets names in capitals, to be filled in. */
-export async function exampleCall({ path, method, tags, parameters = [] }, fields) {
+/**
+ * `fields` are those of the JSON body, and `samples` keeps what was asked of the server.
+ * A route that changes something gets names in capitals, to be filled in.
+ */
+export async function exampleCall({ path, method, tags, parameters = [] }, fields, samples) {
   const harmless = method === "get" || tags[0] === "Recommendations";
   const needs = (name) => parameters.some((parameter) => parameter.name === name && parameter.required);
   const source = harmless && (needs("dataset") ? fromDatasets : needs("run") && fromRuns);
-  const known = source ? await source().catch(() => ({})) : {};
+  const known = source ? await (samples[source.name] ??= source().catch(() => ({}))) : {};
   const value = ({ name, schema }) =>
     (name === "run" && schema.type === "array" ? known.runs : known[name]) ??
     (schema.type === "array" && method !== "get" ? [] : name.toUpperCase());

@@ -1,14 +1,17 @@
 // One score taken apart: the reason in words, what it rests on, the chains behind it, and the model's own parts.
 
 import { card, h, notices } from "../dom.js";
-import { colour, decimal, percent, short, signed, titled } from "../format.js";
+import { colour, decimal, short, signed, titled } from "../format.js";
 import { bars } from "../lists.js";
 import { subgraphPicture } from "../subgraph-picture.js";
 
 const [MOST_EVIDENCE, MOST_PICTURES] = [4, 3];
 const NAMED = ["item", "user", "chain"];
 
-const signedShare = (share) => (share < 0 ? "\u2212" : "+") + percent(Math.abs(share));
+const LEAST_SHARE = 0.01;
+
+const signedShare = (share) =>
+  `${share < 0 ? "\u2212" : "+"}${Math.abs(100 * share).toFixed(Math.abs(share) < LEAST_SHARE ? 1 : 0)}%`;
 
 /** What is the same for everyone, as the mean rating is, has no share: its bar would dwarf those that tell something. */
 const shareBars = (rows) =>
@@ -65,15 +68,16 @@ export function explanation(record, found, user, { listShown = true } = {}) {
   });
   const part = (row) => {
     const named = behind(row)
-      .filter(({ kind }) => NAMED.includes(kind))
+      .filter(({ kind, share }) => NAMED.includes(kind) && Math.abs(share ?? 1) >= LEAST_SHARE)
       .slice(0, MOST_EVIDENCE);
     const pieces = named.map(
       (piece) => eventName(record, piece) + (piece.share === null ? "" : ` (${signedShare(piece.share)})`),
     );
     const under =
-      [!named.some(({ name }) => name === row.reason) && row.reason, ...pieces].filter(Boolean).join(" \u00b7 ") ||
-      null;
-    const label = [row.reading, row.reading !== row.source && [" ", h("code.soft", row.source)]];
+      [!behind(row).some(({ name }) => name === row.reason) && row.reason, ...pieces]
+        .filter(Boolean)
+        .join(" \u00b7 ") || null;
+    const label = [row.reading, row.reading !== row.source && h("code.soft.source", row.source)];
     return { label, amount: row.contribution, share: row.share, under };
   };
   const pictures = found.parts
@@ -82,8 +86,8 @@ export function explanation(record, found, user, { listShown = true } = {}) {
     .slice(0, MOST_PICTURES);
   const score = h(
     ".number",
-    h(".score", found.rating === null ? decimal(found.score) : found.rating.toFixed(2)),
-    h(".soft", found.rating === null ? "score" : `predicted ${record.words.rating}`),
+    h(".score", decimal(found.score)),
+    h(".soft", "score", found.rating !== null && `; predicted ${record.words.rating} ${found.rating.toFixed(2)}`),
   );
   return card(
     null,
@@ -91,7 +95,7 @@ export function explanation(record, found, user, { listShown = true } = {}) {
     missed && notices([missed]),
     h("p.reason", found.reason),
     h(".events", shareBars(found.events.map(event))),
-    h("p.soft", `The amounts add up to the score, ${decimal(found.score)}. What has a minus counts against.`),
+    h("p.soft", "The amounts add up to the score. What has a minus counts against."),
     pictures.length > 0 && h("h3", "The strongest chains"),
     pictures.map(([row, chains]) => chainPicture(record, row, chains)),
     h("details.parts", h("summary", "The same score by the model's parts"), shareBars(found.parts.map(part))),

@@ -3,7 +3,7 @@
 import { go, link } from "../address.js";
 import { askRun, refusal } from "../api.js";
 import { card, h } from "../dom.js";
-import { colour } from "../format.js";
+import { colour, decimal, short } from "../format.js";
 import { ranked } from "../lists.js";
 import { empty, slot } from "../slot.js";
 import { asNodes, runFrame } from "./run-frame.js";
@@ -29,7 +29,11 @@ export async function itemView(run) {
     }
     if (!rows.length)
       return empty("No neighbours", by ? (COUNTED[by]?.none ?? `This item has no ${by} to go on.`) : NOTHING);
-    const listed = ranked(record.item_type, asNodes(rows), { pick: (id) => go({ item: id }), paint });
+    const listed = ranked(record.item_type, asNodes(rows), {
+      pick: (id) => go({ item: id }),
+      paint,
+      format: by in COUNTED ? short : decimal,
+    });
     return h(".stack.tight", h("h3.whose", `From ${await name}`), listed);
   }
 

@@ -1,7 +1,7 @@
 // The API's reference, drawn from its OpenAPI document.
 
 import { download, fetchJson } from "../api.js";
-import { button, card, copyable, h, table } from "../dom.js";
+import { button, card, copyable, h, oneStop, table } from "../dom.js";
 import { slot } from "../slot.js";
 import { exampleCall } from "./example-call.js";
 
@@ -10,6 +10,7 @@ const prose = (text = "") => text.split("`").map((piece, at) => (at % 2 ? h("cod
 
 export async function referenceView() {
   const { paths, components, info } = await fetchJson("openapi.json");
+  const samples = {};
   const resolved = (shape) => (shape.$ref ? components.schemas[shape.$ref.split("/").at(-1)] : shape);
 
   function kind(shape) {
@@ -48,7 +49,7 @@ export async function referenceView() {
     const { path, method, description, parameters = [], requestBody, responses } = details;
     const json = (part) => fields(part?.content?.["application/json"]?.schema ?? {});
     const example = slot();
-    const call = async () => copyable("An example call", await exampleCall(details, json(requestBody)));
+    const call = async () => copyable("An example call", await exampleCall(details, json(requestBody), samples));
     return h(
       "details",
       { ontoggle: () => example.load(0, call) },
@@ -75,6 +76,16 @@ export async function referenceView() {
       h("span.soft", info.description),
       button(".small", "Download openapi.json", () => download("openapi.json", "openapi.json")),
     ),
-    groups.map(([tag, members]) => card(tag, h("div", members.map(operation)))),
+    groups.map(([tag, members]) =>
+      card(
+        tag,
+        oneStop(
+          h(
+            "ul",
+            members.map((member) => h("li", operation(member))),
+          ),
+        ),
+      ),
+    ),
   );
 }

@@ -21,7 +21,7 @@ export async function runFrame(run, view) {
     user: "Recommendations",
     cart: "Try a cart",
     reverse: "In reverse",
-    item: `Related ${record.words.items}`,
+    item: "Related",
   };
   const tabs = Object.entries(labels).map(([name, label]) =>
     h("a", { "data-view": name, "data-key": name, "aria-current": name === view && "page" }, label),
@@ -58,7 +58,7 @@ export async function runFrame(run, view) {
         warnings: [error.message],
       }));
       if (!element.isConnected) return;
-      if (now.training !== first.training) return ((replaced = run), dispatchEvent(new Event("runreplaced")));
+      if (now.training !== first.training) return ((replaced = run), dispatchEvent(new Event("outdated")));
       warn([...remarks, ...(told = now.warnings)]);
       if (now.version !== version) draw((version = now.version));
     }

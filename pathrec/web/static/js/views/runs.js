@@ -5,10 +5,12 @@ import { ask, askRun, download, refusal } from "../api.js";
 import { learning } from "../curves.js";
 import { button, card, h, notices, oneStop, table } from "../dom.js";
 import { short } from "../format.js";
-import { empty, slot } from "../slot.js";
+import { empty, every, slot } from "../slot.js";
 import { comparison, isError, testedAlike as alike } from "./comparison.js";
 
-const FIRST_CHOSEN = 4;
+const [FIRST_CHOSEN, FOLLOW_SECONDS] = [4, 5];
+
+export const newestFirst = (one, other) => (other.created ?? "").localeCompare(one.created ?? "");
 
 function metricsTable(records) {
   const names = [...new Set(records.flatMap(({ metrics }) => Object.keys(metrics)))];
@@ -78,8 +80,17 @@ export const noRuns = () =>
   );
 
 export async function runsView() {
-  const runs = (await ask("runs")).sort((one, other) => (other.created ?? "").localeCompare(one.created ?? ""));
-  if (!runs.length) return noRuns();
+  const runs = await ask("runs");
+  const element = runs.length ? runsPage(runs.toSorted(newestFirst)) : noRuns();
+  const state = (runs) => JSON.stringify(runs.map(({ run, status, created, value }) => [run, status, created, value]));
+  every(FOLLOW_SECONDS, element, async () => {
+    const now = await ask("runs").catch(() => runs);
+    if (element.isConnected && state(now) !== state(runs)) dispatchEvent(new Event("outdated"));
+  });
+  return element;
+}
+
+function runsPage(runs) {
   const done = runs.filter(({ status }) => status === "done");
   const ticked = () => [...boxes].filter(([, box]) => box.checked).map(([run]) => run);
   // An empty value tells "none" from an address that makes no choice.
@@ -94,7 +105,7 @@ export async function runsView() {
     metric && [h("span.soft", `${metric} `), value.toFixed(4)],
     model,
     [h("span.clip", { title: dataset }, dataset), ["changed", "dropped"].includes(data) && [" ", h("span.tag", data)]],
-    h("span.soft", { title: split }, split?.startsWith("files:") ? "files" : split),
+    h("span.soft.clip", { title: split }, split?.startsWith("files:") ? "files" : split),
     seconds !== null && `${short(seconds)} s`,
     created && new Date(created).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
   ];

@@ -18,6 +18,7 @@ const pathsNow = () => current().params.getAll("path");
 export function similarView(schema) {
   const { dataset } = schema;
   const columns = new Map();
+  let { version } = schema;
   const describe = (path) => ask("path", { dataset, path });
 
   /** That of the first path which is valid. */
@@ -30,7 +31,7 @@ export function similarView(schema) {
     // One node cannot begin paths from two node types, so such a path starts a new comparison.
     if ((await startType()) === type) go({ path: [...new Set([...pathsNow(), path])], draft: null });
     else go({ path, draft: null, node: kept([dataset, type]), ...NO_PAIR });
-    update(current().params);
+    draw(current().params);
     builder.fold(narrow.matches);
     const hasNode = current().params.has("node");
     if (!hasNode) search.querySelector("input").focus();
@@ -70,7 +71,7 @@ export function similarView(schema) {
       const [explained, self] = [current().params.get("why") === path, columns.get(path)];
       const beside = self.nextElementSibling ?? self.previousElementSibling;
       go({ path: pathsNow().filter((other) => other !== path), ...(explained && NO_PAIR) });
-      update(current().params);
+      draw(current().params);
       focusOn(beside?.querySelector("button") ?? welcome);
     };
     const body = slot("Counting\u2026 Only a path's first use is slow.");
@@ -92,7 +93,20 @@ export function similarView(schema) {
     const [rows, unfit] = await whereItApplies("similar", { dataset, path, ...asked, measure: used });
     keep([dataset, source], asked.node);
     const whose = h("h3.whose", `${source === target ? "Like" : "From"} ${titled(source, await naming)}`);
-    const top = [reading, notices(unfit ? [`\u201cOnly where\u201d is left out here. ${unfit.message}`] : []), whose];
+    const top = [
+      reading,
+      notices(
+        unfit
+          ? [
+              `\u201cOnly where\u201d is left out here. ${unfit.message
+                .split("\n")
+                .at(-1)
+                .replace(/ (List|Choose) .*/, "")}`,
+            ]
+          : [],
+      ),
+      whose,
+    ];
     if (!rows.length)
       return [top, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
     const { params } = current();
@@ -116,7 +130,7 @@ export function similarView(schema) {
     where.parentElement.hidden = !property && !where.value;
   }
 
-  function update(params) {
+  function draw(params) {
     const paths = [...new Set(params.getAll("path"))];
     const asked = {
       node: params.get("node"),
@@ -132,14 +146,23 @@ export function similarView(schema) {
     for (const path of columns.keys()) if (!paths.includes(path)) columns.delete(path);
     for (const path of paths) {
       if (!columns.has(path)) columns.set(path, column(path));
-      columns.get(path).body.load([asked, path === paths[0]], () => listing(path, asked, naming));
+      columns.get(path).body.load([version, asked, path === paths[0]], () => listing(path, asked, naming));
       markChosen(columns.get(path), params.get("why") === path && params.get("other"));
     }
     // Only when they differ, since moving an element takes the focus from it.
     const wanted = paths.map((path) => columns.get(path));
     if (wanted.length !== results.children.length || wanted.some((one, at) => one !== results.children[at]))
       fill(results, wanted);
-    why.update(paths.length ? asked : { node: null }, params.get("other"), params.get("why") ?? paths[0]);
+    why.update(version, paths.length ? asked : { node: null }, params.get("other"), params.get("why") ?? paths[0]);
+  }
+
+  /** After a load, no old list may stand beside a new explanation. */
+  async function update(params) {
+    draw(params);
+    const now = params.has("node") && (await ask("schema", { dataset }).catch(() => null));
+    if (!now || now.version === version || !results.isConnected) return;
+    version = now.version;
+    draw(current().params);
   }
 
   return Object.assign(h(".explorer", builder, h(".stack", welcome, question, results, why)), { update });

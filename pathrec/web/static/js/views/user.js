@@ -27,7 +27,7 @@ async function userWeights({ run, words }, { id: user, name }) {
   const { personal, weights } = await askRun(run, "weights", { user }).catch(() => ({ weights: {} }));
   const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
   const title = personal ? `Weights for ${await name}` : `Weights, the same for every ${words.user}`;
-  return rows.length > 0 && card(title, h(".scroll.history", bars(rows)));
+  return rows.length > 0 && card(null, h("details.parts", h("summary", title), h(".scroll.history", bars(rows))));
 }
 
 export async function userView(run) {

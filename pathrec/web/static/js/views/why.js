@@ -111,11 +111,11 @@ async function explanation(schema, asked, other, path) {
   return card(null, heading, h(".why", h(".stack", joining(schema, pair, info.steps.length), query), side));
 }
 
-/** An element with `update(asked, other, path)`. */
+/** An element with `update(version, asked, other, path)`. */
 export function whyPanel(schema) {
   const element = slot();
-  element.update = (asked, other, path) =>
-    element.load([asked, other, path], async () => {
+  element.update = (version, asked, other, path) =>
+    element.load([version, asked, other, path], async () => {
       if (asked.node === null) return null;
       if (other === null) return card(null, empty("Why?", "Click a result to see what joins the two."));
       const made = await explanation(schema, asked, other, path);
