@@ -246,7 +246,7 @@ def test_views_follow_a_load_or_say_that_they_cannot(page, site, module_db):
     )
     visit(page, site, "similar", dataset="shelf", path="MUM", node="a")
     expect_listed(card(page, "MUM"), ["b"])
-    module_db._write(make_graph({"SAW": ("User", "Movie", [*rows, ("u", "c")])}, name="shelf"), replace=True)
+    module_db._write(make_graph({"SAW": ("User", "Movie", [*rows, ("u", "c")])}, name="shelf"))
     page.locator(".entry").click()
     expect_listed(card(page, "MUM"), ["b", "c"])
     with listening() as cut_off:
