@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import pathrec
+from pathrec.algorithms.similarity import Similarity
 from pathrec.models.semrec import features
+from pathrec.models.semrec.neighbours import cells
+from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
 
 
@@ -53,7 +57,7 @@ def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkey
 
 
 def test_a_checkpoint_from_a_newer_version_is_refused(movies, monkeypatch):
-    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.latest", lambda checkpointer: {"format": 2})
+    monkeypatch.setattr("pathrec.runs.checkpoint.Checkpointer.latest", lambda checkpointer: {"format": 3})
     with pytest.raises(pathrec.InputError, match="Upgrade pathrec"):
         movies.train("semrec")
 
@@ -117,3 +121,33 @@ def test_a_side_relation_with_no_rows_changes_nothing(paths):
     run = with_it.train("semrec", settings={"paths": paths}, split="none")
     plain = as_dataset(make_graph(rated)).train("semrec", settings={"paths": paths and paths[:1]}, split="none")
     assert np.allclose(run.recommend()["rating"], plain.recommend()["rating"])
+
+
+@pytest.fixture
+def small_cells(monkeypatch):
+    """And sums item by item, as on large data."""
+    monkeypatch.setattr("pathrec.algorithms.intensity.RatingIntensity._cheaper_by_item", lambda *given: True)
+    monkeypatch.setattr("pathrec.models.semrec.neighbours.CELL_USERS", 40)
+    monkeypatch.setattr("pathrec.models.semrec.weights._CELLS_A_PART", 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"centred": False}])
+def test_the_linear_method_keeps_the_contract(small_cells, settings):
+    check_model(pathrec.SemRec(exact=False, raters=10, **settings))
+
+
+def test_the_linear_method_is_close_to_the_exact_one(movies, small_cells):
+    exact, linear = (
+        movies.train("semrec", settings={"exact": exact, "raters": 64}, split="random:0.2", refit=False)
+        for exact in (True, False)
+    )
+    assert 0 < abs(linear.metrics["rmse"] - exact.metrics["rmse"]) < 0.005
+
+
+def test_cells_keep_communities_together(small_cells):
+    random = np.random.default_rng(0)
+    circles = random.permutation(320) // 10
+    half = sp.csr_array((circles[:, None] == circles) * (random.random((320, 320)) < 0.6), dtype=float)
+    found = cells([Similarity("pathsim", half, None, half)], 320, 0)
+    assert sorted(np.concatenate(found)) == list(range(320)) and {len(cell) for cell in found} == {40}
+    assert sum(np.sum(np.bincount(circles[cell]) ** 2) for cell in found) > 0.8 * 32 * 10**2

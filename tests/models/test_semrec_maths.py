@@ -5,9 +5,12 @@ import pytest
 import scipy.sparse as sp
 
 from pathrec import SemRec
+from pathrec.algorithms.blocks import Threads
+from pathrec.algorithms.intensity import Downdate, RatingIntensity
+from pathrec.algorithms.intensity_fit import POWERS, fit_powers
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.models.semrec.features import PathFeatures, fit_baseline
-from pathrec.models.semrec.solver import Laplacian, PersonalProblem, unified_weights
+from pathrec.models.semrec.features import PathFeatures, fit_baseline, half_path_of
+from pathrec.models.semrec.solver import PersonalProblem, unified_weights
 from pathrec.models.training import Training
 from tests.graphs import make_graph
 
@@ -25,30 +28,33 @@ PATHS = [*RATED_PATHS, "UUU"]
 
 
 class Network:
-    def __init__(self, seed):
+    def __init__(self, seed, users=USERS):
         random = np.random.default_rng(seed)
-        self.ratings = random.integers(1, 6, (USERS, MOVIES)) * (random.random((USERS, MOVIES)) < 0.55)
+        self.ratings = random.integers(1, 6, (users, MOVIES)) * (random.random((users, MOVIES)) < 0.55)
         self.ratings[0, :5], self.ratings[-1] = LEVELS, 0
         self.genres = (random.random((MOVIES, GENRES)) < 0.4).astype(int)
-        friends = np.triu(random.random((USERS, USERS)) < 0.3, 1).astype(int)
+        friends = np.triu(random.random((users, users)) < 0.3, 1).astype(int)
         self.friends = friends + friends.T
 
     def training(self):
+        users = 100 + np.arange(len(self.ratings))  # ids are sorted as text
         relations = {
-            "RATED": ("User", "Movie", [(u, m, self.ratings[u, m]) for u, m in np.argwhere(self.ratings)]),
+            "RATED": ("User", "Movie", [(users[u], m, self.ratings[u, m]) for u, m in np.argwhere(self.ratings)]),
             "IN": ("Movie", "Genre", np.argwhere(self.genres).tolist()),
-            "FRIEND": ("User", "User", np.argwhere(np.triu(self.friends)).tolist()),
+            "FRIEND": ("User", "User", users[np.argwhere(np.triu(self.friends))].tolist()),
         }
-        nodes = {"User": range(USERS), "Movie": range(MOVIES), "Genre": range(GENRES)}
+        nodes = {"User": users, "Movie": range(MOVIES), "Genre": range(GENRES)}
         return Training(PathCounts(make_graph(relations, nodes=nodes, options={"FRIEND": {"symmetric": True}})))
 
-    def pathsim(self, path, ratings):
+    def counts(self, path, ratings):
         if path == "UUU":
-            counts = self.friends @ self.friends
-        else:
-            meet, by_genre = RATED_PATHS[path]
-            middle = self.genres @ self.genres.T if by_genre else np.eye(MOVIES)
-            counts = sum((ratings == i) @ middle @ (ratings == j).T for i in LEVELS for j in LEVELS if meet(i, j))
+            return self.friends @ self.friends
+        meet, by_genre = RATED_PATHS[path]
+        middle = self.genres @ self.genres.T if by_genre else np.eye(MOVIES)
+        return sum((ratings == i) @ middle @ (ratings == j).T for i in LEVELS for j in LEVELS if meet(i, j))
+
+    def pathsim(self, path, ratings):
+        counts = self.counts(path, ratings)
         both = np.add.outer(counts.diagonal(), counts.diagonal())
         return 2 * counts / np.where(both, both, np.inf) * (1 - np.eye(USERS))
 
@@ -159,5 +165,56 @@ def test_personal_weights_are_optimal(seed, penalty, smoothing, centre):
         errors = targets - (weights[:, users] * features).sum(axis=0)
         return errors @ errors + penalty * np.sum((weights - centre) ** 2) + smoothing * np.sum((weights - means) ** 2)
 
-    problem = PersonalProblem(features, targets, users, USERS, Laplacian([sp.csr_array(one) for one in neighbours]))
+    problem = PersonalProblem(features, targets, users, USERS, [sp.csr_array(one) for one in neighbours])
     assert_optimal(objective, problem.solve(np.ones((3, USERS)), np.full(3, centre), penalty, smoothing, 1e-9))
+
+
+def fitted_weights(counts, own, other_own, ranks, fit, power):
+    """Each rater's weight in the numerator and in the denominator, as the manual defines them."""
+    if own == 0:
+        return np.zeros((2, len(counts)))
+    cosines = counts / np.sqrt(own * np.maximum(other_own, 1))
+    table = fit.table[np.searchsorted(fit.edges, own), np.searchsorted(fit.edges, other_own), POWERS.index(power)]
+    fitted = [table[:, 1] * cosines + table[:, 2] * (other_own > 0), table[:, 0] * cosines]
+    return np.where(ranks < fit.raters, (2 * counts / (own + other_own)) ** power, fitted)
+
+
+@pytest.mark.parametrize("way", ["by_user", "by_item"])
+@pytest.mark.parametrize("path", PATHS)
+def test_both_ways_leave_a_rating_out_and_fit_the_less_active_raters(path, way, monkeypatch):
+    monkeypatch.setattr("pathrec.algorithms.intensity._BLOCK_RATINGS", 40)
+    network = Network(1, users=30)
+    data, known = network.training(), network.ratings > 0
+    (baseline, loo, _), rated, parsed = fit_baseline(data, SemRec().settings), data.ratings, data.counts.path(path)
+    by_item, similarity, half = baseline.by_item, data.counts.similarity(parsed), half_path_of(data, parsed.chain)
+    fit, downdate = (
+        fit_powers(similarity, rated.source, 11, True, 0),
+        half and Downdate(half.tail, half.keys_of(rated.weight)),
+    )
+    summed = getattr(RatingIntensity(similarity, by_item, fit), way)
+    sums = summed(rated.source, rated.target, Threads(1), loo.item_shifts, downdate)
+    values, own = network.ratings - baseline.biases.of(*np.indices(known.shape)), similarity.own_counts
+    for found, user, movie, shift in zip(sums, rated.source, rated.target, loo.item_shifts, strict=True):
+        raters = np.flatnonzero(known[:, movie])
+        raters = raters[np.lexsort((baseline.biases.users[raters].round(6), -known[raters].sum(axis=1)))]
+        others = network.ratings.copy()
+        others[user, movie] = 0
+        counts = network.counts(path, others)[user]
+        for at, power in enumerate(POWERS):
+            weights = fitted_weights(counts[raters], counts[user], own[raters], np.arange(len(raters)), fit, power)
+            weights *= raters != user
+            total = weights[0] @ (values[raters, movie] + shift * by_item.sensitivity[raters])
+            assert found[:, at] == pytest.approx([total * weights[1].any(), weights[1].sum()], rel=1e-4, abs=1e-4)
+    assert known.sum(axis=0).max() > fit.raters + 5
+
+
+def test_the_fit_is_the_least_squares_line_of_each_pair_of_bands():
+    network, path = Network(2, users=60), "U(i)MGM(j)U|abs(i-j)<=1"
+    data, counts = network.training(), network.counts(path, network.ratings)
+    fit = fit_powers(data.counts.similarity(data.counts.path(path)), np.arange(60), 1, True, 0)
+    own = counts.diagonal()
+    some, others = (np.flatnonzero((np.searchsorted(fit.edges, own) == band) & (own > 0)) for band in (2, 5))
+    triples = [(counts[u, v], own[u], own[v]) for u in some for v in others] + [(1, fit.edges[2], fit.edges[5])]
+    count, left, right = np.transpose(triples)
+    cosines, fourth = count / np.sqrt(left * right), (2 * count / (left + right)) ** 4
+    assert fit.table[2, 5, 2] == pytest.approx([fourth.sum() / cosines.sum(), *np.polyfit(cosines, fourth, 1)], 1e-3)

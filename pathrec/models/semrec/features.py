@@ -14,7 +14,9 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import BiasProblem, LeaveOneOut, Penalties, two_digits
 from pathrec.algorithms.hops import passing
-from pathrec.algorithms.intensity import POWERS, Downdate, ItemRatings, RatingIntensity
+from pathrec.algorithms.intensity import Downdate, ItemRatings, RatingIntensity
+from pathrec.algorithms.intensity_fit import POWERS, LinearFit, fit_powers
+from pathrec.algorithms.similarity import Similarity
 from pathrec.evaluation.masking import keeping
 from pathrec.graph_schema.edges import among
 from pathrec.graph_schema.path import Chain, MetaPath, Step
@@ -28,6 +30,7 @@ from pathrec.models.semrec.predictors import (
     PathPredictor,
     UserBasedPredictor,
     WeightedSums,
+    restore_fit,
 )
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.solver import weights_from_gram
@@ -93,7 +96,7 @@ class PathFeatures:
         self.targets: Array = data.ratings.weight - loo.estimates * settings.centred
         # These three have an entry for each predictor.
         self.predictors: list[PathPredictor] = []
-        self.neighbours: list[Sparse | None] = []
+        self.similarities: list[Similarity] = []
         self._features: list[_Feature] = []
         self.chosen: dict[str, dict[str, Any]] = {"sharpening": {}, "damping": {}, "own_damping": {}}
         self.checkpoint: list[State] = []  # an entry for each finished path
@@ -111,31 +114,31 @@ class PathFeatures:
         """A row for each predictor and a column for each rating."""
         return np.array([feature.values for feature in self._features])
 
-    def summary(self, weights: Array, smoothed: bool) -> list[dict[str, Any]]:
+    def summary(self, weights: Array, truncated: list[int] | None) -> list[dict[str, Any]]:
         """For each predictor: its unified weight, its coverage, and how many users' neighbours were truncated."""
-        rows, limit = [], self._settings.neighbours
-        for predictor, weight, feature, graph in zip(
-            self.predictors, weights, self._features, self.neighbours, strict=True
-        ):
-            rows.append({"path": predictor.name, "weight": float(weight), "has an opinion": feature.coverage})
-            if smoothed and graph is not None:
-                rows[-1][f"users held to {limit} neighbours"] = int(np.sum(np.diff(graph.indptr) == limit))
+        rows = []
+        for at, (predictor, feature) in enumerate(zip(self.predictors, self._features, strict=True)):
+            rows.append({"path": predictor.name, "weight": float(weights[at]), "has an opinion": feature.coverage})
+            if truncated:
+                rows[-1][f"users held to {self._settings.neighbours} neighbours"] = truncated[at]
         return rows
 
     def _add_user_based(self, path: MetaPath, half_path: HalfPath | None, state: State) -> None:
-        data, settings = self._data, self._settings
+        data, settings, similarity = self._data, self._settings, self._data.counts.similarity(path)
         if "similar users" not in state:
-            neighbours = settings.neighbours * (settings.variant == "regularised" and settings.smoothing != 0)
-            sums, state["near"] = user_based_sums(
-                data, path, half_path, self._baseline.by_item, self._loo.item_shifts, settings.folds, neighbours
-            )
-            given = self._setting("sharpening", path, 1)
+            given, damping, fit = self._setting("sharpening", path, 1), self._setting("damping", path, 0.0), None
+            if not settings.exact:
+                # An intercept sets the two sums apart, which only a damped mean of deviations can bear.
+                intercept = settings.centred and damping != 0
+                fit = fit_powers(similarity, data.ratings.source, settings.raters, intercept, data.options.seed)
+            shifts = self._loo.item_shifts
+            sums = user_based_sums(data, path, half_path, self._baseline.by_item, shifts, settings.folds, fit)
             by_power = {p: WeightedSums(*sums[:, :, at].T) for at, p in enumerate(POWERS) if given in (None, p)}
-            state["similar users"] = self._tune(by_power, self._setting("damping", path, 0.0)).state()
-        feature, similarity = _Feature.restore(state["similar users"]), data.counts.similarity(path)
+            state["similar users"], state["fit"] = self._tune(by_power, damping).state(), fit and fit._asdict()
+        feature, fit = _Feature.restore(state["similar users"]), restore_fit(state)
         power, damping = feature.sharpening, feature.damping
-        predictor = UserBasedPredictor(path.short, self._baseline, similarity, half_path, power, damping)
-        self._append(predictor, feature, state["near"])
+        predictor = UserBasedPredictor(path.short, self._baseline, similarity, half_path, power, damping, fit)
+        self._append(predictor, feature, similarity)
         self.chosen["sharpening"][path.long], self.chosen["damping"][path.long] = power, damping
 
     def _add_item_based(self, path: MetaPath, half_path: HalfPath, state: State) -> None:
@@ -149,13 +152,13 @@ class PathFeatures:
             sums = item_based_sums(self._data, predictor, self._loo)
             state["own ratings"] = self._tune({1: sums}, self._setting("own_damping", path, 0.0)).state()
         feature = _Feature.restore(state["own ratings"])
-        self._append(replace(predictor, damping=feature.damping), feature, state["near"])
+        self._append(replace(predictor, damping=feature.damping), feature, self.similarities[-1])
         self.chosen["own_damping"][path.long] = feature.damping
 
-    def _append(self, predictor: PathPredictor, feature: _Feature, neighbours: Sparse | None) -> None:
+    def _append(self, predictor: PathPredictor, feature: _Feature, similarity: Similarity) -> None:
         self.predictors.append(predictor)
         self._features.append(feature)
-        self.neighbours.append(neighbours)
+        self.similarities.append(similarity)
 
     def _setting(self, name: str, path: MetaPath, as_published: float) -> Any:
         """Its value for this path, or None if it is to be tuned."""
@@ -228,8 +231,8 @@ def user_based_sums(
     by_item: ItemRatings,
     shifts: Array,
     folds: int,
-    neighbours: int,
-) -> tuple[Array, Sparse | None]:
+    fit: LinearFit | None,
+) -> Array:
     """`RatingIntensity.on_pairs` for the known ratings: leave-one-out where the path allows it, else out-of-fold."""
     rated, blocks, similarity = data.ratings, data.options.blocks, data.counts.similarity(path)
     if half_path is not None or not _leaks(data, path.chain.steps):
@@ -237,18 +240,16 @@ def user_based_sums(
         if half_path is not None and half_path.tail.nnz:
             counted = passing(data.graph, path.chain.stops[0])[rated.source] > 0
             downdate = Downdate(half_path.tail, np.where(counted, half_path.keys_of(np.asarray(rated.weight)), -1))
-        return RatingIntensity(similarity, by_item).on_pairs(
-            rated.source, rated.target, blocks, shifts=shifts, downdate=downdate, neighbours=neighbours
-        )
+        return RatingIntensity(similarity, by_item, fit).on_pairs(rated.source, rated.target, blocks, shifts, downdate)
     sums, keys = np.empty((len(rated), 2, len(POWERS))), data.graph.edges(data.graph.schema.main.name).keys
     fold_of = np.random.default_rng(data.options.seed).permutation(len(rated)) % folds
     for fold in np.unique(fold_of):
         rows = fold_of == fold
         held_out = rated.take(rows)
         counts = data.counts.on(keeping(data.graph, ~among(keys, held_out.keys), held_out))
-        intensity = RatingIntensity(counts.similarity(path), by_item)
-        sums[rows] = intensity.on_pairs(held_out.source, held_out.target, blocks, shifts=shifts[rows])[0]
-    return sums, similarity.neighbours(neighbours, blocks) if neighbours else None
+        intensity = RatingIntensity(counts.similarity(path), by_item, fit)
+        sums[rows] = intensity.on_pairs(held_out.source, held_out.target, blocks, shifts[rows])
+    return sums
 
 
 def item_based_sums(data: Training, predictor: ItemBasedPredictor, loo: LeaveOneOut) -> WeightedSums:

@@ -1,6 +1,6 @@
 """The SemRec model: a bias estimate, plus a weighted sum of neighbourhood predictors along meta paths."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -9,10 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
-from pathrec.algorithms.blocks import Threads, row_blocks
+from pathrec.algorithms.blocks import Threads
+from pathrec.algorithms.intensity import AllItems
 from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table
 from pathrec.models.baselines.ratings import bias_parts
 from pathrec.models.change import Change
@@ -22,17 +24,20 @@ from pathrec.models.semrec.paths import default_paths, given_paths, prefetch_cou
 from pathrec.models.semrec.predictors import (
     Baseline,
     PathPredictor,
+    Query,
     UserBasedPredictor,
-    UserBatch,
     WeightedSums,
     forget_in_predictor,
     restore_predictor,
+    row_of,
 )
 from pathrec.models.semrec.settings import SemRecSettings
-from pathrec.models.semrec.weights import learn_weights
+from pathrec.models.semrec.weights import PART_USERS, learn_weights
 from pathrec.models.training import State, Training
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+_FEW_USERS = 4096  # up to here, comparing all pairs costs no more than the linear method
+_ROUNDING = 1e-4  # of sums in single precision
 _FEW_PAIRS = 1000  # these take less time than finding the BLAS libraries does
 
 
@@ -68,7 +73,8 @@ class SemRec(Model):
     _blocks = Threads()
 
     def fit(self, data: Training) -> None:
-        settings, self._blocks = self.settings, Threads(data.options.threads)
+        settings = self.settings.model_copy(update={"exact": self._exact(data)})
+        self._blocks = Threads(data.options.threads)
         paths = default_paths(data) if settings.paths is None else given_paths(data, settings.paths)
         checkpoints = data.options.checkpoints
         saved = checkpoints.latest_up_to(CHECKPOINT_FORMAT) or {"penalties": {}, "paths": []}
@@ -87,18 +93,29 @@ class SemRec(Model):
                 if number > len(saved["paths"]):
                     checkpoints.offer(partial(_checkpoint, chosen, features))
             advance(1)
-            self._unified, self._personal, penalty, smoothing = learn_weights(data, settings, features)
-        self._predictors: list[PathPredictor] = features.predictors
+            self._unified, self._personal, penalty, smoothing, truncated = learn_weights(data, settings, features)
+        self._use(features.predictors)
         chosen |= features.chosen | {"paths": [path.long for path in paths], "penalty": penalty, "smoothing": smoothing}
         self.settings = SemRecSettings(**settings.model_dump() | chosen)
-        self._summary = features.summary(self._unified, bool(smoothing) and settings.variant == "regularised")
+        self._summary = features.summary(self._unified, truncated)
+
+    def _exact(self, data: Training) -> bool:
+        return data.shape[0] <= _FEW_USERS if self.settings.exact is None else self.settings.exact
+
+    def _use(self, predictors: list[PathPredictor]) -> None:
+        self._predictors = predictors
+        self._all_items: AllItems | None = None
+        # A list asks for one user's scores, and then for the ratings of the best items.
+        self._latest: tuple[int, _Estimate] | None = None
 
     def summary(self) -> list[dict[str, Any]]:
         return self._summary
 
     def memory(self, data: Training) -> tuple[int, str]:
-        paths = len(self.settings.paths or range(5))
-        needed = len(data.ratings) * (300 + 70 * paths) + data.shape[0] * paths * (
+        paths, users = len(self.settings.paths or range(5)), data.shape[0]
+        # Only the exact method holds the neighbours and the solver's arrays for all users at once.
+        at_once = users if self._exact(data) else min(users, PART_USERS * (2 * data.options.threads + 2))
+        needed = len(data.ratings) * (300 + 70 * paths) + at_once * paths * (
             20 * self.settings.neighbours + 150 * paths
         )
         return needed, "Use fewer paths, or lower the setting neighbours."
@@ -114,8 +131,9 @@ class SemRec(Model):
         shares = (self._unified + 1e-9) * [isinstance(one, UserBasedPredictor) for one in self._predictors]
         for predictor, share, weight, one in zip(self._predictors, shares / shares.sum(), weights, sums, strict=True):
             value += weight * one.shrunk_mean(predictor.damping, prior)
-            sample_size += share * one.effective_neighbours
             fallback &= (one.denominator == 0) | (weight == 0)
+            if share:
+                sample_size += share * one.effective_neighbours
         standard_error = baseline.std / np.sqrt(1 + sample_size)
         return _Estimate(value, value.clip(*baseline.scale), self.settings.caution * standard_error, fallback)
 
@@ -124,39 +142,61 @@ class SemRec(Model):
         return self._combine(self._baseline.biases.of(users, items), self._weights(users), sums)
 
     def predict(self, users: Array, items: Array) -> Prediction:
-        order = np.argsort(users, kind="stable")
-        with threadpool_limits(1, "blas") if len(users) > _FEW_PAIRS else nullcontext():
-            estimate, inverse = self._on_pairs(users[order], items[order]), np.argsort(order)
-        return Prediction(estimate.score[inverse], estimate.fallback[inverse], estimate.rating[inverse])
+        if len(users) and (users == users[0]).all():
+            estimate, places = self._of_user(int(users[0])), items
+        else:
+            order = np.argsort(users, kind="stable")
+            with threadpool_limits(1, "blas") if len(users) > _FEW_PAIRS else nullcontext():
+                estimate, places = self._on_pairs(users[order], items[order]), np.argsort(order)
+        return Prediction(estimate.score[places], estimate.fallback[places], estimate.rating[places])
 
-    def _on_all_items(self, users: UserBatch) -> _Estimate:
-        sums, biases = (predictor.on_all_items(users) for predictor in self._predictors), self._baseline.biases
-        weights = self._batch_weights(users)[:, :, None]
-        return self._combine(biases.mean + users.biases[:, None] + biases.items, weights, sums)
+    def _on_all_items(self, query: Query) -> _Estimate:
+        checkpoint()
+        user_based, biases = (
+            [one for one in self._predictors if isinstance(one, UserBasedPredictor)],
+            self._baseline.biases,
+        )
+        if self._all_items is None:
+            self._all_items = AllItems([one.intensity for one in user_based], [one.sharpening for one in user_based])
+        by_path = self._all_items.sums([one.counts(query) for one in user_based], query.user)
+        sums = (
+            WeightedSums(*next(by_path)) if isinstance(one, UserBasedPredictor) else one.on_all_items(query)
+            for one in self._predictors
+        )
+        return self._combine(biases.mean + query.bias + biases.items, self._query_weights(query), sums)
 
-    def _batch_weights(self, batch: UserBatch) -> Array:
-        return np.tile(self._unified[:, None], len(batch.biases)) if batch.users is None else self._weights(batch.users)
+    def _of_user(self, user: int) -> _Estimate:
+        if (latest := self._latest) is None or latest[0] != user:
+            latest = self._latest = user, self._on_all_items(self._stored(user))
+        return latest[1]
 
-    def _stored(self, users: Array) -> UserBatch:
-        return UserBatch(self._baseline.ratings[users], self._baseline.biases.users[users], users, folded=False)
+    def _query_weights(self, query: Query) -> Array:
+        return self._unified if query.user is None or self._personal is None else self._personal[:, query.user]
 
-    def _folded(self, history: Sparse, users: Array) -> UserBatch:
-        """Biases and similarities come from the ratings. The users are all known, or all new."""
+    def _stored(self, user: int) -> Query:
+        return Query(row_of(self._baseline.ratings, user), self._baseline.biases.users[user], user, folded=False)
+
+    def _folded(self, history: Sparse, users: Array) -> Iterator[Query]:
+        """Biases and similarities come from the ratings. A negative user is a new one."""
         assert self.settings.user_penalty is not None
-        biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
-        return UserBatch(history.astype(float), biases, users if users[0] >= 0 else None)
+        biases, history = (
+            self._baseline.biases.for_new_users(history, self.settings.user_penalty),
+            history.astype(float),
+        )
+        for row, user in enumerate(users.tolist()):
+            yield Query(row_of(history, row), biases[row], user if user >= 0 else None)
 
-    def _in_blocks(self, groups: list[Array], batch: Callable[[Array], UserBatch]) -> Prediction:
-        """The groups divide the rows of the result, and no batch spans two."""
-        shape = self._baseline.ratings.shape
-        scores, predicted = np.empty((2, sum(map(len, groups)), shape[1]))
-        for rows in (group[block] for group in groups for block in row_blocks(len(group), 64 * max(shape), most=32)):
-            estimate = self._on_all_items(batch(rows))
-            scores[rows], predicted[rows] = estimate.score, estimate.rating
+    def _stacked(self, estimates: Iterable[_Estimate], count: int) -> Prediction:
+        scores, predicted = np.empty((2, count, self._baseline.ratings.shape[1]))
+        for row, estimate in enumerate(estimates):
+            scores[row], predicted[row] = estimate.score, estimate.rating
         return Prediction(scores, rating=predicted)
 
     def scores(self, users: Array) -> Array:
-        return self._in_blocks([np.arange(len(users))], lambda rows: self._stored(users[rows])).score
+        return self._stacked(map(self._of_user, users.tolist()), len(users)).score
+
+    def reverse_scores(self, items: Array, users: int) -> Array:
+        return np.array([self.predict(np.arange(users), np.full(users, item)).score for item in items])
 
     def scores_for(self, history: Sparse) -> Array:
         return self.predict_for(history).score
@@ -171,26 +211,24 @@ class SemRec(Model):
 
     def _with_ratings(self, history: Sparse, users: Array) -> Prediction:
         """Fold-in. A known user keeps the personal weights and the other edges; a new one has the unified weights."""
-        groups = [np.flatnonzero(users >= 0), np.flatnonzero(users < 0)]
-        return self._in_blocks(groups, lambda rows: self._folded(history[rows], users[rows]))
+        return self._stacked(map(self._on_all_items, self._folded(history, users)), len(users))
 
     def explain(self, user: int, item: int) -> list[Part]:
-        users = np.array([user])
-        return self._parts(self._stored(users), item, [one[0] for one in self._on_pairs(users, np.array([item]))])
+        return self._parts(self._stored(user), item, self._of_user(user))
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        user = self._folded(session.values, session.users)
-        return self._parts(user, item, [one[0, item] for one in self._on_all_items(user)])
+        [query] = self._folded(session.values, session.users)
+        return self._parts(query, item, self._on_all_items(query))
 
-    def _parts(self, user: UserBatch, item: int, estimate: Iterable[float]) -> list[Part]:
-        baseline, (unclipped, rating, margin, _) = self._baseline, map(float, estimate)
-        weights = self._batch_weights(user)[:, 0]
-        by_path = [one.explain(user, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]
+    def _parts(self, query: Query, item: int, estimate: _Estimate) -> list[Part]:
+        baseline, (unclipped, rating, margin, _) = self._baseline, (float(one[item]) for one in estimate)
+        weights = self._query_weights(query)
+        by_path = [one.explain(query, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]
         if baseline.centred:
-            parts = bias_parts(baseline.biases, user.biases[0], item)
+            parts = bias_parts(baseline.biases, query.bias, item)
         else:
             from_prior = unclipped - sum(part.contribution for part in by_path)
-            parts = [Part("bias estimate, for silent paths", from_prior)] if abs(from_prior) > 1e-12 else []
+            parts = [Part("bias estimate, for silent paths", from_prior)] if abs(from_prior) > _ROUNDING else []
         parts += sorted((part for part in by_path if part.evidence), key=lambda part: -abs(part.contribution))
         adjustments = [Part("limit of the scale", rating - unclipped), Part("caution, for ranking only", -margin)]
         return parts + [part for part in adjustments if part.contribution]
@@ -208,7 +246,7 @@ class SemRec(Model):
             else:
                 assert half_path is not None
                 predictors.append(replace(one, baseline=baseline, tail=half_path.tail))
-        self._predictors = predictors
+        self._use(predictors)
         if self._personal is not None:
             self._personal = change.users.carried(self._personal.T, self._unified).T
 
@@ -233,7 +271,7 @@ class SemRec(Model):
 
     def restore(self, state: State) -> None:
         self._baseline = Baseline(state["ratings"], Biases(**state["biases"]), state["centred"], state["user_gives"])
-        self._predictors = [restore_predictor(one, self._baseline) for one in state["voices"]]
+        self._use([restore_predictor(one, self._baseline) for one in state["voices"]])
         self._unified, self._personal = state["unified"], state["personal"]
         self._summary = state["summary"]
 

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import BlockMap
-from pathrec.algorithms.intensity import POWERS, ItemRatings, RatingIntensity, overlaps
+from pathrec.algorithms.intensity import ItemRatings, RatingIntensity, overlaps
+from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
 from pathrec.algorithms.similarity import Similarity
 from pathrec.models.base import Evidence, Part, leading
 from pathrec.models.baselines.ratings import deviations
@@ -36,7 +37,8 @@ class Baseline:
     @cached_property
     def by_item(self) -> ItemRatings:
         values = deviations(self.biases, self.ratings, self.biases.users) if self.centred else self.ratings
-        return ItemRatings(values.T.tocsr(), self.user_sensitivity * self.centred)
+        # Ties go by the biases, so that the order of the rows does not matter.
+        return ItemRatings.most_active_first(values, self.user_sensitivity * self.centred, self.biases.users.round(6))
 
     @cached_property
     def scale(self) -> tuple[float, float]:
@@ -47,12 +49,12 @@ class Baseline:
         return float(self.ratings.data.std())
 
 
-class UserBatch(NamedTuple):
-    """Users for whom every item is scored."""
+class Query(NamedTuple):
+    """A user for whom every item is scored."""
 
-    ratings: Sparse
-    biases: Array
-    users: Array | None  # None for new users
+    ratings: Sparse  # one row
+    bias: float
+    user: int | None  # None for a new user
     folded: bool = True  # whether the ratings may be others than the model holds
 
 
@@ -63,15 +65,13 @@ class WeightedSums(NamedTuple):
     denominator: Array  # of similarity
     effective_neighbours: Array | float = 0.0  # the effective sample size: (sum S)^2 / sum S^2
 
-    @classmethod
-    def from_intensity(cls, sums: Array, power: int) -> "WeightedSums":
-        at, squares = POWERS.index(power), sums[..., 1, 1]
-        return cls(sums[..., 0, at], sums[..., 1, at], sums[..., 1, 0] ** 2 / np.where(squares > 0, squares, 1))
-
     def shrunk_mean(self, damping: float, prior: Array | float) -> Array:
         """The weighted mean, with `prior` as one more value of weight `damping`. With no neighbours it is `prior`."""
         divisor = self.denominator + damping
-        return prior + (self.numerator - self.denominator * prior) / np.where(divisor > 0, divisor, 1)
+        divisor = divisor if damping else divisor + (divisor == 0)
+        if not np.any(prior):
+            return self.numerator / divisor
+        return prior + (self.numerator - self.denominator * prior) / divisor
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,41 +112,37 @@ class UserBasedPredictor:
     half_path: HalfPath | None
     sharpening: int
     damping: float
+    fit: LinearFit | None  # None for the exact method
 
     @cached_property
-    def _intensity(self) -> RatingIntensity:
-        return RatingIntensity(self.similarity, self.baseline.by_item)
+    def intensity(self) -> RatingIntensity:
+        return RatingIntensity(self.similarity, self.baseline.by_item, self.fit)
 
     def on_pairs(self, users: Array, items: Array, blocks: BlockMap) -> WeightedSums:
-        return WeightedSums.from_intensity(self._intensity.on_pairs(users, items, blocks)[0], self.sharpening)
+        sums, at = self.intensity.on_pairs(users, items, blocks), POWERS.index(self.sharpening)
+        squares = sums[:, 1, 1]
+        return WeightedSums(sums[:, 0, at], sums[:, 1, at], sums[:, 1, 0] ** 2 / (squares + (squares == 0)))
 
-    def _counts(self, batch: UserBatch) -> Sparse | None:
-        """The users' rows of the half path. A new user has none of the edges that are no ratings."""
-        left, users = self.similarity.left, batch.users
-        if self.half_path is None or not batch.folded:
-            return None if users is None else left[users]
-        return self.half_path.fold_in(batch.ratings, left.shape[1])
+    def counts(self, query: Query) -> Sparse | None:
+        """The user's row of the half path. A new user has none of the edges that are no ratings."""
+        if self.half_path is None or not query.folded:
+            return None if query.user is None else row_of(self.similarity.left, query.user)
+        return self.half_path.fold_in(query.ratings, self.similarity.left.shape[1])
 
-    def on_all_items(self, batch: UserBatch) -> WeightedSums:
-        if (rows := self._counts(batch)) is None:
-            return WeightedSums(np.zeros(batch.ratings.shape), np.zeros(batch.ratings.shape))
-        return WeightedSums.from_intensity(self._intensity.on_all_items(rows, batch.users), self.sharpening)
-
-    def explain(self, user: UserBatch, item: int, weight: float) -> Part:
-        if (row := self._counts(user)) is None:
+    def explain(self, query: Query, item: int, weight: float) -> Part:
+        if (row := self.counts(query)) is None:
             return Part(self.name, 0.0)
-        rated, similarity = self.baseline.by_item.values[[item]], self.similarity
-        raters = rated.indices
-        both = similarity.across(row).multiply(row).sum() + similarity.own_counts[raters]
-        similarities = 2 * similarity.products(row)[0, raters] / np.where(both > 0, both, 1)
-        if user.users is not None:
-            similarities *= raters != user.users[0]
+        rated = row_of(self.baseline.by_item.values, item)
+        raters, by_user = rated.indices, np.empty((2, self.similarity.shape[0], 2, 4), np.float32)[:, :, 0]
+        self.intensity.rater_weights(row, query.user, self.sharpening, by_user)
+        fitted = np.arange(len(raters)) >= (self.fit or EXACT).raters
+        weights, similarities = by_user[fitted.astype(int), raters].astype(float), by_user[0, raters, 2]
 
         def evidence(at: int) -> Evidence:
             rater = int(raters[at])
             return Evidence("user", rater, float(similarities[at]), float(self.baseline.ratings[rater, item]))
 
-        return _part(self, weight, similarities**self.sharpening, rated.data, evidence)
+        return _part(self, weight, similarities, weights[:, 0] * rated.data, weights[:, 1].sum(), evidence)
 
     def state(self) -> State:
         return {
@@ -157,6 +153,7 @@ class UserBasedPredictor:
             "middle": self.similarity.middle,
             "entry": self.half_path and vars(self.half_path),
             "sharpening": self.sharpening,
+            "fit": self.fit and self.fit._asdict(),
         }
 
 
@@ -189,25 +186,37 @@ class ItemBasedPredictor:
 
     def on_pairs(self, users: Array, items: Array, blocks: BlockMap | None = None) -> WeightedSums:
         distinct, rows = np.unique(users, return_inverse=True)
-        return _item_based_sums(self._deviations(distinct), lambda values: self.weighted_sum(values, rows, items))
+        values = self._deviations(distinct)
+        ones = sp.csr_array((np.ones(values.nnz), values.indices, values.indptr), values.shape)
+        return _covered(self.weighted_sum(values, rows, items), self.weighted_sum(ones, rows, items))
 
-    def on_all_items(self, batch: UserBatch) -> WeightedSums:
-        def weighted_sum(values: Sparse) -> Array:
-            with_itself = (self._vectors @ (values @ self._vectors).T.toarray()).T
-            return with_itself - values.toarray() * self._self_similarity
+    @cached_property
+    def _entries(self) -> sp.coo_array:
+        """Its product with a vector is one loop, where rows of a few entries would each be one."""
+        return self._vectors.tocoo()
 
-        return _item_based_sums(deviations(self.baseline.biases, batch.ratings, batch.biases), weighted_sum)
+    def _query_deviations(self, query: Query) -> Array:
+        biases = self.baseline.biases
+        return query.ratings.data - biases.mean - query.bias - biases.items[query.ratings.indices]
 
-    def explain(self, user: UserBatch, item: int, weight: float) -> Part:
-        rated = deviations(self.baseline.biases, user.ratings, user.biases)
-        others = rated.indices
+    def on_all_items(self, query: Query) -> WeightedSums:
+        rated, sums = query.ratings.indices, []
+        to_middle = self._vectors[rated].T
+        for values in self._query_deviations(query), np.ones(len(rated)):
+            sums.append(self._entries @ (to_middle @ values))
+            sums[-1][rated] -= values * self._self_similarity[rated]
+        return _covered(*sums)
+
+    def explain(self, query: Query, item: int, weight: float) -> Part:
+        others = query.ratings.indices
         similarities = self._vectors[others] @ self._vectors[[item]].toarray()[0] * (others != item)
 
         def evidence(at: int) -> Evidence:
             other = int(others[at])
-            return Evidence("item", other, float(similarities[at]), float(user.ratings.data[at]))
+            return Evidence("item", other, float(similarities[at]), float(query.ratings.data[at]))
 
-        return _part(self, weight, similarities, rated.data, evidence)
+        terms = similarities * self._query_deviations(query)
+        return _part(self, weight, similarities, terms, similarities.sum(), evidence)
 
     def state(self) -> State:
         return {"name": self.name, "damping": self.damping, "kind": "own ratings", "tail": self.tail}
@@ -221,7 +230,19 @@ def restore_predictor(state: State, baseline: Baseline) -> PathPredictor:
         return ItemBasedPredictor(state["name"], baseline, state["tail"], state["damping"])
     similarity = Similarity("pathsim", state["half"], state["middle"], state["half"])
     half_path = state["entry"] and HalfPath(**state["entry"])
-    return UserBasedPredictor(state["name"], baseline, similarity, half_path, state["sharpening"], state["damping"])
+    tuned = state["sharpening"], state["damping"], restore_fit(state)
+    return UserBasedPredictor(state["name"], baseline, similarity, half_path, *tuned)
+
+
+def restore_fit(state: State) -> LinearFit | None:
+    return LinearFit(**state["fit"]) if state.get("fit") else None
+
+
+def row_of(matrix: Sparse, row: int) -> Sparse:
+    """Several times quicker than scipy's indexing."""
+    start, stop = matrix.indptr[row : row + 2]
+    entries = matrix.data[start:stop], matrix.indices[start:stop], np.array([0, stop - start], matrix.indptr.dtype)
+    return sp.csr_array(entries, (1, matrix.shape[1]))
 
 
 def forget_in_predictor(state: State, node: Erasure) -> None:
@@ -235,19 +256,24 @@ def forget_in_predictor(state: State, node: Erasure) -> None:
         node.erase(state["entry"]["tail"], node.item, middle)
 
 
-def _item_based_sums(values: Sparse, weighted_sum: Callable[[Sparse], Array]) -> WeightedSums:
-    ones = sp.csr_array((np.ones(values.nnz), values.indices, values.indptr), values.shape)
-    numerator, denominator = weighted_sum(values), weighted_sum(ones)
+def _covered(numerator: Array, denominator: Array) -> WeightedSums:
     covered = denominator > _EPSILON
     return WeightedSums(numerator * covered, denominator * covered)
 
 
 def _part(
-    predictor: PathPredictor, weight: float, similarities: Array, values: Array, evidence: Callable[[int], Evidence]
+    predictor: PathPredictor,
+    weight: float,
+    similarities: Array,
+    terms: Array,
+    denominator: float,
+    evidence: Callable[[int], Evidence],
 ) -> Part:
     """A predictor's share of a prediction, with the nearest of the neighbours behind it."""
-    if not (weight and similarities.any()):
+    if not (weight and denominator):
         return Part(predictor.name, 0.0)
-    shares = weight * similarities * values / (similarities.sum() + predictor.damping)
+    shares = weight * terms / (denominator + predictor.damping)
     order = np.argsort(-similarities, kind="stable")[: np.count_nonzero(similarities)]
-    return Part(predictor.name, float(shares.sum()), leading(order, shares, evidence))
+    # The fit's intercept gives a share even to a rater who is not similar at all.
+    whole = float(shares.sum()) if shares[similarities == 0].any() else None
+    return Part(predictor.name, float(shares.sum()), leading(order, shares, evidence, whole))

@@ -15,6 +15,7 @@ PUBLISHED = {
     "own_ratings": False,
     "penalty": 0.01,
     "smoothing": 1000.0,
+    "exact": True,
 }
 
 Power = Literal[1, 2, 4, 8]
@@ -34,6 +35,10 @@ class SemRecSettings(Settings):
         None, ge=0, description="On differences from similar users' weights. Default: chosen on validation"
     )
     neighbours: int = Field(50, ge=1, le=1000, description="The most similar users over whom weights are smoothed")
+    exact: bool | None = Field(
+        None, description="Compare all pairs of users, at a quadratic cost. Default: where users are few"
+    )
+    raters: int = Field(256, ge=1, description="Unless exact: each item's most active raters, who are compared exactly")
     shrink: bool = Field(True, description="Shrink personal weights towards the unified ones, not towards zero")
     centred: bool = Field(True, description="Average deviations from the bias estimate, not ratings")
     sharpening: Power | dict[str, Power] | None = Field(

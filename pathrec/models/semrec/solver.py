@@ -58,13 +58,13 @@ class PersonalProblem:
     where a user without neighbours along a path has `centre` in place of their mean. As published, `centre` is zero.
     """
 
-    def __init__(self, features: Array, targets: Array, users: Array, count: int, laplacian: Laplacian | None) -> None:
+    def __init__(self, features: Array, targets: Array, users: Array, count: int, graphs: Sequence[Sparse]) -> None:
         self._gram = np.empty((len(features), len(features), count))
         for one, other in zip(*np.triu_indices(len(features)), strict=True):
             products = np.bincount(users, features[one] * features[other], count)
             self._gram[one, other] = self._gram[other, one] = products
         self._rhs = np.array([np.bincount(users, feature * targets, count) for feature in features])
-        self._laplacian = laplacian
+        self._laplacian = Laplacian(graphs) if graphs else None
 
     def solve(self, start: Array, centre: Array, penalty: float, smoothing: float, tolerance: float) -> Array:
         """Stops when the projected gradient's norm is `tolerance` times that of the gradient at zero."""

@@ -1,15 +1,23 @@
 """The path weights of each variant, and the search for the penalties that were left open."""
 
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from pathrec._types import Array
+from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import two_digits
+from pathrec.algorithms.blocks import BlockMap, Threads
+from pathrec.algorithms.intensity_fit import among_users
+from pathrec.algorithms.similarity import Similarity
 from pathrec.graph_schema.edges import among
 from pathrec.models.semrec.features import PathFeatures
+from pathrec.models.semrec.neighbours import CELL_USERS, cells, nearest
 from pathrec.models.semrec.settings import SemRecSettings
-from pathrec.models.semrec.solver import Laplacian, PersonalProblem, unified_weights
+from pathrec.models.semrec.solver import PersonalProblem, unified_weights
 from pathrec.models.training import Training, hill_climb
 
 # Penalties are searched in half decades of the targets' variance, so that the rating scale does not matter.
@@ -17,6 +25,8 @@ _GRID = [10 ** (step / 2) for step in range(-4, 7)]
 _FIRST_PENALTY, _FIRST_SMOOTHING = 6, 5  # the places in the grid where each search starts
 _SEARCH_TOLERANCE = 3e-3
 _UNIFIED_PENALTY = 0.01
+_CELLS_A_PART = 8  # penalties are chosen on the first part alone
+PART_USERS = _CELLS_A_PART * CELL_USERS
 
 
 class Weights(NamedTuple):
@@ -24,10 +34,11 @@ class Weights(NamedTuple):
     personal: Array | None  # a row for each predictor and a column for each user
     penalty: float | None = None
     smoothing: float | None = None
+    truncated: list[int] | None = None  # for each predictor, the users who have all the neighbours allowed
 
 
 def learn_weights(data: Training, settings: SemRecSettings, path_features: PathFeatures) -> Weights:
-    features, targets, users = path_features.matrix(), path_features.targets, data.ratings.source
+    features, targets = path_features.matrix(), path_features.targets
     if settings.variant == "single":
         best = np.argmin([np.mean((targets - feature) ** 2) for feature in features])
         return Weights(np.eye(len(features))[best], None, settings.penalty, settings.smoothing)
@@ -35,40 +46,96 @@ def learn_weights(data: Training, settings: SemRecSettings, path_features: PathF
         penalty = settings.penalty or _UNIFIED_PENALTY
         return Weights(unified_weights(features, targets, penalty), None, penalty, settings.smoothing)
 
-    neighbours = [graph for graph in path_features.neighbours if graph is not None]
-    laplacian = Laplacian(neighbours) if neighbours else None
-    smoothing = 0.0 if laplacian is None else settings.smoothing
+    smoothing = settings.smoothing if settings.variant == "regularised" else 0.0
+    parts = _parts(data, settings, features, targets, path_features.similarities if smoothing != 0 else [])
+    first, options = next(parts), data.options
+    graphs = first.graphs(settings.neighbours, options.blocks if settings.exact else Threads(options.threads))
     if settings.penalty is None or smoothing is None:
-        search = _PenaltySearch(data, settings, features, targets, laplacian)
+        search = _PenaltySearch(first, _validation_rows(data)[first.rows], settings.shrink, graphs)
         (penalty, smoothing), start = search.best(settings.penalty, smoothing), search.warm_start
     else:
         penalty, start = settings.penalty, None
     # The unified weights are the centre of the personal ones, so a penalty chosen for those must not shrink them.
     unified = unified_weights(features, targets, _UNIFIED_PENALTY if settings.shrink else penalty)
-    start = np.tile(unified[:, None], data.shape[0]) if start is None else start
-    problem = PersonalProblem(features, targets, users, data.shape[0], laplacian)
-    personal = problem.solve(start, unified * settings.shrink, penalty, smoothing, settings.tolerance)
-    cold_start = np.bincount(users, minlength=data.shape[0]) == 0
-    personal[:, cold_start] = unified[:, None]
-    return Weights(unified, personal, penalty, smoothing if settings.variant == "regularised" else settings.smoothing)
+    chosen = settings.model_copy(update={"penalty": penalty, "smoothing": smoothing})
+    solutions = chain(
+        [first.solve(chosen, unified, graphs, start)], options.blocks.map(_solve, (chosen, unified), parts)
+    )
+    personal, truncated = np.empty((len(features), data.shape[0])), np.zeros(len(graphs), int)
+    for users, weights, counts in solutions:
+        personal[:, users] = weights
+        truncated += counts
+    if settings.variant != "regularised":
+        return Weights(unified, personal, penalty, settings.smoothing)
+    return Weights(unified, personal, penalty, smoothing, truncated.tolist() if smoothing else None)
+
+
+class _Part(NamedTuple):
+    """Some cells of users. No neighbour is outside them, so their weights are a problem of their own."""
+
+    users: Array
+    rows: Array  # their ratings, among all
+    features: Array
+    targets: Array
+    owners: Array  # each rating's place in `users`
+    similarities: list[list[Similarity]]  # for each predictor, within each cell. Empty without smoothing
+
+    def graphs(self, neighbours: int, blocks: BlockMap) -> list[Sparse]:
+        @cache
+        def graph(*by_cell: Similarity) -> Sparse:
+            return sp.block_diag([nearest(one, neighbours, blocks) for one in by_cell], format="csr")
+
+        return [graph(*by_cell) for by_cell in self.similarities]
+
+    def solve(
+        self, settings: SemRecSettings, unified: Array, graphs: list[Sparse], start: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The users, their weights, and for each graph how many of them have all the neighbours allowed."""
+        assert settings.penalty is not None and settings.smoothing is not None
+        count, centre = len(self.users), unified * settings.shrink
+        problem = PersonalProblem(self.features, self.targets, self.owners, count, graphs)
+        start = np.tile(unified[:, None], count) if start is None else start
+        weights = problem.solve(start, centre, settings.penalty, settings.smoothing, settings.tolerance)
+        weights[:, np.bincount(self.owners, minlength=count) == 0] = unified[:, None]
+        truncated = [np.sum(np.diff(graph.indptr) == settings.neighbours) for graph in graphs]
+        return self.users, weights, np.array(truncated, int)
+
+
+def _parts(
+    data: Training, settings: SemRecSettings, features: Array, targets: Array, similarities: list[Similarity]
+) -> Iterator[_Part]:
+    count, distinct = data.shape[0], list(dict.fromkeys(similarities))
+    found = [np.arange(count)] if settings.exact else cells(distinct, count, data.options.seed)
+    starts = np.searchsorted(data.ratings.source, np.arange(count + 1))
+    for at in range(0, len(found), _CELLS_A_PART):
+        some = found[at : at + _CELLS_A_PART]
+        users = np.concatenate(some)
+        sizes = starts[users + 1] - starts[users]
+        owners = np.repeat(np.arange(len(users)), sizes)
+        rows = np.arange(len(owners)) + (starts[users + 1] - sizes.cumsum())[owners]
+        within = {one: [among_users(one, cell) for cell in some] for one in distinct}
+        yield _Part(users, rows, features[:, rows], targets[rows], owners, [within[one] for one in similarities])
+
+
+def _solve(shared: tuple[SemRecSettings, Array], part: _Part) -> tuple[Array, Array, Array]:
+    settings, unified = shared
+    return part.solve(settings, unified, part.graphs(settings.neighbours, Threads(1)))
 
 
 class _PenaltySearch:
     """Chooses `penalty` and `smoothing` by the validation error of personal weights learned on the other rows."""
 
-    def __init__(
-        self, data: Training, settings: SemRecSettings, features: Array, targets: Array, laplacian: Laplacian | None
-    ) -> None:
-        users, held_out = data.ratings.source, _validation_rows(data)
+    def __init__(self, part: _Part, held_out: Array, shrink: bool, graphs: list[Sparse]) -> None:
+        features, targets, users, count = part.features, part.targets, part.owners, len(part.users)
         training = features[:, ~held_out], targets[~held_out]
         self._unified = unified_weights(*training, _UNIFIED_PENALTY)
-        self._centre = self._unified * settings.shrink
-        self._problem = PersonalProblem(*training, users[~held_out], data.shape[0], laplacian)
+        self._centre = self._unified * shrink
+        self._problem = PersonalProblem(*training, users[~held_out], count, graphs)
         self._validation = features[:, held_out], targets[held_out], users[held_out]
-        self._cold_start = np.bincount(users[~held_out], minlength=data.shape[0])[users[held_out]] == 0
+        self._cold_start = np.bincount(users[~held_out], minlength=count)[users[held_out]] == 0
         variance = float(targets.var()) or 1.0
         self._grid = [two_digits(variance * multiple) for multiple in _GRID]
-        self.warm_start = np.tile(self._unified[:, None], data.shape[0])
+        self.warm_start = np.tile(self._unified[:, None], count)
 
     def best(self, penalty: float | None, smoothing: float | None) -> tuple[float, float]:
         if penalty is None:
