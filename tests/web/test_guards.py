@@ -75,9 +75,10 @@ def test_every_answer_has_a_described_shape(client):
     described = answer(client.get("http://localhost/openapi.json"))
     for path, methods in described["paths"].items():
         for operation in methods.values():
-            shape = operation["responses"]["200"]["content"]["application/json"]["schema"]
+            (success,) = (one for status, one in operation["responses"].items() if status.startswith("2"))
+            ((kind, content),) = success["content"].items()
             assert path.startswith("/api/v1/") and operation["description"] and "422" not in operation["responses"]
-            assert "$ref" in shape or shape["items"]
+            assert kind == "text/html" if path.endswith("/report") else {"$ref", "items"} & set(content["schema"])
 
 
 @pytest.mark.parametrize(
