@@ -14,11 +14,13 @@ import pyarrow.parquet as pq
 from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.loaders import limits
+from pathrec.loaders.spool import spooled_table
 from pathrec.loaders.structured import column_text, is_list, read_wanted
 from pathrec.loaders.table import Layout, Table
 from pathrec.loaders.text import Budget, ExpansionError, check_size
 
 _BATCH_ROWS = 1 << 20
+_TEXT = pa.schema({"text": pa.large_string()})
 _NANOSECOND_YEARS = range(1678, 2262)
 
 
@@ -40,7 +42,8 @@ def _read_rows(file: "ParquetColumns", path: Path, layout: Layout) -> Table:
 
     def read(at: int, budget: Budget, first: int | None) -> Any:
         with _reading(path):
-            return pa.chunked_array(map(column_text, file.batches(at, budget, first)), pa.large_string())
+            parts = (pa.table([column_text(part)], schema=_TEXT) for part in file.batches(at, budget, first))
+            return spooled_table((batch for part in parts for batch in part.to_batches()), _TEXT).column(0)
 
     empty = Table(str(path), pd.DataFrame(index=index), header, lists=lists, unit="row")
     return read_wanted(empty, read, range(len(header)), layout)

@@ -49,8 +49,7 @@ def append(
     held = Ledger.of(old)
     entry = replace(old, schema=_joined(old.schema, new.schema))
     binding = bind(new.name, entry.schema)
-    if entry.schema.node_types.keys() - old.schema.node_types.keys():
-        add_indexes(lease.connection, binding.nodes.values())
+    add_indexes(lease.connection, binding.nodes.values())  # for new types, or after an import that was cut short
     with lease.transaction() as run, track("Appending", edge_total) as advance:
         touched = Touched.by(run, entry, new)
         element_ids, updates, repeated = {}, 0, 0

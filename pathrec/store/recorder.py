@@ -102,7 +102,7 @@ class Recorder:
         entry = Entry.loads(text)
         if moves or not entry.recording:
             with leased(connection, name) as lease:
-                add_indexes(connection, [change_log(name), event_keys(name)])
+                add_indexes(connection, [*bind(name, entry.schema).nodes.values(), change_log(name), event_keys(name)])
                 entry = revision.leased_entry(lease)
                 catalogue.record(lease.write, replace(entry, notes={**entry.notes, "recording": True}))
         self._known = entry.schema, salt

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import logging
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import psutil
 
 from pathrec.store.local.server import LocalServer
 
+log = logging.getLogger(__name__)
 # A store's first two records: a flag and half of the UUID from which `db.info()` makes the database's id.
 _ID_FILE, _ID_BYTES = "databases/neo4j/neostore", 18
 
@@ -25,10 +27,15 @@ class UnfitError(Exception):
 @contextmanager
 def importer_turn(server: LocalServer) -> Iterator[Path]:
     """A folder to build in, for one process at a time. What a killed one left there goes first."""
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
-    folder = server.data / "importing"
-    with FileLock(server.folder / "importer.lock"):
+    folder, lock = server.data / "importing", FileLock(server.folder / "importer.lock")
+    try:
+        turn = lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another load's import to finish.")
+        turn = lock.acquire()
+    with turn:
         if folder.exists():
             for process in psutil.process_iter():
                 with suppress(psutil.Error):
