@@ -68,7 +68,8 @@ _SOURCES = {
     ),
     "same basket": Source("what {people} {took} together", "{people} often {took} this one together with {them}"),
     "around similar items": Source(
-        "what {people} {took} around similar {items}", "{people} often {took} this one around {items} like {them}"
+        "what else {people} {took} along with similar {items}",
+        "this one often comes up for {people} {who} {took} {items} like {them}",
     ),
     "own history": Source("earlier events with this {item}"),
     "repeats": Source("earlier events with this {item}"),
