@@ -78,7 +78,7 @@ def lists(
     include_seen: bool,
     unknown: Unknown,
     runner: BlockMap,
-    why: bool,
+    why: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """A block of users at a time. There is always one block, so that the columns are known."""
     words = run.info.words
