@@ -135,9 +135,8 @@ def freshness(service: Serving, run: str) -> Freshness:
     served = service.served(run)
     told = {name: getattr(served, name) for name in ("version", "freshness", "warnings", "lag", "problem")}
     info = served.run.info
-    return Freshness(
-        **told, training=f"{info.created} {info.seconds}", refreshed=info.refreshed and asdict(info.refreshed)
-    )
+    refreshed = asdict(info.refreshed) if info.refreshed else None
+    return Freshness(**told, training=f"{info.created} {info.seconds}", refreshed=refreshed)
 
 
 @router.get("/runs/{run}/nodes")

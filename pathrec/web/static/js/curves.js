@@ -8,15 +8,12 @@ const MEASURES = {
   loss: ["Training loss", "lower is better"],
   validation: ["NDCG@20 on the validation rows", "higher is better"],
 };
+const BY_EPOCH = ["als", "bpr", "kos", "lattice", "lightgcn", "mf", "ngcf", "warp"];
 const STEPS = {
+  ...Object.fromEntries(BY_EPOCH.map((model) => [model, "epochs"])),
   auto: "candidates tried for the blend",
   factors: "sweeps",
   hoprec: "walks",
-  lattice: "epochs",
-  lightgcn: "epochs",
-  lstm: "epochs",
-  mf: "epochs",
-  ngcf: "epochs",
   rules: "rounds of the search",
 };
 

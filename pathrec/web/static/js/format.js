@@ -8,7 +8,7 @@ export const typeColour = (schema, type) => colour(schema.node_types.findIndex((
 export const whole = (value) => Math.round(value).toLocaleString("en");
 export const short = (value) => (Math.abs(value) < 1000 ? `${Number(value.toPrecision(3))}` : compact.format(value));
 export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
-export const signed = (value) => (value < 0 ? "\u2212" : "+") + decimal(Math.abs(value));
+export const signed = (value, places) => (value < 0 ? "\u2212" : "+") + Math.abs(value).toFixed(places);
 
 export function decimal(value) {
   if (Math.abs(value) >= 1000) return whole(value);

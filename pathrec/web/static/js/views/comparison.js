@@ -3,12 +3,13 @@
 import { go } from "../address.js";
 import { ask, refusal } from "../api.js";
 import { card, h, notices, select } from "../dom.js";
+import { signed } from "../format.js";
 
 export const isError = (metric) => ["rmse", "mae"].includes(metric);
 export const testedAlike = (one, other) => one.split.fingerprint === other.split.fingerprint && one.task === other.task;
 
 const LEVEL = 0.05;
-const change = (value) => (value < 0 ? "\u2212" : "+") + Math.abs(value).toFixed(4);
+const change = (value) => signed(value, 4);
 
 /** The intervals on one scale, with zero in the middle. */
 function differences({ metric, runs: [first, ...others] }) {

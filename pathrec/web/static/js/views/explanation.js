@@ -10,19 +10,18 @@ const NAMED = ["item", "user", "chain"];
 
 const LEAST_SHARE = 0.01;
 
-const signedShare = (share) =>
-  `${share < 0 ? "\u2212" : "+"}${Math.abs(100 * share).toFixed(Math.abs(share) < LEAST_SHARE ? 1 : 0)}%`;
+const signedShare = (share) => `${signed(100 * share, Math.abs(share) < LEAST_SHARE ? 1 : 0)}%`;
 
 /** What is the same for everyone, as the mean rating is, has no share: its bar would dwarf those that tell something. */
-const shareBars = (rows) =>
-  bars(
-    rows.map(({ share, amount, ...row }) => ({
-      ...row,
-      value: share ?? 0,
-      flat: share === null,
-      text: [h("span.soft", `${signed(amount)} `), h("span.share", share !== null && signedShare(share))],
-    })),
-  );
+function shareBars(rows) {
+  const largest = Math.max(...rows.map(({ amount }) => Math.abs(amount))) || 1;
+  const places = Math.min(12, Math.max(3, 2 - Math.floor(Math.log10(largest))));
+  const line = ({ label, under, share, amount }) => {
+    const text = [h("span.soft", `${signed(amount, places)} `), h("span.share", share !== null && signedShare(share))];
+    return { label, under, text, value: share ?? 0, flat: share === null };
+  };
+  return bars(rows.map(line));
+}
 
 function eventName(record, row) {
   const rated = record.words.rating === "rating" ? "rated" : record.words.rating;
