@@ -47,8 +47,8 @@ def drops(run, user, random):
     assert why.reason == first["reason"]
     named = events["item"].isin(why.events.query("kind == 'item' and amount > 0")["id"]).to_numpy()
     others, count = np.flatnonzero(~named), named.sum()
-    if not count:
-        return {"named events": 0}
+    if not 0 < count <= len(others):  # then there is nothing to compare, which counts as a loss
+        return {"named events": count}
     items = events["item"].iloc[others].value_counts().index[: events["item"][named].nunique()]
     removed = {
         "named": np.flatnonzero(named),
@@ -82,6 +82,7 @@ def main():
     parser.add_argument("--home", type=Path, help="Keeps the runs.")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=15)
+    parser.add_argument("--bulk", action="store_true", help="Also time all the users in one call.")
     parser.add_argument("--seed", type=int, default=0, help="Draws the users.")
     given = parser.parse_args()
     if given.home:
@@ -94,14 +95,16 @@ def main():
             found = pd.DataFrame([drops(run, user, random) for user in users])
             named = found.pop("named events")
             print(f"{name}, with {', '.join(kept)}: {(named > 0).sum()} of {len(users)} reasons name events")
+            print(f"  {found['named'].isna().sum()} name none, or leave too few others, and count as losses")
             print(f"  without the named ones, a median of {named.median():g}: {found['named'].mean():.3f} lower")
             for key in found.columns.drop("named"):
-                wins = (found["named"] > found[key]).mean()  # a reason that names none loses
+                wins = (found["named"] > found[key]).mean()
                 print(f"  without {key} others: {found[key].mean():.3f} lower; the named ones win in {wins:.1%}")
             cart = run.recommend(users[0], 3)["item"].tolist()
             print(f"  a list of 10: {cost(run, [{'users': user} for user in users])}")
             print(f"  with a cart: {cost(run, [{'users': u, 'history': dict.fromkeys(cart, 4)} for u in users[:50]])}")
-            print(f"  all {len(users)} in one call: {cost(run, [{'users': users}])}", flush=True)
+            if given.bulk:
+                print(f"  all {len(users)} in one call: {cost(run, [{'users': users}])}", flush=True)
 
 
 if __name__ == "__main__":

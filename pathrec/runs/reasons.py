@@ -267,7 +267,7 @@ class Reasoner:
         for (verb, how), names in groups.items():
             phrases.append(f"{verb} " * (verb != last or not how) + f"{listed(names)} {how}".rstrip())
             last = verb if how else None
-        return listed(phrases) if len(keys) == len(groups) else ", and ".join(phrases)
+        return listed(phrases) if len(keys) == len(groups) and item not in keys else ", and ".join(phrases)
 
     def _level(self, rating: float | None) -> str:
         levels = self._run.scale

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -10,9 +11,13 @@ from pandas.testing import assert_frame_equal
 
 import pathrec
 from pathrec.errors import InputError, NotFoundError
+from pathrec.graph_schema.edges import Edges
+from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.base import Model
 from pathrec.models.baselines.item_based import ItemKnn
+from pathrec.models.sequence.hops import Hops
+from pathrec.models.sequence.ordered import Log
 from pathrec.runs.forget import forget_in_runs
 from tests.graphs import as_dataset, make_graph
 
@@ -189,3 +194,13 @@ def test_autos_related_items_are_the_blends(rich):
         row[0, 0] = 0
     blend, reached = sum((row - row.mean()) / row.std() for row in rows), sum(rows) > 0
     assert model.related(np.array([0])) == pytest.approx(np.where(reached, blend, -np.inf), abs=1e-4)
+
+
+@pytest.mark.parametrize("most", [0, 1e9])
+def test_walks_followed_back_from_an_item_are_those_that_reach_it(monkeypatch, most):
+    monkeypatch.setattr("pathrec.models.sequence.hops._MOST_MULTIPLIED", most)
+    events = Edges(*np.random.default_rng(0).integers(0, [[20], [45]], (2, 300)), None, np.arange(300.0) // 60)
+    hops = Hops(Log(Histories.ordered(20, events), 45, np.ones(1), {}, [], None))
+    for chain in [("next",), ("soon", "soon"), ("before",), ("near", "together"), ("users",)]:
+        reached = reduce(lambda values, hop: hops.forward(hop, values), chain, np.eye(45, dtype=np.float32))
+        assert hops.between(chain, np.arange(9), np.array([7, 3])) == pytest.approx(reached[[7, 3], :9].T, rel=1e-4)

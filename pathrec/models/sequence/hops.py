@@ -15,7 +15,10 @@ from pathrec.models.sequence.ordered import Log
 
 NEXT, SOON, BEFORE, NEAR, TOGETHER, USERS = "next", "soon", "before", "near", "together", "users"
 ATTRIBUTES = "attributes"  # all kinds side by side. Each kind is also a hop of its own, under its name
-_WINDOWS = {NEXT: (1, 1.0), SOON: (7, 0.8), BEFORE: (7, 0.8), NEAR: (4, 0.7)}  # moments, and their fade
+_PREVIOUS = "previous"
+_OPPOSITES = {NEXT: _PREVIOUS, SOON: BEFORE, BEFORE: SOON}  # any other hop is the same both ways
+# Moments, and their fade.
+_WINDOWS = {NEXT: (1, 1.0), _PREVIOUS: (1, 1.0), SOON: (7, 0.8), BEFORE: (7, 0.8), NEAR: (4, 0.7)}
 _MOST_MULTIPLIED = 4e7  # pairs of events. Past this, items by items would be larger than its factors
 
 
@@ -33,18 +36,17 @@ class Hops:
 
     def forward(self, hop: str, values: Array) -> Array:
         """Carry a block of items by users along the hop."""
-        # Imported here: numba is slow to load, and erasing a node needs only the class.
-        from pathrec.models.sequence._kernels import push
-
-        for factor in self.factors(hop):
-            out = np.zeros((factor.shape[1], values.shape[1]), np.float32)
-            push(values, factor.indptr, factor.indices.view(np.uint32), factor.data, out)
-            values = out
-        return values
+        return _carried(self.factors(hop), values)
 
     def between(self, chain: Sequence[str], sources: Array, targets: Array) -> Array:
         """The weight of the walks from each of some items to each of a few."""
-        return product_at([factor for hop in chain for factor in self.factors(hop)], sources, targets)
+        factors = [factor for hop in chain for factor in self.factors(hop)]
+        if len(factors) == len(chain):  # all are multiplied out, and too large to hold the other way too
+            return product_at(factors, sources, targets)
+        ends = np.zeros((self._log.items, len(targets)), np.float32)
+        ends[targets, np.arange(len(targets))] = 1
+        back = [factor for hop in reversed(chain) for factor in self.factors(_OPPOSITES.get(hop, hop))]
+        return factors[0][sources] @ _carried(back[:-1], ends)
 
     @cached_property
     def _events(self) -> tuple[Sparse, Sparse]:
@@ -66,10 +68,23 @@ class Hops:
             return [held, held.T]
         reach, fade = _WINDOWS[hop]
         links = moments.links(Window(int(np.clip(MAX_LINKS // max(len(moments), 1), 1, reach)), fade=fade))
-        links = (links.T if hop == BEFORE else links + links.T if hop == NEAR else links).astype(np.float32)
+        links = (links.T if hop in (BEFORE, _PREVIOUS) else links + links.T if hop == NEAR else links).astype(
+            np.float32
+        )
         into, out = self._events
         sizes = np.diff(out.indptr).astype(float)
         return [into @ (links @ out)] if sizes @ (links.sign() @ sizes) <= _MOST_MULTIPLIED else [into, links, out]
+
+
+def _carried(factors: Sequence[Sparse], values: Array) -> Array:
+    # Imported here: numba is slow to load, and erasing a node needs only the class.
+    from pathrec.models.sequence._kernels import push
+
+    for factor in factors:
+        out = np.zeros((factor.shape[1], values.shape[1]), np.float32)
+        push(values, factor.indptr, factor.indices.view(np.uint32), factor.data, out)
+        values = out
+    return values
 
 
 def _compact(factor: Sparse) -> Sparse:

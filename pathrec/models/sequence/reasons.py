@@ -23,6 +23,7 @@ _WALKS = {
     "around similar items": "people took this around the time of items like {item}",
 }
 _ITEMS = {POPULARITY: "many people take it", TREND: "it has been taken often lately", REPEATS: "people take it again"}
+_HABIT = 0.5  # own terms of this much of the walks' sum
 _UNITS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
@@ -51,34 +52,42 @@ def parts(terms: Terms, weights: Weights, history: Histories, item: int) -> list
 
 
 def traced(terms: Terms, weights: Weights, values: Values, mean: float, items: Array) -> list[Term]:
-    """A walk's term is shared out among the items that it starts from. An own term goes to the item itself.
+    """An own term goes to the item itself. A walk's term is shared out among the items that it starts from.
 
     `mean` is that of all items' totals, which the scores are less.
     """
     past, at, found = values.past, values.at(np.zeros_like(items), items), list[Term]()
+    amounts = {
+        name: curves[0] * at[name] + curves[1:] @ (at[name] / (at[name] + KNEES[:, None]))
+        for name, curves in weights.items()
+        if name in at
+    }
     general = defaultdict[str, dict[str, Array]](dict)  # the terms that are the same for everyone
-    starts, between = cache(past.start), dict[tuple[str, ...], tuple[Array, Array]]()
-    for name, curves in weights.items():
-        if name not in at:
-            continue
-        value, (source, chain, start) = at[name], terms.walk(name)
-        term = curves[0] * value + curves[1:] @ (value / (value + KNEES[:, None]))
-        if source:
-            if chain not in between:
-                used = {walk.start for walk in map(terms.walk, weights) if walk.chain == chain}
-                pairs = np.flatnonzero(sum(map(starts, used)))  # a long history's early items start no walk
-                between[chain] = pairs, terms.hops.between(chain, past.item[pairs], items)
-            pairs, walks = between[chain]
-            walks = starts(start)[pairs, None] * walks
-            found.append(Term(source, walks * (term / walks.sum(axis=0).clip(1e-30)), past.item[pairs]))
-        elif name in values.own:
-            found.append(Term(name.partition(",")[0], np.diag(term), items))
-        else:
-            general[name if name.startswith(REPEATS) else name.partition(",")[0]][name] = curves
-    for source, own in general.items():
-        whole = values.total(own)
+    for name in values.of_items:
+        general[name if name.startswith(REPEATS) else name.partition(",")[0]][name] = weights[name]
+    for source, some in general.items():
+        whole = values.total(some)
         found.append(Term(source, whole[items].T - whole.mean()))
         mean -= float(whole.mean())
+    found += [Term(name.partition(",")[0], np.diag(amounts[name]), items) for name in values.own]
+    # Following a walk back costs as much as the walk, for each item. A habit is reason enough without.
+    own, walked = (sum((amounts[name] for name in names), np.zeros(len(items))) for names in (values.own, values.walks))
+    asked, starts, walks = (
+        np.flatnonzero(own < _HABIT * walked),
+        cache(past.start),
+        {name: terms.walk(name) for name in values.walks},
+    )
+    for chain in dict.fromkeys(walk.chain for walk in walks.values()):
+        along = {name: walk for name, walk in walks.items() if walk.chain == chain}
+        pairs = np.flatnonzero(sum(starts(walk.start) for walk in along.values()))  # early items start no walk
+        between = np.zeros((len(pairs), len(items)))
+        if len(asked):
+            between[:, asked] = terms.hops.between(chain, past.item[pairs], items[asked])
+        for name, (source, _, start) in along.items():
+            shares = starts(start)[pairs, None] * between
+            shares /= shares.sum(axis=0).clip(1e-30)
+            shares = np.vstack([1 - shares.sum(axis=0), shares])
+            found.append(Term(source, shares * amounts[name], np.r_[-1, past.item[pairs]]))
     return [*found, Term(CENTRING, np.full((1, len(items)), -mean))]
 
 
