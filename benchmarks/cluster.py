@@ -27,7 +27,7 @@ WORKERS = 2
 
 
 def semrec_features(name: str, data_dir: Path):
-    """Each training rating's intensity, and each user's neighbours, along the paper's five paths."""
+    """Each training rating's intensity, by the exact method, along the paper's five paths."""
     with tempfile.TemporaryDirectory() as folder:
         data, _ = prepare(pathrec.read(manifest(name, data_dir, Path(folder)))._counts(), fixed_split(name, data_dir))
     baseline, loo, _ = fit_baseline(data, SemRecSettings())
@@ -35,8 +35,8 @@ def semrec_features(name: str, data_dir: Path):
 
     def work(blocks):
         placed = replace(data, options=replace(data.options, blocks=blocks))
-        given = baseline.by_item, loo.item_shifts, 5, 50
-        return [user_based_sums(placed, path, half_path_of(data, path.chain), *given)[0] for path in paths]
+        given = baseline.by_item, loo.item_shifts, 5, None
+        return [user_based_sums(placed, path, half_path_of(data, path.chain), *given) for path in paths]
 
     return f"SemRec's features, {name}: {len(data.ratings):,} ratings, {data.shape[0]:,} users", work
 

@@ -302,9 +302,9 @@ def rater_weights(
 
 @compiled(fastmath=True, error_model="numpy")
 def sums_of_all_items(weights: Array, by_item: Matrix, paths: int) -> Array:
-    """Each path's numerators, denominators and effective numbers of neighbours. A rating names a row of `weights`."""
+    """Each path's numerators, denominators, and sums of S and of S^2. A rating names a row of `weights`."""
     starts, rows, values = by_item
-    sums, totals = np.empty((paths, 3, len(starts) - 1)), np.zeros(3, weights.dtype)
+    sums, totals = np.empty((paths, 4, len(starts) - 1)), np.zeros(3, weights.dtype)
     for item in range(len(starts) - 1):
         plain = valued = _load(totals, 2)
         for at in range(starts[item], starts[item + 1]):
@@ -315,9 +315,18 @@ def sums_of_all_items(weights: Array, by_item: Matrix, paths: int) -> Array:
         _store(totals, 1, valued)
         for path in range(paths):
             lane, lanes = 4 * path, totals[0].row
-            sums[path, 0, item], sums[path, 1, item] = totals[1].row[lane] * (lanes[lane + 1] > 0), lanes[lane + 1]
-            sums[path, 2, item] = lanes[lane + 2] ** 2 / (lanes[lane + 3] + (lanes[lane + 3] == 0))
+            sums[path, 0, item], sums[path, 1, item] = totals[1].row[lane], lanes[lane + 1]
+            sums[path, 2, item], sums[path, 3, item] = lanes[lane + 2], lanes[lane + 3]
     return sums
+
+
+@compiled(fastmath=True, error_model="numpy")
+def finished(sums: Array) -> Array:
+    """One path's `sums_of_all_items` as numerators, denominators and effective numbers of neighbours, in place."""
+    for item in range(sums.shape[1]):
+        sums[0, item] *= sums[1, item] > 0
+        sums[2, item] = sums[2, item] ** 2 / (sums[3, item] + (sums[3, item] == 0))
+    return sums[:3]
 
 
 @compiled()

@@ -177,7 +177,7 @@ class Cluster:
                     parcel.holders[at] = worker, self._send(parcel.shards[at], worker)
                     deadline = time.monotonic() + WORKER_SECONDS
                     continue
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline and rooms.keys() == self.workers().keys():  # else one has just come
                 raise ServerError(
                     f"A Dask worker was lost, and the others have no room for its users. Start another with: "
                     f"dask worker {self._address}"

@@ -5,10 +5,11 @@ found user by user, from whole rows of M, or item by item through the path's mid
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +21,7 @@ from pathrec.algorithms._ranking_kernel import rows as as_rows
 from pathrec.algorithms.blocks import BlockMap, row_blocks
 from pathrec.algorithms.hops import row_totals
 from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
+from pathrec.algorithms.shards import Pieces, ShardedMatrix, Sharder
 from pathrec.algorithms.similarity import Similarity
 
 _BLOCK_RATINGS = 2**16
@@ -42,6 +44,9 @@ class ItemRatings:
         by_item = values[order].T.tocsr()
         entries = by_item.data, order.astype(by_item.indices.dtype)[by_item.indices], by_item.indptr
         return cls(sp.csr_array(entries, by_item.shape), sensitivity, np.argsort(order))
+
+
+_NO_RATINGS = ItemRatings(sp.csr_array((0, 0)), np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +110,15 @@ class RatingIntensity:
         reached = row_totals(half, np.bincount(half.indices, minlength=half.shape[1]))
         return reached + half.shape[0], row_totals(values, np.diff(half.indptr))
 
+    def among(self, users: slice) -> "RatingIntensity":
+        """With no more than `rater_weights` needs, of these users."""
+        half, middle = self.similarity.left[users], self.similarity.middle
+        whole, nothing = RatingIntensity(Similarity("pathsim", half, middle, half), self.ratings, self.fit), half[:0]
+        part = RatingIntensity(Similarity("pathsim", nothing, middle, nothing), _NO_RATINGS, self.fit)
+        part.similarity.own_counts = whole.similarity.own_counts
+        vars(part).update(_columns=whole._columns, _fitted=whole._fitted)
+        return part
+
     def rater_weights(self, row: Sparse, user: int | None, power: int, out: Array) -> None:
         """`kernel.rater_weights` for one row of the half path. `user` is whose it is, if a known user's."""
         crossed = self.similarity.across(row)
@@ -126,7 +140,9 @@ class RatingIntensity:
 
         With `downdate` the pairs are the known ratings, and each pair's similarities are those without its rating.
         """
-        way = self.by_item if self.fit and self._cheaper_by_item(users, items, self.fit.raters) else self.by_user
+        sharded = isinstance(self.similarity.left, ShardedMatrix) or isinstance(self.ratings.values, ShardedMatrix)
+        cheaper = sharded or (self.fit and self._cheaper_by_item(users, items, self.fit.raters))
+        way = self.by_item if cheaper else self.by_user
         return way(users, items, blocks, np.zeros(len(users)) if shifts is None else shifts, downdate)
 
     def _cheaper_by_item(self, users: Array, items: Array, leading: int) -> bool:
@@ -228,6 +244,8 @@ def _item_block(shared: tuple[LinearFit, Sparse | None], block: _ItemBlock) -> A
 class AllItems:
     """One user's sums for every item along several paths, in one pass over the ratings for each eight of them."""
 
+    _shards: tuple[list[slice], Pieces] | None = None
+
     def __init__(self, intensities: Sequence[RatingIntensity], powers: Sequence[int]) -> None:
         self._paths = list(zip(intensities, powers, strict=True))
         values, raters = intensities[0].ratings.values, (intensities[0].fit or EXACT).raters
@@ -237,7 +255,29 @@ class AllItems:
         self._by_item = values.indptr.astype(np.intp), rows, values.data.astype(np.float32)
 
     def sums(self, rows: Sequence[Sparse | None], user: int | None) -> Iterator[Array]:
-        """`kernel.sums_of_all_items`, given the user's row of each half path. None counts as an empty row."""
+        """`kernel.finished` sums, given the user's row of each half path. None counts as an empty row."""
+        return map(kernel.finished, self._raw_sums(rows, user))
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        """The sums are over raters, so each shard adds those of its own users."""
+        spans = sharder.spans(np.bincount(self._by_item[1] % self._users, minlength=self._users))
+        return {"_shards": (spans, sharder.pieces([self._among(span) for span in spans])), "_paths": [], "_by_item": ()}
+
+    def _among(self, users: slice) -> "AllItems":
+        part, (starts, rows, values) = copy(self), self._by_item
+        fitted, raters = np.divmod(rows, np.uint32(self._users))
+        own, part._users = (raters >= users.start) & (raters < users.stop), users.stop - users.start
+        rows = raters[own] - np.uint32(users.start) + fitted[own] * np.uint32(part._users)
+        part._by_item = np.r_[0, own.cumsum()][starts], rows, values[own]
+        part._paths = [(intensity.among(users), power) for intensity, power in self._paths]
+        return part
+
+    def _raw_sums(self, rows: Sequence[Sparse | None], user: int | None) -> Iterator[Array]:
+        if self._shards:
+            spans, pieces = self._shards
+            places = [user - one.start if user is not None and one.start <= user < one.stop else None for one in spans]
+            yield from sum(pieces.each(_sums_of_shard, {at: (rows, place) for at, place in enumerate(places)}))
+            return
         at_once, size = kernel.LANES // 4, 2 * self._users * kernel.LANES
         for start in range(0, len(rows), at_once):
             space, some = np.zeros(size + LINE, np.float32), rows[start : start + at_once]
@@ -246,6 +286,10 @@ class AllItems:
                 if row is not None and row.nnz:
                     intensity.rater_weights(row, user, power, weights[:, :, at])
             yield from kernel.sums_of_all_items(as_rows(weights.reshape(-1, kernel.LANES)), self._by_item, len(some))
+
+
+def _sums_of_shard(part: AllItems, asked: tuple[Sequence[Sparse | None], int | None]) -> Array:
+    return np.array(list(part._raw_sums(*asked)))
 
 
 def overlaps(half: Sparse, tail: Sparse, users: Array, items: Array) -> Array:

@@ -68,11 +68,15 @@ class Sharder:
         if matrix is None or (matrix.data if sparse else matrix).nbytes < _LEAST_BYTES:
             return matrix
         if (key := (id(matrix), axis)) not in self._cut:
-            spans = self.spans(matrix.count_nonzero(axis=1 - axis) if sparse else np.ones(matrix.shape[axis]))
+            spans = self.spans(_entries(matrix, axis) if sparse else np.ones(matrix.shape[axis]))
             pieces = self.pieces([matrix[:, span] if axis else matrix[span] for span in spans])
             # With the matrix, so that its id is not given to another.
             self._cut[key] = matrix, ShardedMatrix(pieces, spans, axis, matrix.shape, matrix.indptr if sparse else None)
         return self._cut[key][1]
+
+
+def _entries(matrix: Sparse, axis: int) -> Array:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1]) if axis else np.diff(matrix.indptr)
 
 
 @dataclass(frozen=True, eq=False)

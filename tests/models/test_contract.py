@@ -56,6 +56,11 @@ def test_a_model_without_refresh_keeps_it_behind_a_stand_in(kind):
     check_model(type("Own", (kind,), {"refresh": Model.refresh})(), personal=kind is not Popular)
 
 
+@pytest.mark.usefixtures("also_in_shards")
+def test_semrec_keeps_it_by_the_linear_method():
+    check_model(SemRec(exact=False, raters=4), capabilities=[FoldsIn])
+
+
 def test_neighbours_that_are_too_many_to_count_again_keep_it(monkeypatch):
     monkeypatch.setattr("pathrec.models.baselines.item_based._MOST_RECOUNTED", 0)
     check_model(ItemKnn())

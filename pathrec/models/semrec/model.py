@@ -15,6 +15,7 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.intensity import AllItems
+from pathrec.algorithms.shards import Sharder
 from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table
 from pathrec.models.baselines.ratings import bias_parts
 from pathrec.models.change import Change
@@ -150,15 +151,23 @@ class SemRec(Model):
                 estimate, places = self._on_pairs(users[order], items[order]), np.argsort(order)
         return Prediction(estimate.score[places], estimate.fallback[places], estimate.rating[places])
 
+    @property
+    def _user_based(self) -> list[UserBasedPredictor]:
+        return [one for one in self._predictors if isinstance(one, UserBasedPredictor)]
+
+    def _for_all_items(self) -> AllItems:
+        if self._all_items is None:
+            paths = self._user_based
+            self._all_items = AllItems([one.intensity for one in paths], [one.sharpening for one in paths])
+        return self._all_items
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"_all_items": self._for_all_items(), "_blocks": Threads(1)}
+
     def _on_all_items(self, query: Query) -> _Estimate:
         checkpoint()
-        user_based, biases = (
-            [one for one in self._predictors if isinstance(one, UserBasedPredictor)],
-            self._baseline.biases,
-        )
-        if self._all_items is None:
-            self._all_items = AllItems([one.intensity for one in user_based], [one.sharpening for one in user_based])
-        by_path = self._all_items.sums([one.counts(query) for one in user_based], query.user)
+        biases = self._baseline.biases
+        by_path = self._for_all_items().sums([one.counts(query) for one in self._user_based], query.user)
         sums = (
             WeightedSums(*next(by_path)) if isinstance(one, UserBasedPredictor) else one.on_all_items(query)
             for one in self._predictors

@@ -1,9 +1,9 @@
 """SemRec's predictors: neighbourhood means of the known ratings, user-based or item-based, along one meta path."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +13,7 @@ from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.intensity import ItemRatings, RatingIntensity, overlaps
 from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
+from pathrec.algorithms.shards import ShardedMatrix, Sharder
 from pathrec.algorithms.similarity import Similarity
 from pathrec.models.base import Evidence, Part, leading
 from pathrec.models.baselines.ratings import deviations
@@ -39,6 +40,10 @@ class Baseline:
         values = deviations(self.biases, self.ratings, self.biases.users) if self.centred else self.ratings
         # Ties go by the biases, so that the order of the rows does not matter.
         return ItemRatings.most_active_first(values, self.user_sensitivity * self.centred, self.biases.users.round(6))
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        by_item = replace(self.by_item, values=sharder.matrix(self.by_item.values))
+        return {"ratings": sharder.matrix(self.ratings), "by_item": by_item, "scale": self.scale, "std": self.std}
 
     @cached_property
     def scale(self) -> tuple[float, float]:
@@ -117,6 +122,12 @@ class UserBasedPredictor:
     @cached_property
     def intensity(self) -> RatingIntensity:
         return RatingIntensity(self.similarity, self.baseline.by_item, self.fit)
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        half = sharder.matrix(self.similarity.left)
+        similarity = Similarity("pathsim", half, self.similarity.middle, half)
+        ratings = self.baseline.sharded(sharder)["by_item"]
+        return {"similarity": similarity, "intensity": RatingIntensity(similarity, ratings, self.fit)}
 
     def on_pairs(self, users: Array, items: Array, blocks: BlockMap) -> WeightedSums:
         sums, at = self.intensity.on_pairs(users, items, blocks), POWERS.index(self.sharpening)
@@ -240,6 +251,8 @@ def restore_fit(state: State) -> LinearFit | None:
 
 def row_of(matrix: Sparse, row: int) -> Sparse:
     """Several times quicker than scipy's indexing."""
+    if isinstance(matrix, ShardedMatrix):
+        return matrix[[row]]
     start, stop = matrix.indptr[row : row + 2]
     entries = matrix.data[start:stop], matrix.indices[start:stop], np.array([0, stop - start], matrix.indptr.dtype)
     return sp.csr_array(entries, (1, matrix.shape[1]))
