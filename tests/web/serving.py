@@ -18,6 +18,7 @@ class NoDatabase:
         raise ServerError("Neo4j is away.")
 
     dataset = datasets
+    _own_server = property(datasets)
 
 
 def client_of(database=None, **options):
