@@ -16,6 +16,7 @@ from pathrec.errors import InputError, missing_extra
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.scanner import spelled_number
 from pathrec.graph_schema.schema import Relation
+from pathrec.runs.curves import charts
 from pathrec.runs.explain import Explanation
 from pathrec.runs.run import Run
 
@@ -80,31 +81,27 @@ def _parts(figure: "Figure", explanation: Explanation) -> None:
 def _curves(figure: "Figure", run: Run) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    curves = run.curves.dropna(axis="columns", how="all")
-    measured = [name for name in curves.select_dtypes("number") if name != "step"]
-    if not measured:
+    if not (measured := list(charts(run.info))):
         raise InputError(f"The run {run.name!r} has no curves: {run.info.model} is fitted in one step.")
     columns = min(len(measured), 3)
     rows = math.ceil(len(measured) / columns)
     figure.set_size_inches(max(3.6 * columns, 5), 0.4 + 2.8 * rows)
     names = (_one_line(name, 16 * columns) for name in (run.name, run.info.model, run.info.dataset))
     figure.suptitle("{}: {} on {}".format(*names))
-    across = "candidates tried for the ensemble" if run.info.model == "auto" else "step"
-    for number, name in enumerate(measured, 1):
-        axes = figure.add_subplot(rows, columns, number, title=_one_line(name, 30), xlabel=across)
+    for number, (measure, across, lines, ticks) in enumerate(measured, 1):
+        axes = figure.add_subplot(rows, columns, number, title=_one_line(measure, 32), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if ticks:
+            axes.set_xticks(list(ticks), list(ticks.values()))
         axes.ticklabel_format(axis="y", useOffset=False)
-        for colour, (stage, points) in enumerate(curves.groupby("stage", sort=False)):
-            points = points.dropna(subset=[name])
-            steps = points["step"].to_numpy() if "step" in points else np.arange(len(points))
-            # A model that tries several settings starts counting again for each. All but the last are pale.
-            for tried in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps) <= 0) + 1):
-                look = {"label": stage} if len(steps) - 1 in tried else {"alpha": 0.35}
-                if "alpha" in look:
-                    axes.set_xlabel(f"{across}; pale lines are earlier fits")
-                axes.plot(steps[tried], points[name].iloc[tried], ".-", color=f"C{colour}", ms=4, **look)
-        if curves["stage"].nunique() > 1:
+        last = {stage: at for at, (stage, _) in enumerate(lines)}
+        for at, (stage, points) in enumerate(lines):
+            look = {"label": stage} if at == last[stage] else {"alpha": 0.35}
+            axes.plot(*zip(*points, strict=True), ".-", color=f"C{list(last).index(stage)}", ms=4, **look)
+        if len(lines) > len(last):
+            axes.set_xlabel(f"{across}; pale lines are earlier fits")
+        if len(last) > 1:
             axes.legend(frameon=False)
 
 

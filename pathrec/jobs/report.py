@@ -19,10 +19,10 @@ from pathrec._deadline import checkpoint
 from pathrec._files import replacing
 from pathrec._html import Html, Piece, blocks, tag
 from pathrec.errors import InputError
-from pathrec.evaluation.evaluator import VALIDATION_K
 from pathrec.job import Job
 from pathrec.jobs.compare import ERRORS, Named, chosen_metric, compare, item_metric, listed, with_results
 from pathrec.models.registry import BUILT_IN
+from pathrec.runs.curves import charts
 from pathrec.runs.record import RunRecord, now
 from pathrec.runs.run import Run, Trust, open_run
 
@@ -44,7 +44,6 @@ _HEAD = (
     '<meta name="color-scheme" content="light dark">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 )
-_MEASURES = {"validation": f"NDCG@{VALIDATION_K} on the validation rows", "loss": "Training loss"}
 _HIDDEN = "(left out)"
 _LISTED, _MOST_ROWS, _MOST_POINTS = 10, 200, 200
 _Runs = Mapping[str, Run]
@@ -279,29 +278,13 @@ def _repeating(name: str, job: Job) -> Iterator[Piece]:
 
 
 def _curves(record: RunRecord) -> Iterator[Html]:
-    points: list[dict[str, Any]] = [{"step": at + 1} | point for at, point in enumerate(record.curves)]
-    keys = dict.fromkeys(key for point in points for key in point if key not in ("stage", "step"))
-    tried = [key for key in keys if key in record.settings and key not in _MEASURES]
-    across, ticks = "trial" if tried else "candidate" if record.model == "auto" else "step", {}
-    if len(tried) == 1 and all(point.get(tried[0]) is not None for point in points):
-        across, values = tried[0], sorted({point[tried[0]] for point in points})
-        points = [point | {"step": values.index(point[across])} for point in points]
-        points.sort(key=lambda point: (point["stage"], point["step"]))
-        ticks = {float(at): f"{value:.3g}" for at, value in list(enumerate(values))[:: math.ceil(len(values) / 6)]}
-    for key in (key for key in keys if key not in tried):
-        lines: list[tuple[str, list[tuple[float, float]]]] = []
-        for point in (point for point in points if point.get(key) is not None):
-            # A new line begins wherever training starts over.
-            if not lines or lines[-1][0] != point["stage"] or lines[-1][1][-1][0] >= point["step"]:
-                lines.append((point["stage"], []))
-            lines[-1][1].append((point["step"], point[key]))
+    for measure, across, lines, ticks in charts(record):
         drawn = [
             (_charts.COLOURS[stage != "fit"], [*line[: -1 : math.ceil(len(line) / _MOST_POINTS)], line[-1]])
             for stage, line in lines
         ]
         refit = "; the refit is orange" if any(stage != "fit" for stage, _ in lines) else ""
-        if drawn:
-            yield _charts.curves(f"{_MEASURES.get(key, key)}, by {across}{refit}", drawn, ticks)
+        yield _charts.curves(f"{measure}, by {across}{refit}", drawn, ticks)
 
 
 def _users(run: Run, users: Iterable[object]) -> Iterator[Piece]:

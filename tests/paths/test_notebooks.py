@@ -1,6 +1,7 @@
 """The example notebook, and how results look in one."""
 
 import ast
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -63,7 +64,12 @@ def test_plots(films):
 
     learned = films.train("hoprec", settings={"walks": 2000, "dimensions": 4}, split="none")
     drawn = {axes.get_title(): axes for axes in pathrec.plot(learned).axes}
-    assert [y for line in drawn["loss"].lines for y in line.get_ydata()] == learned.curves["loss"].dropna().tolist()
+    losses = [y for line in drawn["Training loss"].lines for y in line.get_ydata()]
+    assert losses == learned.curves["loss"].dropna().tolist()
+    tried = [{"stage": "fit", "step": 1, "shrink": 30, "validation": 0.1}, {"stage": "fit", "step": 2, "shrink": 3}]
+    tried[1]["validation"] = 0.2
+    [axes] = pathrec.plot(replace(learned, info=replace(learned.info, curves=tried, settings={"shrink": 3}))).axes
+    assert (axes.get_xlabel(), [*axes.lines[0].get_ydata()]) == ("shrink", [0.2, 0.1]) and "NDCG" in axes.get_title()
 
     for nothing, message in [(run, "no curves"), (films.subgraph("UMU", 42, 9), "nothing to draw"), (1, "Cannot plot")]:
         with pytest.raises(pathrec.InputError, match=message):
