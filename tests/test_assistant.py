@@ -71,6 +71,7 @@ def test_every_tool_over_standard_input_and_output(db, tmp_path):
                 ("similar", {"dataset": "films", "path": "MUM", "node": "1", "k": 51}, "less than or equal to 50"),
                 ("schema", {"dataset": "flims"}, "Did you mean 'films'?"),
                 ("recommend", {"run": "best", "user": "42", "wher": "year > 1"}, "Did you mean 'where'?"),
+                ("recommend", {"run": "best", "user": "nobody"}, "`search` finds ids"),
                 ("recommend", {"run": "best"}, "Give a `user`"),
                 ("recommend", {"run": str(run.folder), "user": "42"}, "There is no finished run"),
                 ("recommend", {"run": "best", "history": str(tmp_path / "ratings.csv")}, "valid list"),

@@ -14,6 +14,7 @@ from pathrec._files import replacing
 from pathrec._html import pieces_html
 from pathrec._row_files import check_destination
 from pathrec._types import Array, Sparse
+from pathrec.graph_schema.lookup import labelled as labelled
 
 MATRIX_FORMAT = 1
 _ATOMIC_SHOWN = 5
@@ -162,7 +163,3 @@ class Subgraph(_Tables):
 
 def _spelled(number: float) -> str:
     return f"{number:,.0f}" if number >= 1000 else f"{number:.4g}"
-
-
-def labelled(id: str, name: str) -> str:
-    return id if name == id else f"{name} [{id}]"

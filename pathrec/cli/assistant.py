@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,7 +43,8 @@ NodeType = Annotated[str, _text("A node type's name or letter, from `schema`.")]
 MetaPath = Annotated[str, _text("A meta path from `paths`, such as MUM or U(i)M(j)U|i=j.")]
 User = Annotated[str, _text("A user's id or whole name.")]
 Where = Annotated[str, _text("A condition on the results' properties, such as year >= 2000.")]
-History = Annotated[list[Node], Field(description="Ids of items, oldest first: a cart or a session.", max_length=200)]
+Item = Annotated[str, _text("An item's id or whole name.")]
+History = Annotated[list[Item], Field(description="A cart or a session, oldest first.", max_length=200)]
 TopK = Annotated[int, Field(description="How many results to give.", ge=1, le=MAX_ROWS)]
 MaxLength = Annotated[int, Field(description="The most steps that a path may have.", ge=1, le=6)]
 Measure = Literal["pathsim", "count", "pcrw", "hetesim", "dwpc"]
@@ -218,7 +220,9 @@ def _limited(tool: Callable[..., Answer], seconds: float) -> Callable[..., Any]:
             cure = "Try again or choose a shorter path, or have `pathrec mcp` started with a higher --time-limit."
             raise ToolError(f"There was no answer within {seconds:g} s. {cure}") from None
         except (PathrecError, MemoryError, OSError) as error:
-            raise ToolError(_cut(explained(error), 2 * MAX_TEXT)) from error
+            # A tool has no --unknown to go on with.
+            message = re.sub(r"To go on, choose --unknown.*", "`search` finds ids.", explained(error))
+            raise ToolError(_cut(message, 2 * MAX_TEXT)) from error
         finally:
             deadline.cancel()
         return CallToolResult(content=[TextContent(type="text", text=_json(found))], structured_content=found)

@@ -32,7 +32,7 @@ def find_node(nodes: Nodes, wanted: object) -> int:
         raise NotFoundError(f"No {nodes.type} has the id or name {text!r:.200}. {hint}")
     [row] = found
     if text not in (nodes.ids[row], nodes.names[row]):
-        log.info("Taking %r for %s %s.", text, nodes.type, _labelled(nodes, row))
+        log.info("Taking %r for %s %s.", text, nodes.type, labelled(nodes.ids[row], nodes.names[row]))
     warn_of_title(nodes, text, row)
     return row
 
@@ -40,12 +40,12 @@ def find_node(nodes: Nodes, wanted: object) -> int:
 def warn_of_title(nodes: Nodes, text: str, row: int) -> None:
     """An id comes first, so say where it is another node's title."""
     if text.isdigit() and (other := nodes.by_number.get(text, row)) != row and nodes.ids[row] == text:
-        taken, name, id = _labelled(nodes, row), nodes.names[other], nodes.ids[other]
+        taken, name, id = labelled(text, nodes.names[row]), nodes.names[other], nodes.ids[other]
         log.warning("Taking %s for the id of %s %s. For %s, give the id %s.", text, nodes.type, taken, name, id)
 
 
-def _labelled(nodes: Nodes, row: int) -> str:
-    return nodes.ids[row] if nodes.names[row] == nodes.ids[row] else f"{nodes.names[row]} [{nodes.ids[row]}]"
+def labelled(id: str, name: str) -> str:
+    return id if name == id else f"{name} [{id}]"
 
 
 def whole_row(nodes: Nodes, text: str) -> int:
