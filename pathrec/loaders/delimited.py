@@ -200,7 +200,7 @@ def _parse(
                 sep=separator,
                 quotechar=dialect.quote,
                 escapechar=dialect.escape,
-                lineterminator="\\n",
+                lineterminator=duckdb.CSVLineTerminator.LINE_FEED,
                 columns=dict.fromkeys(schema.names, "VARCHAR"),
                 max_line_size=limits.LINE_BYTES,
                 buffer_size=4 * limits.LINE_BYTES,
@@ -251,7 +251,7 @@ def _parse(
 
 def _lines(pieces: Iterable[bytes], offsets: Array) -> tuple[Array, list[tuple[int, bool]]]:
     """Which lines are not empty. For each sorted offset: the first line from there, and whether a line ends there."""
-    filled, places, start, count = [np.empty(0, bool)], [], 0, 0
+    filled, places, start, count = [np.empty(0, bool)], list[tuple[int, bool]](), 0, 0
     for piece in pieces:
         starts, letters = _line_starts(piece), np.frombuffer(piece, np.uint8)
         filled.append(letters[starts] != ord("\n"))

@@ -34,7 +34,7 @@ def file_digests(rows: Rows, spec: RelationSpec, edges: Edges, ends: Sequence[pd
         for block in blocks(len(table)):
             which = first + block.start + np.flatnonzero(read[first:start][block])
             copies = 1 if lengths is None else lengths[which].astype(np.uint64)
-            sums[0] += _sum(_row_hashes(edges.take(which), hashed, spec.symmetric), copies)
+            sums[0] += _sum(_row_hashes(edges.take(which), hashed, bool(spec.symmetric)), copies)
             if others:
                 cells = np.sum([_cell_hashes(cells.iloc[block]) for cells in others.values()], axis=0)
                 sums[2] += _sum(cells[which - first - block.start], copies)

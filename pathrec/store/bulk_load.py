@@ -8,12 +8,10 @@ checks the data as after an edit.
 import logging
 import os
 import time
-from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
 from pathrec._progress import track
-from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
 from pathrec.store import catalogue, loader, revision
 from pathrec.store.catalogue import Entry
@@ -23,6 +21,7 @@ from pathrec.store.import_files import write_import_files
 from pathrec.store.lease import CONSTRAINT, leased
 from pathrec.store.local.importer import UnfitError, build_store
 from pathrec.store.local.server import LocalServer
+from pathrec.store.writer import add_indexes
 
 log = logging.getLogger(__name__)
 LEAST_ROWS = 1_000_000  # fewer are written in the time that the importer's start and the server's restart take
@@ -48,8 +47,12 @@ def load(connection: Connection, server: LocalServer, folder: Path, graph: Graph
     """None if the load has to be transactional after all. `folder` is that of an `importer_turn`."""
     keys = {name: graph.nodes(name).id_rank for name in graph.schema.node_types}
     entry = ledger.noted(revision.described(graph, keys, None))
+    folder.mkdir()
     try:
-        built = _build(connection, server, folder, graph, keys, entry)
+        with track("Writing files for Neo4j's importer", loader.row_count(graph)) as advance:
+            arguments = write_import_files(folder, graph, keys, entry, advance)
+        with track("Importing"):
+            built = build_store(server, folder, arguments, connection.identity())
         # Every commit is in the log. So one that the checks below miss shows there once the server has stopped.
         logged = server.transaction_log()
         _await_others(connection)
@@ -64,16 +67,6 @@ def load(connection: Connection, server: LocalServer, folder: Path, graph: Graph
         entry = _finish(fresh, graph, entry, last)
     loader.keep_copies(connection, entry, graph, keys)
     return entry
-
-
-def _build(
-    connection: Connection, server: LocalServer, folder: Path, graph: Graph, keys: Mapping[str, Array], entry: Entry
-) -> Path:
-    folder.mkdir()
-    with track("Writing files for Neo4j's importer", loader.row_count(graph)) as advance:
-        arguments = write_import_files(folder, graph, keys, entry, advance)
-    with track("Importing"):
-        return build_store(server, folder, arguments, connection.identity())
 
 
 def _is_empty(connection: Connection, graph: Graph) -> bool:
@@ -112,7 +105,7 @@ def _finish(connection: Connection, graph: Graph, entry: Entry, last: Commit) ->
         connection.write(catalogue.MARK)
     known = _KNOWN_COMMITS + revision.count_new_names(connection, graph)
     revision.register_names(connection, graph)
-    loader.add_indexes(connection, loader.indexed(graph))
+    add_indexes(connection, loader.indexed(graph))
     with leased(connection, graph.name) as lease:
         state = catalogue.state(connection, graph.name)
         if state.entry and state.entry.stamp == entry.stamp and state.others == f"{last.database}:{known}":
