@@ -189,12 +189,11 @@ class PathScore(Model):
         return [self._part(way, self._first_step(way, session), item) for way in self._ways]
 
     def terms(self, who: Who, items: Array) -> list[Term]:
-        session = isinstance(who, Sessions)
-        firsts = (self._first_step(way, who) if session else way.route.steps[0][who : who + 1] for way in self._ways)
-        return [self._term(way, first, items) for way, first in zip(self._ways, firsts, strict=True)]
+        return [self._term(way, who, items) for way in self._ways]
 
-    def _term(self, way: _Way, first: Sparse, items: Array) -> Term:
+    def _term(self, way: _Way, who: Who, items: Array) -> Term:
         route = way.route
+        first = self._first_step(way, who) if isinstance(who, Sessions) else route.steps[0][who : who + 1]
         if route.via == len(route.steps):
             return Term(route.name, route.onward(first)[:, items])
         reached = route.onward(first, route.via)[0]

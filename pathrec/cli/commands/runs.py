@@ -113,8 +113,8 @@ def explain(
     **rules: Any,
 ) -> None:
     """Say why an item has its score, and what keeps it out of the list that these options give."""
-    options = with_files_read(rules) | {"history": history, "include_seen": include_seen}
-    explanation = opened(run, trust).explain(user, item, k, **options)
+    options = with_files_read(rules)
+    explanation = opened(run, trust).explain(user, item, k, history=history, include_seen=include_seen, **options)
     output.show(vars(explanation), repr(explanation))
 
 
