@@ -217,6 +217,7 @@ class Model(ABC):
         block = 64
         bounds = np.searchsorted(position[order], np.arange(0, len(distinct) + block, block))
         for number, start in enumerate(range(0, len(distinct), block)):
+            checkpoint()
             pairs = order[bounds[number] : bounds[number + 1]]
             score[pairs] = self.scores(distinct[start : start + block])[position[pairs] - start, items[pairs]]
         return Prediction(score)

@@ -33,6 +33,7 @@ from pathrec.models.training import State, Training
 # As many ratings at the mean are added to each user's and item's own, so that a few do not decide.
 _DAMPING = 5
 _USERS_AT_ONCE = 256
+_MOST_BLOCKS = 8  # of pairs to predict: a model may read all its ratings for each
 
 
 class Answers(NamedTuple):
@@ -172,9 +173,10 @@ class Scorer:
     def predict_many(self, users: Array, items: Array, times: Array | None = None) -> Answers:
         """`predict`, a block of users at a time, so that it can be cancelled."""
         order = np.argsort(users, kind="stable")
-        starts = np.flatnonzero(np.diff(users[order], prepend=-1))[_USERS_AT_ONCE::_USERS_AT_ONCE]
+        starts = np.flatnonzero(np.diff(users[order], prepend=-1))
+        step = max(_USERS_AT_ONCE, len(starts) // _MOST_BLOCKS)
         parts: list[Answers] = []
-        for block in np.split(order, starts):
+        for block in np.split(order, starts[step::step]):
             if parts:
                 checkpoint()
             parts.append(self.predict(users[block], items[block], None if times is None else times[block]))
