@@ -1,8 +1,9 @@
-"""SemRec: `python benchmarks/semrec.py [accuracy] [speed] [scale] [--sets yelp,douban] [--data DIR]`.
+"""SemRec: `python benchmarks/semrec.py [accuracy] [speed] [growth] [scale] [--sets yelp,douban] [--data DIR]`.
 
-accuracy  test RMSE of the defaults and of the published objective, on the fixed splits
+accuracy  test RMSE of the defaults, of the exact method and of the published objective, on the fixed splits
 speed     counting the paper's five paths against the bare driver, and `pathrec train` against Surprise's KNNBaseline
-scale     150,000 generated users with three million ratings, and the Python process's peak memory
+growth    CPU seconds for --users generated users and for five times as many, and RMSE beside the exact method's
+scale     a million generated users with ten million ratings, in memory: CPU seconds and peak memory
 """
 
 import argparse
@@ -12,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import neo4j
@@ -37,8 +39,9 @@ surprise.accuracy.rmse(model.test(list(test.itertuples(index=False))))
 def accuracy(name, data, folder):
     dataset = pathrec.read(manifest(name, data, folder))
     paper = {"paths": PAPER_PATHS[name]}
-    for title, settings in {"defaults": {}, "published objective": paper | {"preset": "published"}}.items():
-        run = dataset.train("semrec", settings=settings, split=fixed_split(name, data))
+    methods = {"defaults": {}, "exact": {"exact": True}, "published objective": paper | {"preset": "published"}}
+    for title, settings in methods.items():
+        run = dataset.train("semrec", settings=settings, split=fixed_split(name, data), refit=False)
         print(f"{name}, {title}: {run.metrics}; baselines {run.record['baselines']}")
 
 
@@ -107,15 +110,18 @@ def speed(name, data, folder):
     training(name, split)
 
 
-def scale(folder, users=150_000, items=30_000, count=3_000_000):
-    draw = np.random.default_rng(0)
+def generated(users, degree, items=30_000):
+    """Users have a taste for each genre, and five latent tastes that only co-rating can reveal."""
+    draw, count = np.random.default_rng(0), users * degree
     activity, fame = draw.lognormal(0, 1.2, users), 1 / (20 + np.arange(items))
     drawn = [draw.choice(len(one), count * 5 // 4, p=one / one.sum()) for one in (activity, fame)]
     everyone = np.arange(users) * items + drawn[1][:users]
     user, item = np.divmod(pd.unique(np.r_[everyone, drawn[0] * items + drawn[1]])[:count], items)
     genre = draw.integers(30, size=items)
-    stars = 3.5 + draw.normal(0, 0.4, users)[user] + draw.normal(0, 0.4, items)[item] + draw.normal(0, 0.7, count)
-    stars += draw.normal(0, 0.5, (users, 30))[user, genre[item]]
+    stars = 3.5 + draw.normal(0, 0.4, users)[user] + draw.normal(0, 0.4, items)[item] + draw.normal(0, 0.6, len(user))
+    stars += draw.normal(0, 0.4, (users, 30))[user, genre[item]]
+    for _ in range(5):
+        stars += draw.normal(0, 0.5, users)[user] * draw.normal(0, 0.5, items)[item]
     frames = {
         "RATED": pd.DataFrame({"User": user, "Item": item, "rating": stars.round().clip(1, 5)}),
         "IN_GENRE": pd.DataFrame({"Item": np.arange(items), "Genre": genre}),
@@ -126,16 +132,33 @@ def scale(folder, users=150_000, items=30_000, count=3_000_000):
         for relation, (source, target, *weight) in frames.items()
     ]
     nodes = {"User": {}, "Item": {}, "Genre": {}}
-    with pathrec.connect() as db:
-        db.load({"name": "generated", "nodes": nodes, "relations": relations}, frames=frames)
-    cost, memory, record = command("train", "generated", "semrec", "--no-refit", "--threads", "2")
-    print(f"{users:,} users, {len(user):,} ratings: {cost}, {memory:.0f} MB (target 4 GB)")
-    print(f"  {record['metrics']}; baselines {record['baselines']}")
+    return pathrec.read({"name": "generated", "nodes": nodes, "relations": relations}, frames=frames)
+
+
+def trained(title, dataset, refit=False, **settings):
+    """Prints and gives the CPU seconds of counting, training, testing and saving."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    run = dataset.train("semrec", settings=settings, split="random:0.2", refit=refit, threads=2)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    peak, estimate = (run.record[key] / 2**30 for key in ("peak_memory", "estimated_memory"))
+    print(f"{title}: {wall:.0f} s ({cpu:.1f} s of CPU), peak {peak:.2f} GiB (estimated {estimate:.2f})")
+    print(f"  RMSE {run.metrics['rmse']:.4f}; bias {run.record['baselines']['bias']['rmse']:.4f}", flush=True)
+    return cpu
+
+
+def growth(users, degree):
+    generated(20_000, 3, 100).train("semrec", refit=False)  # compiles the kernels
+    seconds = [trained(f"{size:,} users", generated(size, degree)) for size in (users, 5 * users)]
+    print(f"ratio {seconds[1] / seconds[0]:.2f} (target 6)")
+    for size in users, 5 * users:
+        trained(f"{size:,} users, exact", generated(size, degree), exact=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "speed", "scale"])
+    parser.add_argument("parts", nargs="*", default=["accuracy", "speed", "growth", "scale"])
+    parser.add_argument("--users", type=int, default=30_000, help="for growth")
+    parser.add_argument("--degree", type=int, default=20, help="ratings a user, for growth")
     parser.add_argument("--sets", default="yelp,douban")
     parser.add_argument("--data", type=Path, default=Path("../shared"), help="holds data/ and splits/")
     arguments = parser.parse_args()
@@ -146,8 +169,10 @@ def main():
             for part in (accuracy, speed):
                 for name in arguments.sets.split(",") if part.__name__ in arguments.parts else ():
                     part(name, arguments.data, Path(folder))
+            if "growth" in arguments.parts:
+                growth(arguments.users, arguments.degree)
             if "scale" in arguments.parts:
-                scale(Path(folder))
+                trained("1,000,000 users, with the refit", generated(1_000_000, 10), refit=True)
         finally:
             local_server().stop()
 

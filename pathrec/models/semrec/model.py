@@ -16,7 +16,7 @@ from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads
 from pathrec.algorithms.intensity import AllItems
 from pathrec.algorithms.shards import Sharder
-from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table
+from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table, Term, Who
 from pathrec.models.baselines.ratings import bias_parts
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
@@ -47,6 +47,7 @@ class _Estimate(NamedTuple):
     rating: Array  # within the scale
     margin: Array  # `caution` standard errors
     fallback: Array  # no predictor with a weight has a neighbour
+    by_predictor: list[Array]  # what each adds
 
     @property
     def score(self) -> Array:
@@ -128,15 +129,16 @@ class SemRec(Model):
         """`weights` and `sums` have an entry for each predictor."""
         baseline, shape = self._baseline, bias_estimates.shape
         value, prior = (bias_estimates.copy(), 0.0) if baseline.centred else (np.zeros(shape), bias_estimates)
-        sample_size, fallback = np.zeros(shape), np.ones(shape, bool)
+        sample_size, fallback, added = np.zeros(shape), np.ones(shape, bool), []
         shares = (self._unified + 1e-9) * [isinstance(one, UserBasedPredictor) for one in self._predictors]
         for predictor, share, weight, one in zip(self._predictors, shares / shares.sum(), weights, sums, strict=True):
-            value += weight * one.shrunk_mean(predictor.damping, prior)
+            added.append(weight * one.shrunk_mean(predictor.damping, prior))
+            value += added[-1]
             fallback &= (one.denominator == 0) | (weight == 0)
             if share:
                 sample_size += share * one.effective_neighbours
         standard_error = baseline.std / np.sqrt(1 + sample_size)
-        return _Estimate(value, value.clip(*baseline.scale), self.settings.caution * standard_error, fallback)
+        return _Estimate(value, value.clip(*baseline.scale), self.settings.caution * standard_error, fallback, added)
 
     def _on_pairs(self, users: Array, items: Array) -> _Estimate:
         sums = (predictor.on_pairs(users, items, self._blocks) for predictor in self._predictors)
@@ -222,15 +224,20 @@ class SemRec(Model):
         """Fold-in. A known user keeps the personal weights and the other edges; a new one has the unified weights."""
         return self._stacked(map(self._on_all_items, self._folded(history, users)), len(users))
 
+    def _asked(self, who: Who) -> tuple[Query, _Estimate]:
+        if not isinstance(who, Sessions):
+            return self._stored(who), self._of_user(who)
+        [query] = self._folded(who.values, who.users)
+        return query, self._on_all_items(query)
+
     def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self._stored(user), item, self._of_user(user))
+        return self._parts(item, *self._asked(user))
 
     def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        [query] = self._folded(session.values, session.users)
-        return self._parts(query, item, self._on_all_items(query))
+        return self._parts(item, *self._asked(session))
 
-    def _parts(self, query: Query, item: int, estimate: _Estimate) -> list[Part]:
-        baseline, (unclipped, rating, margin, _) = self._baseline, (float(one[item]) for one in estimate)
+    def _parts(self, item: int, query: Query, estimate: _Estimate) -> list[Part]:
+        baseline, (unclipped, rating, margin) = self._baseline, (float(one[item]) for one in estimate[:3])
         weights = self._query_weights(query)
         by_path = [one.explain(query, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]
         if baseline.centred:
@@ -241,6 +248,21 @@ class SemRec(Model):
         parts += sorted((part for part in by_path if part.evidence), key=lambda part: -abs(part.contribution))
         adjustments = [Part("limit of the scale", rating - unclipped), Part("caution, for ranking only", -margin)]
         return parts + [part for part in adjustments if part.contribution]
+
+    def terms(self, who: Who, items: Array) -> list[Term]:
+        """Similar users count as one term for each path. The user's own ratings count one by one."""
+        (query, estimate), biases = self._asked(who), self._baseline.biases
+        usual, of_items = np.full((1, len(items)), biases.mean + query.bias), biases.items[None, items]
+        prior, weights = 0 if self._baseline.centred else usual + of_items, self._query_weights(query)
+        terms = [Term("mean", usual), Term("item bias", of_items)]
+        terms.append(Term("caution, for ranking only", -estimate.margin[None, items]))
+        terms.append(Term("limit of the scale", (estimate.rating - estimate.unclipped)[None, items]))
+        for predictor, weight, added in zip(self._predictors, weights, estimate.by_predictor, strict=True):
+            if isinstance(predictor, UserBasedPredictor):
+                terms.append(Term(predictor.name, added[None, items] - weight * prior))
+            else:
+                terms.append(predictor.term(query, items, weight))
+        return terms
 
     def refresh(self, data: Training, change: Change) -> None:
         """The biases and the counts follow the ratings. Every weight, penalty, sharpening and damping stays."""

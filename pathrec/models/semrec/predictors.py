@@ -15,7 +15,7 @@ from pathrec.algorithms.intensity import ItemRatings, RatingIntensity, overlaps
 from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
 from pathrec.algorithms.shards import ShardedMatrix, Sharder
 from pathrec.algorithms.similarity import Similarity
-from pathrec.models.base import Evidence, Part, leading
+from pathrec.models.base import Evidence, Part, Term, leading
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import unit_rows
@@ -228,6 +228,12 @@ class ItemBasedPredictor:
 
         terms = similarities * self._query_deviations(query)
         return _part(self, weight, similarities, terms, similarities.sum(), evidence)
+
+    def term(self, query: Query, items: Array, weight: float) -> Term:
+        rated = query.ratings.indices
+        alike = (self._vectors[rated] @ self._vectors[items].T).toarray() * (rated[:, None] != items)
+        shares = alike / (alike.sum(axis=0) + self.damping).clip(_EPSILON)
+        return Term(self.name, weight * shares * self._query_deviations(query)[:, None], rated)
 
     def state(self) -> State:
         return {"name": self.name, "damping": self.damping, "kind": "own ratings", "tail": self.tail}

@@ -38,7 +38,9 @@ class SemRecSettings(Settings):
     exact: bool | None = Field(
         None, description="Compare all pairs of users, at a quadratic cost. Default: where users are few"
     )
-    raters: int = Field(256, ge=1, description="Unless exact: each item's most active raters, who are compared exactly")
+    raters: int = Field(
+        1024, ge=1, description="Unless exact: each item's most active raters, who are compared exactly"
+    )
     shrink: bool = Field(True, description="Shrink personal weights towards the unified ones, not towards zero")
     centred: bool = Field(True, description="Average deviations from the bias estimate, not ratings")
     sharpening: Power | dict[str, Power] | None = Field(
