@@ -1,5 +1,10 @@
 """The compiled loops behind rating intensity. Matrices are (indptr, indices, data)."""
 
+# A numba intrinsic is called without its first argument.
+# mypy: disable-error-code=call-arg
+
+from typing import Any
+
 import numpy as np
 
 from pathrec._compiled import compiled
@@ -93,7 +98,7 @@ def sums_by_user(
 
 
 @compiled()
-def _number_columns(half: Matrix, raters: Array, slots: Array, columns: Array, filled: Array, used: int) -> int:
+def _number_columns(half: Matrix, raters: Array, slots: Array, columns: Array, filled: Array, used: Any) -> int:
     """Gives the next slots to the columns that these raters are first to reach, and counts who reaches each.
 
     Slot 0 stands for every column that none reaches.
@@ -189,8 +194,9 @@ def _without_rating(
         found[at], times[at] = slots[indices[first + at]], data[first + at]
     for entry in range(removed[0][pair], removed[0][pair + 1]):
         column, part = removed[1][entry], removed[2][entry]
-        if part:
-            times[np.searchsorted(indices[first : first + count], column)] -= part
+        at = np.searchsorted(indices[first : first + count], column)
+        if at < count and indices[first + at] == column:
+            times[at] -= part
             at = half[0][user] + np.searchsorted(half[1][half[0][user] : half[0][user + 1]], column)
             if at < half[0][user + 1] and half[1][at] == column:
                 lost += half[2][at] * part
@@ -225,7 +231,7 @@ def sums_by_item(
         first, last = starts[item], starts[item + 1]
         raters, values, sensitivity = all_raters[first:last], per_rating[0, first:last], per_rating[1, first:last]
         cut, leading = min(len(raters), fit[0]), (values, sensitivity, per_rating[2, first:last])
-        used = _number_columns(half, raters[:cut], slots, columns, filled, np.intp(1))
+        used = _number_columns(half, raters[:cut], slots, columns, filled, np.intp(1))  # a literal would compile anew
         index, others = _inverted_index(half, raters[:cut], slots, filled[:used]), raters[cut:]
         used = _number_columns(half, others, slots, columns, filled, used)
         size = used * (len(others) > 0)
@@ -306,7 +312,8 @@ def sums_of_all_items(weights: Array, by_item: Matrix, paths: int) -> Array:
     starts, rows, values = by_item
     sums, totals = np.empty((paths, 4, len(starts) - 1)), np.zeros(3, weights.dtype)
     for item in range(len(starts) - 1):
-        plain = valued = _load(totals, 2)
+        plain: Any = _load(totals, 2)  # zeros
+        valued = plain
         for at in range(starts[item], starts[item + 1]):
             _prefetch(weights, rows[min(at + _AHEAD, len(rows) - 1)])
             row = _load(weights, rows[at])

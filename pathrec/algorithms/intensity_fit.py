@@ -59,7 +59,7 @@ def fit_powers(similarity: Similarity, users: Array, raters: int, intercept: boo
         slope = (covariance + ridge * ratio) / (variance + ridge) if intercept else ratio
         table.append([ratio, slope, (ratio - slope) * mean_cosine])
         power = power**2
-    return LinearFit(raters, edges, np.moveaxis(table, 2, 0).reshape(_BANDS, _BANDS, len(POWERS), 3).copy())
+    return LinearFit(raters, edges, np.array(table).transpose(2, 0, 1).reshape(_BANDS, _BANDS, len(POWERS), 3).copy())
 
 
 def among_users(similarity: Similarity, users: Array) -> Similarity:

@@ -144,6 +144,16 @@ def test_the_linear_method_is_close_to_the_exact_one(movies, small_cells):
     assert 0 < abs(linear.metrics["rmse"] - exact.metrics["rmse"]) < 0.005
 
 
+def test_cells_of_users_without_ratings_get_the_unified_weights(small_cells):
+    random = np.random.default_rng(0)
+    rated = [(u, m, random.integers(1, 6)) for u, m in random.integers(15, size=(90, 2))]
+    dataset = as_dataset(make_graph({"RATED": ("User", "Movie", rated)}, nodes={"User": range(600)}))
+    run = dataset.train("semrec", settings={"exact": False, "shrink": False}, split="none")
+    assert run.weights([599]).iloc[0, 2:].tolist() == run.weights(table="unified_weights").iloc[0].tolist()
+    users, items = np.arange(600), np.array([3, 0])
+    np.testing.assert_allclose(run.model.reverse_scores(items, 600), run.model.scores(users)[:, items].T, atol=1e-5)
+
+
 def test_cells_keep_communities_together(small_cells):
     random = np.random.default_rng(0)
     circles = random.permutation(320) // 10

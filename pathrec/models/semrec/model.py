@@ -13,7 +13,7 @@ from pathrec._deadline import checkpoint
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases
-from pathrec.algorithms.blocks import Threads
+from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.algorithms.intensity import AllItems
 from pathrec.algorithms.shards import Sharder
 from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table, Term, Who
@@ -207,7 +207,11 @@ class SemRec(Model):
         return self._stacked(map(self._of_user, users.tolist()), len(users)).score
 
     def reverse_scores(self, items: Array, users: int) -> Array:
-        return np.array([self.predict(np.arange(users), np.full(users, item)).score for item in items])
+        columns = np.empty((len(items), users))
+        for span in row_blocks(len(items), 64 * users):
+            pairs = np.tile(np.arange(users), len(items[span])), np.repeat(items[span], users)
+            columns[span] = self.predict(*pairs).score.reshape(-1, users)
+        return columns
 
     def scores_for(self, history: Sparse) -> Array:
         return self.predict_for(history).score

@@ -17,7 +17,7 @@ _DIMENSIONS, _POWER_ITERATIONS = 16, 3
 
 
 def cells(similarities: Sequence[Similarity], users: int, seed: int) -> list[Array]:
-    """Sets of users of about equal size, in random order: the leaves of a PCA tree on a sketch of all paths."""
+    """Sets of users of about equal size: the leaves of a PCA tree on a sketch of all paths."""
     if users <= CELL_USERS:
         return [np.arange(users)]
     random, sketch = np.random.default_rng(seed), np.zeros((users, _DIMENSIONS), np.float32)
@@ -32,8 +32,7 @@ def cells(similarities: Sequence[Similarity], users: int, seed: int) -> list[Arr
         cut = len(rows) * (count // 2) // count
         return leaves(order[:cut], count // 2) + leaves(order[cut:], count - count // 2)
 
-    found = leaves(np.arange(users), ceil(users / CELL_USERS))
-    return [found[at] for at in random.permutation(len(found))]
+    return leaves(np.arange(users), ceil(users / CELL_USERS))
 
 
 def _sketch(similarity: Similarity, random: np.random.Generator) -> Array:

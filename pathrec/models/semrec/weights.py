@@ -95,7 +95,8 @@ class _Part(NamedTuple):
         count, centre = len(self.users), unified * settings.shrink
         problem = PersonalProblem(self.features, self.targets, self.owners, count, graphs)
         start = np.tile(unified[:, None], count) if start is None else start
-        weights = problem.solve(start, centre, settings.penalty, settings.smoothing, settings.tolerance)
+        given = centre, settings.penalty, settings.smoothing, settings.tolerance
+        weights = problem.solve(start, *given) if len(self.rows) else start
         weights[:, np.bincount(self.owners, minlength=count) == 0] = unified[:, None]
         truncated = [np.sum(np.diff(graph.indptr) == settings.neighbours) for graph in graphs]
         return self.users, weights, np.array(truncated, int)
@@ -107,10 +108,13 @@ def _parts(
     count, distinct = data.shape[0], list(dict.fromkeys(similarities))
     found = [np.arange(count)] if settings.exact else cells(distinct, count, data.options.seed)
     starts = np.searchsorted(data.ratings.source, np.arange(count + 1))
+    # Cells are drawn in proportion to their ratings, so that the first part has some to validate on.
+    degrees, random = np.diff(starts), np.random.default_rng(data.options.seed)
+    found.sort(key=lambda cell: -degrees[cell].sum() / random.exponential())
     for at in range(0, len(found), _CELLS_A_PART):
         some = found[at : at + _CELLS_A_PART]
         users = np.concatenate(some)
-        sizes = starts[users + 1] - starts[users]
+        sizes = degrees[users]
         owners = np.repeat(np.arange(len(users)), sizes)
         rows = np.arange(len(owners)) + (starts[users + 1] - sizes.cumsum())[owners]
         within = {one: [among_users(one, cell) for cell in some] for one in distinct}
