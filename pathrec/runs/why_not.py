@@ -56,15 +56,15 @@ def standing(run: "Run", scores: Array, left_out: Sparse, item: int, itself: boo
         return kept_out("page", "It is on an earlier page")
     if rank > last and place(scores[0]) <= last:
         return kept_out("rule", f"A boost moves it down from place {place(scores[0]):,}")
-    if rank <= last and not shaper.by_score_alone:
+    if not shaper.by_score_alone and (rank <= last or gap is None or gap < 0):
         above = np.array([*shaper.shown[shaper.shown < len(boosted)], *before, *found], int)
         for (name, most), (groups, _) in zip(rules.limits, shaper.limits, strict=True):
             if (groups.of_item[above].sum(axis=0)[groups.of_item[[item]].indices] >= most).any():
                 return kept_out("rule", f"The list takes at most {most:g} for each {name}, and has that many like it")
-        if rules.new_share and (not rules.diversity or item in listed(replace(shaper, new=None, new_share=0))):
+        if rules.new_share and item in listed(replace(shaper, new=None, new_share=0)):
             return kept_out("rule", "A place that it would have had is kept for a new one")
-        if rules.diversity:
+        if rules.diversity and (rank <= last or not rules.new_share):
             return kept_out("rule", "It is too much like those above it for a diverse list")
-    behind = "" if gap is None else f", {gap:.3g} below the lowest of the {len(found):,} listed"
+    behind = "" if gap is None or gap < 0 else f", {gap:.3g} below the lowest of the {len(found):,} listed"
     tied = ", tied with the last one listed, whose id comes first"
     return Standing("score", rank, gap, f"Its score puts it in place {rank:,}{tied if gap == 0 else behind}.")

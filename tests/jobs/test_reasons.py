@@ -164,7 +164,8 @@ def test_why_not_names_what_keeps_an_item_out(movies, rich, cli):
     assert cli("explain", "r", "4", sixth, "-k", 1, "--allow", sixth, "--json").json["rank"] == 1
     assert whole["name"][0] not in cli("recommend", "r", "4", "--why", "--json").json[0]["reason"]
     run = rich.train("ease", settings={"penalty": 5})
-    assert "at most 1 for each Genre" in run.explain("4", run.recommend("4")["item"][1], at_most="Genre:1").why_not
+    for item in run.recommend("4", 3)["item"][1:]:  # the third is also past k, but above the second one listed
+        assert "at most 1 for each Genre" in run.explain("4", item, 2, at_most="Genre:1").why_not
 
 
 def test_a_notebook_shows_names_as_text(graph):
