@@ -92,9 +92,7 @@ class Cluster:
             try:
                 self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
             except TimeoutError:
-                raise ServerError(
-                    f"No Dask worker came. Start some with: dask worker {self._address} --memory-limit 0"
-                ) from None
+                raise ServerError(f"No Dask worker came. Start some with: dask worker {self._address}") from None
         return threads
 
     def map(self, work: Callable[[Shared, Block], Result], shared: Shared, blocks: Iterable[Block]) -> Iterator[Result]:
