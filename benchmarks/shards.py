@@ -7,8 +7,10 @@ The workers are processes with Dask's memory limit: their nanny kills one that p
 
 import argparse
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,9 @@ from ranking_data import temporary_home
 
 import pathrec
 from pathrec.errors import ServerError
-from pathrec.jobs.resources import _lifetime_peak
 
-ITEMS, GENRES, RATINGS_EACH, FRIENDS_EACH, LISTS = 2000, 40, 20, 10, 20_000
+ITEMS, GENRES, RATINGS_EACH, FRIENDS_EACH = 2000, 40, 20, 10
+LISTS = {"auto": 20_000, "semrec": 1024}
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 SETTINGS = {
     "auto": {"task": "ranking", "members": ["pathscore", "itemknn"], "paths": ["UIGI", "U-[FOLLOWS]->UI"]},
@@ -50,6 +52,11 @@ def generated(users):
     return pathrec.read(manifest, frames={name: rows.drop_duplicates(["from", "to"]) for name, rows in frames.items()})
 
 
+def peak_of(pid):
+    """In MiB. `getrusage` would give that of the process which started it."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
 def on_workers(run, users, count, limit):
     with (
         LocalCluster(n_workers=count, threads_per_worker=1, memory_limit=f"{limit}MiB", **LOOPBACK) as cluster,
@@ -61,7 +68,7 @@ def on_workers(run, users, count, limit):
                 os.kill(first[0], signal.SIGKILL)
             parts.append(part)
         seconds, lost = time.perf_counter() - started, len(set(first) - set(client.run(os.getpid).values()))
-        peak = max(client.run(_lifetime_peak).values()) / 2**20
+        peak = max(map(peak_of, client.run(os.getpid).values()))
         return pd.concat(parts, ignore_index=True), f"{seconds:.0f} s, {lost} lost, a peak of {peak:.0f} MiB"
 
 
@@ -73,11 +80,11 @@ def main():
     given = parser.parse_args()
     with temporary_home():
         dataset = generated(given.users)
-        users = np.random.default_rng(0).choice(given.users, LISTS, replace=False).astype(str).tolist()
         for model in given.models:
+            users = np.random.default_rng(0).choice(given.users, LISTS[model], replace=False).astype(str).tolist()
             run = dataset.train(model, settings=SETTINGS[model], split="none")
             started, here = time.perf_counter(), run.recommend(users)
-            print(f"{model}, {LISTS:,} lists on local threads: {time.perf_counter() - started:.0f} s", flush=True)
+            print(f"{model}, {len(users):,} lists on local threads: {time.perf_counter() - started:.0f} s", flush=True)
             for count in (1, 3):
                 try:
                     there, cost = on_workers(run, users, count, given.limit)
