@@ -30,9 +30,9 @@ LENSKIT = {
     "slim": ({"max_nbrs": 500, "l1_reg": 0.1}, "l2_reg", [3, 10, 30, 100, 300, 1000, 3000]),
     "itemknn": ({"feedback": "implicit", "save_nbrs": 500}, "max_nbrs", [2, 5, 20, 80, 320]),
     "als": (
-        {"embedding_size": 128, "regularization": 10, "user_embeddings": "prefer"},
-        "weight",
-        [3, 10, 30, 100, 300],
+        {"embedding_size": 128, "weight": 80, "user_embeddings": "prefer"},
+        "regularization",
+        [10, 30, 100, 300, 1000],
     ),
 }
 LIGHTGCN = {"n_layers": 3, "embedding_size": 64, "train_batch_size": 2048, "reg_weight": 1e-4}
