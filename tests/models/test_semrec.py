@@ -50,7 +50,8 @@ def test_a_resumed_fit_skips_the_finished_paths_and_ends_the_same(movies, monkey
     paths, own = calls_of(monkeypatch, "user_based_sums"), calls_of(monkeypatch, "item_based_sums")
     resumed = movies.train(model, run="cut", refit=False, resume=True)
     assert [path.long for path in paths] == whole.model.settings.paths[2:]
-    assert [predictor.name for predictor in own] == ([] if settings else ["own ratings by MGM"])
+    # The last two are for the search for penalties.
+    assert [predictor.name[-3:] for predictor in own] == ([] if settings else ["MGM", "MDM", "MGM"])
     for key in "settings", "summary", "metrics":
         assert resumed.record[key] == whole.record[key]
     np.testing.assert_array_equal(resumed.model.scores(np.arange(20)), whole.model.scores(np.arange(20)))
@@ -161,3 +162,17 @@ def test_cells_keep_communities_together(small_cells):
     found = cells([Similarity("pathsim", half, None, half)], 320, 0)
     assert sorted(np.concatenate(found)) == list(range(320)) and {len(cell) for cell in found} == {40}
     assert sum(np.sum(np.bincount(circles[cell]) ** 2) for cell in found) > 0.8 * 32 * 10**2
+
+
+def test_personal_weights_stay_near_the_unified_ones_where_all_users_are_alike():
+    """Two ratings in a genre are each other's feature, which must not pass for a gain on the validation rows."""
+    random = np.random.default_rng(0)
+    tastes, pairs = random.normal(0, 0.5, (1500, 10)), np.argwhere(random.random((1500, 200)) < 0.06)
+    stars = (3 + tastes[pairs[:, 0], pairs[:, 1] % 10] + random.normal(0, 0.8, len(pairs))).round().clip(1, 5)
+    rated = [(*pair, one) for pair, one in zip(pairs.tolist(), stars, strict=True)]
+    graph = make_graph({"RATED": ("User", "Movie", rated), "IN": ("Movie", "Genre", [(m, m % 10) for m in range(200)])})
+    unified, personal = (
+        as_dataset(graph).train("semrec", settings={"paths": ["UMGMU"], "variant": one}, refit=False).metrics["rmse"]
+        for one in ("unified", "personal")
+    )
+    assert personal < unified + 0.001

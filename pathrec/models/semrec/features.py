@@ -18,7 +18,7 @@ from pathrec.algorithms.intensity import Downdate, ItemRatings, RatingIntensity
 from pathrec.algorithms.intensity_fit import POWERS, LinearFit, fit_powers
 from pathrec.algorithms.similarity import Similarity
 from pathrec.evaluation.masking import keeping
-from pathrec.graph_schema.edges import among
+from pathrec.graph_schema.edges import Edges, among
 from pathrec.graph_schema.path import Chain, MetaPath, Step
 from pathrec.graph_schema.spelling import spell
 from pathrec.models.graph_features import along, unit_rows
@@ -114,6 +114,22 @@ class PathFeatures:
         """A row for each predictor and a column for each rating."""
         return np.array([feature.values for feature in self._features])
 
+    def without_others(self, rows: Array) -> Array:
+        """These columns of `matrix`, as if their users had given no other ratings to the item-based predictors.
+
+        Two ratings of like items are each other's feature. A weight fitted to one would seem to predict the other.
+        """
+        rated, columns = self._data.ratings.take(rows), np.array([one.values[rows] for one in self._features])
+        ratings = sp.csr_array((rated.weight, (rated.source, rated.target)), shape=self._data.shape)
+        baseline, loo = (
+            replace(self._baseline, ratings=ratings),
+            replace(self._loo, user_shifts=self._loo.user_shifts[rows]),
+        )
+        for at, one in enumerate(self.predictors):
+            if isinstance(one, ItemBasedPredictor):
+                columns[at] = item_based_sums(rated, replace(one, baseline=baseline), loo).shrunk_mean(one.damping, 0.0)
+        return columns
+
     def summary(self, weights: Array, truncated: list[int] | None) -> list[dict[str, Any]]:
         """For each predictor: its unified weight, its coverage, and how many users' neighbours were truncated."""
         rows = []
@@ -149,7 +165,7 @@ class PathFeatures:
         if not inner.steps or predictor.name in (other.name for other in self.predictors):
             return
         if "own ratings" not in state:
-            sums = item_based_sums(self._data, predictor, self._loo)
+            sums = item_based_sums(self._data.ratings, predictor, self._loo)
             state["own ratings"] = self._tune({1: sums}, self._setting("own_damping", path, 0.0)).state()
         feature = _Feature.restore(state["own ratings"])
         self._append(replace(predictor, damping=feature.damping), feature, self.similarities[-1])
@@ -252,10 +268,10 @@ def user_based_sums(
     return sums
 
 
-def item_based_sums(data: Training, predictor: ItemBasedPredictor, loo: LeaveOneOut) -> WeightedSums:
+def item_based_sums(rated: Edges, predictor: ItemBasedPredictor, loo: LeaveOneOut) -> WeightedSums:
     """The leave-one-out sums. Leaving a rating out shifts its user's bias, and so the user's other deviations."""
-    users, items = data.ratings.source, data.ratings.target
+    users, items = rated.source, rated.target
     sums = predictor.on_pairs(users, items)
-    sensitivity = sp.csr_array((loo.item_sensitivity[items], (users, items)), shape=data.shape)
+    sensitivity = sp.csr_array((loo.item_sensitivity[items], (users, items)), shape=predictor.baseline.ratings.shape)
     correction = loo.user_shifts * predictor.weighted_sum(sensitivity, users, items) * (sums.denominator > 0)
     return sums._replace(numerator=sums.numerator + correction)

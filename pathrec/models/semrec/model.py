@@ -116,10 +116,9 @@ class SemRec(Model):
     def memory(self, data: Training) -> tuple[int, str]:
         paths, users = len(self.settings.paths or range(5)), data.shape[0]
         # Only the exact method holds the neighbours and the solver's arrays for all users at once.
-        at_once = users if self._exact(data) else min(users, PART_USERS * (2 * data.options.threads + 2))
-        needed = len(data.ratings) * (300 + 70 * paths) + at_once * paths * (
-            20 * self.settings.neighbours + 150 * paths
-        )
+        exact, each_user = self._exact(data), paths * (20 * self.settings.neighbours + 150 * paths)
+        at_once = users if exact else min(users, PART_USERS * (data.options.threads + 1))
+        needed = len(data.ratings) * ((300 if exact else 200) + 70 * paths) + at_once * each_user
         return needed, "Use fewer paths, or lower the setting neighbours."
 
     def _weights(self, users: Array) -> Array:

@@ -51,7 +51,10 @@ def learn_weights(data: Training, settings: SemRecSettings, path_features: PathF
     first, options = next(parts), data.options
     graphs = first.graphs(settings.neighbours, options.blocks if settings.exact else Threads(options.threads))
     if settings.penalty is None or smoothing is None:
-        search = _PenaltySearch(first, _validation_rows(data)[first.rows], settings.shrink, graphs)
+        held_out = _validation_rows(data)[first.rows]
+        search = _PenaltySearch(
+            first, held_out, path_features.without_others(first.rows[~held_out]), settings.shrink, graphs
+        )
         (penalty, smoothing), start = search.best(settings.penalty, smoothing), search.warm_start
     else:
         penalty, start = settings.penalty, None
@@ -129,9 +132,10 @@ def _solve(shared: tuple[SemRecSettings, Array], part: _Part) -> tuple[Array, Ar
 class _PenaltySearch:
     """Chooses `penalty` and `smoothing` by the validation error of personal weights learned on the other rows."""
 
-    def __init__(self, part: _Part, held_out: Array, shrink: bool, graphs: list[Sparse]) -> None:
+    def __init__(self, part: _Part, held_out: Array, others: Array, shrink: bool, graphs: list[Sparse]) -> None:
+        """`others` holds the features of the rows that are not held out."""
         features, targets, users, count = part.features, part.targets, part.owners, len(part.users)
-        training = features[:, ~held_out], targets[~held_out]
+        training = others, targets[~held_out]
         self._unified = unified_weights(*training, _UNIFIED_PENALTY)
         self._centre = self._unified * shrink
         self._problem = PersonalProblem(*training, users[~held_out], count, graphs)
