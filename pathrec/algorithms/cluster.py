@@ -31,6 +31,7 @@ WORKER_SECONDS = 60  # how long to wait while the scheduler has no worker, or no
 # Blocks travel in batches that take about this long, so that scheduling costs a few percent.
 _TASK_SECONDS = 0.25
 _CHUNK_BYTES = 16 * 2**20  # in which a shard travels, so that its worker never holds it twice
+_MOST_BUILT = 6  # times a model's stored size: the transposes and the like that it may make in order to answer
 _TRIES = 5  # of one batch
 
 
@@ -126,13 +127,14 @@ class Cluster:
         if self._last is not None and self._last.name == name:
             return self._last
         self._last, rooms = None, self._rooms()
-        # A worker holds a parcel twice: as it came, and opened.
-        if 2 * _size(packed) > (least := min(rooms.values())):
-            sharder = Sharder(len(rooms))
-            packed = pack(work, sharder)
-            shards = [pack(shard) for shard in sharder.shards if shard]
-            _check_room(2 * _size(packed), [_size(shard) for shard in shards], least, len(rooms))
-            log.info("Each of %d workers holds its own share of the users.", len(rooms))
+        # A worker holds a parcel twice, as it came and opened, and then builds on it. Shards show how much that is.
+        if (2 + _MOST_BUILT) * _size(packed) > (least := min(rooms.values())):
+            common = pack(work, sharder := Sharder(len(rooms)))
+            cut = [pack(shard) for shard in sharder.shards if shard]
+            if 2 * _size(packed) + sum(map(_size, cut)) > least:
+                packed, shards = common, cut
+                _check_room(2 * _size(packed), [_size(shard) for shard in shards], least, len(rooms))
+                log.info("Each of %d workers holds its own share of the users.", len(rooms))
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             self._last = _Parcel(name, self._submit(list, packed), 2 * _size(packed), shards)
         return self._last
