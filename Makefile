@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint test-install test-lowest test-release install
+.PHONY: demo test test-all lint test-install test-lowest test-release install
 
 demo: .venv/.core
 	$(BIN)/pathrec demo
 
 # Libraries' idle threads would spin on the other worker's core. Without bytecode, each child process compiles pathrec.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 test: .venv/.all
-	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	$(PYTEST) -m 'not slow'
+
+test-all: .venv/.all
+	$(PYTEST)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -102,7 +102,7 @@ class Shop:
         assert outcome["id"] == id and not outcome["failed"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_forgotten_person_is_gone_and_the_others_are_served(db, home, monkeypatch, seed):
     random = np.random.default_rng(seed)
     shop, client = Shop(db, random, monkeypatch), client_of(trust=["tests.jobs.own_models:Stepper"])

@@ -113,7 +113,10 @@ def check_answers(db, dataset, expected, draw):
         assert {id: score for id, _, score in pasted} == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize(("seed", "rule"), [(0, "latest"), (1, "mean"), (2, "sum")])
+@pytest.mark.parametrize(
+    ("seed", "rule"),
+    [(0, "latest"), *(pytest.param(*more, marks=pytest.mark.slow) for more in [(1, "mean"), (2, "sum")])],
+)
 def test_after_random_edits_answers_equal_a_plain_read(db, tmp_path, seed, rule):
     draw, times = random.Random(seed), iter(range(1, 999))
 

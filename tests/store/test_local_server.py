@@ -210,6 +210,7 @@ def test_what_a_killed_import_left_goes_and_a_killed_switch_is_finished():
     assert [path.name for path in server.data.glob("*/*/*")] == ["new", "new"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
 def test_a_full_disk_and_a_kill_in_loads_appends_publishes_and_events_lose_nothing(server, cli, monkeypatch):
     """Three changes meet a full disk, and three more the server's death. One restart serves both.

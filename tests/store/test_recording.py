@@ -80,7 +80,10 @@ def test_recording_equals_loading_all_the_rows(db, readings, rule, timed):
     assert readings
 
 
-@pytest.mark.parametrize(("seed", "rule"), [(0, "latest"), (1, "mean"), (2, "sum")])
+@pytest.mark.parametrize(
+    ("seed", "rule"),
+    [(0, "latest"), *(pytest.param(*more, marks=pytest.mark.slow) for more in [(1, "mean"), (2, "sum")])],
+)
 def test_after_any_writes_the_patched_graph_equals_a_fresh_read(db, monkeypatch, tmp_path, readings, seed, rule):
     draw, times = random.Random(seed), iter(range(1, 999))
     monkeypatch.setattr(loaded, "_SNAPSHOT_ROWS", 12)

@@ -56,7 +56,7 @@ def seen(dataset, folder, user, other):
     return {key: table.round(9).to_csv() for key, table in found.items()} | {f.name: f.read_bytes() for f in files}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_rows_stay_through_appends_and_loads_and_do_not_show(db, tmp_path, seed):
     parts, before = [], [[], []]
     for batch, append in zip(batches(seed), [False, True, bool(seed), not seed], strict=True):
