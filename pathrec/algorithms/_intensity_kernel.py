@@ -1,8 +1,5 @@
 """The compiled loops behind rating intensity. Matrices are (indptr, indices, data)."""
 
-# A numba intrinsic is called without its first argument.
-# mypy: disable-error-code=call-arg
-
 from typing import Any
 
 import numpy as np

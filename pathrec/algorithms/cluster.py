@@ -110,9 +110,9 @@ class Cluster:
                 if not pending:
                     return
                 batch, task = pending.popleft()
-                done, tries = self._result(task), iter(range(_TRIES))
+                done, tries = self._result(task), 0
                 while done is None:  # it went to a worker that has joined since, or asked one that has left
-                    if next(tries, None) is None:
+                    if (tries := tries + 1) > _TRIES:
                         raise ServerError("The Dask workers cannot reach each other, or keep dying. See their logs.")
                     slots = self._deliver(parcel)
                     done = self._result(self._submit(run_batch, parcel.key, parcel.packed, parcel.places, batch))

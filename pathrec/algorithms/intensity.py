@@ -277,7 +277,7 @@ class AllItems:
             spans, pieces = self._shards
             places = [user - one.start if user is not None and one.start <= user < one.stop else None for one in spans]
             asked = {at: (rows, place) for at, place in enumerate(places)}
-            yield from np.sum(list(pieces.each(_sums_of_shard, asked)), axis=0)
+            yield from np.sum(pieces.each(_sums_of_shard, asked), axis=0)
             return
         at_once, size = kernel.LANES // 4, 2 * self._users * kernel.LANES
         for start in range(0, len(rows), at_once):

@@ -11,9 +11,10 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.api.dataset import Dataset
-from pathrec.api.results import Subgraph, labelled
+from pathrec.api.results import Subgraph
 from pathrec.errors import InputError, missing_extra
 from pathrec.graph_schema.graph import Graph
+from pathrec.graph_schema.lookup import labelled
 from pathrec.graph_schema.scanner import spelled_number
 from pathrec.graph_schema.schema import Relation
 from pathrec.runs.curves import charts

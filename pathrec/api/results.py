@@ -14,7 +14,7 @@ from pathrec._files import replacing
 from pathrec._html import pieces_html
 from pathrec._row_files import check_destination
 from pathrec._types import Array, Sparse
-from pathrec.graph_schema.lookup import labelled as labelled
+from pathrec.graph_schema.lookup import labelled
 
 MATRIX_FORMAT = 1
 _ATOMIC_SHOWN = 5

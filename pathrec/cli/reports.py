@@ -3,8 +3,7 @@
 from typing import Any
 
 import pathrec
-from pathrec._results import best_trials, caveats, method, sliced_results
-from pathrec._results import results as results
+from pathrec._results import best_trials, caveats, method, results, sliced_results
 from pathrec.cli import output
 
 _LEVELS_SHOWN = 12

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import pathrec
-from pathrec.cli import output, reports
+from pathrec._results import results
+from pathrec.cli import output
 from pathrec.cli.options import connect, group
 from pathrec.errors import InputError
 
@@ -49,7 +50,7 @@ def demo(
         step("1. Which films have the same fans as film 1?", "similar", name, _SAME_FANS, _MOVIE, "-k", "5"),
         similar,
         step("2. Learn which paths predict each user's ratings.", "train", name, "semrec", "--run", run),
-        *reports.results(trained.evaluate()),
+        *results(trained.evaluate()),
         step(f"3. What should user {_USER} watch?", "recommend", run, _USER, "-k", "5"),
         lists,
         step("4. Why?", "explain", run, _USER, best),

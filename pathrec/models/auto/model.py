@@ -177,8 +177,8 @@ class Auto(Model):
             )
             for member in self._members.values()
         ]
-        ensemble = self._for_new_users() if session.users[0] < 0 else self._ensemble
-        return self._parts(ensemble, answers, np.diff(session.values.indptr), item)
+        ensemble, count, _ = self._asked(session)
+        return self._parts(ensemble, answers, count, item)
 
     def _parts(
         self, ensemble: Ensemble, answers: Sequence[tuple[Array, list[Part]]], count: Array, item: int
