@@ -13,6 +13,7 @@ from pathrec.algorithms.blocks import Threads  # noqa: E402
 from pathrec.algorithms.neighbours import nearest  # noqa: E402
 from pathrec.algorithms.path_counts import PathCounts  # noqa: E402
 from pathrec.models.lattice import direct  # noqa: E402
+from pathrec.models.lattice.backbones import Dropout
 from pathrec.models.lattice.item_graph import _search  # noqa: E402
 from pathrec.models.lattice.sampling import Batches, edge_dropout  # noqa: E402
 from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings  # noqa: E402
@@ -133,7 +134,17 @@ def test_ngcf_equals_the_dense_formula():
         layer = torch.maximum(parts, 0.01 * parts).sum(0)
         layers.append(layer / layer.norm(dim=1, keepdim=True))
     rows = torch.tensor([5, 0, 20, 5])
-    close(ngcf(x, trainer.graph.adjacency, rows), torch.stack(layers).mean(0)[rows])
+    found, expected = ngcf(x, trainer.graph.adjacency, rows), torch.stack(layers).mean(0)[rows]
+    close(found, expected)
+    gradients = [torch.autograd.grad(y.sin().sum(), [x, *ngcf.parameters()]) for y in (found, expected)]
+    for ours, dense in zip(*gradients, strict=True):
+        close(ours, dense)
+
+
+def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean():
+    dropped = Dropout(0.1, torch.Generator().manual_seed(0))(torch.ones(20_001, 7))
+    np.testing.assert_allclose(dropped.unique(), [0, 1 / 0.9], rtol=1e-6)
+    np.testing.assert_allclose((dropped == 0).double().mean(0), 0.1, atol=0.007)
 
 
 def test_the_kernels_gradients_match_finite_differences():

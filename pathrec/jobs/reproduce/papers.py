@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pathrec.errors import InputError, choices
+from pathrec.models.lattice.settings import BACKBONES
 
 Figures = Mapping[str, Sequence[float]]  # by model, in the order of the protocol's metrics
 
@@ -26,7 +27,6 @@ def _table(models: Sequence[str], text: str, unit: float = 1) -> Figures:
 
 
 VARIANTS = ["single", "unified", "personal", "regularised"]
-BACKBONES = ["mf", "ngcf", "lightgcn"]
 _HOPREC_BASELINES = ["als", "bpr", "warp", "kos", "rp3beta"]
 HOPREC_SPLIT, LATTICE_SPLIT = "random:0.2", "per-user:0.1"
 

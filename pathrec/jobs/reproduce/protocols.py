@@ -8,6 +8,7 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
 from pathrec.jobs.reproduce import papers
 from pathrec.jobs.reproduce.papers import Published
+from pathrec.models.lattice.settings import BACKBONES
 
 _WALKS_EACH = 100  # for each interaction, where the paper names no number: about what it makes on MovieLens 1M
 # The most epochs, and what is tuned.
@@ -93,8 +94,8 @@ def _lattice(graph: Graph, data: Published | None) -> Protocol:
             "text_feat.npy in the folder, or name features in the manifest."
         )
     shared = {"preset": "published"}
-    contenders = [Contender(name, name, shared, True) for name in papers.BACKBONES]
-    contenders += [Contender(f"lattice {b}", "lattice", shared | {"backbone": b}, False) for b in papers.BACKBONES]
+    contenders = [Contender(name, name, shared, True) for name in BACKBONES]
+    contenders += [Contender(f"lattice {b}", "lattice", shared | {"backbone": b}, False) for b in BACKBONES]
     departures = [
         "NDCG's ideal list has min(k, relevant) hits. The paper's has only the hits found, which inflates it.",
         "An item without a modality has no neighbours in it. The authors' code makes all such items neighbours.",

@@ -6,11 +6,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from pathrec.errors import InputError, choices
-from pathrec.models.lattice.settings import GIVEN_BACKBONES
+from pathrec.models.lattice.settings import BACKBONES, GIVEN_BACKBONES
 from pathrec.models.lattice.sparse import SparseMatrix, unit
 from pathrec.models.registry import import_named
-
-BUILT_IN = ("mf", "ngcf", "lightgcn")
 
 
 class Linear(nn.Module):
@@ -34,7 +32,11 @@ class Dropout(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if not self.training:
             return rows
-        return rows * torch.empty_like(rows).bernoulli_(self._kept, generator=self._generator).div_(self._kept)
+        # Four 16-bit numbers from each draw: `bernoulli_` would take a fifth of NGCF's time.
+        draws = rows.new_empty(-(-rows.numel() // 4), dtype=torch.int64)
+        draws = draws.random_(-(2**63), None, generator=self._generator).view(torch.int16)[: rows.numel()]
+        kept = draws.view_as(rows) < round(self._kept * 2**16) - 2**15
+        return rows * kept.to(rows.dtype).div_(self._kept)
 
 
 class _Backbone(nn.Module):
@@ -85,20 +87,23 @@ class _Ngcf(_Backbone):
         self.dropout = Dropout(0.1, dropout_rng)
 
     def forward(self, embeddings: Tensor, graph: SparseMatrix, rows: Tensor) -> Tensor:
+        rows, places = rows.unique(return_inverse=True)
         layer, total = embeddings, embeddings.index_select(0, rows)
-        activate = nn.functional.leaky_relu
-        for of_sum, of_product in zip(self.sums, self.products, strict=True):
-            around = graph @ layer
-            layer = self.dropout(activate(of_sum(around)) + activate(of_product(layer * around)))
-            total = total + unit(layer.index_select(0, rows))
-        return total / (self.layers + 1)
+        activate = nn.functional.leaky_relu_
+        for number, (of_sum, of_product) in enumerate(zip(self.sums, self.products, strict=True), 1):
+            last = number == self.layers  # which needs only the rows asked for
+            own = layer.index_select(0, rows) if last else layer
+            around = graph.rows_times(rows, layer) if last else graph @ layer
+            layer = self.dropout(activate(of_sum(around)) + activate(of_product(own * around)))
+            total = total + unit(layer if last else layer.index_select(0, rows))
+        return total.index_select(0, places) / (self.layers + 1)
 
 
 def make_backbone(name: str, dimensions: int, layers: int, init_rng: Generator, dropout_rng: Generator) -> nn.Module:
     if name == "ngcf":
         return _Ngcf(dimensions, layers, init_rng, dropout_rng)
-    if name not in BUILT_IN and ":" not in name:
-        raise InputError(f"There is no backbone {name!r}. {choices(name, BUILT_IN)} Or name your own as module:Class.")
+    if name not in BACKBONES and ":" not in name:
+        raise InputError(f"There is no backbone {name!r}. {choices(name, BACKBONES)} Or name your own as module:Class.")
     kind = {"mf": _Mf, "lightgcn": _LightGcn}.get(name) or GIVEN_BACKBONES.get(name) or import_named(name)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise InputError(f"{name} is no backbone: it must be a subclass of torch.nn.Module.")

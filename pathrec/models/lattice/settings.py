@@ -8,6 +8,7 @@ from pydantic import Field
 from pathrec.models.base import Listed, Settings
 
 FORMAT = 1  # of a saved model, and of a checkpoint
+BACKBONES = ("mf", "ngcf", "lightgcn")
 
 # The paper's values, with the authors' code where the paper is silent. Every extension is off.
 _PUBLISHED = {

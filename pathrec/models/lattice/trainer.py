@@ -14,11 +14,11 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import Threads
 from pathrec.errors import InputError, TrainingError
 from pathrec.models.lattice import direct, modalities
-from pathrec.models.lattice.backbones import BUILT_IN, make_backbone
+from pathrec.models.lattice.backbones import make_backbone
 from pathrec.models.lattice.item_graph import ItemGraph, search_on
 from pathrec.models.lattice.network import Network, UserItemGraph
 from pathrec.models.lattice.sampling import Batches, edge_dropout, sym_normalise
-from pathrec.models.lattice.settings import FORMAT, BackboneSettings, LatticeSettings
+from pathrec.models.lattice.settings import BACKBONES, FORMAT, BackboneSettings, LatticeSettings
 from pathrec.models.torch_training import Adam, borrowing_torch, choose_device
 from pathrec.models.training import EarlyStopping, Options, State, Trainer, Training, Validation
 
@@ -35,7 +35,7 @@ def train(data: Training, settings: BackboneSettings, backbone: str) -> State:
     if not data.interactions.nnz:
         raise InputError("There are no interactions to learn from.")
     device = choose_device(options.device)
-    with borrowing_torch(options.threads, device, global_generator=backbone not in BUILT_IN):
+    with borrowing_torch(options.threads, device, global_generator=backbone not in BACKBONES):
         options = replace(options, device=str(device))
         start = partial(LatticeTrainer, settings=settings, backbone=backbone, options=options)
         saved, epochs = options.checkpoints.latest_up_to(FORMAT), settings.epochs
@@ -60,9 +60,11 @@ class LatticeTrainer(Trainer):
         self.settings, self.options, self.seen = settings, options, data.interactions
         self.device = choose_device(options.device)
         # A user's backbone knows only torch's global generator.
-        init_rng = torch.Generator() if backbone in BUILT_IN else torch.default_generator
+        init_rng = torch.Generator() if backbone in BACKBONES else torch.default_generator
         dropout_rng = torch.Generator(self.device)
-        self._seeders = [init_rng.manual_seed, dropout_rng.manual_seed] if backbone in BUILT_IN else [torch.manual_seed]
+        self._seeders = (
+            [init_rng.manual_seed, dropout_rng.manual_seed] if backbone in BACKBONES else [torch.manual_seed]
+        )
         self._seeded(0)
         module = make_backbone(backbone, settings.dimensions, settings.layers, init_rng, dropout_rng)
         self.names, item_graph = [], None
