@@ -173,6 +173,25 @@ def test_a_costly_path_is_not_started(monkeypatch):
     assert parts["RCRB"]["note"] == search.NO_TIME and parts["RBTB"]["alone"]
 
 
+@pytest.mark.parametrize(
+    ("most", "paths", "last"), [(BOOKS, "RBTB", "hoprec"), (60, "RBTB", "lightgcn"), (60, None, "lattice")]
+)
+def test_a_catalogue_too_large_for_ease_gets_the_members_without_a_cap(monkeypatch, most, paths, last):
+    monkeypatch.setattr(candidates, "_MOST_EASE_ITEMS", most)
+    settings = candidates.AutoSettings(paths=paths)
+    names = [one.name for one in candidates.candidates(training(library()), "ranking", settings)]
+    assert ({"userknn", "sharp itemknn", "spectral"} < set(names)) == (most < BOOKS) and names[-1] == last
+
+
+def test_lightgcn_joins_and_explains(books):
+    pytest.importorskip("torch")
+    run = pathrec.open_run(books.train("auto", settings={"members": "lightgcn"}, refit=False).name)
+    best = run.recommend(["5"], k=1).iloc[0]
+    parts = run.explain("5", best["item"]).parts.set_index("source")["contribution"]
+    assert parts["lightgcn"] > 0 and parts.sum() == pytest.approx(best["score"], rel=1e-4)
+    assert run.metrics["ndcg@10"] > 1.5 * run.record["baselines"]["popular"]["ndcg@10"]
+
+
 def test_members_without_their_library_are_left_out(monkeypatch):
     monkeypatch.setattr(candidates, "find_spec", lambda name: None)
     model, data = Auto(members=["rp3beta", "lattice"]), training(library())

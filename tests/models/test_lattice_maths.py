@@ -13,7 +13,7 @@ from pathrec.algorithms.blocks import Threads  # noqa: E402
 from pathrec.algorithms.neighbours import nearest  # noqa: E402
 from pathrec.algorithms.path_counts import PathCounts  # noqa: E402
 from pathrec.models.lattice import direct  # noqa: E402
-from pathrec.models.lattice.backbones import Dropout
+from pathrec.models.lattice.backbones import Dropout  # noqa: E402
 from pathrec.models.lattice.item_graph import _search  # noqa: E402
 from pathrec.models.lattice.sampling import Batches, edge_dropout  # noqa: E402
 from pathrec.models.lattice.settings import BackboneSettings, LatticeSettings  # noqa: E402

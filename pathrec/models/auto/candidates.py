@@ -43,6 +43,7 @@ _INTERACTIONS_A_SECOND = {
     "userknn": 1e5,
     "spectral": 1e5,
     "als": 1e5,
+    "lightgcn": 2e4,
     "lattice": 2e4,
     "hoprec": 5e4,
 }
@@ -54,7 +55,9 @@ _MOST_PATHS = 24
 # Steps that leave the target's two ends. With more, the first paths of a list are too few; then too many to list.
 _WIDE, _TOO_WIDE = 12, 80
 _FEWEST_STEPS = 20_000  # from one moment to the next. A network learns little from fewer
-_LIBRARIES = {"lstm": ("torch", "torch"), "als": ("implicit", "baselines"), "lattice": ("torch", "torch")}
+_LIBRARIES = {"als": ("implicit", "baselines"), **dict.fromkeys(["lstm", "lightgcn", "lattice"], ("torch", "torch"))}
+# Among many items, a softmax needs longer vectors, more negatives and a lower temperature to tell near ones apart.
+_LARGE_SOFTMAX = {"dimensions": 128, "negatives": 1024, "temperature": 0.1, "max_epochs": 32}
 
 
 @dataclass(eq=False)
@@ -149,15 +152,17 @@ def _for_rankings(data: Training, settings: AutoSettings) -> list[Candidate]:
         found.append(Candidate("ease on attributes", "ease", alone, solving))
     if timed and texts is None:
         found.append(_network(data))
-    if _needs_more_than_ease(data, items) or settings.members:
+    if large := _needs_more_than_ease(data, items) or settings.members:
         found += [_learner(data, "itemknn", locality=2, neighbours=_NEIGHBOURS), _learner(data, "userknn")]
         # Poor alone, but they single out the few very near neighbours, which the others average away.
         sharp = [_learner(data, "itemknn", locality=4), _learner(data, "userknn", locality=4, beta=0.2)]
         found += [*(replace(one, name=f"sharp {one.kind}") for one in sharp), _learner(data, "spectral")]
     found += [_learner(data, "als"), _learner(data, "hoprec", paths=texts)]
     # Without features LATTICE takes its graphs from the schema, which would bring in paths that were not named.
-    if features or (paths and texts is None):
+    if with_graphs := features or (paths and texts is None):
         found.append(_learner(data, "lattice"))
+    if settings.members or (large and not with_graphs):
+        found.append(_learner(data, "lightgcn", **_LARGE_SOFTMAX))
     return found
 
 

@@ -235,6 +235,7 @@ RankingKind = Literal[
     "userknn",
     "spectral",
     "als",
+    "lightgcn",
     "lattice",
     "hoprec",
 ]

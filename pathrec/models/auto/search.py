@@ -41,7 +41,8 @@ _CANDIDATE_SHARE = 0.7  # of the time left, so that those after it get a turn
 _GROWTH = 1.2  # a later fit has more rows
 _ANYTIME = {"factors", "lstm", "rules"}  # of use after any number of steps
 # Slow, and made to find new pairs. They are not tried where `sequence` leads the walks by this factor on repeats.
-_BLIND_TO_REPEATS, _CLEAR_LEAD = {"rules", "ease", "itemknn", "userknn", "spectral", "als", "hoprec", "lattice"}, 1.2
+_BLIND_TO_REPEATS = {"rules", "ease", "itemknn", "userknn", "spectral", "als", "hoprec", "lattice", "lightgcn"}
+_CLEAR_LEAD = 1.2
 # For a member to join one that reads order. Such runs follow live data, and each member slows that.
 _LEAST_GAIN = 1.002
 _WEAKEST_PRIOR = 0.1
@@ -202,15 +203,14 @@ class Search:
         """Members join from the best down, each if it makes the rows of the other folds likelier."""
         nothing = np.zeros((1 if self._rating else 1 + len(KNEES), 3))
         first = np.eye(1, 3) if self._rating else nothing
-        fit = fit_weights(examples, [0, 1], [np.zeros((1, 3)), first], first)
+        fit_with = partial(fit_weights, examples, first=first)
+        fit = fit_with([0, 1], [np.zeros((1, 3)), first])
         sparing = candidates[0].kind in ("sequence", "lstm")
         with track("Stacking", len(candidates) - 1) as advance:
             for term, candidate in enumerate(candidates[1:], 2):
                 if not budget.left or not self._affordable([*(candidates[at - 1] for at in fit.terms[1:]), candidate]):
                     candidate.note = NO_TIME
-                elif not (wider := fit_weights(examples, [*fit.terms, term], [*fit.weights, nothing], first)).beats(
-                    fit
-                ):
+                elif not (wider := fit_with([*fit.terms, term], [*fit.weights, nothing])).beats(fit):
                     candidate.note = "adds nothing beyond noise"
                 elif sparing and self._quality(wider.results) < _LEAST_GAIN * self._quality(fit.results):
                     candidate.note = "adds too little to be worth its time in each answer"

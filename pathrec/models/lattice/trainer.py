@@ -59,12 +59,10 @@ class LatticeTrainer(Trainer):
     def __init__(self, data: Training, *, settings: BackboneSettings, backbone: str, options: Options) -> None:
         self.settings, self.options, self.seen = settings, options, data.interactions
         self.device = choose_device(options.device)
-        # A user's backbone knows only torch's global generator.
-        init_rng = torch.Generator() if backbone in BACKBONES else torch.default_generator
+        built_in = backbone in BACKBONES  # a user's backbone knows only torch's global generator
+        init_rng = torch.Generator() if built_in else torch.default_generator
         dropout_rng = torch.Generator(self.device)
-        self._seeders = (
-            [init_rng.manual_seed, dropout_rng.manual_seed] if backbone in BACKBONES else [torch.manual_seed]
-        )
+        self._seeders = [init_rng.manual_seed, dropout_rng.manual_seed] if built_in else [torch.manual_seed]
         self._seeded(0)
         module = make_backbone(backbone, settings.dimensions, settings.layers, init_rng, dropout_rng)
         self.names, item_graph = [], None
