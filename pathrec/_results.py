@@ -50,11 +50,15 @@ def _windows(trending: dict[str, float]) -> str:
     return f"Popular items are those of {span(baseline)}{apart}."
 
 
+def split_taken(record: "pathrec.RunRecord") -> str:
+    split = record.split
+    return f"The split is {split.spec}, since {split.reason}." if split.reason else f"The split is {split.spec}."
+
+
 def method(record: "pathrec.RunRecord") -> list[str]:
     """The split, and the paths taken."""
-    reason = f", since {record.split.reason}" if record.split.reason else ""
     refit = " After the test, the run learned from every row." if record.job.refit and record.metrics else ""
-    lines = [f"The split is {record.split.spec}{reason}.{refit}", *protocol(record)]
+    lines = [split_taken(record) + refit, *protocol(record)]
     if record.trending:
         lines.append(_windows(record.trending))
     if paths := record.paths:

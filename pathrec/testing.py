@@ -164,7 +164,7 @@ def _check_sessions(scorer: Scorer, data: Training, personal: bool) -> None:
     for row, item in [(0, 3), (1, 4), (5, data.shape[1] - 3)]:
         one = sessions.take(np.array([row]))
         _close(scorer.predict_sessions(one).score[0], scores[row], "one session must get the same scores as in a batch")
-        _check_parts(scorer.explain_session(one, item), scores[row, item], "explain_session")
+        _check_parts(scorer.explain(one, item), scores[row, item], "explain_session")
 
 
 def _check_refresh(scorer: Scorer, scores: Array, data: Training, able: Collection[type], personal: bool) -> None:

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import BlockMap
+from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError
 from pathrec.evaluation import metrics
-from pathrec.evaluation.top_k import Ranker, ScoreFunction, rank_block, spread
+from pathrec.evaluation.top_k import ScoreFunction, spread, top_k
 from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.graph import Graph
 
@@ -36,6 +38,21 @@ def padded(matrix: Sparse, shape: tuple[int, int]) -> Sparse:
 def with_itself(left_out: Sparse, size: int) -> Sparse:
     """Where users and items are one type of `size` nodes, none is a candidate for its own list."""
     return left_out + padded(sp.eye_array(size, dtype=bool, format="csr"), left_out.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranker:
+    scores: ScoreFunction
+    left_out: Sparse  # a row for every user
+    allowed: Array  # a mask of items
+    k: int
+
+    def sharded(self, sharder: Sharder) -> dict[str, Any]:
+        return {"left_out": sharder.matrix(self.left_out)}
+
+    def lists(self, users: Array) -> Array:
+        """Ties are broken at random, anew for each user, so that no order of items is favoured."""
+        return top_k(self.scores(users), self.k, self.left_out[users], self.allowed, salts=users)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +96,10 @@ class Evaluator:
         return np.flatnonzero(np.bincount(self.relevant.source))
 
     def _rank(self, scores: ScoreFunction, k: int, runner: BlockMap) -> Array:
-        ranker = Ranker(scores, self.left_out, self.candidates, k, shuffle_ties=True)
-        lists = []
+        ranker, lists = _Ranker(scores, self.left_out, self.candidates, k), []
+        blocks = [self.users[block] for block in row_blocks(len(self.users), 4 * len(self.candidates), most=256)]
         with track("Ranking", len(self.users)) as advance:
-            for items, _ in spread(runner, rank_block, ranker, ranker.blocks(self.users)):
+            for items in spread(runner, _Ranker.lists, ranker, blocks):
                 lists.append(items)
                 advance(len(items))
         return np.concatenate(lists)

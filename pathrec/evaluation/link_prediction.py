@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -71,15 +72,11 @@ def _block_ranks(ranking: _Ranking, pairs: tuple[Array, Array]) -> Array:
 def degree_ranks(evaluator: Evaluator, runner: BlockMap) -> Array:
     """Of the baseline that ranks candidates by their training edges of the target, whoever asks."""
     users, items = (evaluator.trained.sum(axis=axis).astype(np.float32) for axis in (1, 0))
-    return filtered_ranks(evaluator, _Same(items), _Same(users), runner)
+    return filtered_ranks(evaluator, partial(_for_each, items), partial(_for_each, users), runner)
 
 
-class _Same:
-    def __init__(self, scores: Array) -> None:
-        self._scores = scores
-
-    def __call__(self, asked: Array) -> Array:
-        return np.broadcast_to(self._scores, (len(asked), len(self._scores)))
+def _for_each(scores: Array, asked: Array) -> Array:
+    return np.broadcast_to(scores, (len(asked), len(scores)))
 
 
 def rank_metrics(ranks: Array, ks: Sequence[int] = ()) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Accuracy of ranked lists and of predicted ratings, with intervals and slices by activity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -14,7 +14,7 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges, among, pair_keys
 
 DEFAULT_K = (10, 20)
-_Z = 1.96  # of a 95% interval
+Z_95 = 1.96  # standard errors, to each side
 _BANDS = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
 
 
@@ -57,6 +57,11 @@ class Evaluation:
         return pieces_html([f"Test results of {self.model}", *sliced_results(self)])
 
 
+def headline(metrics: Collection[str]) -> str | None:
+    """The one among a run's metrics by which it is listed and compared."""
+    return next((name for name in ("rmse", "mrr", "ndcg@10") if name in metrics), None)
+
+
 def cutoffs(k: int | Sequence[int] | None) -> list[int]:
     ks = sorted({*np.atleast_1d(DEFAULT_K if k is None else k).tolist()})
     if not ks or not all(isinstance(value, int) and value > 0 for value in ks):
@@ -85,7 +90,7 @@ def interval(values: Array, users: Array) -> Array:
     """Of the mean. A user's rows are not independent, so the users are the sample."""
     mean, size = values.mean(), np.count_nonzero(np.bincount(users))
     variance = (np.bincount(users, values - mean) ** 2).sum() * size / max(size - 1, 1)
-    return np.maximum(mean + np.array([-_Z, _Z]) * np.sqrt(variance) / len(values), 0)
+    return np.maximum(mean + np.array([-Z_95, Z_95]) * np.sqrt(variance) / len(values), 0)
 
 
 def list_metrics(hits: Array, relevant: Array, k: int) -> dict[str, Array]:

@@ -1,15 +1,12 @@
 """Each user's best items, from a scoring function, in blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import Block, BlockMap, Result, Shared, row_blocks
-from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.blocks import Block, BlockMap, Result, Shared
 from pathrec.errors import TrainingError
 
 ScoreFunction = Callable[[Array], Array]
@@ -48,29 +45,6 @@ def not_finite() -> TrainingError:
     return TrainingError(
         "The model gave scores that are NaN or infinite. Try a lower learning rate or a stronger penalty."
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Ranker:
-    scores: ScoreFunction
-    left_out: Sparse  # a row for every user
-    allowed: Array  # a mask of items
-    k: int
-    # Evaluation breaks ties at random, anew for each user, so that no order of items is favoured.
-    shuffle_ties: bool = False
-    order: Array | None = None  # of the items, for ties that are not shuffled
-
-    def sharded(self, sharder: Sharder) -> dict[str, Any]:
-        return {"left_out": sharder.matrix(self.left_out)}
-
-    def blocks(self, users: Array) -> list[Array]:
-        return [users[block] for block in row_blocks(len(users), 4 * len(self.allowed), most=256)]
-
-
-def rank_block(ranker: Ranker, users: Array) -> tuple[Array, Array]:
-    salts = users if ranker.shuffle_ties else None
-    block = ranker.scores(users) if len(users) else np.zeros((0, len(ranker.allowed)))
-    return top_k(block, ranker.k, ranker.left_out[users], ranker.allowed, salts, ranker.order)
 
 
 def spread(

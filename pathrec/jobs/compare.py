@@ -14,7 +14,7 @@ from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError, choices
-from pathrec.evaluation.metrics import Evaluation
+from pathrec.evaluation.metrics import Evaluation, headline
 from pathrec.evaluation.significance import holm, paired_test
 from pathrec.job import option_names
 from pathrec.jobs.experiment import Experiment, job_split, working
@@ -88,11 +88,8 @@ class _Row(NamedTuple):
 
 
 def _run_row(run: Run, labels: dict[str, Any], cost: dict[str, float]) -> _Row:
-    users, items = (
-        np.r_[nodes.ids, np.array(run.unknown_ids[end], object)]
-        for end, nodes in [("users", run.users), ("items", run.items)]
-    )
-    return _Row(labels, replace(run.info.evaluation, details=run.test["details"]), users, items, cost)
+    results = replace(run.info.evaluation, details=run.test["details"])
+    return _Row(labels, results, run.all_ids("users"), run.all_ids("items"), cost)
 
 
 def check_tested(name: str, record: RunRecord) -> None:
@@ -101,8 +98,7 @@ def check_tested(name: str, record: RunRecord) -> None:
 
 
 def chosen_metric(record: RunRecord, metric: str | None) -> str:
-    default = "rmse" if record.task == "rating" else "mrr" if "mrr" in record.intervals else "ndcg@10"
-    metric = metric.lower() if metric else default
+    metric = (metric or headline(record.intervals) or "").lower()
     if metric not in record.intervals:
         raise InputError(f"These runs cannot be compared by {metric!r}. {choices(metric, record.intervals)}")
     return metric

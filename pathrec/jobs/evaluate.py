@@ -13,7 +13,7 @@ from pathrec.evaluation.top_k import NO_ITEM
 from pathrec.graph_schema.edges import Edges, among, pair_keys
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.training import Training
-from pathrec.runs.evaluate import Cutoffs, fit_baselines, history_at_test, measure, summarise
+from pathrec.runs.evaluate import Cutoffs, Tester, fit_baselines, history_at_test
 from pathrec.runs.tables import TableSource, label, numbered, read_table
 
 log = logging.getLogger(__name__)
@@ -93,6 +93,5 @@ def _beside_baselines(
     name: str, measured: Evaluation, data: Training, split: Split, ks: list[int] | None, missing: Array
 ) -> Evaluation:
     baselines = fit_baselines("ranking" if ks else "rating", data)
-    evaluator, history = split.test_evaluator(), history_at_test(split)
-    others = {key: measure(scorer, evaluator, ks, data.options.blocks, history) for key, scorer in baselines.items()}
-    return summarise(name, measured, others, evaluator.relevant if ks else evaluator.rows, missing)
+    tester = Tester(split.test_evaluator(), ks, baselines, history_at_test(split), data.options.blocks)
+    return tester.beside_baselines(name, measured, missing)

@@ -30,7 +30,7 @@ from pathrec.jobs.split_files import read_parts
 from pathrec.models.base import Model
 from pathrec.models.registry import make_model
 from pathrec.models.training import Options, State, Training, Validation
-from pathrec.runs.evaluate import beside_baselines, fit_baselines, history_at_test
+from pathrec.runs.evaluate import Tester, fit_baselines, history_at_test
 from pathrec.runs.scorer import Scorer
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Fit(NamedTuple):
         model, results = self.scorer.model, Evaluation(name)
         if len(self.evaluator.rows):
             ks = DEFAULT_K if model.task == "ranking" else None
-            results = beside_baselines(name, self.scorer, self.baselines, self.evaluator, ks, blocks, self.history)
+            results = Tester(self.evaluator, ks, self.baselines, self.history, blocks).test(name, self.scorer)
         return replace(results, settings=model.settings.model_dump(mode="json"), seconds=self.seconds)
 
 
@@ -138,9 +138,8 @@ def job_split(graph: Graph, job: Job, task: str, spec: str | None = None) -> Spl
 
 def refit_split(graph: Graph, job: Job, task: str, tested: Split) -> Split:
     graph = graph.targeting(job.target)
-    made = split_graph(
-        graph, tested.like or tested.spec, job.seed, job.min_rating, job.core, None, False, job.include_seen
-    )
+    spec = tested.like or tested.spec
+    made = split_graph(graph, spec, job.seed, job.min_rating, job.core, test=False, include_seen=job.include_seen)
     return _for_task(made, job, task)
 
 
@@ -205,7 +204,7 @@ class Experiment:
     @cached_property
     def _portable(self) -> "Experiment":
         """With the graph in memory, since workers reach no database. The matrix engine gives the same counts."""
-        graph, split = _in_memory(self.counts.graph), self.split
+        graph, split = MemoryGraph.of(self.counts.graph), self.split
         if split is not None:
             views = {
                 id(g): View(graph.targeting(self.job.target), g.visible) if isinstance(g, View) else graph
@@ -214,18 +213,6 @@ class Experiment:
             history = split.history and views[id(split.history)]
             split = replace(split, graph=views[id(split.graph)], inner=views[id(split.inner)], history=history)
         return Experiment(PathCounts(graph), replace(self.job, threads=self.job.threads or 1), self.kind, split)
-
-
-def _in_memory(graph: Graph) -> MemoryGraph:
-    types = graph.schema.node_types
-    return MemoryGraph(
-        graph.name,
-        graph.schema,
-        {name: graph.nodes(name) for name in types},
-        {name: graph.edges(name) for name in graph.schema.relations},
-        {name: graph.properties(name) for name in types},
-        {(name, feature): graph.feature(name, feature) for name, kind in types.items() for feature in kind.features},
-    )
 
 
 @contextmanager

@@ -181,8 +181,7 @@ def _split(record: RunRecord) -> Iterator[Piece]:
         f"Only those with {job.core} interactions or more are kept." if job.core else "",
         "Repeats are targets too." if job.include_seen else "",
     ]
-    reason = f", since {split.reason}" if split.reason else ""
-    yield " ".join([f"The split is {split.spec}{reason}.", *filter(None, filters)])
+    yield " ".join([_results.split_taken(record), *filter(None, filters)])
     sizes = [f"{size:,}" for size in (split.train, split.valid, split.test)]
     yield pd.DataFrame([[*sizes, split.fingerprint]], columns=["training rows", "validation", "test", "fingerprint"])
     yield from _results.caveats(record)

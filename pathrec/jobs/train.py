@@ -15,7 +15,7 @@ from pathrec.evaluation.evaluator import interacted
 from pathrec.evaluation.link_prediction import near_copies
 from pathrec.evaluation.metrics import Evaluation
 from pathrec.evaluation.splits import MIN_VALIDATION_ROWS, Split, repeat_share
-from pathrec.graph_schema.graph import Graph, MemoryGraph
+from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.history import Histories
 from pathrec.job import Job
 from pathrec.jobs import resources
@@ -86,7 +86,7 @@ def train(
             trending=_trending(first or state, kept.scorer),
             job=job,
             split=_split_record(graph, job, split, model),
-            data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
+            data=DataRecord.of(stored),
             schema=graph.schema.to_json(),
             versions=resources.library_versions(),
             fit_seconds=results.seconds,
@@ -138,10 +138,7 @@ def _notes(graph: Graph, split: Split) -> list[str]:
 
 def _trending(tested: State, kept: Scorer) -> dict[str, float]:
     baseline = tested["baselines"].get("popular")
-    windows = {
-        "baseline": baseline and baseline["settings"].get("days"),
-        "fallback": kept.days,
-    }
+    windows = {"baseline": baseline and baseline["settings"].get("days"), "fallback": kept.days}
     return {key: days for key, days in windows.items() if days is not None}
 
 

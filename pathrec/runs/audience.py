@@ -134,13 +134,7 @@ class Audience:
             return stored
         at = (self.folded.cumsum() - 1)[who[folded]], items[folded]
         given = Answers._make(None if column is None else column[at] for column in from_sessions)
-        return in_order([stored, given], [np.flatnonzero(~folded), np.flatnonzero(folded)])
-
-
-def in_order(parts: list[Answers], places: list[Array]) -> Answers:
-    """Answers that were found in parts, each at its place."""
-    back = np.argsort(np.concatenate(places))
-    return Answers._make(None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
+        return Answers.joined([stored, given], [np.flatnonzero(~folded), np.flatnonzero(folded)])
 
 
 def _found(run: "Run", asked: list[str]) -> tuple[Array, Array]:

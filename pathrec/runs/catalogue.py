@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pathrec.errors import InputError, NotFoundError, choices
+from pathrec.evaluation.metrics import headline
 from pathrec.runs.checkpoint import CHECKPOINT, is_live, read_attempt, run_lock
 from pathrec.runs.files import read_record
 from pathrec.runs.storage import (
@@ -54,10 +55,9 @@ def describe_run(run: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _row(record: dict[str, Any]) -> dict[str, Any]:
     metrics = record.get("metrics", {})
-    headline = next((key for key in ("rmse", "mrr", "ndcg@10") if key in metrics), None)
-    data = record.get("data", {}).get("state")
+    metric, data = headline(metrics), record.get("data", {}).get("state")
     split = "files" if record["split"]["spec"].startswith("files:") else record["split"]["spec"]
-    return record | {"split": split, "metric": headline, "value": metrics.get(headline), "data": data}
+    return record | {"split": split, "metric": metric, "value": metrics.get(metric), "data": data}
 
 
 def list_runs() -> pd.DataFrame:

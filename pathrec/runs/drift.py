@@ -8,7 +8,7 @@ import numpy as np
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.holdout import TIMED_KINDS
-from pathrec.evaluation.metrics import measure_ratings
+from pathrec.evaluation.metrics import Z_95, measure_ratings
 from pathrec.graph_schema.edges import Edges
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _K = 20
 _RECALL, _RMSE = f"recall@{_K}", "rmse"
 _TOLERATED = {_RECALL: 0.8, _RMSE: 1.05}  # as ratios to the reference
-_Z = 1.96
 _FEWEST, _FIRST, _RECENT = 30, 100, 500  # users
 # Lists over a large catalogue would be most of a refresh's work. There a small refresh scores few, and they add up.
 _LEAST_SAMPLED, _MOST_SAMPLED, _CHEAP_SCORES, _EVENTS_A_LIST = 32, 256, 3_000_000, 100
@@ -34,7 +33,7 @@ class Accuracy:
     @classmethod
     def within(cls, value: float, interval: list[float], users: int) -> "Accuracy":
         # The interval may be cut off at one end.
-        return cls(value, max(interval[1] - value, value - interval[0]) / _Z, users)
+        return cls(value, max(interval[1] - value, value - interval[0]) / Z_95, users)
 
     def after(self, earlier: "Accuracy | None") -> "Accuracy":
         """Pooled with as much of the earlier as recent users leave room for, so that small refreshes add up."""
@@ -46,7 +45,7 @@ class Accuracy:
         return Accuracy((1 - share) * self.value + share * earlier.value, float(error), kept + self.users)
 
     def __str__(self) -> str:
-        return f"{self.value:.4f} ± {_Z * self.error:.4f}"
+        return f"{self.value:.4f} ± {Z_95 * self.error:.4f}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def drift(run: "Run", events: Edges, blocks: BlockMap) -> Drift:
     tolerated = _TOLERATED[metric]
     loss = sign * (tolerated * reference.value - recent.value)
     # No hit at all has no spread, but is no certainty: the rule of three.
-    margin = _Z * np.hypot(max(recent.error, 3 / _Z / recent.users * (sign > 0)), tolerated * reference.error)
+    margin = Z_95 * np.hypot(max(recent.error, 3 / Z_95 / recent.users * (sign > 0)), tolerated * reference.error)
     verdict = "That is clearly worse: training again would pay." if loss > margin else "Training is not needed."
     if 0 < loss <= margin:
         verdict = "That is worse, but within chance so far."

@@ -33,7 +33,7 @@ _ENDS = "users", "items"
 
 def ids_of(run: "Run", node_type: str) -> list[str]:
     ends = [end for end in _ENDS if getattr(run, end).type == node_type]
-    ids = [id for end in ends for id in _ids(run, end)]
+    ids = [id for end in ends for id in run.all_ids(end)]
     ids += [id for nodes in other_nodes(run) if nodes.type == node_type for id in nodes.ids if id]
     return ids + (ids_of(run.trained, node_type) if run.trained else [])
 
@@ -50,10 +50,6 @@ def _model_states(run: "Run") -> list[State]:
 
 def _class_of(model: str) -> type[Model]:
     return model_class(model) if model in BUILT_IN else Model
-
-
-def _ids(run: "Run", end: str) -> list[str]:
-    return [*getattr(run, end).ids, *run.unknown_ids[end]]
 
 
 def without_forgotten(run: "Run", tombstones: Sequence[Tombstone]) -> "Run":
@@ -78,7 +74,7 @@ def erased(run: "Run", node_type: str, id: str) -> "Run":
         # Behind a stand-in is the trained model itself, with the nodes that have left the data since.
         state = run.state | {"model": trained.state["model"]} if "stand_in" in run.state else run.state
         run = replace(run, trained=trained, state=state, info=replace(run.info, split=trained.info.split))
-    kept = [(np.array(_ids(run, end), object) != id) | (getattr(run, end).type != node_type) for end in _ENDS]
+    kept = [(run.all_ids(end) != id) | (getattr(run, end).type != node_type) for end in _ENDS]
     users, items = kept[0][: len(run.users)], kept[1][: len(run.items)]
     schema, kind = run.info.graph_schema, _class_of(run.info.model)
     for state in _model_states(run):

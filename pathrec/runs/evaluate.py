@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pathrec._types import Array
-from pathrec.algorithms.blocks import BlockMap
+from pathrec.algorithms.blocks import BlockMap, Threads
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.evaluation.evaluator import Evaluator, padded
@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 
 Cutoffs = int | Sequence[int] | None
 BASELINES = {"rating": ["mean", "bias"], "ranking": ["popular"]}
-_NO_RULES = Rules()
 
 
 def fit_baselines(task: str, data: Training) -> dict[str, Scorer]:
@@ -62,68 +61,61 @@ def _sessions(history: State, users: int) -> Sessions:
     return Sessions(events, padded(values, (users, values.shape[1])), np.arange(users))
 
 
-def _ranked_by(scorer: Scorer, evaluator: Evaluator, history: State | None) -> ScoreFunction:
-    if history is None or scorer.scale:
-        return scorer.scores
-    return partial(_session_scores, scorer, _sessions(history, evaluator.left_out.shape[0]))
-
-
 def _session_scores(scorer: Scorer, sessions: Sessions, users: Array) -> Array:
     return scorer.predict_sessions(sessions.take(users)).score
 
 
-def measure(
-    scorer: Scorer, evaluator: Evaluator, ks: Sequence[int] | None, runner: BlockMap, history: State | None = None
-) -> Evaluation:
-    """Lists at each of `ks`; without any, ratings."""
-    if ks:
-        return evaluator.ranking(_ranked_by(scorer, evaluator, history), ks, runner)
-    rows = evaluator.rows
-    answers = scorer.predict(rows.source, rows.target)
-    assert answers.rating is not None
-    results = measure_ratings(rows, answers.rating, answers.fallback, evaluator.activity)
-    if rows.time is None:
-        return results
-    timed = np.asarray(scorer.predict(rows.source, rows.target, rows.time).rating)
-    if np.allclose(timed, answers.rating):  # the model reads no times
-        return results
-    at_time = float(np.sqrt(np.mean((timed - rows.weight) ** 2)))
-    return replace(results, metrics=results.metrics | {"rmse_at_time": at_time})
+@dataclass(frozen=True, eq=False)
+class Tester:
+    """Measures models on the same test rows: their lists at each of `ks`, or without any, their ratings."""
+
+    evaluator: Evaluator
+    ks: Sequence[int] | None
+    baselines: dict[str, Scorer]
+    history: State | None  # as `history_at_test` gives it
+    runner: BlockMap
+
+    def ranked_by(self, scorer: Scorer) -> ScoreFunction:
+        if self.history is None or scorer.scale:
+            return scorer.scores
+        return partial(_session_scores, scorer, _sessions(self.history, self.evaluator.left_out.shape[0]))
+
+    def _measure(self, scorer: Scorer) -> Evaluation:
+        if self.ks:
+            return self.evaluator.ranking(self.ranked_by(scorer), self.ks, self.runner)
+        rows = self.evaluator.rows
+        answers = scorer.predict(rows.source, rows.target)
+        assert answers.rating is not None
+        results = measure_ratings(rows, answers.rating, answers.fallback, self.evaluator.activity)
+        if rows.time is None:
+            return results
+        timed = np.asarray(scorer.predict(rows.source, rows.target, rows.time).rating)
+        if np.allclose(timed, answers.rating):  # the model reads no times
+            return results
+        at_time = float(np.sqrt(np.mean((timed - rows.weight) ** 2)))
+        return replace(results, metrics=results.metrics | {"rmse_at_time": at_time})
+
+    def beside_baselines(self, name: str, results: Evaluation, fallback: Array) -> Evaluation:
+        others = {key: self._measure(one).metrics for key, one in self.baselines.items() if key != name}
+        rows, users = self.evaluator.relevant if self.ks else self.evaluator.rows, np.unique(results.details["user"])
+        tested = {"rows": len(rows), "users": len(users), "fallbacks": int(fallback.sum())}
+        return replace(results, model=name, baselines=others, tested=tested | results.tested)
+
+    def test(self, name: str, scorer: Scorer) -> Evaluation:
+        evaluator, results = self.evaluator, self._measure(scorer)
+        fallback = ~scorer.knows(evaluator.users) if self.ks else results.details["fallback"]
+        results = self.beside_baselines(name, results, fallback)
+        if not self.ks or evaluator.known is None:
+            return results
+        ranks = filtered_ranks(evaluator, self.ranked_by(scorer), scorer.reverse_scores, self.runner)
+        asked = () if tuple(self.ks) == DEFAULT_K else self.ks
+        degree = {"degree": rank_metrics(degree_ranks(evaluator, self.runner), asked)}
+        return replace(with_ranks(results, evaluator, ranks, asked), baselines=degree | results.baselines)
 
 
-def summarise(
-    model: str, results: Evaluation, baselines: dict[str, Evaluation], rows: Edges, fallback: Array
-) -> Evaluation:
-    tested = {"rows": len(rows), "users": len(np.unique(results.details["user"])), "fallbacks": int(fallback.sum())}
-    others = {key: one.metrics for key, one in baselines.items()}
-    return replace(results, model=model, baselines=others, tested=tested | results.tested)
-
-
-def beside_baselines(
-    name: str,
-    scorer: Scorer,
-    baselines: dict[str, Scorer],
-    evaluator: Evaluator,
-    ks: Sequence[int] | None,
-    runner: BlockMap,
-    history: State | None = None,
-) -> Evaluation:
-    results = measure(scorer, evaluator, ks, runner, history)
-    others = {key: measure(other, evaluator, ks, runner, history) for key, other in baselines.items() if key != name}
-    fallback = ~scorer.knows(evaluator.users) if ks else results.details["fallback"]
-    if ks and evaluator.known is not None:
-        ranks = filtered_ranks(evaluator, _ranked_by(scorer, evaluator, history), scorer.reverse_scores, runner)
-        asked = () if tuple(ks) == DEFAULT_K else ks
-        results = with_ranks(results, evaluator, ranks, asked)
-        others = {"degree": Evaluation("", rank_metrics(degree_ranks(evaluator, runner), asked)), **others}
-    return summarise(name, results, others, evaluator.relevant if ks else evaluator.rows, fallback)
-
-
-def evaluate_run(
-    run: "Run", k: Cutoffs, test: TableSource | None, runner: BlockMap, rules: Rules = _NO_RULES
-) -> Evaluation:
+def evaluate_run(run: "Run", k: Cutoffs, test: TableSource | None, rules: Rules) -> Evaluation:
     """With `rules`, the lists that they shape stand beside the run's own."""
-    run, shaped = run.as_trained() if test is None else run, rules != _NO_RULES
+    run, shaped = run.as_trained() if test is None else run, rules != Rules()
     name, scorer, own = run.info.run, run.scorer, Edges(*run.test["rows"])
     rows = own if test is None else _test_rows(run, test)
     ks = cutoffs(k) if k is not None or scorer.scale is None or shaped else None
@@ -156,12 +148,13 @@ def evaluate_run(
         popular = Popular()
         popular.restore({"counts": trained.sum(axis=0)})
         baselines = {"popular": Scorer(popular, scorer.personal, 0, 0 * scorer.user_part, popular.counts, None)}
-    plain = beside_baselines(run.info.model, scorer, baselines, evaluator, ks, runner, history)
+    tester = Tester(evaluator, ks, baselines, history, Threads())
+    plain = tester.test(run.info.model, scorer)
     if not (shaped and ks):
         return plain
-    scores = shaped_scores(run, rules, _ranked_by(scorer, evaluator, history), evaluator, max(ks))
+    scores = shaped_scores(run, rules, tester.ranked_by(scorer), evaluator, max(ks))
     others = {plain.model: plain.metrics, **plain.baselines}
-    return replace(evaluator.ranking(scores, ks, runner), model="shaped", baselines=others, tested=plain.tested)
+    return replace(evaluator.ranking(scores, ks, tester.runner), model="shaped", baselines=others, tested=plain.tested)
 
 
 def _test_rows(run: "Run", source: TableSource) -> Edges:

@@ -16,6 +16,7 @@ from pathrec.runs.audience import Audience
 from pathrec.runs.history import History
 from pathrec.runs.lookup import Ids, find_items, find_users, no_such_user
 from pathrec.runs.reasons import Reasoner
+from pathrec.runs.scorer import Answers
 from pathrec.runs.shaping import boosts
 from pathrec.runs.why_not import standing
 
@@ -120,22 +121,25 @@ def explain(
         raise NotFoundError(no_such_user(run.users, id))
     if unread := audience.unread(run):
         log.warning("The history has no %s to go on%s.", run.info.words["item"], unread)
-    items, from_sessions = find_items(run, [item]), audience.from_sessions(scorer)
-    answers, asked = audience.predict(scorer, np.zeros(1, int), items, from_sessions), int(items[0])
-    if audience.sessions is not None and (audience.folded[0] or row == len(run.users)):
-        parts = scorer.explain_session(audience.sessions, asked)
+    items, who, from_sessions = find_items(run, [item]), audience.who(0), audience.from_sessions(scorer)
+    parts = scorer.explain(who, asked := int(items[0]))
+    # Many models predict a pair by scoring all items again. That is needed only for a rating, or to tell a fallback.
+    if from_sessions is None and scorer.scale is None and any(part.evidence for part in parts):
+        trace = scorer.trace(who)
+        scores, answers = trace.scores[None], Answers(trace.scores[items], np.zeros(1, bool), None)
     else:
-        parts = scorer.explain(row, asked)
+        trace, scores = None, audience.scores(scorer, from_sessions)
+        answers = audience.predict(scorer, np.zeros(1, int), items, from_sessions)
+    itself = run.leaves_out_itself and id == run.items.ids[asked]
+    place = standing(run, scores, audience.left_out(run, repeats), asked, itself, k, rules)
     score, raising = float(answers.score[0]), boosts(run, rules)
     for boost in raising:
         if boost.fits[asked]:
             before, score = score, float(boost.applied(np.array(score)))
             text = f"{'raised' if boost.factor >= 1 else 'lowered'} by a rule, with the factor {boost.factor:g}"
             parts = [*parts, Part(f"boost {boost.condition}", score - before, reason=text)]
-    reasoner = Reasoner(run, id, row, audience.who(0))
-    (reason,) = reasoner.reasons(items, np.array([score]), answers.fallback, raising)
-    itself = run.leaves_out_itself and id == run.items.ids[asked]
-    scores, left_out = audience.scores(scorer, from_sessions), audience.left_out(run, repeats)
+    reasoner = Reasoner(run, id, row, who)
+    (reason,) = reasoner.reasons(items, np.array([score]), answers.fallback, raising, trace)
     return Explanation(
         id,
         run.items.ids[asked],
@@ -145,7 +149,7 @@ def explain(
         bool(answers.fallback[0]),
         reason.text,
         _frame([(*event[:-1], _spelled(event.chain)) for event in reason.events], _EVENTS),
-        *standing(run, scores, left_out, asked, itself, k, rules),
+        *place,
         *_tables(run, parts, reasoner),
         run.users.names[row] if row < len(run.users) else id,
         run.info.words,

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -20,7 +19,7 @@ from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import as_id
 from pathrec.models.base import Sessions
 from pathrec.runs.lookup import find_rows
-from pathrec.runs.tables import TableSource, listed_times, parsed_times
+from pathrec.runs.tables import TableSource, listed_times, parsed_times, read_cells
 
 if TYPE_CHECKING:
     from pathrec.runs.run import Run
@@ -69,9 +68,9 @@ def read_history(run: "Run", history: History) -> Events:
 
 def _table_columns(source: TableSource) -> dict[str, Any]:
     # Imported here: the readers are slow to load, and a server reads no file.
-    from pathrec.loaders.columns import parse_numbers, read_columns
+    from pathrec.loaders.columns import parse_numbers
 
-    table = read_columns(source if isinstance(source, pd.DataFrame) else Path(source), _COLUMNS[:1], _COLUMNS[1:])
+    table = read_cells(source, _COLUMNS[:1], _COLUMNS[1:])
     file, header = table.attrs["file"], table.attrs["header"]
     if header is None and "user" in table:
         raise InputError(f"{file} has no header, so its columns cannot be told apart. Add: user,item,rating")

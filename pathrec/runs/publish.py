@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pathrec.models.base import RelatesItems, require
 from pathrec.rules import Rules
 from pathrec.runs import recommend, related
 from pathrec.runs.audience import Audience
+from pathrec.runs.record import now
 from pathrec.runs.shaping import Shaper
 from pathrec.store import publishing
 from pathrec.store.attached.graph import AttachedGraph
@@ -129,7 +129,7 @@ def publish(
         tag=tag,
         dataset=graph.name,
         run=name,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=now(),
         attached=isinstance(graph, AttachedGraph),
         parts=parts,
         cypher={key: reading_query(graph.name, tag, part, graph.binding) for key, part in parts.items()},

@@ -48,6 +48,12 @@ class Reason(NamedTuple):
     events: list[Event]
 
 
+class _Breakdown(NamedTuple):
+    events: list[Event]  # with the usual score, they add up to the score
+    named: list[int]  # the first events' places in the terms: those that a reason names
+    leading_part: str | None  # a source that outweighs all the user's events
+
+
 class _Traced:
     """Terms, summed for each event and for each source that has none."""
 
@@ -128,9 +134,8 @@ class Reasoner:
                 before = np.where(boost.fits[some], boost._replace(factor=1 / boost.factor).applied(after), after)
                 terms, after = [*terms, Term(f"boost {boost.condition}", (after - before)[None])], before
             traced = _Traced(self._run, terms, self._history.item, len(some))
-            for at, row in enumerate(
-                zip(some.tolist(), scores[block].tolist(), fallback[block].tolist(), strict=False)
-            ):
+            rows = zip(some.tolist(), scores[block].tolist(), fallback[block].tolist(), strict=False)
+            for at, row in enumerate(rows):
                 yield self._reason(traced, at, *row)
 
     def source(self, name: str) -> Source:
@@ -143,12 +148,12 @@ class Reasoner:
             self._sources[name] = found._replace(reading=reading or name, why=why, against=against)
         return self._sources[name]
 
-    def _reason(self, traced: _Traced, column: int, item: int, score: float, fallback: bool) -> Reason:
+    def _events(self, traced: _Traced, column: int, score: float, sign: int) -> _Breakdown:
         amounts, usual = traced.amounts[:, column], float(traced.usual[column])
         totals = {kind: float(total[column]) for kind, total in traced.totals.items()}
         parts = {source: float(total[column]) for source, total in traced.parts.items() if total[column]}
-        rest, opaque = score - usual - sum(totals.values()) - sum(parts.values()), "model" in traced.parts
-        sign, whole = -1 if score < usual else 1, sum(map(abs, [*totals.values(), *parts.values(), rest]))
+        rest = score - usual - sum(totals.values()) - sum(parts.values())
+        whole = sum(map(abs, [*totals.values(), *parts.values(), rest]))
         named, contrary = _leading(traced, sign * amounts, whole)
         events = [self._event(traced, place, float(amounts[place])) for place in named + contrary]
         of_events = max(sign * sum(totals.values()), sign * sum(event.amount for event in events[: len(named)]), 0)
@@ -160,23 +165,28 @@ class Reasoner:
         sums.append(Event("rest", None, "the rest", None, rest))
         events += [event for event in sums if abs(event.amount) > 1e-6 * max(whole, abs(usual))]
         whole = sum(abs(event.amount) for event in events)
-        events = [event._replace(share=event.amount / whole) for event in events]
+        leads = any(event.kind == "part" and sign * event.amount > of_events for event in events)
+        return _Breakdown([e._replace(share=e.amount / whole) for e in events], named, order[0] if leads else None)
 
+    def _reason(self, traced: _Traced, column: int, item: int, score: float, fallback: bool) -> Reason:
+        usual = float(traced.usual[column])
+        sign = -1 if score < usual else 1
+        events, named, leading_part = self._events(traced, column, score, sign)
         clauses, told = list[str](), events[: len(named)]
         if named:
             given = sign * traced.by_source[:, named, column]
             best = int(given.sum(axis=1).argmax())
             keys, source = traced.keys[named].tolist(), traced.sources[best]
             clauses.append(self._about_events(told, keys, item, source, bool((given[best] > 0).all()), sign))
-        first = next((event for event in events if event.kind == "part"), None)
-        if first and sign * first.amount > of_events:
-            told, clauses = [*told, first], [self._about_part(order[0], sign), *clauses]
+        if leading_part is not None:
+            told.append(next(event for event in events if event.kind == "part"))
+            clauses.insert(0, self._about_part(leading_part, sign))
         opening = "Because" if score >= usual - traced.centring[column] else "It scores low because"
         opening = opening if (sign > 0) == (opening == "Because") else "It scores low, although"
         if fallback and not named:
             text = f"{opening} {clauses[0]}. " if clauses else ""
             text += f"The model knows nothing of {self._pronouns['you']} that bears on it."
-        elif opaque and not named:
+        elif "model" in traced.parts and not named:
             text = f"The model {self._run.info.model} gives it this score, and does not say why."
         elif clauses:
             joint = ", and because " if opening.endswith("ecause") else ", and although "
@@ -193,14 +203,8 @@ class Reasoner:
         kind, key = traced.kind(place), int(traced.keys[place])
         if kind == "chain":
             chain = traced.chains[key - traced.first_chain]
-            return Event(
-                kind,
-                None,
-                _chain_in_words(chain, self._you if self._wording.personal else None),
-                None,
-                amount,
-                chain=chain,
-            )
+            told = _chain_in_words(chain, self._you if self._wording.personal else None)
+            return Event(kind, None, told, None, amount, chain=chain)
         nodes, row = (self._run.users, key - traced.first_user) if kind == "user" else (self._run.items, key)
         return Event(kind, nodes.ids[row], nodes.names[row], self._rating(row) if kind == "item" else None, amount)
 
@@ -240,9 +244,8 @@ class Reasoner:
             if source.shared:
                 return f"{happened}, and this one shares {common} with {'them' if many else 'it'}"
             link += f" ({('both', 'all three', 'all four')[len(keys) - 1]} have {common})"
-        return (
-            f"{happened}, and {link.replace('{them}', 'it' if not many else 'them' if all_alike else 'some of them')}"
-        )
+        them = "it" if not many else "them" if all_alike else "some of them"
+        return f"{happened}, and {link.replace('{them}', them)}"
 
     def _deeds(self, events: Sequence[Event], keys: list[int], item: int, by_taste: bool, sign: int) -> str:
         """Such as: rated A and B highly and C poorly."""

@@ -17,7 +17,7 @@ from pathrec.evaluation.top_k import NO_ITEM, spread
 from pathrec.graph_schema.nodes import Nodes
 from pathrec.models.base import Trace
 from pathrec.rules import ITEM_LISTS, PAGED_RULES, Rules
-from pathrec.runs.audience import Audience, in_order
+from pathrec.runs.audience import Audience
 from pathrec.runs.history import History
 from pathrec.runs.lookup import Ids, Unknown, answered, find_items, find_rows, id_list
 from pathrec.runs.reasons import Reasoner
@@ -92,12 +92,10 @@ def lists(
     # One user's scores and reasons share their work.
     alone = why and len(audience) == 1 and run.scorer.scale is None and isinstance(runner, Threads)
     trace = run.scorer.trace(audience.who(0)) if alone else None
-    blocks = [(audience.take(span), left_out[span], trace) for span in spans if len(spans) > 1] or [
-        (audience, left_out, trace)
-    ]
-    results = spread(runner, _list_block, _Lister(run.scorer, shaper, k), blocks)
+    parts = [(audience.take(span), left_out[span]) for span in spans] if len(spans) > 1 else [(audience, left_out)]
+    results = spread(runner, _list_block, _Lister(run.scorer, shaper, k), [(*part, trace) for part in parts])
     with track("Recommending", len(audience)) as advance:
-        for (found, scores, marks), (block, *_) in zip(results, blocks, strict=True):
+        for (found, scores, marks), (block, _) in zip(results, parts, strict=True):
             if why:
                 marks["reason"] = _reasons(run, block, found, scores, marks["fallback"], shaper, trace)
             yield list_rows("user", block.ids, run.items, found, scores, shaper.skipped, **marks)
@@ -211,4 +209,4 @@ def _predicted(scorer: Scorer, audience: Audience, who: Array, items: Array, tim
         at = None if times is None else times[inside]
         parts.append(block.predict(scorer, who[inside] - span.start, items[inside], block.from_sessions(scorer), at))
         places.append(inside)
-    return in_order(parts, places)
+    return Answers.joined(parts, places)

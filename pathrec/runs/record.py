@@ -14,6 +14,7 @@ import pydantic
 from pathrec._versions import DROPPED, noted_version
 from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation
+from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import target_words
@@ -48,6 +49,10 @@ class DataRecord:
     version: str
     stored: bool  # in a database, and not read from files
     server: str | None = None
+
+    @classmethod
+    def of(cls, graph: Graph) -> "DataRecord":
+        return cls(graph.version, not isinstance(graph, MemoryGraph), graph.server)
 
 
 @dataclass(frozen=True)

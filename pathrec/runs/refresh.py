@@ -85,7 +85,7 @@ def refreshed(run: "Run", counts: PathCounts, mark: int) -> "Run":
             record,
             id=uuid.uuid4().hex,
             format=FORMAT,
-            data=DataRecord(stored.version, not isinstance(stored, MemoryGraph), stored.server),
+            data=DataRecord.of(stored),
             schema=graph.schema.to_json(),
             refreshed=report,
         ),

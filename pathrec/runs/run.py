@@ -15,9 +15,9 @@ import pandas as pd
 import pathrec
 from pathrec._html import pieces_html
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.blocks import Threads, running
+from pathrec.algorithms.blocks import running
 from pathrec.algorithms.order import Transition
-from pathrec.errors import InputError
+from pathrec.errors import InputError, choices
 from pathrec.evaluation.metrics import Evaluation, cutoffs
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.lookup import matches
@@ -175,6 +175,10 @@ class Run:
         test = {"trained": fit["trained"], "baselines": {key: fit["baselines"][key] for key in self.test["baselines"]}}
         return replace(self, state=fit["model"] | {"settings": self.state["settings"]}, test=self.test | test)
 
+    def all_ids(self, end: str) -> Array:
+        """Of the "users" or the "items", by row: the data set's, and then those that only the test rows have."""
+        return np.r_[getattr(self, end).ids, np.array(self.unknown_ids[end], object)]
+
     @property
     def one_type(self) -> bool:
         """Whether users and items are the same nodes, as among friends."""
@@ -215,8 +219,10 @@ class Run:
 
     def find(self, kind: Literal["user", "item"], text: object = "", k: int = 10) -> pd.DataFrame:
         """As `Dataset.find`, among the run's users or items."""
+        if kind not in (kinds := ("user", "item")):
+            raise InputError(f"A run cannot find a {kind!r:.200}. {choices(str(kind), kinds)}")
         run = self.current()
-        return matches({"user": run.users, "item": run.items}[kind], text, cutoffs([k])[0])
+        return matches(run.users if kind == "user" else run.items, text, cutoffs([k])[0])
 
     def history(self, user: object) -> pd.DataFrame:
         """The user's own items, held-out ones included, with their ratings and times; the highest first."""
@@ -342,7 +348,7 @@ class Run:
         With `Rules`, they are those of the shaped lists, beside the model's own.
         A refitted run has learned from its own test rows, so on those the results are the first fit's.
         """
-        return evaluate.evaluate_run(self.current(), k, test, Threads(), Rules.of(rules))
+        return evaluate.evaluate_run(self.current(), k, test, Rules.of(rules))
 
     def _heading(self) -> str:
         return f"{self.info.model} on {self.info.dataset}, split {self.info.split.spec}"

@@ -41,6 +41,12 @@ class Answers(NamedTuple):
     fallback: Array
     rating: Array | None
 
+    @classmethod
+    def joined(cls, parts: list["Answers"], places: list[Array]) -> "Answers":
+        """Answers that were found in parts, each at its place."""
+        back = np.argsort(np.concatenate(places))
+        return cls._make(None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
+
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
@@ -175,14 +181,12 @@ class Scorer:
         order = np.argsort(users, kind="stable")
         starts = np.flatnonzero(np.diff(users[order], prepend=-1))
         step = max(_USERS_AT_ONCE, len(starts) // _MOST_BLOCKS)
-        parts: list[Answers] = []
-        for block in np.split(order, starts[step::step]):
+        blocks, parts = np.split(order, starts[step::step]), list[Answers]()
+        for block in blocks:
             if parts:
                 checkpoint()
             parts.append(self.predict(users[block], items[block], None if times is None else times[block]))
-        back = np.argsort(order)
-        columns: Any = (None if one[0] is None else np.concatenate(one)[back] for one in zip(*parts, strict=True))
-        return Answers(*columns)
+        return Answers.joined(parts, blocks)
 
     def predict_sessions(self, sessions: Sessions) -> Answers:
         """A row of all items for each session, whose `users` are the run's rows. An empty new one is a fallback."""
@@ -217,32 +221,27 @@ class Scorer:
         users[known] = _in_model(self.user_rows, sessions.users[known])
         return Sessions(events, values, users)
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        if not self._asks_model(np.array([user]))[0]:
-            return [popularity_part(self.item_part[item], self.days)]
-        return self._of_run(
-            self.model.explain(int(_in_model(self.user_rows, user)), int(_in_model(self.item_rows, item)))
-        )
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        if not self._personal(session)[0]:
-            return [popularity_part(self.for_anyone[item], self.days)]
-        return self._of_run(self.model.explain_session(self._for_model(session), int(_in_model(self.item_rows, item))))
-
-    def _for_terms(self, who: Who) -> Who | None:
-        """None for one who gets the fallback."""
+    def _as_asked(self, who: Who) -> Who | None:
+        """In the model's rows. None for one who gets the fallback."""
         if isinstance(who, Sessions):
             return self._for_model(who) if self._personal(who)[0] else None
         return int(_in_model(self.user_rows, who)) if self._asks_model(np.array([who]))[0] else None
 
+    def explain(self, who: Who, item: int) -> list[Part]:
+        if (asked := self._as_asked(who)) is None:
+            return [popularity_part(self.for_anyone[item], self.days)]
+        model, row = self.model, int(_in_model(self.item_rows, item))
+        parts = model.explain_session(asked, row) if isinstance(asked, Sessions) else model.explain(asked, row)
+        return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]
+
     def terms(self, who: Who, items: Array) -> list[Term]:
-        if (asked := self._for_terms(who)) is not None:
+        if (asked := self._as_asked(who)) is not None:
             return self._terms_in_run(partial(self.model.terms, asked), items)
         own = Term("item bias" if self.scale else "popularity", self.item_part[None, items])
         return [own, Term("mean", np.full((1, len(items)), self.base))]
 
     def trace(self, who: Who) -> Trace:
-        if (asked := self._for_terms(who)) is None:
+        if (asked := self._as_asked(who)) is None:
             return Trace(self.for_anyone.copy(), partial(self.terms, who))
         scores, terms = self.model.trace(asked)
         return Trace(self._kept_items(scores[None])[0], partial(self._terms_in_run, terms))
@@ -254,9 +253,6 @@ class Scorer:
             if kept is not None and term.keys is not None:  # a forgotten node is among those that are not listed
                 found[at] = term._replace(keys=np.r_[np.where(kept, kept.cumsum() - 1, -1), -1][term.keys])
         return found
-
-    def _of_run(self, parts: list[Part]) -> list[Part]:
-        return [part._replace(evidence=[self._in_run(piece) for piece in part.evidence]) for part in parts]
 
     def _in_run(self, piece: Evidence) -> Evidence:
         kept = self.user_rows if piece.kind == "user" else self.item_rows

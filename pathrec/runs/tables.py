@@ -20,26 +20,30 @@ _NUMBER = int, float, np.integer, np.floating
 _LAST_SECOND = 1e11  # a larger number is in a finer unit
 
 
+def read_cells(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    # Imported here: the readers are slow to load, and most jobs read no file.
+    from pathrec.loaders.columns import read_columns
+
+    return read_columns(source if isinstance(source, pd.DataFrame) else Path(source), required, optional)
+
+
 def read_table(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """Ids as text; ratings, scores and ranks as numbers."""
-    # Imported here: the readers are slow to load, and most jobs read no file.
-    from pathrec.loaders.columns import parse_numbers, read_columns
+    from pathrec.loaders.columns import parse_numbers
 
-    table = read_columns(source if isinstance(source, pd.DataFrame) else Path(source), required, optional)
+    table = read_cells(source, required, optional)
     return table.assign(**{name: parse_numbers(table[name]) for name in table.columns.difference(["user", "item"])})
 
 
 def read_pairs(source: TableSource | Iterable[Sequence[object]], timed: bool) -> tuple[pd.DataFrame, Array | None]:
     """Users and items. If `timed`, also the times of a column with such a header, or of each pair's third entry."""
-    from pathrec.loaders.columns import read_columns
-
     ends = ["user", "item"]
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         pairs = [tuple(pair) for pair in source]
         times = [pair[2] if len(pair) > 2 else None for pair in pairs]
-        table = read_columns(pd.DataFrame([pair[:2] for pair in pairs], columns=ends, dtype=object), ends)
+        table = read_cells(pd.DataFrame([pair[:2] for pair in pairs], columns=ends, dtype=object), ends)
         return table, listed_times(times, "Pair") if timed and any(time is not None for time in times) else None
-    table = read_columns(source if isinstance(source, pd.DataFrame) else Path(source), ends, ["time"] * timed)
+    table = read_cells(source, ends, ["time"] * timed)
     if "time" in table and table.attrs["header"]:
         try:
             return table[ends], parsed_times(table["time"], f"{table.attrs['file']}, line")

@@ -31,10 +31,10 @@ def test_the_winner_on_validation_is_chosen_and_the_test_rows_are_scored_once(tm
     split, tests, assess = (
         "files:" + ",".join(str(tmp_path / f"{part}.csv") for part in parts),
         [],
-        experiment.beside_baselines,
+        experiment.Tester.test,
     )
     on_test = data.train(Favours(favourite=1), split=split)
-    monkeypatch.setattr(experiment, "beside_baselines", lambda *given: tests.append(1) or assess(*given))
+    monkeypatch.setattr(experiment.Tester, "test", lambda *given: tests.append(1) or assess(*given))
     run = data.tune(Favours(favourite=1, skill=1), space={"favourite": [0, 1]}, trials=8, split=split)
     assert run.model.settings.favourite == 0 and run.trials["ndcg@20"].max() == 1 > run.trials["ndcg@20"][0]
     assert on_test.metrics["ndcg@10"] == 1 > run.metrics["ndcg@10"] and len(tests) == 1

@@ -33,6 +33,17 @@ def test_recommend_predict_and_explain_give_one_score(movies, cli, tmp_path, mod
         assert sum(part["contribution"] for part in explained["parts"]) == pytest.approx(row["score"], abs=1e-6)
 
 
+def test_an_explanation_scores_all_items_once(run, monkeypatch):
+    item, asked, usual = run.recommend(4)["item"][0], [], type(run.model).scores
+    monkeypatch.setattr(type(run.model), "scores", lambda model, users: asked.append(users) or usual(model, users))
+    assert run.explain(4, item).rank == 1 and len(asked) == 1
+
+
+def test_a_run_finds_only_users_and_items(run):
+    with pytest.raises(InputError, match="Did you mean 'item'"):
+        run.find("items", "Film")
+
+
 def test_evidence_names_the_users_own_items(run, rows):
     explanation = run.explain(4, run.recommend(4)["item"][0])
     named = explanation.evidence.dropna(subset="id")
