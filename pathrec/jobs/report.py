@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from pathrec import _charts, _results
+from pathrec._curves import charts
 from pathrec._deadline import checkpoint
 from pathrec._files import replacing
 from pathrec._html import Html, Piece, blocks, tag
@@ -22,7 +23,6 @@ from pathrec.errors import InputError
 from pathrec.job import Job
 from pathrec.jobs.compare import ERRORS, Named, chosen_metric, compare, item_metric, listed, with_results
 from pathrec.models.registry import BUILT_IN
-from pathrec.runs.curves import charts
 from pathrec.runs.record import RunRecord, now
 from pathrec.runs.run import Run, Trust, open_run
 
@@ -277,7 +277,7 @@ def _repeating(name: str, job: Job) -> Iterator[Piece]:
 
 
 def _curves(record: RunRecord) -> Iterator[Html]:
-    for measure, across, lines, ticks in charts(record):
+    for measure, across, lines, ticks, *_ in charts(record.curves, record.model, record.settings):
         drawn = [
             (_charts.COLOURS[stage != "fit"], [*line[: -1 : math.ceil(len(line) / _MOST_POINTS)], line[-1]])
             for stage, line in lines

@@ -9,6 +9,7 @@ from typing import Any
 from pathrec._machine import cores
 from pathrec.errors import InputError, choices
 from pathrec.job import Job
+from pathrec.models.lattice.settings import BACKBONES
 from pathrec.models.registry import BUILT_IN, make_model, model_class
 from pathrec.runs.storage import run_folder
 
@@ -16,7 +17,6 @@ _KEYS = "dataset model run target split min_rating core include_seen refit seed 
 _SPLITS = "random per-user last last-basket leave-one-out time kfold cold-items cold-users column none"
 # The settings whose text is looked up in the data set's schema. Any other text must be one of its setting's choices.
 _OF_THE_SCHEMA = ("paths", "features", "properties")
-_BACKBONES = ["lightgcn", "mf", "ngcf"]
 _LONGEST, _DEEPEST = 64_000, 8
 
 
@@ -83,7 +83,7 @@ def _settings(model: str) -> dict[str, dict[str, Any]]:
             "name": name,
             "default": field.get_default(call_default_factory=True),
             "description": field.description,
-            "choices": _BACKBONES if name == "backbone" else list(dict.fromkeys(_choices(schema))),
+            "choices": sorted(BACKBONES) if name == "backbone" else list(dict.fromkeys(_choices(schema))),
         }
     return described
 

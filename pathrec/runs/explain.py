@@ -186,6 +186,12 @@ def _tables(run: "Run", parts: list[Part], reasoner: Reasoner) -> tuple[pd.DataF
     return _frame(shares, _PARTS), _frame(evidence, _EVIDENCE)
 
 
+def readings(run: "Run", user: object, sources: Sequence[str]) -> dict[str, str]:
+    row = int(find_users(run.users, [user])[0])
+    reasoner = Reasoner(run, run.users.ids[row], row, row)
+    return {source: reasoner.source(source).reading for source in sources}
+
+
 def learned_table(run: "Run", name: str, ids: Ids | None) -> pd.DataFrame:
     tables = run.scorer.tables()
     if name not in tables:

@@ -115,6 +115,11 @@ class RunRecord:
         return target_words(self.graph_schema)
 
     @property
+    def training(self) -> str:
+        """Tells the run from an earlier one of its name. Unlike `id`, it stays the same through a refresh."""
+        return f"{self.created} {self.seconds}"
+
+    @property
     def paths(self) -> list[str]:
         """The meta paths of a built-in model, in their short form."""
         paths = self.settings.get("paths") if self.model in BUILT_IN else None

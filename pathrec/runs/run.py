@@ -146,7 +146,7 @@ class Run:
         return run
 
     def check_not_replaced(self, stored: RunRecord) -> None:
-        if (stored.created, stored.seconds) != (self.info.created, self.info.seconds):
+        if stored.training != self.info.training:
             raise InputError(f"The run {self.name!r} has been replaced. Open it again.")
 
     def as_trained(self) -> "Run":
@@ -338,6 +338,10 @@ class Run:
     def weights(self, ids: Ids | None = None, *, table: str = "weights") -> pd.DataFrame:
         """Learned numbers, such as each user's path weights: for these users or items, or for all."""
         return explain.learned_table(self.current(), table, ids)
+
+    def readings(self, user: object, sources: Sequence[str]) -> dict[str, str]:
+        """Columns of `weights` in plain English, as this user's explanations word them."""
+        return explain.readings(self.current(), user, sources)
 
     @with_options(RULES, of=Rules)
     def evaluate(

@@ -98,7 +98,8 @@ def test_a_report_holds_each_kind_of_run_and_no_user(private, home, tmp_path, cl
 def test_released_runs_have_a_report_with_their_blend_and_curves(home):
     page = Read(pathrec.report(RUNS))
     assert str(RUNS[0].parents[1]) not in page.text and all(f"The run {run.name}" in page.texts for run in RUNS)
-    assert page.after("rp3beta", 2) == ["yes", "0.6620"] and "Training loss, by step" in page.text
+    assert page.after("rp3beta", 2) == ["yes", "0.6620"]
+    assert "Training loss, by walks" in page.text and "Loss on the validation rows, by candidates" in page.text
 
     shutil.copytree(RUNS[0], home / "runs" / "copy")
     client = client_of()
