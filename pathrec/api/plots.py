@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
+from pathrec._curves import charts
 from pathrec._types import Array
 from pathrec.api.dataset import Dataset
 from pathrec.api.results import Subgraph
@@ -17,7 +18,6 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.lookup import labelled
 from pathrec.graph_schema.scanner import spelled_number
 from pathrec.graph_schema.schema import Relation
-from pathrec.runs.curves import charts
 from pathrec.runs.explain import Explanation
 from pathrec.runs.run import Run
 
@@ -82,14 +82,14 @@ def _parts(figure: "Figure", explanation: Explanation) -> None:
 def _curves(figure: "Figure", run: Run) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    if not (measured := list(charts(run.info))):
+    if not (measured := list(charts(run.info.curves, run.info.model, run.info.settings))):
         raise InputError(f"The run {run.name!r} has no curves: {run.info.model} is fitted in one step.")
     columns = min(len(measured), 3)
     rows = math.ceil(len(measured) / columns)
     figure.set_size_inches(max(3.6 * columns, 5), 0.4 + 2.8 * rows)
     names = (_one_line(name, 16 * columns) for name in (run.name, run.info.model, run.info.dataset))
     figure.suptitle("{}: {} on {}".format(*names))
-    for number, (measure, across, lines, ticks) in enumerate(measured, 1):
+    for number, (measure, across, lines, ticks, *_) in enumerate(measured, 1):
         axes = figure.add_subplot(rows, columns, number, title=_one_line(measure, 32), xlabel=across)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
