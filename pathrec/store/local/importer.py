@@ -56,9 +56,10 @@ def build_store(server: LocalServer, folder: Path, arguments: Sequence[str], ide
     (folder / "conf").mkdir()
     (folder / "conf/neo4j.conf").write_text("db.tx_log.preallocate=false\n")
     (folder / "arguments").write_text("\n".join(arguments))
-    words = ["database", "import", "full", "neo4j", "--bad-tolerance=0", _report_option(folder), "@arguments"]
+    # Without --verbose it does not say why it failed, even on a full disk.
+    options = ["--verbose", "--bad-tolerance=0", _report_option(folder), "@arguments"]
     try:
-        admin_tool(folder, words, server.environment())
+        admin_tool(folder, ["database", "import", "full", "neo4j", *options], server.environment())
     except subprocess.CalledProcessError as error:
         if os.strerror(errno.ENOSPC) in error.output:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(server.folder)) from None

@@ -97,14 +97,15 @@ def launch(folder: Path, port: int, settings: Mapping[str, str] = os.environ) ->
 
 
 def admin_tool(folder: Path, words: Sequence[str], settings: Mapping[str, str], *java_options: str) -> None:
-    """Run neo4j-admin with `folder` as its home. Its error's `output` is the end of what it said."""
+    """Run neo4j-admin with `folder` as its home. Its error's `output` is the deepest cause that it named."""
     command = [*_command(settings), *java_options, "org.neo4j.cli.AdminTool", *words]
     done = subprocess.run(
         command, cwd=folder, env=_environment(folder, settings), stdin=subprocess.DEVNULL, capture_output=True
     )
     if done.returncode:
         lines = (done.stderr or done.stdout).decode(errors="replace").splitlines()
-        said = " ".join(line for line in lines if not line.startswith("\t"))  # without the stack trace
+        causes = [line for line in lines if line.startswith("Caused by")][-1:]
+        said = " ".join(causes or (line for line in lines if not line.startswith("\t")))  # without the stack trace
         raise subprocess.CalledProcessError(done.returncode, words, said[-500:])
 
 
