@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -59,19 +60,26 @@ def load(
         loader.check_storable(graph)
         sweep_leftovers(db._connection)
         finish = partial(report._finish, rejects, forgotten=forgotten)
-        entry = _imported(db, graph, report, finish) or _stored(db, graph, report, finish, forgotten, replace)
+        entry = _imported(db, graph, report, finish, forgotten) or _stored(
+            db, graph, report, finish, forgotten, replace
+        )
     report.nodes, report.relations = dict(entry.sizes), dict(entry.edge_counts)
     return report
 
 
-def _imported(db: "Database", graph: MemoryGraph, report: Report, finish: Callable[[], None]) -> Entry | None:
+def _imported(
+    db: "Database", graph: MemoryGraph, report: Report, finish: Callable[[], None], forgotten: Tombstones
+) -> Entry | None:
     """Small loads take their turn too: during another's import, they would undo it."""
     if not db._own_server:
         return None
     with importer_turn(server := local_server()) as folder:
         if not bulk_load.pays(db._connection, graph):
             return None
-        finish()
+        # A later forget finds the rejected rows written, and its tombstone ends the import as any write does.
+        with leased(db._connection, graph.name) if report.rows["rejected"] else nullcontext():
+            forgotten.check_unchanged()
+            finish()
         return bulk_load.load(db._connection, server, folder, graph, Ledger.read(report))
 
 

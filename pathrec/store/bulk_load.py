@@ -8,10 +8,12 @@ checks the data as after an edit.
 import logging
 import os
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
 from pathrec._progress import track
+from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
 from pathrec.store import catalogue, loader, revision
 from pathrec.store.catalogue import Entry
@@ -64,9 +66,7 @@ def load(connection: Connection, server: LocalServer, folder: Path, graph: Graph
         return None
     # Ours would wait for a commit that the new store has not reached yet.
     with track("Indexing"), closing(Connection(server.start)) as fresh:
-        entry = _finish(fresh, graph, entry, last)
-    loader.keep_copies(connection, entry, graph, keys)
-    return entry
+        return _finish(fresh, graph, keys, entry, last)
 
 
 def _is_empty(connection: Connection, graph: Graph) -> bool:
@@ -98,7 +98,7 @@ def _await_others(connection: Connection) -> None:
         time.sleep(0.1)
 
 
-def _finish(connection: Connection, graph: Graph, entry: Entry, last: Commit) -> Entry:
+def _finish(connection: Connection, graph: Graph, keys: Mapping[str, Array], entry: Entry, last: Commit) -> Entry:
     """Add the indexes, and mark the entry as verified if every commit since the import is known to be ours."""
     # Bookmarks and cached versions name commits by number, so the numbers must pass the old store's.
     for _ in range(last.number or 0):
@@ -108,8 +108,11 @@ def _finish(connection: Connection, graph: Graph, entry: Entry, last: Commit) ->
     add_indexes(connection, loader.indexed(graph))
     with leased(connection, graph.name) as lease:
         state = catalogue.state(connection, graph.name)
-        if state.entry and state.entry.stamp == entry.stamp and state.others == f"{last.database}:{known}":
-            entry = revision.verified(entry, state.others)
-            catalogue.record(lease.write, entry)
+        # Another writer may have come first. Copies would then bring back a node that it has forgotten.
+        if state.entry and state.entry.stamp == entry.stamp:
+            if state.others == f"{last.database}:{known}":
+                entry = revision.verified(entry, state.others)
+                catalogue.record(lease.write, entry)
+            loader.keep_copies(connection, entry, graph, keys)
     connection.read("CALL db.awaitIndexes(3600)")
     return entry

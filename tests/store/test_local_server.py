@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from functools import partial
 from subprocess import PIPE
 from types import SimpleNamespace
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -19,6 +21,8 @@ from pathrec import _machine
 from pathrec.api.server import local_server
 from pathrec.loaders.report import Report
 from pathrec.store import bulk_load, catalogue
+from pathrec.store.connection import Commit
+from pathrec.store.graph import dataset_folder
 from pathrec.store.health import check_java
 from pathrec.store.holdings import Ledger
 from pathrec.store.local import launch
@@ -26,7 +30,7 @@ from pathrec.store.local.importer import _report_option, importer_turn
 from pathrec.store.revision import verified
 from tests.neo4j_fixtures import SMALL_SERVER, keep_indexes, tune_server
 from tests.store import faults
-from tests.store.comparing import count, small, writing
+from tests.store.comparing import count, manifest, small, writing
 from tests.store.hostile import contents, hostile
 from tests.web.serving import until
 from tests.web.shop import surviving_a_kill
@@ -178,6 +182,52 @@ def test_a_write_that_races_with_an_import_stays(importing, server, race, monkey
         assert bulk_load.load(db._connection, server, folder, small(), Ledger()) is None
     assert not server._imported.exists()
     assert db._connection.write("MATCH (n:Own) DELETE n RETURN count(*)") == [(1,)]
+
+
+@pytest.fixture
+def forgetting(importing, server, monkeypatch):
+    """Gives a database and a call that forgets its user `bob`. Imports build nothing, and all is deleted afterwards."""
+    db = importing[0]
+    keep_indexes(monkeypatch)
+    monkeypatch.setattr(bulk_load, "add_indexes", lambda *_: None)
+    monkeypatch.setattr(bulk_load, "build_store", lambda server, folder, *_: folder)
+    yield db, partial(db.forget, "test", "bob", node_type="User")
+    db._connection.write("MATCH (n) DETACH DELETE n")
+
+
+@pytest.mark.parametrize("after", ["pays", "build_store"])
+def test_an_import_that_a_forget_overtakes_is_refused(forgetting, server, after, tmp_path, monkeypatch):
+    (db, forget), step = forgetting, getattr(bulk_load, after)
+    source = manifest(tmp_path, "ann,x,1\nbob,x,2\nbob,y,bad\n")
+    rejected = pathrec.read(source, skip_bad_rows=True).report.rejects  # by which `forget` knows him
+    monkeypatch.setattr(bulk_load, after, lambda *given: (step(*given), forget())[0])
+    with pytest.raises(pathrec.ServerError, match="Load again"):
+        db.load(source, skip_bad_rows=True)
+    assert not count(db, "({id: 'bob'})") and not rejected.exists()
+
+
+def test_an_import_leaves_no_copy_of_a_node_forgotten_after_its_restart(forgetting, server, monkeypatch):
+    (db, forget), connection = forgetting, pathrec.connect()._connection
+    monkeypatch.setattr(connection, "last_commit", lambda: Commit("new", 0))
+    monkeypatch.setattr(server, "replace_store", lambda *_: db._write(small()) and forget())
+    with importer_turn(server) as folder:
+        assert bulk_load.load(connection, server, folder, small(), Ledger())
+    copies = [pd.read_feather(file) for file in dataset_folder(connection.identity(), "test").glob("*/*.arrow")]
+    assert not any("bob" in table.to_numpy(object) for table in copies)
+
+
+@pytest.mark.slow
+def test_the_importer_itself_names_a_full_disk(importing, server, tmp_path, monkeypatch):
+    """It builds on a disk of 200 kB, which only its own process has mounted."""
+    mounted = ["unshare", "-Urm", "sh", "-c", 'mkdir data && mount -t tmpfs -o size=200k tmpfs data && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"], cwd=tmp_path).returncode:
+        pytest.skip("needs user namespaces")
+    command, logged = launch._command, server.transaction_log()
+    monkeypatch.setattr(launch, "_command", lambda settings: [*mounted, *command(settings)])
+    monkeypatch.setattr("pathrec.api.load._stored", lambda *_: pytest.fail("It went on to transactions."))
+    with pytest.raises(OSError, match="No space"):
+        importing[1](small())
+    assert server.transaction_log() == logged
 
 
 def test_an_importer_that_fills_the_disk_or_fails_changes_nothing(importing, server, monkeypatch, caplog):
