@@ -27,7 +27,8 @@ from pathrec.errors import InputError, ServerError
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
-WORKER_SECONDS = 60  # how long to wait while the scheduler has no worker, or none with room for a lost shard
+WORKER_SECONDS = 60  # how long to wait while no worker is there, answers, or has room for a lost shard
+_POLL_SECONDS = 0.2
 # Blocks travel in batches that take about this long, so that scheduling costs a few percent.
 _TASK_SECONDS = 0.25
 _CHUNK_BYTES = 16 * 2**20  # in which a shard travels, so that its worker never holds it twice
@@ -141,12 +142,18 @@ class Cluster:
 
     def _rooms(self) -> dict[str, int]:
         """Of each worker, measured before it holds anything of ours."""
-        workers = self.workers()
-        hosts = Counter(map(get_address_host, workers))
-        for worker in workers.keys() - self._room.keys():
-            with suppress(OSError):  # it has just died
-                self._room |= self._client.run(room, hosts[get_address_host(worker)], workers=[worker])
-        return {worker: self._room[worker] for worker in workers if worker in self._room} or self._rooms()
+        deadline = time.monotonic() + WORKER_SECONDS
+        while True:
+            workers = self.workers()
+            hosts = Counter(map(get_address_host, workers))
+            for worker in workers.keys() - self._room.keys():
+                with suppress(OSError):  # it has just died
+                    self._room |= self._client.run(room, hosts[get_address_host(worker)], workers=[worker])
+            if rooms := {worker: self._room[worker] for worker in workers if worker in self._room}:
+                return rooms
+            if time.monotonic() > deadline:
+                raise ServerError(f"No worker of the Dask scheduler at {self._address} answers. See their logs.")
+            time.sleep(_POLL_SECONDS)
 
     def _deliver(self, parcel: _Parcel) -> int:
         """To each worker that lacks it. Returns how many blocks run at once."""
@@ -182,7 +189,7 @@ class Cluster:
                     f"A Dask worker was lost, and the others have no room for its users. Start another with: "
                     f"dask worker {self._address}"
                 )
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)
 
     def _send(self, shard: Packed, worker: str) -> "Future[Any]":
         """Raises OSError if the worker dies meanwhile."""

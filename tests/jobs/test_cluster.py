@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import types
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -123,6 +124,18 @@ def test_workers_killed_halfway_change_nothing(address, client, graph, tmp_path,
         parts = list(cluster.map(strongest_or_death, shared, [slice(row, row + 1) for row in range(61)]))
     assert len(before - set(client.run(os.getpid).values())) == 1 + everyone
     assert not (sp.vstack(parts) != similarity.neighbours(5)).nnz
+
+
+def test_workers_that_are_listed_and_do_not_answer_are_waited_for_but_not_for_ever(monkeypatch):
+    monkeypatch.setattr("pathrec.algorithms.cluster._POLL_SECONDS", 0)
+    worker, client = "tcp://127.0.0.1:1", Mock(status="running")
+    client.nthreads.return_value = {worker: 1}
+    client.run.side_effect = [OSError] * sys.getrecursionlimit() + [{worker: 7}]
+    assert Cluster(client, "here")._rooms() == {worker: 7}
+    monkeypatch.setattr("pathrec.algorithms.cluster.WORKER_SECONDS", 0)
+    client.run.side_effect = OSError
+    with pytest.raises(ServerError, match="No worker of the Dask scheduler at here answers"):
+        list(Cluster(client, "here").map(whereabouts, None, [0]))
 
 
 def test_a_scheduler_that_cannot_serve(movies, cli, home, monkeypatch):
