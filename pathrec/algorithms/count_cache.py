@@ -22,10 +22,6 @@ Value = TypeVar("Value")
 Update = Callable[[Sparse, int], Sparse | None]
 
 
-def sparse_bytes(matrix: Sparse) -> int:
-    return int(matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes)
-
-
 class MemoryCache:
     """The most recently used values. Threads that ask for the same missing value wait for one of them."""
 

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.hops import too_large
+from pathrec.algorithms.frontiers import too_large
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain
 

@@ -6,7 +6,7 @@ import pandas as pd
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.events import stop_nodes, stop_size
-from pathrec.algorithms.hops import spans
+from pathrec.algorithms.frontiers import spans
 from pathrec.algorithms.path_counts import PathCounts
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import pair_keys

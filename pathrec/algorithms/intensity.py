@@ -19,10 +19,10 @@ from pathrec.algorithms import _intensity_kernel as kernel
 from pathrec.algorithms._ranking_kernel import LINE
 from pathrec.algorithms._ranking_kernel import rows as as_rows
 from pathrec.algorithms.blocks import BlockMap, row_blocks
-from pathrec.algorithms.hops import row_totals
 from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
 from pathrec.algorithms.shards import Pieces, ShardedMatrix, Sharder
 from pathrec.algorithms.similarity import Similarity
+from pathrec.algorithms.sparse import row_totals
 
 _BLOCK_RATINGS = 2**16
 # Rough costs, in steps of a row of M: comparing with a rater, and putting one count into an index or looking it up.

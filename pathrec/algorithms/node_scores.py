@@ -8,10 +8,12 @@ import scipy.sparse as sp
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.dwpc import dwpc_rows
-from pathrec.algorithms.hops import MAX_EDGES, Follower, hop_matrix, leaving_share, row_totals, spans
+from pathrec.algorithms.frontiers import MAX_EDGES, Follower, spans
+from pathrec.algorithms.hops import hop_matrix, leaving_share
 from pathrec.algorithms.measures import allowed_pairs, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import MAX_COUNTS, check_counts, check_edges
 from pathrec.algorithms.path_counts import PathCounts
+from pathrec.algorithms.sparse import row_totals, squared
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain, MetaPath
 
@@ -104,7 +106,7 @@ def _meetings(chain: Chain) -> _Own:
 
     def of_rows(start: Array, key: Array, walks: Sparse) -> Array:
         if pairs.nnz == pairs.diagonal().sum() == width:
-            return _squared(walks).sum(axis=1)
+            return squared(walks).sum(axis=1)
         codes, found = start * width + key, np.zeros(len(key))
         for span in spans(np.diff(pairs.indptr)[key]):
             # For each row, the same node's rows whose levels may go with its own.
@@ -124,19 +126,14 @@ def _meetings(chain: Chain) -> _Own:
 def _squares(graph: Graph, chain: Chain) -> _Own:
     cut, odd = divmod(len(chain.steps), 2)
     if not odd:
-        return lambda start, key, walks: _squared(walks).sum(axis=1)
+        return lambda start, key, walks: squared(walks).sum(axis=1)
     # The norm is over the middle edges: each of a node's edges, at a level that may follow, gets its share.
     own, share = [cut] if cut in chain.tied else [], leaving_share(graph, chain.whole(cut))
     weights = [hop_matrix(graph, chain, cut, levels or None).sum(axis=1) * share**2 for levels in chain.together(own)]
     may_follow = allowed_pairs(chain, chain.crossing(0, cut), own).toarray().T
 
     def of_rows(start: Array, key: Array, walks: Sparse) -> Array:
-        squares = _squared(walks)
+        squares = squared(walks)
         return sum((may[key] * (squares @ one) for may, one in zip(may_follow, weights, strict=True)), np.zeros(1))
 
     return of_rows
-
-
-def _squared(walks: Sparse) -> Sparse:
-    # `power` would sort the indices first, which takes longer than the walks did.
-    return sp.csr_array((walks.data**2, walks.indices, walks.indptr), walks.shape)

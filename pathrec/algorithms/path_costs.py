@@ -8,7 +8,8 @@ import numpy as np
 from pathrec._deadline import checkpoint
 from pathrec._types import Array
 from pathrec.algorithms.events import side_events, stop_nodes, stop_size
-from pathrec.algorithms.hops import MAX_EDGES, Follower, PathLimitError, Tally, hop_matrix, too_large, whole_degrees
+from pathrec.algorithms.frontiers import MAX_EDGES, Follower, PathLimitError, Tally, too_large
+from pathrec.algorithms.hops import hop_matrix, whole_degrees
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Chain
 from pathrec.graph_schema.timing import Side, Window

@@ -12,14 +12,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.algorithms.count_cache import KeptFiles, MemoryCache, Update, Value, sparse_bytes
+from pathrec.algorithms.count_cache import KeptFiles, MemoryCache, Update, Value
 from pathrec.algorithms.count_updates import updated, without_hidden
 from pathrec.algorithms.dwpc import dwpc_rows
 from pathrec.algorithms.events import stop_size
-from pathrec.algorithms.hops import MAX_EDGES, Follower
+from pathrec.algorithms.frontiers import MAX_EDGES, Follower
 from pathrec.algorithms.measures import build_similarity, check_measure, halves, middle_size
 from pathrec.algorithms.path_costs import Bounds, check_counts, check_edges, estimated, events_read, upper_bounds
 from pathrec.algorithms.similarity import Similarity
+from pathrec.algorithms.sparse import sparse_bytes
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.parse import parse_path

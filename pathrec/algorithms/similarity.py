@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import BlockMap, Threads, row_blocks
-from pathrec.algorithms.count_cache import sparse_bytes
-from pathrec.algorithms.hops import row_totals, spans
+from pathrec.algorithms.frontiers import spans
 from pathrec.algorithms.path_costs import MAX_COUNTS, sampled_totals
+from pathrec.algorithms.sparse import distinct_rows, row_totals, sparse_bytes, squared
 from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import Nodes
 
@@ -62,8 +62,7 @@ class Similarity:
     def own_counts(self) -> Array:
         """The diagonal of a symmetric path's counts."""
         if self.middle is None:
-            squares = sp.csr_array((self.left.data**2, self.left.indices, self.left.indptr), self.left.shape)
-            return squares @ np.ones(self.left.shape[1])
+            return squared(self.left) @ np.ones(self.left.shape[1])
         own = np.zeros(self.shape[0])
         for span in spans(row_totals(self.left, np.diff(self.middle.indptr))):
             own[span] = self.across(self.left[span]).multiply(self.right[span]).sum(axis=1)
@@ -118,17 +117,12 @@ class Similarity:
         blocks, k = blocks or Threads(), None if k is None or k >= self.shape[1] else k
         if (entries := self._estimated_entries(k or self.shape[1])) > MAX_COUNTS:
             raise _too_many(entries, "about")
-        first, copy_of = self._distinct_rows()
+        first, copy_of = distinct_rows(self.left)
         if k is None or 2 * len(first) >= self.shape[0]:
             return self._strongest_of(np.arange(self.shape[0]), k, keep_self, blocks)
         # Nodes that reach the middle alike, such as the items of one genre, share one row of scores.
         shared = self._strongest_of(first, k if keep_self else k + 1, True, blocks)[copy_of]
         return shared if keep_self else _others(shared, k)
-
-    def _distinct_rows(self) -> tuple[Array, Array]:
-        """The first of each set of equal left rows, and each row's set. Two random projections tell rows apart."""
-        marks = self.left @ np.random.default_rng(0).random((self.left.shape[1], 2))
-        return np.unique(marks, axis=0, return_index=True, return_inverse=True)[1:]
 
     def _strongest_of(self, rows: Array, k: int | None, keep_self: bool, blocks: BlockMap) -> Sparse:
         widest = self.shape[1]

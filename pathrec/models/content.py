@@ -5,10 +5,11 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.neighbours import normalised
+from pathrec.algorithms.sparse import row_shares, scaled
 from pathrec.models.baselines.item_based import ItemKnn, ItemKnnSettings, ItemSimilarity
 from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import by_feature, scaled
+from pathrec.models.graph_features import by_feature
 from pathrec.models.peers import peers_of
 from pathrec.models.training import State, Training
 
@@ -36,8 +37,7 @@ class Content(ItemKnn):
         near = sp.csr_array(near - sp.diags_array(near.diagonal()))
         step, ones = normalised(near + near.T), np.ones(data.shape[1])
         onward = scaled(sp.eye_array(len(ones), format="csr") + _SECOND_STEP * step, 1, self.history.sum(axis=0) > 0)
-        alike = ItemSimilarity(step, onward, ones, ones, 0, _ALIKE, False).top_k(data)
-        self._alike = scaled(alike, 1 / alike.sum(axis=1).clip(1e-12))
+        self._alike = row_shares(ItemSimilarity(step, onward, ones, ones, 0, _ALIKE, False).top_k(data))
 
     def _times_weights(self, history: Sparse) -> Array:
         return np.ascontiguousarray((self._alike @ super()._times_weights(history).T).T)

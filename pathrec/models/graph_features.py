@@ -1,6 +1,6 @@
 """Side information on users or items, each kind of it as a sparse matrix of nodes by attributes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from pathrec._types import Array, Sparse
+from pathrec._types import Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.neighbours import feature_neighbours
+from pathrec.algorithms.sparse import marks, unit_rows
+from pathrec.algorithms.sparse import scaled as scaled
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Step
+from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import spelled_step, steps_from
 from pathrec.models.training import Training
 
@@ -26,7 +29,7 @@ class Attribute(NamedTuple):
     links: bool  # whether the attributes are other nodes of the same type
 
 
-def described(data: Training, node_type: str) -> dict[str, Attribute]:
+def described(data: Training, node_type: str, features: bool = True) -> dict[str, Attribute]:
     """By name: the nodes' neighbours in each relation but the interactions, their properties and their features."""
     graph, found = data.graph, dict[str, Attribute]()
     for step, other in steps_from(graph.schema, node_type):
@@ -34,13 +37,19 @@ def described(data: Training, node_type: str) -> dict[str, Attribute]:
             found[step_name(node_type, step, other)] = Attribute(partial(along, graph, step), other == node_type)
     for name, column in graph.properties(node_type).items():
         found[f"{node_type}.{name}"] = Attribute(partial(by_value, column), False)
-    for name in graph.schema.node_types[node_type].features:
+    for name in graph.schema.node_types[node_type].features if features else ():
         found[f"feature {name}"] = Attribute(partial(by_feature, graph, node_type, name, data.options.blocks), True)
     return found
 
 
 def step_name(source: str, step: Step, target: str) -> str:
     return f"{source}{spelled_step(step)}{target}"
+
+
+def column_type(schema: Schema, node_type: str, name: str) -> str | None:
+    """The type of the nodes that are the attributes of this kind in `described`, if they are nodes."""
+    types = {step_name(node_type, step, other): other for step, other in steps_from(schema, node_type)}
+    return node_type if name.startswith("feature ") else types.get(name)
 
 
 def along(graph: Graph, step: Step) -> Sparse:
@@ -56,47 +65,21 @@ def by_value(column: pd.Series) -> Sparse:
     return marks(codes, len(values))
 
 
-def marks(codes: Array, width: int) -> Sparse:
-    """A 1 in each row's column; a negative code has none."""
-    rows = np.flatnonzero(codes >= 0)
-    return sp.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape=(len(codes), width))
-
-
 def by_feature(graph: Graph, node_type: str, name: str, blocks: BlockMap) -> Sparse:
     """Each node's nearest nodes in one modality."""
     found = feature_neighbours(name, graph.feature(node_type, name), _NEIGHBOURS, blocks, _EXACT_UP_TO)
     return sp.csr_array(found, dtype=np.float32)
 
 
-def scaled(
-    matrix: Sparse, rows: Array | float = 1.0, columns: Array | float = 1.0, *, dtype: type = np.float32
-) -> Sparse:
-    matrix = matrix.astype(dtype, copy=True)
-    matrix.data *= np.repeat(np.broadcast_to(rows, matrix.shape[0]), np.diff(matrix.indptr))
-    matrix.data *= np.broadcast_to(columns, matrix.shape[1])[matrix.indices]
-    return matrix
-
-
-def product_at(factors: Sequence[Sparse], rows: Array, columns: Array) -> Array:
-    """Some rows and a few columns of the factors' product, which is never formed."""
-    first, *others = factors
-    if not others:
-        return first[rows][:, columns].toarray()
-    right = others.pop()[:, columns].toarray()
-    for factor in reversed(others):
-        right = factor @ right
-    return first[rows] @ right
-
-
-def unit_rows(matrix: Sparse, dtype: type = np.float32) -> Sparse:
-    lengths = np.sqrt(matrix.astype(dtype, copy=False).power(2).sum(axis=1))
-    return scaled(matrix, 1 / lengths.clip(1e-12), dtype=dtype)
-
-
 def tf_idf(kind: Attribute) -> Sparse:
-    """Rows of length 1, in which rare attributes weigh more. An item that is linked to another also has itself."""
+    """An item that is linked to another also has itself."""
     attributes = kind.matrix()
     if kind.links:
         attributes = attributes.maximum(sp.diags_array(attributes.max(axis=1).toarray(), format="csr"))
+    return idf_weighted(attributes)
+
+
+def idf_weighted(attributes: Sparse) -> Sparse:
+    """Rows of length 1, in which rare attributes weigh more, and those that no two nodes share nothing."""
     holders = np.bincount(attributes.indices, minlength=attributes.shape[1])
     return unit_rows(scaled(attributes, columns=(holders > 1) * np.log((1 + attributes.shape[0]) / holders.clip(1))))

@@ -10,9 +10,10 @@ from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.events import now, stop_nodes
+from pathrec.algorithms.hops import path_steps
 from pathrec.algorithms.order import Moments
 from pathrec.algorithms.shards import Sharder
-from pathrec.algorithms.walks import path_steps
+from pathrec.algorithms.sparse import product_at, scaled
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.path import Chain, MetaPath
@@ -36,7 +37,7 @@ from pathrec.models.base import (
 )
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import by_feature, by_value, product_at, scaled
+from pathrec.models.graph_features import by_feature, by_value
 from pathrec.models.paths import Route, checked_paths, schema_paths, schema_properties, target_step
 from pathrec.models.training import State, Training
 

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.sparse import row_shares, scaled, unit_rows
 from pathrec.models.change import Rows
-from pathrec.models.graph_features import described, scaled, unit_rows
+from pathrec.models.graph_features import described, idf_weighted
 from pathrec.models.training import Training
 
 Similarities = Callable[[Array], Array]  # of some items to all
@@ -38,10 +39,10 @@ def _peers(data: Training, items: Rows) -> Sparse:
         return none.astype(np.float32)
     features = graph.schema.node_types[data.item_type].features
     views = [_by_attributes(data), *(cosines(graph.feature(data.item_type, name)) for name in features)]
-    by_content = _shares(sum((_shares(nearest_learned(data, items, rows, view)) for view in views), none))
+    by_content = row_shares(sum((row_shares(nearest_learned(data, items, rows, view)) for view in views), none))
     users = data.interactions.T.tocsr()
-    by_users = _shares(nearest_learned(data, items, rows, _sparse_cosines(users)))
-    return _shares(by_content + scaled(by_users, users.sum(axis=1) / _EVENTS_AT_PAR))
+    by_users = row_shares(nearest_learned(data, items, rows, _sparse_cosines(users)))
+    return row_shares(by_content + scaled(by_users, users.sum(axis=1) / _EVENTS_AT_PAR))
 
 
 def cosines(vectors: Array | Sparse) -> Similarities:
@@ -75,13 +76,11 @@ def nearest_learned(data: Training, items: Rows, rows: Array, similarities: Simi
 
 def _by_attributes(data: Training) -> Similarities:
     """Neighbours and property values side by side. A rare one weighs more."""
-    features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
-    kinds = [kind for name, kind in described(data, data.item_type).items() if name not in features]
+    kinds = described(data, data.item_type, features=False).values()
     blocks = [_with_itself(kind.matrix()) if kind.links else kind.matrix() for kind in kinds]
     held = sp.hstack([sp.csr_array((data.shape[1], 1)), *blocks], format="csr")
-    holders = np.bincount(held.indices, minlength=held.shape[1])
-    units = unit_rows(scaled(held, columns=(holders > 1) * np.log((1 + held.shape[0]) / holders.clip(1))))
-    columns, rare = units.T.tocsr(), holders <= _COMMON
+    units = idf_weighted(held)
+    columns, rare = units.T.tocsr(), np.bincount(held.indices, minlength=held.shape[1]) <= _COMMON
     # The common attributes are most of the work, and say little of an item that has rare ones.
     telling = scaled(units, columns=rare)
     asking = telling + scaled(units, telling.sum(axis=1) == 0)
@@ -91,7 +90,3 @@ def _by_attributes(data: Training) -> Similarities:
 def _with_itself(links: Sparse) -> Sparse:
     """So that two items that are linked have a neighbour in common."""
     return links.maximum(sp.eye_array(links.shape[0], format="csr"))
-
-
-def _shares(weights: Sparse) -> Sparse:
-    return scaled(weights, 1 / weights.sum(axis=1).clip(1e-12))

@@ -5,10 +5,11 @@ import pytest
 import scipy.sparse as sp
 
 from pathrec import InputError
-from pathrec.algorithms import walks
+from pathrec.algorithms import hops
 from pathrec.algorithms._walk_kernel import alias_table
+from pathrec.algorithms.hops import path_steps
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.algorithms.walks import Sampler, path_steps, transitions, uniform
+from pathrec.algorithms.walks import Sampler, transitions, uniform
 from tests.graphs import make_graph
 
 
@@ -75,6 +76,6 @@ def test_the_steps_multiply_to_the_paths_counts(counts, text):
 
 
 def test_too_many_copies_of_a_step_are_refused(counts, monkeypatch):
-    monkeypatch.setattr(walks, "MAX_STEP_SIZE", 100)
+    monkeypatch.setattr(hops, "MAX_STEP_SIZE", 100)
     with pytest.raises(InputError, match="Tie fewer steps"):
         path_steps(counts.graph, counts.path("U(i)M(j)UM|i=j"))

@@ -8,8 +8,8 @@ import pytest
 
 import pathrec
 from pathrec._deadline import Deadline, TimeLimitError
-from pathrec.algorithms import hops, node_scores, path_costs, path_counts
-from pathrec.algorithms.hops import Follower, Tally
+from pathrec.algorithms import frontiers, node_scores, path_costs, path_counts
+from pathrec.algorithms.frontiers import Follower, Tally
 from pathrec.algorithms.path_counts import PathCounts
 from tests.graphs import as_dataset, make_graph
 from tests.paths import enumeration as slow
@@ -32,7 +32,7 @@ class Unasked:
 @pytest.mark.parametrize("seed", range(8))
 def test_walking_from_one_node_equals_enumeration(monkeypatch, seed):
     monkeypatch.setattr(node_scores, "_WORTH_KEEPING", -1)
-    monkeypatch.setattr(hops, "_SPAN", 5 if seed % 2 else 1000)
+    monkeypatch.setattr(frontiers, "_SPAN", 5 if seed % 2 else 1000)
     rng = random.Random(seed)
     edges = slow.random_edges(rng)
     counts = PathCounts(graph_of(edges))
@@ -52,7 +52,7 @@ def test_a_path_is_refused_or_stays_within_its_bounds_and_the_limit(monkeypatch,
     edges = slow.random_edges(rng)
     graph, limit = graph_of(edges), 12
     monkeypatch.setattr(path_costs, "MAX_COUNTS", limit)
-    monkeypatch.setattr(hops, "_SPAN", 5)
+    monkeypatch.setattr(frontiers, "_SPAN", 5)
     for _ in range(6):
         path, counts = slow.random_path(rng, False), PathCounts(graph)
         chain = counts.path(path.text()).chain.all_tied()

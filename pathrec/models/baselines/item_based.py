@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.sparse import product_at, scaled
 from pathrec.errors import TrainingError
 from pathrec.models.base import (
     Evidence,
@@ -32,7 +33,6 @@ from pathrec.models.base import (
 )
 from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import product_at, scaled
 from pathrec.models.peers import peers_of
 from pathrec.models.training import State, Training, hill_climb
 

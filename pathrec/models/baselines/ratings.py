@@ -3,11 +3,11 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
+from pathrec.algorithms.sparse import with_values
 from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Settings
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
@@ -17,8 +17,7 @@ from pathrec.models.training import State, Training
 def deviations(biases: Biases, ratings: Sparse, user_biases: Array) -> Sparse:
     """Rows of ratings, each less its bias estimate."""
     estimates = biases.mean + np.repeat(user_biases, np.diff(ratings.indptr))
-    centred = ratings.data - estimates - biases.items[ratings.indices]
-    return sp.csr_array((centred, ratings.indices, ratings.indptr), ratings.shape)
+    return with_values(ratings, ratings.data - estimates - biases.items[ratings.indices])
 
 
 def bias_parts(biases: Biases, user_bias: float, item: int) -> list[Part]:

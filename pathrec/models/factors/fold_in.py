@@ -6,15 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.models.graph_features import marks, scaled, unit_rows
+from pathrec.algorithms.sparse import marks, pattern, scaled, unit_rows
 
 _DAMPING = 5  # as many usual nodes are added to those that have an attribute
 _SAME_COLUMN = 0.8  # a cosine
-
-
-def pattern(matrix: Sparse) -> Sparse:
-    """A 1 for each entry. Among ratings a zero is one too."""
-    return sp.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def surprises(ratings: Sparse, before: Sparse, expected: Callable[[Array, Array], Array]) -> Sparse:

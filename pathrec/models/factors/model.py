@@ -12,16 +12,16 @@ from pydantic import Field
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.sparse import marks, scaled, unit_rows
 from pathrec.graph_schema.edges import Edges
-from pathrec.graph_schema.schema import Schema
 from pathrec.graph_schema.spelling import steps_from
-from pathrec.models import graph_features
 from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings, Term, Who, own_row
 from pathrec.models.change import Change, carried
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.erasure import Erasure
 from pathrec.models.factors import fold_in
 from pathrec.models.factors.drift import Drift, DriftWeights, chosen_weights
+from pathrec.models.graph_features import along, column_type, described
 from pathrec.models.training import Checkpoints, State, Training
 
 _KEPT = 3  # the averaged vectors are this many times as long as the sampled ones
@@ -48,7 +48,7 @@ class _Likings(NamedTuple):
     def carried(self, data: Training, change: Change, present: Sparse | None) -> "_Likings":
         """In the present rows. New items have those of their `present` attributes that were known."""
         ends = {data.user_type: change.users, data.item_type: change.items}
-        columns = ends.get(_described_type(data.graph.schema, data.item_type, self.name) or "")
+        columns = ends.get(column_type(data.graph.schema, data.item_type, self.name) or "")
         items = carried(self.items, change.items, columns)
         if present is not None:
             items = items + fold_in.in_earlier_columns(present, items, change.items.new)
@@ -259,7 +259,7 @@ class Factors(Embeddings):
 
         def surprises(among: Array) -> Sparse:
             self._take(users, items)
-            found = graph_features.scaled(fold_in.surprises(self._ratings, before, self._steady), columns=among)
+            found = scaled(fold_in.surprises(self._ratings, before, self._steady), columns=among)
             found.eliminate_zeros()
             return found
 
@@ -278,9 +278,9 @@ class Factors(Embeddings):
         self._keep(users[:, 1:].copy(), items[:, 1:].copy())
 
     def _attributes(self, data: Training, node_type: str) -> dict[str, Sparse]:
-        kinds = graph_features.described(data, node_type) if self.settings.attributes else {}
+        kinds = described(data, node_type) if self.settings.attributes else {}
         found = {name: kind.matrix() for name, kind in kinds.items()}
-        return {name: graph_features.unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
+        return {name: unit_rows(matrix) for name, matrix in found.items() if matrix.nnz}
 
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         return super().sharded(sharder) | {"_user_prior": self._user_prior, "_ratings": sharder.matrix(self._ratings)}
@@ -315,7 +315,7 @@ class Factors(Embeddings):
         if "drift" in state:  # runs of release 0.1 have none
             Drift(**state["drift"]).forget(node)
         for name, users, items in state["leanings"]:
-            columns = _described_type(node.schema, node.item, name)
+            columns = column_type(node.schema, node.item, name)
             node.erase(users, node.user, columns)
             node.erase(items, node.item, columns)
 
@@ -332,19 +332,13 @@ def _way(drift: float) -> str:
     return "higher" if drift > 0 else "lower"
 
 
-def _described_type(schema: Schema, node_type: str, name: str) -> str | None:
-    """The type of the nodes that are the columns of `_attributes`'s matrix of this name, if they are nodes."""
-    types = {graph_features.step_name(node_type, step, other): other for step, other in steps_from(schema, node_type)}
-    return node_type if name.startswith("feature ") else types.get(name)
-
-
 def _implied(data: Training, node_type: str) -> list[Sparse]:
     """What a node chose, or who chose it, whatever the ratings; and how many edges it has in each relation."""
     graph, found = data.graph, []
     for step, _ in steps_from(graph.schema, node_type):
-        edges = graph_features.along(graph, step)
+        edges = along(graph, step)
         if step.relation in graph.schema.interactions:
-            found.append(graph_features.unit_rows(edges))
+            found.append(unit_rows(edges))
         bands = np.round(_BANDS_PER_E * np.log1p(np.diff(edges.indptr))).astype(int)
-        found.append(graph_features.marks(bands, bands.max(initial=0) + 1))
+        found.append(marks(bands, bands.max(initial=0) + 1))
     return found

@@ -11,12 +11,12 @@ import numpy as np
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.sparse import scaled
 from pathrec.errors import InputError
 from pathrec.models.base import Evidence, Part, Prediction, Range, Sessions, Table, leading
 from pathrec.models.change import Change
 from pathrec.models.embeddings import ItemSpace, RankingEmbeddings
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import scaled
 from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.hoprec.trainer import HopRecTrainer
 from pathrec.models.hoprec.walks import Walker, choose_paths, order_routes, path_route, with_defaults

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from pathrec._progress import track
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
-from pathrec.algorithms.walks import Sampler, path_steps, transitions, uniform
+from pathrec.algorithms.hops import path_steps
+from pathrec.algorithms.walks import Sampler, transitions, uniform
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.paths import Route, checked_paths, schema_paths

@@ -17,11 +17,12 @@ from pathrec.algorithms.hops import passing
 from pathrec.algorithms.intensity import Downdate, ItemRatings, RatingIntensity
 from pathrec.algorithms.intensity_fit import POWERS, LinearFit, fit_powers
 from pathrec.algorithms.similarity import Similarity
+from pathrec.algorithms.sparse import unit_rows
 from pathrec.evaluation.masking import keeping
 from pathrec.graph_schema.edges import Edges, among
 from pathrec.graph_schema.path import Chain, MetaPath, Step
 from pathrec.graph_schema.spelling import spell
-from pathrec.models.graph_features import along, unit_rows
+from pathrec.models.graph_features import along
 from pathrec.models.semrec.predictors import (
     ITEM_BASED_PREFIX,
     Baseline,

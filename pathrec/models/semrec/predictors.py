@@ -15,10 +15,10 @@ from pathrec.algorithms.intensity import ItemRatings, RatingIntensity, overlaps
 from pathrec.algorithms.intensity_fit import EXACT, POWERS, LinearFit
 from pathrec.algorithms.shards import ShardedMatrix, Sharder
 from pathrec.algorithms.similarity import Similarity
+from pathrec.algorithms.sparse import pattern, unit_rows
 from pathrec.models.base import Evidence, Part, Term, leading
 from pathrec.models.baselines.ratings import deviations
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import unit_rows
 from pathrec.models.training import State
 
 ITEM_BASED_PREFIX = "own ratings by "  # an item-based predictor's name is this and the path between the items
@@ -198,8 +198,7 @@ class ItemBasedPredictor:
     def on_pairs(self, users: Array, items: Array, blocks: BlockMap | None = None) -> WeightedSums:
         distinct, rows = np.unique(users, return_inverse=True)
         values = self._deviations(distinct)
-        ones = sp.csr_array((np.ones(values.nnz), values.indices, values.indptr), values.shape)
-        return _covered(self.weighted_sum(values, rows, items), self.weighted_sum(ones, rows, items))
+        return _covered(self.weighted_sum(values, rows, items), self.weighted_sum(pattern(values), rows, items))
 
     @cached_property
     def _entries(self) -> sp.coo_array:

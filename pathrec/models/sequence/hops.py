@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.order import MAX_LINKS
+from pathrec.algorithms.sparse import product_at, scaled
 from pathrec.graph_schema.timing import Window
-from pathrec.models.graph_features import product_at, scaled
 from pathrec.models.sequence.ordered import Log
 
 NEXT, SOON, BEFORE, NEAR, TOGETHER, USERS = "next", "soon", "before", "near", "together", "users"
@@ -68,10 +68,8 @@ class Hops:
             return [held, held.T]
         reach, fade = _WINDOWS[hop]
         links = moments.links(Window(int(np.clip(MAX_LINKS // max(len(moments), 1), 1, reach)), fade=fade))
-        links = (links.T if hop in (BEFORE, _PREVIOUS) else links + links.T if hop == NEAR else links).astype(
-            np.float32
-        )
-        into, out = self._events
+        links = links.T if hop in (BEFORE, _PREVIOUS) else links + links.T if hop == NEAR else links
+        (into, out), links = self._events, links.astype(np.float32)
         sizes = np.diff(out.indptr).astype(float)
         return [into @ (links @ out)] if sizes @ (links.sign() @ sizes) <= _MOST_MULTIPLIED else [into, links, out]
 

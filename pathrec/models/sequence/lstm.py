@@ -8,11 +8,11 @@ from scipy.special import expit
 
 from pathrec._types import Array
 from pathrec.algorithms.blocks import row_blocks
+from pathrec.algorithms.sparse import row_shares
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Evidence, Part, Settings, Term, Who, leading
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import scaled
 from pathrec.models.peers import cosines, peers_of, unlearned
 from pathrec.models.sequence.ordered import Log, Ordered
 from pathrec.models.training import State, Training
@@ -118,8 +118,7 @@ def _read(log: Log, histories: Histories, layers: dict[str, Array], items: Array
     later = moments.later
     read = np.flatnonzero(later < WINDOW)
     read = read[np.argsort(-later[read], kind="stable")]  # step by step, so that all histories end together
-    events = moments.events[read]
-    inputs = normalised("first", (scaled(events, 1 / events.sum(axis=1).clip(1e-9)) @ items)[:, :-1])
+    inputs = normalised("first", (row_shares(moments.events[read]) @ items)[:, :-1])
     gates = inputs @ layers["lstm.weight_ih_l0"].T + (layers["lstm.bias_ih_l0"] + layers["lstm.bias_hh_l0"])
     last, hidden, cell = np.zeros((3, len(histories), inputs.shape[1]), np.float32)
     for step in np.split(np.arange(len(read)), np.flatnonzero(np.diff(later[read])) + 1):

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.sparse import row_shares
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.graph_features import scaled
 from pathrec.models.sequence.lstm import WINDOW, LstmSettings, user_vectors
 from pathrec.models.sequence.ordered import Log
 from pathrec.models.torch_training import Adam, borrowing_torch, choose_device
@@ -73,7 +73,7 @@ class LstmTrainer(Trainer):
         moments, histories = log.moments, log.histories
         if not (moments.later > 0).any():
             raise InputError("No user has events at two times, so there is no order to learn.")
-        self._inputs = scaled(moments.events, 1 / moments.events.sum(axis=1).clip(1e-9))
+        self._inputs = row_shares(moments.events)
         own = histories.kind == 0
         entries = np.ones(own.sum(), bool), (moments.of_event[own], histories.item[own])
         self._targets = sp.csr_array(entries, moments.events.shape)

@@ -34,10 +34,9 @@ class Log:
 
     @classmethod
     def of(cls, data: Training, attributes: bool = True) -> "Log":
-        features = {f"feature {name}" for name in data.graph.schema.node_types[data.item_type].features}
-        kinds = described(data, data.item_type).items() if attributes else ()
+        kinds = described(data, data.item_type, features=False).items() if attributes else ()
         distinct: dict[bytes, tuple[str, Sparse]] = {}
-        for name, matrix in ((name, tf_idf(kind)) for name, kind in kinds if name not in features):
+        for name, matrix in ((name, tf_idf(kind)) for name, kind in kinds):
             if matrix.count_nonzero():  # a column that is both a property and a node type counts once
                 distinct.setdefault(_likeness(matrix), (name, matrix))
         held = dict(islice(distinct.values(), _MOST_ATTRIBUTES))
