@@ -20,7 +20,7 @@ from pathrec.graph_schema.nodes import Nodes
 if TYPE_CHECKING:
     from pathrec.algorithms._block_product import BlockProduct
 
-# For this many rows or fewer, a plain product beats loading and preparing the block kernel.
+# For this many rows or fewer, a plain product beats loading and preparing the kernels.
 _FEW_ROWS = 4
 
 
@@ -95,6 +95,11 @@ class Similarity:
     def rows(self, rows: Array) -> Array:
         """A dense row of scores for each node asked."""
         block = self.products(self.left[rows])
+        if self.measure == "pathsim" and len(rows) > _FEW_ROWS:
+            from pathrec.algorithms._intensity_kernel import to_pathsim
+
+            to_pathsim(block, self.own_counts[rows], self.own_counts)
+            return block
         if self.measure == "pathsim":
             divisor = (self.own_counts[rows, None] + self.own_counts) / 2
         elif self.left_norm is not None:
@@ -129,7 +134,7 @@ class Similarity:
         if self.middle is not None:  # a row may widen as it crosses the cut
             crossed = row_totals(self.left, np.diff(self.middle.indptr)).max(initial=0)
             widest = max(widest, min(int(crossed), self.middle.shape[1]))
-        pieces = [rows[span] for span in row_blocks(len(rows), 8 * widest)]
+        pieces = [rows[span] for span in row_blocks(len(rows), 8 * widest, most=256)]
         parts, held = [sp.csr_array((0, self.shape[1]))], 0
         with track("Finding neighbours", len(pieces)) as advance:
             for part in blocks.map(_strongest, (self, k, keep_self), pieces):

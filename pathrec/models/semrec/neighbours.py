@@ -1,15 +1,11 @@
-"""The graph over which path weights are smoothed. Each user's neighbours are sought in one cell of like users."""
+"""Cells of like users. The neighbours over whom a user's path weights are smoothed are sought in one cell."""
 
 from collections.abc import Sequence
 from math import ceil
 
 import numpy as np
-import scipy.sparse as sp
 
-from pathrec._types import Array, Sparse
-from pathrec.algorithms._intensity_kernel import to_pathsim
-from pathrec.algorithms._top_k import strongest
-from pathrec.algorithms.blocks import BlockMap, row_blocks
+from pathrec._types import Array
 from pathrec.algorithms.similarity import Similarity
 
 CELL_USERS = 2048
@@ -44,17 +40,3 @@ def _sketch(similarity: Similarity, random: np.random.Generator) -> Array:
         vectors = half @ (half.T @ (scales[:, None].astype(np.float32) * vectors)) / degrees
         vectors -= vectors.mean(axis=0)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
-
-
-def nearest(similarity: Similarity, k: int, blocks: BlockMap) -> Sparse:
-    """Each user's k most similar others, by PathSim."""
-    users = similarity.shape[0]
-    return sp.vstack(list(blocks.map(_nearest, (similarity, k), row_blocks(users, 8 * users, most=256))), format="csr")
-
-
-def _nearest(shared: tuple[Similarity, int], rows: slice) -> Sparse:
-    similarity, k = shared
-    products = similarity.products(similarity.left[rows])
-    np.fill_diagonal(products[:, rows], 0)
-    to_pathsim(products, similarity.own_counts[rows], similarity.own_counts)
-    return strongest(products, k)

@@ -15,7 +15,7 @@ from pathrec.algorithms.intensity_fit import among_users
 from pathrec.algorithms.similarity import Similarity
 from pathrec.graph_schema.edges import among
 from pathrec.models.semrec.features import PathFeatures
-from pathrec.models.semrec.neighbours import CELL_USERS, cells, nearest
+from pathrec.models.semrec.neighbours import CELL_USERS, cells
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.solver import PersonalProblem, unified_weights
 from pathrec.models.training import Training, hill_climb
@@ -86,7 +86,7 @@ class _Part(NamedTuple):
     def graphs(self, neighbours: int, blocks: BlockMap) -> list[Sparse]:
         @cache
         def graph(*by_cell: Similarity) -> Sparse:
-            return sp.block_diag([nearest(one, neighbours, blocks) for one in by_cell], format="csr")
+            return sp.block_diag([one.neighbours(neighbours, blocks) for one in by_cell], format="csr")
 
         return [graph(*by_cell) for by_cell in self.similarities]
 
