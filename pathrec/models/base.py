@@ -338,6 +338,11 @@ def as_terms(parts: Iterable[Part], column: Array) -> Iterator[Term]:
         yield Term(part.source, np.outer([*amounts, part.contribution - sum(amounts)], column), keys, pieces[0].kind)
 
 
+def user_of(who: Who) -> int:
+    """The model's row, or -1 for a new user."""
+    return int(who.users[0]) if isinstance(who, Sessions) else who
+
+
 def own_row(who: Who, histories: Sparse) -> Sparse:
     return who.values if isinstance(who, Sessions) else histories[who : who + 1]
 

@@ -1,5 +1,7 @@
 """Scoring every item as if it were new, so that those without interactions compete with the rest."""
 
+from typing import ClassVar
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -7,11 +9,11 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.neighbours import normalised
 from pathrec.algorithms.sparse import row_shares, scaled
 from pathrec.models.baselines.item_based import ItemKnn, ItemKnnSettings, ItemSimilarity
+from pathrec.models.built_in import ITEM, Layout
 from pathrec.models.change import Change, carried
-from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import by_feature
 from pathrec.models.peers import peers_of
-from pathrec.models.training import State, Training
+from pathrec.models.training import Training
 
 _SECOND_STEP = 1.4  # what a neighbour's neighbour counts for. Two normalised steps are far less than one
 _ALIKE = 100
@@ -30,6 +32,7 @@ class Content(ItemKnn):
 
     name = "content"
     settings: ContentSettings
+    _layout: ClassVar[Layout] = {"_alike": (ITEM, ITEM)}
 
     def fit(self, data: Training) -> None:
         super().fit(data)
@@ -49,15 +52,3 @@ class Content(ItemKnn):
         super().refresh(data, change)
         kept = carried(self._alike, change.items, change.items)
         self._alike, self.peers = kept + scaled(peers_of(data, change.items), change.items.new), None
-
-    def state(self) -> State:
-        return {**super().state(), "alike": self._alike}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._alike = state["alike"]
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        super().forget(state, node)
-        node.erase(state["alike"], node.item, node.item)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
 from pathrec.errors import InputError, TrainingError
-from pathrec.models.base import Model, Prediction, Sessions, Table, Term, Who, own_row
+from pathrec.models.base import Prediction, Sessions, Table, Term, Who, own_row
+from pathrec.models.built_in import ITEM, USER, BuiltIn, Layout
 from pathrec.models.change import Change, carried
-from pathrec.models.erasure import Erasure
 from pathrec.models.peers import peers_of, unlearned
 from pathrec.models.training import State, Training
 
@@ -31,10 +31,11 @@ def check_finite(model: str, *vectors: Array) -> None:
         raise diverged(model)
 
 
-class Embeddings(Model):
+class Embeddings(BuiltIn):
     _users: Array
     _items: Array
     _biased = False  # whether the last column holds the items' biases, and ones for the users
+    _layout: ClassVar[Layout] = {"_users": (USER,), "_items": (ITEM,)}
 
     def _keep(self, users: Array, items: Array) -> None:
         self._users, self._items = (np.ascontiguousarray(each, np.float32) for each in (users, items))
@@ -54,8 +55,7 @@ class Embeddings(Model):
     @cached_property
     def _directions(self) -> Array:
         items = self._items[:, :-1] if self._biased else self._items
-        lengths = np.linalg.norm(items, axis=1, keepdims=True)
-        return items / np.where(lengths > 0, lengths, 1)
+        return items / _lengths(items)
 
     def related(self, items: Array, by: str | None = None) -> Array:
         """The cosine of the items' vectors."""
@@ -80,16 +80,9 @@ class Embeddings(Model):
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         return {"_users": sharder.matrix(self._users)}
 
-    def state(self) -> State:
-        return {"users": self._users, "items": self._items}
-
     def restore(self, state: State) -> None:
-        self._keep(state["users"], state["items"])
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        node.erase(state["users"], node.user)
-        node.erase(state["items"], node.item)
+        super().restore(state)
+        self._keep(self._users, self._items)
 
 
 class RankingEmbeddings(Embeddings):
@@ -97,6 +90,7 @@ class RankingEmbeddings(Embeddings):
 
     _seen: Sparse | None = None  # the histories that the users' vectors stand for; some runs of format 1 lack them
     _peers: Sparse | None = None  # of the items that a refresh has placed
+    _layout: ClassVar[Layout] = {"_peers": (ITEM, ITEM)}
 
     @abstractmethod
     def _folded(self, history: Sparse) -> Array:
@@ -133,6 +127,9 @@ class RankingEmbeddings(Embeddings):
             vectors[others, self._taste] = self._folded(history[others])
         return vectors
 
+    def _vector(self, who: Who) -> Array:
+        return self._vectors(who.users, who.values)[0] if isinstance(who, Sessions) else self._users[who]
+
     @cached_property
     def _space(self) -> "ItemSpace":
         return ItemSpace(self._items[:, self._taste])
@@ -145,8 +142,7 @@ class RankingEmbeddings(Embeddings):
         """The user's vector is taken for the sum of its items' pulls, at its own length. Scores are less their mean."""
         if self._seen is None or not (row := own_row(who, self._seen)).nnz:
             return super().terms(who, items)
-        vector = self._vectors(who.users, who.values)[0] if isinstance(who, Sessions) else self._users[who]
-        pulls = self._pulls(row)
+        vector, pulls = self._vector(who), self._pulls(row)
         scale = np.linalg.norm(vector[self._taste]) / (np.linalg.norm(pulls.sum(axis=0)) or 1)
         taste = Term("taste", pulls @ (scale * self._space.centred[items].T), row.indices)
         mean = Term("mean", np.full((1, len(items)), vector[self._taste] @ self._space.mean))
@@ -188,19 +184,6 @@ class RankingEmbeddings(Embeddings):
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         return super().sharded(sharder) | {"_seen": sharder.matrix(self._seen)}
 
-    def state(self) -> State:
-        return {**super().state(), "peers": self._peers}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._peers = state.get("peers")
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        super().forget(state, node)
-        if (peers := state.get("peers")) is not None:
-            node.erase(peers, node.item, node.item)
-
 
 def _lengths(vectors: Array) -> Array:
     return np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
@@ -223,5 +206,4 @@ class ItemSpace:
     def new_users(self, history: Sparse, length: float) -> Array:
         """The images at this length: a ranking loss fixes the scale of a vector otherwise than least squares do."""
         users = self.image(history)
-        lengths = np.linalg.norm(users, axis=1, keepdims=True)
-        return users * (length / np.where(lengths > 0, lengths, 1))
+        return users * (length / _lengths(users))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +24,6 @@ from pathrec.models.base import (
     Evidence,
     FoldsIn,
     Listed,
-    Model,
     Part,
     Prediction,
     Range,
@@ -35,6 +35,7 @@ from pathrec.models.base import (
     leading,
     require,
 )
+from pathrec.models.built_in import BuiltIn
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import by_feature, by_value
@@ -66,7 +67,7 @@ class _Way:
     reason: str | None = None
 
 
-class PathScore(Model):
+class PathScore(BuiltIn):
     """Sums over the instances of each path. An instance counts for less the busier its nodes are."""
 
     name = "pathscore"
@@ -140,8 +141,7 @@ class PathScore(Model):
         return Route(name, [*there_and_back, data.interactions], 2, "user"), False
 
     def scores(self, users: Array) -> Array:
-        first, *others = (way.route.onward(way.route.steps[0][users]) for way in self._ways)
-        return sum(others, first)
+        return reduce(np.add, (way.route.onward(way.route.steps[0][users]) for way in self._ways))
 
     def predict(self, users: Array, items: Array) -> Prediction:
         walks = sum(np.diff(way.route.steps[0].indptr)[users] for way in self._ways)
@@ -156,14 +156,13 @@ class PathScore(Model):
         """Along the paths that begin with the user's own items. A history without order is one moment, which is now."""
         require(self, FoldsIn)
         liked = (history != 0).astype(np.float32)
-        first, *others = (way.route.onward(self._entered(way, liked)) for way in self._ways if way.entry is not None)
-        return sum(others, first)
+        ways = (way for way in self._ways if way.entry is not None)
+        return reduce(np.add, (way.route.onward(self._entered(way, liked)) for way in ways))
 
     def predict_sessions(self, sessions: Sessions) -> Prediction:
         if (sessions.users < 0).any():
             require(self, FoldsIn)
-        first, *others = (way.route.onward(self._first_step(way, sessions)) for way in self._ways)
-        return Prediction(sum(others, first))
+        return Prediction(reduce(np.add, (way.route.onward(self._first_step(way, sessions)) for way in self._ways)))
 
     def _first_step(self, way: _Way, sessions: Sessions) -> Sparse:
         known, items = sessions.users >= 0, self._shape[1]
@@ -183,12 +182,6 @@ class PathScore(Model):
         assert way.entry is not None
         return scaled(history, self._damped(history.sum(axis=1), 1 if way.recent else 0), way.entry)
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return [self._part(way, way.route.steps[0][[user]], item) for way in self._ways]
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return [self._part(way, self._first_step(way, session), item) for way in self._ways]
-
     def terms(self, who: Who, items: Array) -> list[Term]:
         return [self._term(way, who, items) for way in self._ways]
 
@@ -204,16 +197,14 @@ class PathScore(Model):
         keys = rows % self._shape[route.via_kind == "item"] if owners is None else owners[rows % len(owners)]
         return Term(route.name, amounts, keys, route.via_kind)
 
-    def _part(self, way: _Way, first: Sparse, item: int) -> Part:
-        route = replace(way.route, steps=[first, *way.route.steps[1:]])
-        size, owners = self._shape[route.via_kind == "item"], way.owners[route.via] if way.owners else None
-        at_item = (np.arange(self._shape[1])[:, None] == item).astype(float)
-        if owners is None:
-            (shares,) = route.shares(0, at_item, size)
-        else:
-            shares = np.bincount(owners, route.shares(0, at_item, len(owners))[0], size) if len(owners) else np.zeros(0)
-        evidence = leading(largest_first(shares), shares, lambda row: Evidence(route.via_kind, row))
-        return Part(route.name, float(shares.sum()), evidence, way.reason if evidence else None)
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        return [self._part(way, who, item) for way in self._ways]
+
+    def _part(self, way: _Way, who: Who, item: int) -> Part:
+        name, amounts, keys, _ = self._term(way, who, np.array([item]))
+        shares = np.bincount([item] if keys is None else keys, amounts[:, 0])
+        evidence = leading(largest_first(shares), shares, lambda row: Evidence(way.route.via_kind, row))
+        return Part(name, float(shares.sum()), evidence, way.reason if evidence else None)
 
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         return {"_ways": [replace(way, owners=None) for way in self._ways]}  # only explanations need those

@@ -129,9 +129,9 @@ class Route:
             reached = reached @ step
         return reached if isinstance(reached, np.ndarray) else reached.toarray()
 
-    def reach(self, users: Array, steps: int | None = None) -> Array:
-        """For each user, the weight of the walks that are at each node after some steps; by default all."""
-        return self.onward(self.steps[0][users].toarray(), steps)
+    def reach(self, users: Array) -> Array:
+        """For each user, the weight of the walks that end at each item."""
+        return self.onward(self.steps[0][users].toarray())
 
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         """A later step is cut along its longer side, which is that of the users or their moments if it has one."""
@@ -144,11 +144,3 @@ class Route:
         for step in self.steps:
             reached = reached @ step > 0
         return reached
-
-    def shares(self, user: int, values: Array, size: int) -> Array:
-        """Splits `reach(user) @ values` among the `size` nodes at `via`, with a row for each column of `values`."""
-        for step in reversed(self.steps[self.via :]):
-            values = step @ values
-        shares = self.reach(np.array([user]), self.via).T * values
-        # Between tied steps a node has several copies.
-        return shares.reshape(-1, size, values.shape[1]).sum(axis=0, dtype=float).T

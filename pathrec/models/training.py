@@ -41,7 +41,7 @@ class Checkpoints:
             check_format(state["format"], newest, "The checkpoint that --resume found")
         return state
 
-    def offer(self, state: Callable[[], State], now: bool = False) -> None:
+    def offer(self, state: Callable[[], State]) -> None:
         """Call at each point that training could resume from; `state` is called when a save is due."""
 
 

@@ -1,15 +1,17 @@
 """Each user's own most bought items: the floor that a model of repeats must clear."""
 
+from typing import ClassVar
+
 import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Evidence, Part, Prediction, Sessions
+from pathrec.models.base import Evidence, Part, Prediction, Sessions, Who
 from pathrec.models.baselines.popular import Popular, popularity_part
+from pathrec.models.built_in import ITEM, USER, Layout
 from pathrec.models.change import Change
-from pathrec.models.erasure import Erasure
-from pathrec.models.training import State, Training
+from pathrec.models.training import Training
 
 
 class Frequent(Popular):
@@ -19,6 +21,7 @@ class Frequent(Popular):
     """
 
     name = "frequent"
+    _layout: ClassVar[Layout] = {"own": (USER, ITEM), "confidences": (), "counted": ()}
 
     def fit(self, data: Training) -> None:
         super().fit(data)
@@ -54,13 +57,8 @@ class Frequent(Popular):
     def predict(self, users: Array, items: Array) -> Prediction:
         return Prediction(self.own[users, items] + self.counts[items] if len(users) else np.zeros(0))
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(float(self.own[user, item]), item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(float(self._own(session.events)[0, item]), item)
-
-    def _parts(self, own: float, item: int) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        own = float(self._own(who.events)[0, item] if isinstance(who, Sessions) else self.own[who, item])
         rest = popularity_part(self.counts[item], self.settings.days)
         if not own:
             return [rest]
@@ -70,15 +68,3 @@ class Frequent(Popular):
             Part("own history", own, [Evidence("item", item, contribution=own)], f"you took {{item}} {often}"),
             rest,
         ]
-
-    def state(self) -> State:
-        return {**super().state(), "own": self.own, "confidences": self.confidences, "counted": self.counted}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.own, self.confidences, self.counted = state["own"], state["confidences"], state["counted"]
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        super().forget(state, node)
-        node.erase(state["own"], node.user, node.item)

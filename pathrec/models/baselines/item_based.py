@@ -20,7 +20,6 @@ from pathrec.algorithms.sparse import product_at, scaled
 from pathrec.errors import TrainingError
 from pathrec.models.base import (
     Evidence,
-    Model,
     Part,
     Prediction,
     Range,
@@ -31,6 +30,7 @@ from pathrec.models.base import (
     largest_first,
     leading,
 )
+from pathrec.models.built_in import ITEM, USER, BuiltIn, Layout
 from pathrec.models.change import Change, carried
 from pathrec.models.erasure import Erasure
 from pathrec.models.peers import peers_of
@@ -39,7 +39,7 @@ from pathrec.models.training import State, Training, hill_climb
 Quality = Callable[..., float | None]  # of the settings that it is given by name; None if not measured
 
 
-class ItemBased(Model):
+class ItemBased(BuiltIn):
     """`scores` is `history @ weights`. One setting may be left open, to be chosen on validation rows."""
 
     open_setting: ClassVar[str]
@@ -47,6 +47,7 @@ class ItemBased(Model):
     history: Sparse
     weights: Sparse
     peers: Sparse | None = None  # an item that came after training and has no weights takes the mean of theirs
+    _layout: ClassVar[Layout] = {"history": (USER, ITEM), "weights": (), "peers": (ITEM, ITEM)}
 
     @abstractmethod
     def _learn(self, data: Training, value: float) -> None:
@@ -134,14 +135,11 @@ class ItemBased(Model):
         rows = self._rows(items)
         return np.where(rows > 0, rows, -np.inf)
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self.history[[user]], item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(self._prepared(session.values), item)
+    def _history_of(self, who: Who) -> Sparse:
+        return self._prepared(who.values) if isinstance(who, Sessions) else self.history[who : who + 1]
 
     def terms(self, who: Who, items: Array) -> list[Term]:
-        row = self._prepared(who.values) if isinstance(who, Sessions) else self.history[who : who + 1]
+        row = self._history_of(who)
         return [Term("history", row.data[:, None] * self._weights_on(row, items), row.indices)]
 
     def _weights_on(self, row: Sparse, items: Array) -> Array:
@@ -157,7 +155,8 @@ class ItemBased(Model):
         itself = sp.csr_array(entries, shape=(len(items), self.history.shape[1]))
         return itself if self.peers is None else itself + self.peers[items]
 
-    def _parts(self, row: Sparse, item: int) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        row = self._history_of(who)
         weights = self._weights_on(row, np.array([item]))[:, 0].astype(float)
         shares = row.data * weights
         evidence = leading(
@@ -168,17 +167,9 @@ class ItemBased(Model):
     def sharded(self, sharder: Sharder) -> dict[str, Any]:
         return {"history": sharder.matrix(self.history)}
 
-    def state(self) -> State:
-        return {"history": self.history, "weights": self.weights, "peers": self.peers}
-
-    def restore(self, state: State) -> None:
-        self.history, self.weights, self.peers = state["history"], state["weights"], state.get("peers")
-
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
-        node.erase(state["history"], node.user, node.item)
-        if state.get("peers") is not None:
-            node.erase(state["peers"], node.item, node.item)
+        super().forget(state, node)
         cls._forget_weights(state, node)
 
     @staticmethod
@@ -331,6 +322,7 @@ class Ease(ItemBased):
     settings: EaseSettings
     search_space = {"penalty": Range(1.0, 10_000.0, log=True)}  # noqa: RUF012
     open_setting, grid = "penalty", (1.0, 3.0, 8.0, 20.0, 50.0, 150.0, 400.0, 1000.0, 3000.0, 10_000.0, 30_000.0)
+    _layout: ClassVar[Layout] = {"items": ()}
 
     def _grid_start(self, data: Training) -> int:
         # The penalty competes with the diagonal of X'X, which holds the items' degrees.
@@ -390,13 +382,6 @@ class Ease(ItemBased):
             self.weights = self.weights[np.ix_(kept, kept)]
         self.items = rows[kept]
         return np.isin(np.arange(len(change.items)), self.items)
-
-    def state(self) -> State:
-        return {**super().state(), "items": self.items}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.items = state["items"]
 
     @staticmethod
     def _forget_weights(state: State, node: Erasure) -> None:

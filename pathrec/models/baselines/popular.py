@@ -1,6 +1,7 @@
 """The same list for everyone: the floor that a ranking model must clear."""
 
 from functools import reduce
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -9,10 +10,10 @@ from pathrec._types import Array, Sparse
 from pathrec.errors import InputError
 from pathrec.evaluation.significance import paired_test
 from pathrec.evaluation.splits import DAY
-from pathrec.models.base import Model, Part, Prediction, Sessions, Settings
+from pathrec.models.base import Part, Prediction, Settings, Who
+from pathrec.models.built_in import ITEM, BuiltIn, Layout
 from pathrec.models.change import Change
-from pathrec.models.erasure import Erasure
-from pathrec.models.training import State, Training
+from pathrec.models.training import Training
 
 _WINDOWS = (1.0, 3.0, 7.0, 14.0, 30.0, 90.0, 180.0, 365.0, 1095.0)  # in days
 
@@ -52,11 +53,12 @@ class PopularSettings(Settings):
     days: float | None = Field(None, ge=0)  # of the window before now; 0 is the whole history
 
 
-class Popular(Model):
+class Popular(BuiltIn):
     """An item's score is the number of its users in a window before now, each counted by confidence."""
 
     name = "popular"
     settings: PopularSettings
+    _layout: ClassVar[Layout] = {"counts": (ITEM,)}
 
     def fit(self, data: Training) -> None:
         if self.settings.days is None and (days := best_window(data)) is not None:
@@ -77,18 +79,5 @@ class Popular(Model):
     def predict(self, users: Array, items: Array) -> Prediction:
         return Prediction(self.counts[items])
 
-    def explain(self, user: int, item: int) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
         return [popularity_part(self.counts[item], self.settings.days)]
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return [popularity_part(self.counts[item], self.settings.days)]
-
-    def state(self) -> State:
-        return {"counts": self.counts}
-
-    def restore(self, state: State) -> None:
-        self.counts = state["counts"]
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        node.erase(state["counts"], node.item)

@@ -8,7 +8,8 @@ from pydantic import Field
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.sparse import with_values
-from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Settings
+from pathrec.models.base import Part, Prediction, Range, Sessions, Settings, Who
+from pathrec.models.built_in import BuiltIn, Layout
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.training import State, Training
@@ -24,12 +25,13 @@ def bias_parts(biases: Biases, user_bias: float, item: int) -> list[Part]:
     return [Part("mean", biases.mean), Part("user bias", user_bias), Part("item bias", biases.items[item])]
 
 
-class Mean(Model):
+class Mean(BuiltIn):
     """Predicts the mean of the training ratings."""
 
     name = "mean"
     task = "rating"
     settings: Settings
+    _layout: ClassVar[Layout] = {"_mean": (), "_items": ()}
 
     def fit(self, data: Training) -> None:
         self._mean, self._items = float(np.mean(np.asarray(data.ratings.weight))), data.shape[1]
@@ -47,19 +49,13 @@ class Mean(Model):
     def explain(self, user: int, item: int) -> list[Part]:
         return [Part("mean", self._mean)]
 
-    def state(self) -> State:
-        return {"mean": self._mean, "items": self._items}
-
-    def restore(self, state: State) -> None:
-        self._mean, self._items = state["mean"], state["items"]
-
 
 class BiasSettings(Settings):
     user_penalty: float | None = Field(None, gt=0)
     item_penalty: float | None = Field(None, gt=0)
 
 
-class Bias(Model):
+class Bias(BuiltIn):
     """Predicts the mean, plus how kindly the user rates, plus how well the item is rated."""
 
     name = "bias"
@@ -94,11 +90,9 @@ class Bias(Model):
         score = self._biases.of(users, items)
         return Prediction(score, None, score.clip(*self._scale))
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return bias_parts(self._biases, self._biases.users[user], item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return bias_parts(self._biases, self._folded(session.values)[0], item)
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        own = self._folded(who.values)[0] if isinstance(who, Sessions) else self._biases.users[who]
+        return bias_parts(self._biases, own, item)
 
     def state(self) -> State:
         return {"biases": vars(self._biases), "scale": self._scale}

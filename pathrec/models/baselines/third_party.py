@@ -14,12 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from pathrec._progress import Advance, track
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.biases import two_digits
 from pathrec.algorithms.shards import Sharder
 from pathrec.errors import missing_extra, missing_lightfm
 from pathrec.models.base import Range, Settings
+from pathrec.models.built_in import ITEM, USER, Layout
 from pathrec.models.embeddings import RankingEmbeddings, check_finite, diverged
-from pathrec.models.erasure import Erasure
-from pathrec.models.training import EarlyStopping, Options, State, Training, Validation
+from pathrec.models.training import EarlyStopping, Options, Training, Validation
 
 Vectors = tuple[Array, Array]  # the users' and the items'
 # The best length may be five epochs or five hundred, so each check comes after this many times the epochs of the last.
@@ -62,6 +63,7 @@ class KosSettings(WarpSettings):
 class _ThirdParty(RankingEmbeddings):
     settings: _Settings
     _library: ClassVar[str]
+    _layout: ClassVar[Layout] = {"_seen": (USER, ITEM)}
 
     def fit(self, data: Training) -> None:
         validation = data.validation if self.settings.patience else None
@@ -107,19 +109,6 @@ class _ThirdParty(RankingEmbeddings):
     @cached_property
     def _known_items(self) -> Array:
         return self._placed | (self._seen is None or self._seen.sum(axis=0) > 0)
-
-    def state(self) -> State:
-        return {**super().state(), "seen": self._seen}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._seen = state.get("seen")
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        super().forget(state, node)
-        if state.get("seen") is not None:
-            node.erase(state["seen"], node.user, node.item)
 
     @abstractmethod
     def _train(
@@ -175,8 +164,8 @@ class Als(_Implicit):
         seen, settings = data.interactions, self.settings
         side = float(np.sqrt(np.count_nonzero(seen.sum(axis=0)) * np.count_nonzero(seen.sum(axis=1))))
         degree = seen.nnz / side
-        alpha = settings.alpha or float(f"{2 * np.sqrt(side / degree):.2g}")
-        regularisation = settings.regularisation or float(f"{alpha * degree / 10:.2g}")
+        alpha = settings.alpha or two_digits(2 * np.sqrt(side / degree))
+        regularisation = settings.regularisation or two_digits(alpha * degree / 10)
         self.settings = settings.model_copy(update={"alpha": alpha, "regularisation": regularisation})
         super().fit(data)
 

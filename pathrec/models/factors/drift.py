@@ -68,18 +68,14 @@ class _Timelines:
 
     def means(self, window: Window, nodes: Array, times: Array) -> Array:
         keys, asked = self._keys, nodes + 1j * times
-        start, stop = (
-            keys.searchsorted(asked - 1j * window.seconds),
-            keys.searchsorted(asked + 1j * window.seconds, "right"),
-        )
+        start = keys.searchsorted(asked - 1j * window.seconds)
+        stop = keys.searchsorted(asked + 1j * window.seconds, "right")
         if window.ratings:
             start = np.maximum(start - window.ratings, keys.searchsorted(nodes - 0.5))
             stop = np.minimum(stop + window.ratings, keys.searchsorted(nodes + 0.5))
             held = start < stop
-            start[held], stop[held] = (
-                keys.searchsorted(keys[start[held]]),
-                keys.searchsorted(keys[stop[held] - 1], "right"),
-            )
+            start[held] = keys.searchsorted(keys[start[held]])
+            stop[held] = keys.searchsorted(keys[stop[held] - 1], "right")
         return (self._sums[stop] - self._sums[start]) / (stop - start + _DAMPING)
 
 

@@ -15,7 +15,8 @@ from pathrec.algorithms.shards import Sharder
 from pathrec.algorithms.sparse import marks, scaled, unit_rows
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.spelling import steps_from
-from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings, Term, Who, own_row
+from pathrec.models.base import Evidence, Part, Prediction, Sessions, Settings, Term, Who, own_row, user_of
+from pathrec.models.built_in import ITEM, USER, Layout
 from pathrec.models.change import Change, carried
 from pathrec.models.embeddings import Embeddings
 from pathrec.models.erasure import Erasure
@@ -66,6 +67,13 @@ class Factors(Embeddings):
     task = "rating"
     settings: FactorsSettings
     search_space: ClassVar[Mapping[str, Any]] = {"dimensions": [8, 16, 32, 64], "attributes": [True, False]}
+    _layout: ClassVar[Layout] = {
+        "_mean": (),
+        "_scale": (),
+        "_noise": (),
+        "_ratings": (USER, ITEM),
+        "_described": (ITEM,),
+    }
 
     def fit(self, data: Training) -> None:
         self._sample(data)
@@ -179,21 +187,15 @@ class Factors(Embeddings):
     def predict_sessions(self, sessions: Sessions) -> Prediction:
         return Prediction(self._scores_after(sessions.users, sessions.values))
 
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        user, (moved,) = int(session.users[0]), self._folded(session.users, session.values)[1]
-        vector = moved + (self._user_prior[0] if user < 0 else np.r_[self._user_biases[user], self._users[user]])
-        return self._parts(user, vector, session.values, item)
-
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(user, np.r_[self._user_biases[user], self._users[user]], self._ratings[[user]], item)
+    def _asked(self, who: Who) -> tuple[int, Array, Sparse]:
+        """The user, or -1; the bias and the vector; and the row of ratings."""
+        user, row = user_of(who), own_row(who, self._ratings)
+        vector = self._user_prior[0] if user < 0 else np.r_[self._user_biases[user], self._users[user]]
+        return user, vector + self._folded(who.users, row)[1][0] if isinstance(who, Sessions) else vector, row
 
     def terms(self, who: Who, items: Array) -> list[Term]:
         """A rating's amount is what a fold-in of the history loses without it. The others make up the whole taste."""
-        (centre, covariance), row = self._user_prior, own_row(who, self._ratings)
-        user = int(who.users[0]) if isinstance(who, Sessions) else who
-        vector = centre if user < 0 else np.r_[self._user_biases[user], self._users[user]]
-        if isinstance(who, Sessions):
-            vector = vector + self._folded(who.users, row)[1][0]
+        (centre, covariance), (user, vector, row) = self._user_prior, self._asked(who)
         held, asked = (np.column_stack([np.ones(len(rows)), self._items[rows]]) for rows in (row.indices, items))
         surprise = row.data - self._mean - (self._item_biases + self._drift.items)[row.indices] - held @ centre
         gains = fold_in.gains(held, held.T, covariance, self._noise)
@@ -211,8 +213,8 @@ class Factors(Embeddings):
             terms.append(Term(f"liking by {name}", (has[items] @ likings[user : user + 1].toarray().T).T))
         return terms
 
-    def _parts(self, user: int, vector: Array, row: Sparse, item: int) -> list[Part]:
-        """For a user, or -1, with this bias and vector and this row of ratings."""
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        user, vector, row = self._asked(who)
 
         def nearest(closeness: Array) -> list[Evidence]:
             """The user's ratings of the items most like this one."""
@@ -286,30 +288,19 @@ class Factors(Embeddings):
         return super().sharded(sharder) | {"_user_prior": self._user_prior, "_ratings": sharder.matrix(self._ratings)}
 
     def state(self) -> State:
-        return super().state() | {
-            "mean": self._mean,
-            "scale": self._scale,
-            "noise": self._noise,
-            "ratings": self._ratings,
-            "biases": [self._user_biases, self._item_biases],
-            "leanings": self._likings,
-            "described": self._described,
-            "drift": self._drift.state(),
-        }
+        biases = [self._user_biases, self._item_biases]
+        return super().state() | {"biases": biases, "leanings": self._likings, "drift": self._drift.state()}
 
     def restore(self, state: State) -> None:
-        super().restore(state)
-        self._mean, self._scale, self._noise = state["mean"], state["scale"], state["noise"]
-        self._ratings, (self._user_biases, self._item_biases) = state["ratings"], state["biases"]
+        self._user_biases, self._item_biases = state["biases"]
         self._likings = [_Likings(*kind) for kind in state["leanings"]]
         # Runs of release 0.1 tell only of the attributes that users have likings for.
-        self._described = state.get("described", _having((one.items for one in self._likings), len(self._items)))
+        super().restore({"described": _having((one.items for one in self._likings), len(state["items"]))} | state)
         self._drift = Drift(**state["drift"]) if "drift" in state else Drift.none(self._ratings.shape)
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
         super().forget(state, node)
-        node.erase(state["ratings"], node.user, node.item)
         node.erase(state["biases"][0], node.user)
         node.erase(state["biases"][1], node.item)
         if "drift" in state:  # runs of release 0.1 have none

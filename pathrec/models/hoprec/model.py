@@ -1,8 +1,7 @@
 """The HOP-Rec model, and its explanations."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,9 +12,10 @@ from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
 from pathrec.algorithms.sparse import scaled
 from pathrec.errors import InputError
-from pathrec.models.base import Evidence, Part, Prediction, Range, Sessions, Table, leading
+from pathrec.models.base import Evidence, Part, Prediction, Range, Sessions, Table, Who, leading
+from pathrec.models.built_in import USER, Layout
 from pathrec.models.change import Change
-from pathrec.models.embeddings import ItemSpace, RankingEmbeddings
+from pathrec.models.embeddings import RankingEmbeddings
 from pathrec.models.erasure import Erasure
 from pathrec.models.hoprec.settings import HopRecSettings
 from pathrec.models.hoprec.trainer import HopRecTrainer
@@ -35,6 +35,7 @@ class HopRec(RankingEmbeddings):
     name = "hoprec"
     settings: HopRecSettings
     _seen: Sparse
+    _layout: ClassVar[Layout] = {"_walked": (USER,)}
     search_space: ClassVar[Mapping[str, Any]] = {
         "dimensions": [64, 128, 256],
         "orders": [1, 2, 3],
@@ -80,20 +81,43 @@ class HopRec(RankingEmbeddings):
     def predict(self, users: Array, items: Array) -> Prediction:
         return Prediction(super().predict(users, items).score, ~self._walked[users])
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self._users[user], user, item, self._orders + self._paths)
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        """The user's mean score, a part for each route, and what these leave of the score.
 
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        """The orders start from the session's items. Only a known user has the first step of a path."""
-        out = scaled(session.values, columns=self._seen.sum(axis=0).clip(1) ** self.settings.next_exponent)
+        Training pulls a user towards the items where the walks end. The least-squares image of those ends in the item
+        space therefore resembles the user's vector, and is a sum over routes and over the history.
+        """
+        space, vector = self._space, self._vector(who)
+        starts = [(route, first.toarray()) for route, first in self._first_steps(who)]
+        pulled = space.image(np.sum([route.confidence * route.onward(first) for route, first in starts], axis=0))[0]
+        # The one fitted number: the scale at which the image's scores of all items best match the user's own.
+        fit, norm = vector @ space.gram @ pulled, pulled @ space.gram @ pulled
+        scale = max(fit, 0) / norm if norm > 0 else 0.0
+        closeness = space.centred @ (space.inverse @ space.centred[item])
+        parts = [self._part(route, first, item, scale * route.confidence * closeness) for route, first in starts]
+        rest = float(vector @ space.centred[item]) - sum(part.contribution for part in parts)
+        return [Part("baseline", float(vector @ space.mean)), *parts, Part("unexplained", rest)]
+
+    def _first_steps(self, who: Who) -> list[tuple[Route, Sparse]]:
+        """The orders start from a session's items. Only a known user has the first step of a path."""
+        if not isinstance(who, Sessions):
+            return [(route, route.steps[0][[who]]) for route in self._orders + self._paths]
+        out = scaled(who.values, columns=self._seen.sum(axis=0).clip(1) ** self.settings.next_exponent)
         starts = [(route, out / (out.sum() or 1)) for route in self._orders]
-        starts += [(route, route.steps[0][session.users]) for route in self._paths if session.users[0] >= 0]
-        routes = [replace(route, steps=[first, *route.steps[1:]]) for route, first in starts]
-        return self._parts(self._vectors(session.users, session.values)[0], 0, item, routes)
+        return starts + [(route, route.steps[0][who.users]) for route in self._paths if who.users[0] >= 0]
 
-    def _parts(self, vector: Array, user: int, item: int, routes: Sequence[Route]) -> list[Part]:
-        sizes = {"user": len(self._users), "item": len(self._items)}
-        return _route_parts(self._space, vector, user, item, routes, sizes)
+    def _part(self, route: Route, first: Array, item: int, worth: Array) -> Part:
+        """`worth` is what a walk that ends at each item adds to the score. It is split among the nodes at `via`."""
+        values = np.column_stack([worth, np.arange(len(worth)) == item]).astype(np.float32)
+        for step in reversed(route.steps[route.via :]):
+            values = step @ values
+        size = len(self._users if route.via_kind == "user" else self._items)
+        # Between tied steps a node has several copies.
+        shares, chances = (route.onward(first, route.via).T * values).reshape(-1, size, 2).sum(axis=0, dtype=float).T
+        passed = np.flatnonzero(shares)
+        order = passed[np.argsort(-shares[passed], kind="stable")]
+        evidence = leading(order, shares, lambda row: Evidence(route.via_kind, row, float(chances[row]) or None))
+        return Part(route.name, float(shares.sum()), evidence)
 
     def _folded(self, history: Sparse) -> Array:
         return self._space.new_users(history, self._usual_length)
@@ -145,46 +169,15 @@ class HopRec(RankingEmbeddings):
 
     def state(self) -> State:
         paths = [vars(route) for route in self._paths]
-        return {**super().state(), "walked": self._walked, "interactions": self._seen, "paths": paths}
+        return {**super().state(), "interactions": self._seen, "paths": paths}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._walked, self._seen = state["walked"], state["interactions"]
-        self._paths = [Route(**route) for route in state["paths"]]
+        self._seen, self._paths = state["interactions"], [Route(**route) for route in state["paths"]]
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
         super().forget(state, node)
-        node.erase(state["walked"], node.user)
         node.erase(state["interactions"], node.user, node.item)
         for route in state["paths"]:
             node.erase_steps(route["steps"], node.types_along(route["name"]))
-
-
-def _route_parts(
-    space: ItemSpace, vector: Array, user: int, item: int, routes: Sequence[Route], sizes: dict[str, int]
-) -> list[Part]:
-    """The user's mean score, a part for each route, and what these leave of the score.
-
-    Training pulls a user towards the items where the walks end. The least-squares image of those ends in the item
-    space therefore resembles the user's vector, and is a sum over routes and over the history.
-    """
-    ends = np.sum([route.confidence * route.reach(np.array([user])) for route in routes], axis=0)
-    pulled = space.image(ends)[0]
-    # The one fitted number: the scale at which the image's scores of all items best match the user's own.
-    fit, norm = vector @ space.gram @ pulled, pulled @ space.gram @ pulled
-    scale = max(fit, 0) / norm if norm > 0 else 0.0
-    closeness = space.centred @ (space.inverse @ space.centred[item])
-    parts = [_part(route, user, item, scale * route.confidence * closeness, sizes[route.via_kind]) for route in routes]
-    rest = float(vector @ space.centred[item]) - sum(part.contribution for part in parts)
-    return [Part("baseline", float(vector @ space.mean)), *parts, Part("unexplained", rest)]
-
-
-def _part(route: Route, user: int, item: int, worth: Array, size: int) -> Part:
-    """`worth` is what a walk that ends at each item adds to the score."""
-    values = np.column_stack([worth, np.arange(len(worth)) == item]).astype(np.float32)
-    shares, chances = route.shares(user, values, size)
-    passed = np.flatnonzero(shares)
-    order = passed[np.argsort(-shares[passed], kind="stable")]
-    evidence = leading(order, shares, lambda row: Evidence(route.via_kind, row, float(chances[row]) or None))
-    return Part(route.name, float(shares.sum()), evidence)

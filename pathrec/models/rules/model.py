@@ -20,17 +20,17 @@ from pathrec.models.base import (
     ChainNode,
     Evidence,
     Listed,
-    Model,
     Part,
     Prediction,
     Range,
-    Sessions,
     Settings,
     Table,
     Term,
     Who,
     as_terms,
+    user_of,
 )
+from pathrec.models.built_in import BuiltIn
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.paths import checked_paths
@@ -53,7 +53,7 @@ class RulesSettings(Settings):
     penalty: float = Field(3.0, gt=0, description="On the squares of the weights")
 
 
-class PathRules(Model):
+class PathRules(BuiltIn):
     """Scores a pair by the paths that join it. The score is the same from either end."""
 
     name = "rules"
@@ -135,12 +135,15 @@ class PathRules(Model):
             reached |= self._network.degrees(step)[users] > 0
         return Prediction(score, ~reached)
 
-    def explain(self, user: int, item: int) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        """A known user keeps the same scores in a session."""
+        if (user := user_of(who)) < 0:
+            return super()._explained(who, item)
         return next(self._parts(user, np.array([item]), _EXPLAINED, _CHAINS))
 
     def terms(self, who: Who, items: Array) -> list[Term]:
         """Only the chains that a reason can name are searched for: each rule's search is a walk of its own."""
-        if (user := int(who.users[0]) if isinstance(who, Sessions) else who) < 0:
+        if (user := user_of(who)) < 0:
             return super().terms(who, items)
         found = zip(self._parts(user, items, _NAMED, _NAMED), np.eye(len(items)), strict=True)
         return [term for parts, column in found for term in as_terms(parts, column)]
@@ -162,11 +165,6 @@ class PathRules(Model):
             if others := order[rules:]:
                 parts.append(Part("other rules", float(sum(by_path[path][0].sum() for path in others))))
             yield [*parts, Part("degrees", float(self._biases[0][user] + self._biases[1][item]))]
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        """A known user keeps the same scores."""
-        user = int(session.users[0])
-        return self.explain(user, item) if user >= 0 else super().explain_session(session, item)
 
     def _part(self, path: Path, user: int, item: int, chains: int, shares: Array, worth: Array) -> Part:
         types, evidence = self._stops(path), []

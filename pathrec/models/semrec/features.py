@@ -122,10 +122,8 @@ class PathFeatures:
         """
         rated, columns = self._data.ratings.take(rows), np.array([one.values[rows] for one in self._features])
         ratings = sp.csr_array((rated.weight, (rated.source, rated.target)), shape=self._data.shape)
-        baseline, loo = (
-            replace(self._baseline, ratings=ratings),
-            replace(self._loo, user_shifts=self._loo.user_shifts[rows]),
-        )
+        baseline = replace(self._baseline, ratings=ratings)
+        loo = replace(self._loo, user_shifts=self._loo.user_shifts[rows])
         for at, one in enumerate(self.predictors):
             if isinstance(one, ItemBasedPredictor):
                 columns[at] = item_based_sums(rated, replace(one, baseline=baseline), loo).shrunk_mean(one.damping, 0.0)

@@ -16,8 +16,9 @@ from pathrec.algorithms.biases import Biases
 from pathrec.algorithms.blocks import Threads, row_blocks
 from pathrec.algorithms.intensity import AllItems
 from pathrec.algorithms.shards import Sharder
-from pathrec.models.base import Model, Part, Prediction, Range, Sessions, Table, Term, Who
+from pathrec.models.base import Part, Prediction, Range, Sessions, Table, Term, Who
 from pathrec.models.baselines.ratings import bias_parts
+from pathrec.models.built_in import BuiltIn
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
 from pathrec.models.semrec.features import PathFeatures, fit_baseline, half_path_of
@@ -60,7 +61,7 @@ def _checkpoint(penalties: dict[str, float], features: PathFeatures) -> State:
     return {"format": CHECKPOINT_FORMAT, "penalties": penalties, "paths": features.checkpoint}
 
 
-class SemRec(Model):
+class SemRec(BuiltIn):
     """Predicts a rating from what similar users gave, along several meta paths that each user weighs differently."""
 
     name = "semrec"
@@ -189,10 +190,8 @@ class SemRec(Model):
     def _folded(self, history: Sparse, users: Array) -> Iterator[Query]:
         """Biases and similarities come from the ratings. A negative user is a new one."""
         assert self.settings.user_penalty is not None
-        biases, history = (
-            self._baseline.biases.for_new_users(history, self.settings.user_penalty),
-            history.astype(float),
-        )
+        biases = self._baseline.biases.for_new_users(history, self.settings.user_penalty)
+        history = history.astype(float)
         for row, user in enumerate(users.tolist()):
             yield Query(row_of(history, row), biases[row], user if user >= 0 else None)
 
@@ -233,13 +232,8 @@ class SemRec(Model):
         [query] = self._folded(who.values, who.users)
         return query, self._on_all_items(query)
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(item, *self._asked(user))
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(item, *self._asked(session))
-
-    def _parts(self, item: int, query: Query, estimate: _Estimate) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        query, estimate = self._asked(who)
         baseline, (unclipped, rating, margin) = self._baseline, (float(one[item]) for one in estimate[:3])
         weights = self._query_weights(query)
         by_path = [one.explain(query, item, weight) for one, weight in zip(self._predictors, weights, strict=True)]

@@ -217,20 +217,20 @@ class ItemBasedPredictor:
             sums[-1][rated] -= values * self._self_similarity[rated]
         return _covered(*sums)
 
+    def _similarities(self, rated: Array, items: Array) -> Array:
+        return (self._vectors[rated] @ self._vectors[items].T).toarray() * (rated[:, None] != items)
+
     def explain(self, query: Query, item: int, weight: float) -> Part:
-        others = query.ratings.indices
-        similarities = self._vectors[others] @ self._vectors[[item]].toarray()[0] * (others != item)
+        similarities = self._similarities(rated := query.ratings.indices, np.array([item]))[:, 0]
 
         def evidence(at: int) -> Evidence:
-            other = int(others[at])
-            return Evidence("item", other, float(similarities[at]), float(query.ratings.data[at]))
+            return Evidence("item", int(rated[at]), float(similarities[at]), float(query.ratings.data[at]))
 
         terms = similarities * self._query_deviations(query)
         return _part(self, weight, similarities, terms, similarities.sum(), evidence)
 
     def term(self, query: Query, items: Array, weight: float) -> Term:
-        rated = query.ratings.indices
-        alike = (self._vectors[rated] @ self._vectors[items].T).toarray() * (rated[:, None] != items)
+        alike = self._similarities(rated := query.ratings.indices, items)
         shares = alike / (alike.sum(axis=0) + self.damping).clip(_EPSILON)
         return Term(self.name, weight * shares * self._query_deviations(query)[:, None], rated)
 

@@ -1,6 +1,7 @@
 """A small recurrent network over a history's moments: a member of `auto`. A saved one answers with numpy alone."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -11,11 +12,11 @@ from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.sparse import row_shares
 from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Evidence, Part, Settings, Term, Who, leading
+from pathrec.models.built_in import ITEM, Layout
 from pathrec.models.change import Change
-from pathrec.models.erasure import Erasure
 from pathrec.models.peers import cosines, peers_of, unlearned
 from pathrec.models.sequence.ordered import Log, Ordered
-from pathrec.models.training import State, Training
+from pathrec.models.training import Training
 
 WINDOW = 48  # moments that it reads
 _LEFT_OUT = 12  # the latest items, each of which an explanation tries to do without
@@ -31,6 +32,7 @@ class Lstm(Ordered):
 
     name = "lstm"
     settings: LstmSettings
+    _layout: ClassVar[Layout] = {"_layers": (), "_items": (ITEM,)}
 
     def fit(self, data: Training) -> None:
         # Imported here: torch is optional, and slow to load.
@@ -53,9 +55,9 @@ class Lstm(Ordered):
         scores -= scores.mean(axis=1, keepdims=True)
         return scores
 
-    def _losses(self, history: Histories, items: Array) -> tuple[Array, Array, Array]:
+    def _losses(self, who: Who, items: Array) -> tuple[Array, Array, Array]:
         """These items' scores; the history's latest items; and what the scores lose without each of those."""
-        moments = self.log.moments_of(history)
+        moments = self.log.moments_of(history := self._history(who))
         history = history.where(moments.later[moments.of_event] < WINDOW)
         latest = np.array(list(dict.fromkeys(history.item[::-1].tolist()))[:_LEFT_OUT], int)
         each = history.take(np.zeros(1 + len(latest), int))
@@ -65,11 +67,11 @@ class Lstm(Ordered):
         return scores[0], latest, scores[0] - scores[1:]
 
     def terms(self, who: Who, items: Array) -> list[Term]:
-        _, latest, losses = self._losses(self._history(who), items)
+        _, latest, losses = self._losses(who, items)
         return [Term("order", losses, latest)]
 
-    def _parts(self, history: Histories, item: int) -> list[Part]:
-        (score,), latest, losses = self._losses(history, np.array([item]))
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        (score,), latest, losses = self._losses(who, np.array([item]))
         shares = losses[:, 0]
         order = np.argsort(-shares, kind="stable")
         evidence = leading(order, shares, lambda at: Evidence("item", int(latest[at])), float(score))
@@ -83,18 +85,6 @@ class Lstm(Ordered):
 
     def memory(self, data: Training) -> tuple[int, str]:
         return 28 * self.settings.dimensions * data.shape[1] + 2**29, "Leave lstm out of the members."
-
-    def state(self) -> State:
-        return {**super().state(), "layers": self._layers, "items": self._items}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._layers, self._items = state["layers"], state["items"]
-
-    @classmethod
-    def forget(cls, state: State, node: Erasure) -> None:
-        super().forget(state, node)
-        node.erase(state["items"], node.item)
 
 
 def user_vectors(log: Log, histories: Histories, layers: dict[str, Array], items: Array) -> Array:

@@ -73,8 +73,8 @@ class SequencePaths(Ordered):
         scores -= scores.mean(axis=1, keepdims=True)
         return scores
 
-    def _parts(self, history: Histories, item: int) -> list[Part]:
-        return reasons.parts(self._terms, self._weights, history, item)
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        return reasons.parts(self._terms, self._weights, self._history(who), item)
 
     def trace(self, who: Who) -> Trace:
         values = self._terms.values(self._history(who), self._weights)

@@ -11,7 +11,8 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.order import Moments
 from pathrec.evaluation.splits import DAY
 from pathrec.graph_schema.history import Histories
-from pathrec.models.base import Model, Part, Prediction, Sessions, Who
+from pathrec.models.base import Prediction, Sessions, Who
+from pathrec.models.built_in import BuiltIn
 from pathrec.models.erasure import Erasure
 from pathrec.models.graph_features import described, tf_idf
 from pathrec.models.training import State, Training
@@ -80,16 +81,13 @@ def _likeness(attributes: Sparse) -> bytes:
     return (attributes.sign() @ (np.arange(1, attributes.shape[0] + 1) @ attributes.sign())).tobytes()
 
 
-class Ordered(Model):
+class Ordered(BuiltIn):
     """A user's scores have the mean 0, so that a part of one says what sets the item apart."""
 
     log: Log
 
     @abstractmethod
     def _scores(self, histories: Histories) -> Array: ...
-
-    @abstractmethod
-    def _parts(self, history: Histories, item: int) -> list[Part]: ...
 
     def scores(self, users: Array) -> Array:
         return self._scores(self.log.histories.take(users))
@@ -110,20 +108,16 @@ class Ordered(Model):
     def _history(self, who: Who) -> Histories:
         return who.events if isinstance(who, Sessions) else self.log.histories.of_user(who)
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self.log.histories.of_user(user), item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(session.events, item)
-
     def state(self) -> State:
-        return {"log": self.log.state()}
+        return {"log": self.log.state(), **super().state()}
 
     def restore(self, state: State) -> None:
+        super().restore(state)
         self.log = Log.restored(state["log"])
 
     @classmethod
     def forget(cls, state: State, node: Erasure) -> None:
+        super().forget(state, node)
         histories = Histories(**state["log"]["histories"])
         events = histories.events()
         own = (events.source == node.row) & (node.type == node.user)

@@ -72,11 +72,8 @@ def traced(terms: Terms, weights: Weights, values: Values, mean: float, items: A
     found += [Term(name.partition(",")[0], np.diag(amounts[name]), items) for name in values.own]
     # Following a walk back costs as much as the walk, for each item. A habit is reason enough without.
     own, walked = (sum((amounts[name] for name in names), np.zeros(len(items))) for names in (values.own, values.walks))
-    asked, starts, walks = (
-        np.flatnonzero(own < _HABIT * walked),
-        cache(past.start),
-        {name: terms.walk(name) for name in values.walks},
-    )
+    asked, starts = np.flatnonzero(own < _HABIT * walked), cache(past.start)
+    walks = {name: terms.walk(name) for name in values.walks}
     for chain in dict.fromkeys(walk.chain for walk in walks.values()):
         along = {name: walk for name, walk in walks.items() if walk.chain == chain}
         pairs = np.flatnonzero(sum(starts(walk.start) for walk in along.values()))  # early items start no walk
