@@ -201,7 +201,7 @@ def test_autos_related_items_are_the_blends(rich):
 def test_walks_followed_back_from_an_item_are_those_that_reach_it(monkeypatch, most):
     monkeypatch.setattr("pathrec.models.sequence.hops._MOST_MULTIPLIED", most)
     events = Edges(*np.random.default_rng(0).integers(0, [[20], [45]], (2, 300)), None, np.arange(300.0) // 60)
-    hops = Hops(Log(Histories.ordered(20, events), 45, np.ones(1), {}, [], None))
+    hops = Hops(Log(Histories.ordered(20, events), 45, np.ones(1), {}, None))
     for chain in [("next",), ("soon", "soon"), ("before",), ("near", "together"), ("users",)]:
         reached = reduce(lambda values, hop: hops.forward(hop, values), chain, np.eye(45, dtype=np.float32))
         assert hops.between(chain, np.arange(9), np.array([7, 3])) == pytest.approx(reached[[7, 3], :9].T, rel=1e-4)

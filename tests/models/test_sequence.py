@@ -139,6 +139,22 @@ def test_forgetting_leaves_no_event_of_the_node():
     assert user not in left.source and item not in left.target
 
 
+def test_forgetting_leaves_the_node_among_no_items_attributes():
+    relations = {
+        "WATCHED": ("User", "Item", episodes()),
+        "LISTED": ("User", "Item", [(5, "e1"), (5, "e2"), (6, "e2"), (6, "e3")]),
+        "REMAKES": ("Item", "Item", [("e7", "e9"), ("e8", "e9"), ("e10", "e11"), ("e12", "e11")]),
+    }
+    graph = make_graph(relations, options={"WATCHED": {"feedback": "implicit"}})
+    state = {"log": Log.of(Training(PathCounts(graph))).state()}
+    attributes = dict(state["log"]["attributes"])
+    for name, kind, one in [("Item<-[LISTED]-User", "User", 5), ("Item-[REMAKES]->Item", "Item", "e9")]:
+        row = graph.nodes(kind).rows([one])[0]
+        assert row in attributes[name].indices
+        SequencePaths.forget(state, Erasure(graph.schema, kind, row, graph.size(kind)))
+        assert row not in attributes[name].indices and attributes[name].nnz
+
+
 def test_an_unknown_term_is_refused():
     with pytest.raises(InputError, match=r"no term 'nxt, from recent'.*'next, from recent'"):
         SequencePaths(weights={"nxt, from recent": [1, 0, 0, 0]}).fit(Training(PathCounts(watched(episodes()))))

@@ -14,7 +14,7 @@ from pathrec.graph_schema.history import Histories
 from pathrec.models.base import Prediction, Sessions, Who
 from pathrec.models.built_in import BuiltIn
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import described, tf_idf
+from pathrec.models.graph_features import column_type, described, tf_idf
 from pathrec.models.training import State, Training
 
 LONG_AGO = -1e18  # the time of events that have none: they are one moment, before all others
@@ -30,7 +30,6 @@ class Log:
     items: int
     confidences: Array  # of each kind of event
     attributes: dict[str, Sparse]  # items by the values of each kind
-    links: list[str]  # the kinds whose values are other items
     now: float | None  # None without a clock that all users share
 
     @classmethod
@@ -42,8 +41,7 @@ class Log:
                 distinct.setdefault(_likeness(matrix), (name, matrix))
         held = dict(islice(distinct.values(), _MOST_ATTRIBUTES))
         confidences = np.array(list(data.graph.schema.interactions.values()), float)
-        links = [name for name, kind in kinds if kind.links and name in held]
-        return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, links, _now(data))
+        return cls(replace(data.histories, weight=None), data.shape[1], confidences, held, _now(data))
 
     def moments_of(self, histories: Histories) -> Moments:
         times = np.full(len(histories.item), np.nan) if histories.time is None else histories.time
@@ -57,14 +55,13 @@ class Log:
         return self.moments_of(self.histories)
 
     def state(self) -> State:
-        attributes = [list(pair) for pair in self.attributes.items()]
-        plain = {key: getattr(self, key) for key in ("items", "confidences", "links", "now")}
-        return {"histories": dict(vars(self.histories)), "attributes": attributes, **plain}
+        held = {"histories": dict(vars(self.histories)), "attributes": [list(pair) for pair in self.attributes.items()]}
+        return held | {"items": self.items, "confidences": self.confidences, "now": self.now}
 
     @classmethod
     def restored(cls, state: State) -> "Log":
         histories, attributes = Histories(**state["histories"]), dict(state["attributes"])
-        return cls(histories, state["items"], state["confidences"], attributes, state["links"], state["now"])
+        return cls(histories, state["items"], state["confidences"], attributes, state["now"])
 
 
 def _now(data: Training) -> float | None:
@@ -124,4 +121,4 @@ class Ordered(BuiltIn):
         own |= (events.target == node.row) & (node.type == node.item)
         state["log"]["histories"] = dict(vars(histories.where(~own)))
         for name, attributes in state["log"]["attributes"]:
-            node.erase(attributes, node.item, node.item if name in state["log"]["links"] else None)
+            node.erase(attributes, node.item, column_type(node.schema, node.item, name))
