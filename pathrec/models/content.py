@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.neighbours import normalised
 from pathrec.algorithms.sparse import row_shares, scaled
-from pathrec.models.baselines.item_based import ItemKnn, ItemKnnSettings, ItemSimilarity
+from pathrec.models.baselines.item_based.neighbours import ItemKnn, ItemKnnSettings, ItemSimilarity
 from pathrec.models.built_in import ITEM, Layout
 from pathrec.models.change import Change, carried
 from pathrec.models.graph_features import by_feature

@@ -62,7 +62,7 @@ def test_semrec_keeps_it_by_the_linear_method():
 
 
 def test_neighbours_that_are_too_many_to_count_again_keep_it(monkeypatch):
-    monkeypatch.setattr("pathrec.models.baselines.item_based._MOST_RECOUNTED", 0)
+    monkeypatch.setattr("pathrec.models.baselines.item_based.neighbours._MOST_RECOUNTED", 0)
     check_model(ItemKnn())
 
 
