@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import pathrec
 from pathrec.algorithms.similarity import Similarity
 from pathrec.models.semrec import features
-from pathrec.models.semrec.neighbours import cells
+from pathrec.models.semrec.cells import cells
 from pathrec.testing import check_model
 from tests.graphs import as_dataset, make_graph
 
@@ -128,7 +128,7 @@ def test_a_side_relation_with_no_rows_changes_nothing(paths):
 def small_cells(monkeypatch):
     """And sums item by item, as on large data."""
     monkeypatch.setattr("pathrec.algorithms.intensity.RatingIntensity._cheaper_by_item", lambda *given: True)
-    monkeypatch.setattr("pathrec.models.semrec.neighbours.CELL_USERS", 40)
+    monkeypatch.setattr("pathrec.models.semrec.cells.CELL_USERS", 40)
     monkeypatch.setattr("pathrec.models.semrec.weights._CELLS_A_PART", 2)
 
 

@@ -14,8 +14,8 @@ from pathrec.algorithms.blocks import BlockMap, Threads
 from pathrec.algorithms.intensity_fit import among_users
 from pathrec.algorithms.similarity import Similarity
 from pathrec.graph_schema.edges import among
+from pathrec.models.semrec.cells import CELL_USERS, cells
 from pathrec.models.semrec.features import PathFeatures
-from pathrec.models.semrec.neighbours import CELL_USERS, cells
 from pathrec.models.semrec.settings import SemRecSettings
 from pathrec.models.semrec.solver import PersonalProblem, unified_weights
 from pathrec.models.training import Training, hill_climb
