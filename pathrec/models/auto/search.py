@@ -203,14 +203,14 @@ class Search:
         """Members join from the best down, each if it makes the rows of the other folds likelier."""
         nothing = np.zeros((1 if self._rating else 1 + len(KNEES), 3))
         first = np.eye(1, 3) if self._rating else nothing
-        fit_with = partial(fit_weights, examples, first=first)
-        fit = fit_with([0, 1], [np.zeros((1, 3)), first])
+        fit = fit_weights(examples, [0, 1], [np.zeros((1, 3)), first], first)
         sparing = candidates[0].kind in ("sequence", "lstm")
         with track("Stacking", len(candidates) - 1) as advance:
             for term, candidate in enumerate(candidates[1:], 2):
-                if not budget.left or not self._affordable([*(candidates[at - 1] for at in fit.terms[1:]), candidate]):
+                terms = [*fit.terms, term]
+                if not budget.left or not self._affordable([candidates[at - 1] for at in terms[1:]]):
                     candidate.note = NO_TIME
-                elif not (wider := fit_with([*fit.terms, term], [*fit.weights, nothing])).beats(fit):
+                elif not (wider := fit_weights(examples, terms, [*fit.weights, nothing], first)).beats(fit):
                     candidate.note = "adds nothing beyond noise"
                 elif sparing and self._quality(wider.results) < _LEAST_GAIN * self._quality(fit.results):
                     candidate.note = "adds too little to be worth its time in each answer"
