@@ -65,20 +65,20 @@ class Histories:
 
     def of_user(self, user: int) -> "Histories":
         span = slice(*self.offsets[user : user + 2])
-        values = (None if column is None else column[span] for column in (self.weight, self.time))
-        return Histories(np.array([0, span.stop - span.start]), self.item[span], self.kind[span], *values)
+        return self._selected(np.array([0, span.stop - span.start]), span)
 
     def take(self, users: Array) -> "Histories":
         sizes = self.offsets[users + 1] - self.offsets[users]
         offsets = np.r_[0, sizes.cumsum()]
-        at = np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], sizes)
-        weight, time = (None if column is None else column[at] for column in (self.weight, self.time))
-        return Histories(offsets, self.item[at], self.kind[at], weight, time)
+        return self._selected(offsets, np.arange(offsets[-1]) + np.repeat(self.offsets[users] - offsets[:-1], sizes))
 
     def where(self, kept: Array) -> "Histories":
         """The marked events. Every user stays."""
-        weight, time = (None if column is None else column[kept] for column in (self.weight, self.time))
-        return Histories(np.r_[0, kept.cumsum()][self.offsets], self.item[kept], self.kind[kept], weight, time)
+        return self._selected(np.r_[0, kept.cumsum()][self.offsets], kept)
+
+    def _selected(self, offsets: Array, events: Array | slice) -> "Histories":
+        weight, time = (None if column is None else column[events] for column in (self.weight, self.time))
+        return Histories(offsets, self.item[events], self.kind[events], weight, time)
 
     def pairs(self, rule: RepeatRule) -> Edges:
         """The target's events, with each pair merged to one edge. A counted event's weight is its count already."""

@@ -203,7 +203,8 @@ def _leave_out_held(
                 going &= ~draft.naming(relation, forgotten.readmits)
             count = draft.count(going)
             draft.remove(going)
-            draft.tally.read, draft.tally.merged, report.repeated = count, count, report.repeated + count
+            draft.tally.merged += count
+            report.repeated += count
         report._row_counts[key] = draft.count()
 
 

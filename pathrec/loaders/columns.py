@@ -1,7 +1,7 @@
 """Small tables that a user hands in with no manifest: pairs to score, split files, lists of ids."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,20 +26,16 @@ def read_columns(source: Source, required: Sequence[str], optional: Sequence[str
     Columns are found by header, in any letter case or by a usual synonym, or else by position.
     Absent optional ones are left out.
     """
-    table = read_table(source, Layout(names=tuple(required), least_width=len(required), guarded=True))
-    if table.broken:
-        raise InputError(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
+    table = read_table(source, Layout(names=tuple(required), least_width=len(required), guarded=True)).unbroken()
     found = _locate(table, required, optional)
     frame = pd.DataFrame({name: table[found[name] + 1] for name in [*required, *optional] if name in found})
     for name in required:
         if (empty := frame[name] == "").any():
-            raise InputError(
-                f"{table.file}, {table.unit} {empty.idxmax()}: the {name} is empty. Fill it or remove the row."
-            )
+            raise InputError(f"{table.place(empty.idxmax())}: the {name} is empty. Fill it or remove the row.")
     for name in frame.columns.intersection(["user", "item"]):
         if (inexact := frame[name].str.fullmatch(INEXACT)).any():
             at = inexact.idxmax()
-            raise InputError(f"{table.file}, {table.unit} {at}: the {name} {frame[name][at]} is not {EXACT_ID}.")
+            raise InputError(f"{table.place(at)}: the {name} {frame[name][at]} is not {EXACT_ID}.")
     frame.attrs.update(file=table.file, separator=table.separator, header=table.header)
     return frame
 
@@ -77,16 +73,14 @@ def _means(header: str, name: str) -> bool:
     return bool(subject) and subject <= _SYNONYMS[name]
 
 
-def parse_numbers(column: pd.Series | Iterable[str], place: str = "") -> Array:
-    """A column of `read_columns` as float64. `place` names it in messages; the default is its file."""
-    numbered = isinstance(column, pd.Series)
-    cells = (column if isinstance(column, pd.Series) else pd.Series(list(column))).astype("str").fillna("")
-    place = place or getattr(column, "attrs", {}).get("file", "The input")
+def parse_numbers(column: pd.Series) -> Array:
+    """A column of `read_columns` as float64."""
+    cells = column.astype("str").fillna("")
 
     def where(at: int) -> str:
-        return f"{place}, line {cells.index[at]}" if numbered else place
+        return f"{column.attrs.get('file', 'The input')}, line {cells.index[at]}"
 
-    values = weights(cells, numbers(cells, where, None, getattr(column, "attrs", {}).get("separator")))
+    values = weights(cells, numbers(cells, where, None, column.attrs.get("separator")))
     if np.isnan(values).any():
         at = int(np.isnan(values).argmax())
         raise InputError(f"{where(at)}: {cells.iloc[at][:60]!r} is not a number. Correct or remove it.")

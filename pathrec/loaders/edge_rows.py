@@ -13,11 +13,12 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.edges import Edges, pair_keys
 from pathrec.graph_schema.schema import BASKET, PROVENANCE, Relation
 from pathrec.loaders.ledger import file_digests
-from pathrec.loaders.manifest import End, RelationSpec, name_problem
-from pathrec.loaders.node_rows import Listed, note_ids
+from pathrec.loaders.manifest import End, RelationSpec
+from pathrec.loaders.node_rows import Listed
 from pathrec.loaders.provenance import Siblings, provenance
 from pathrec.loaders.report import Tally
 from pathrec.loaders.rows import Rows
+from pathrec.loaders.specs import name_problem
 from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column
 from pathrec.loaders.text import Budget
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 # A spare column with up to this many values is kept on the edges: it may name a split.
 FEW_VALUES = 20
 SPLIT = "split"  # the column that says which of a relation's `splits` holds an edge
-_KEEP = ' (to load such rows, set empty_{} = "keep")'
 
 
 @dataclass
@@ -92,7 +92,6 @@ class EdgeRows:
             budget.spend(cells=self.count() * (2 + len(rows.columns)))
             rows = rows.take(np.repeat(np.arange(len(rows)), lengths))
         edges = rows.merged(rule)
-        self.tally.read += self.count()
         self.tally.loaded += len(edges)
         self.tally.merged += self.count() - len(edges)
         return edges
@@ -127,18 +126,12 @@ def read_edges(
     weight = time = None
     if spec.weight and spec.repeats != "count":
         weight = weights(rows.text(spec.weight), rows.numbers(spec.weight))
-        unread = np.isnan(weight)
-        if spec.empty_weight == "keep":
-            unread &= (rows.text(spec.weight) != "").to_numpy()
-        rows.require(unread, spec.weight, "bad value", "a number", _KEEP.format("weight"))
+        _require_values(rows, weight, spec.weight, "a number", "weight", spec.empty_weight)
         weight = np.where(np.isin(weight, spec.unrated), np.nan, weight) if spec.unrated else weight
     if spec.order:
         time = rows.times(spec)
-        unread = np.isnan(time)
-        if spec.empty_time == "keep":
-            unread &= (rows.text(spec.order) != "").to_numpy()
         expected = "a date or a time (see `time_format`)" if spec.time else "a number"
-        rows.require(unread, spec.order, "bad value", expected, _KEEP.format("time"))
+        _require_values(rows, time, spec.order, expected, "time", spec.empty_time)
     read = rows.good.copy()
     for at, end in enumerate(ends):
         if end.node in listed and end.unlisted != "add":
@@ -155,10 +148,10 @@ def read_edges(
         kept[BASKET] = rows.text(spec.basket)
         time = None if time is None else _basket_times(time, coded[0][0], kept[BASKET], read)
     for at, end in enumerate(ends):
-        note_ids(rows, end.node, *coded[at])
+        rows.note_ids(end.node, *coded[at])
     for main in neighbours.interactions[:1] if PROVENANCE[0] in kept else ():
         for end, column in zip((main.source, main.target), PROVENANCE, strict=False):
-            note_ids(rows, end.node, *kept[column].factorize())
+            rows.note_ids(end.node, *kept[column].factorize())
     columns = {label: _shared_text(cells) for label, cells in kept.items()}
     edges, ids = Edges(coded[0][0], coded[1][0], weight, time, columns), (coded[0][1], coded[1][1])
     names = [table.file for table in rows.tables]
@@ -185,6 +178,11 @@ def _end(rows: Rows, end: End, optional: bool, integers: bool, stored: Stored | 
         return banded(values, np.array(end.bins))
     cuts = first_cuts(stored.bands(rows.tally.part, end.node) if stored else ())
     return banded(values, cuts if len(cuts) else quantile_cuts(values[rows.good], end.bins))
+
+
+def _require_values(rows: Rows, values: Array, column: Column, expected: str, key: str, if_empty: str) -> None:
+    unread = np.isnan(values) & (rows.text(column) != "").to_numpy() if if_empty == "keep" else np.isnan(values)
+    rows.require(unread, column, "bad value", expected, f' (to load such rows, set empty_{key} = "keep")')
 
 
 def _last_names(rows: Rows, column: Column, codes: Array, ids: pd.Index) -> pd.Series:
@@ -260,14 +258,13 @@ def _used(codes: Array, ids: pd.Index) -> tuple[Array, pd.Index]:
 
 
 def _kept_columns(rows: Rows, spec: RelationSpec, spare: Sequence[str] | bool) -> dict[Column, pd.Series]:
-    first = rows.tables[0]
-
     if not isinstance(spare, bool):
         labels: list[Column] = [int(n) if n.isdecimal() and not rows.has(n) else n for n in spare]
         blank = pd.Series("", index=range(len(rows.good)), dtype="str")
         return {label: rows.text(label) if rows.has(label) else blank for label in labels}
-    if spec.columns is not None or not spare:
+    if spec.columns is not None or not spare or spec.lists:
         return {column: rows.text(column) for column in spec.columns or ()}
+    first = rows.tables[0]
     claimed = {first.position(column) for column in spec.needed} | first.lists
     kept = {}
     for at, label in enumerate(first.labels):

@@ -20,7 +20,8 @@ from pathrec.errors import InputError, PathrecError
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import NodeType, Relation
 from pathrec.loaders import limits
-from pathrec.loaders.manifest import MANIFEST, VERSION, Section, manifest_text
+from pathrec.loaders.manifest import MANIFEST, VERSION
+from pathrec.loaders.manifest_text import Section, manifest_text
 from pathrec.loaders.text import Budget
 
 if TYPE_CHECKING:

@@ -1,31 +1,22 @@
 """The manifest: which files hold a data set, and what their columns mean."""
 
-import codecs
+# pydantic copies mutable defaults.
+# ruff: noqa: RUF012
+
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tomli_w
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    TypeAdapter,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError, model_validator
 
 from pathrec.errors import InputError, check_format, choices
 from pathrec.graph_schema.schema import MAX_LEVELS, PropertyType, RepeatRule
 from pathrec.graph_schema.where import Where, parse_where
-from pathrec.loaders import limits, times
+from pathrec.loaders import times
 from pathrec.loaders.features import FeatureSource
-from pathrec.loaders.features.source import DIALECT
+from pathrec.loaders.specs import Columns, Dialect, Name, OneColumn, Spec, as_list, valid_column, valid_name
 from pathrec.loaders.table import Column, Layout, Lists
 from pathrec.loaders.text import read_toml
 
@@ -33,45 +24,17 @@ VERSION = 1
 MANIFEST = "manifest.toml"  # its name in a dump's folder
 
 
-def name_problem(name: object) -> str | None:
-    """Why this cannot be a label, a type or a property in Neo4j and in paths."""
-    if not isinstance(name, str) or not name.strip() or len(name) > limits.NAME_LENGTH:
-        return f"a name must be text of 1 to {limits.NAME_LENGTH} characters"
-    if any(c in "`\\" or unicodedata.category(c) in ("Cc", "Cs") for c in name):
-        return f"the name {name!r} may not hold a backtick, a backslash or a control character"
-    return None
-
-
-def _name(value: Any) -> Any:
-    if problem := name_problem(value):
-        raise ValueError(problem)
-    return value
-
-
-def _column(value: Any) -> Any:
-    if (isinstance(value, str) and value) or (type(value) is int and 1 <= value <= limits.COLUMNS):
-        return value
-    raise ValueError("a column is a header in quotes, or a number from 1")
-
-
-def _several(value: Any) -> list[Any]:
-    values = list(value) if isinstance(value, list | tuple) else [value]
-    if not values:
-        raise ValueError("the list is empty")
-    return values
-
-
 def _texts(value: Any) -> tuple[str, ...]:
-    values = [] if value == [] else _several(value)
+    values = [] if value == [] else as_list(value)
     if not all(isinstance(v, str | int | float) for v in values):
         raise ValueError("give text or a number, or a list of them")
     return tuple(str(v).lower() if isinstance(v, bool) else str(v) for v in values)
 
 
 def _files(value: Any) -> tuple[str, ...]:
-    if not all(isinstance(v, str | Path) and str(v) and "\0" not in str(v) for v in _several(value)):
+    if not all(isinstance(v, str | Path) and str(v) and "\0" not in str(v) for v in as_list(value)):
         raise ValueError("give a file's name in quotes, or a list of them (frames go in `frames=`)")
-    return tuple(map(str, _several(value)))
+    return tuple(map(str, as_list(value)))
 
 
 def _bins(value: Any) -> int | tuple[float, ...]:
@@ -83,21 +46,6 @@ def _bins(value: Any) -> int | tuple[float, ...]:
     raise ValueError(f"give a number of bins or a list of rising edges, for 2 to {MAX_LEVELS} levels")
 
 
-def _encoding(value: Any) -> Any:
-    try:
-        "a".encode(codecs.lookup(value).name)
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(f'{value!r} is no known encoding; examples are "utf-8" and "cp1252"') from None
-    return value
-
-
-def _separator(value: Any) -> Any:
-    value = "\t" if value in ("\\t", "tab") else value
-    if not isinstance(value, str) or not re.fullmatch(r'[^"\r\n\0]+', value) or len(value.encode()) > 4:
-        raise ValueError('give 1 to 4 characters, such as ",", "\\t", "::" or " "')
-    return value
-
-
 def _time_format(value: Any) -> Any:
     if not isinstance(value, str) or not (value in times.FORMATS or "%" in value):
         raise ValueError(f'give a pattern such as "%d/%m/%Y", or a name. {choices(str(value), times.FORMATS)}')
@@ -105,15 +53,15 @@ def _time_format(value: Any) -> Any:
 
 
 def _interactions(value: Any) -> dict[str, float]:
-    given = value if isinstance(value, Mapping) else dict.fromkeys(map(_name, _several(value)), 1)
+    given = value if isinstance(value, Mapping) else dict.fromkeys(map(valid_name, as_list(value)), 1)
     if not given or not all(type(c) in (int, float) and 0 < c < 1e300 for c in given.values()):
         raise ValueError("name a relation, or give positive confidences: { BOUGHT = 1, VIEWED = 0.1 }")
-    return {_name(name): float(confidence) for name, confidence in given.items()}
+    return {valid_name(name): float(confidence) for name, confidence in given.items()}
 
 
 def _where(value: Any) -> Where | dict[Column, tuple[str, ...]]:
     if isinstance(value, Mapping):
-        return {numbered(_column(column)): _texts(wanted) for column, wanted in value.items()}
+        return {numbered(valid_column(column)): _texts(wanted) for column, wanted in value.items()}
     if not isinstance(value, str):
         raise ValueError('give a condition, such as "Quantity > 0", or values, such as { event = "purchase" }')
     try:
@@ -130,39 +78,16 @@ def numbered(column: Column) -> Column:
 def _symmetric(value: Any) -> bool | tuple[str, ...]:
     if not isinstance(value, list | tuple):
         return TypeAdapter(bool).validate_python(value)
-    return tuple(map(_name, value))
+    return tuple(map(valid_name, value))
 
 
-Name = Annotated[str, PlainValidator(_name)]
-OneColumn = Annotated[Column, PlainValidator(_column)]
-Columns = Annotated[tuple[Column, ...], PlainValidator(lambda value: tuple(map(_column, _several(value))))]
 Texts = Annotated[tuple[str, ...], PlainValidator(_texts)]
 Files = Annotated[tuple[str, ...], PlainValidator(_files)]
 Bins = Annotated[int | tuple[float, ...], PlainValidator(_bins)]
 
 
-class _Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            raise ValueError("this must be a table of keys and values")
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
-            if key not in keys:
-                raise ValueError(f"there is no key {key!r}. {choices(str(key), keys, most=30)}")
-        return {key: value for key, value in given.items() if value is not None}
-
-
-class _File(_Spec):
+class _File(Dialect):
     file: Files = ()
-    separator: Annotated[str, PlainValidator(_separator)] | None = None
-    encoding: Annotated[str, PlainValidator(_encoding)] | None = None
-    header: bool | None = None
-    skip: int = Field(default=0, ge=0, lt=2**31)
-    quote: Literal['"', "'", ""] | None = None
     escape: Literal["\\"] | None = None
     sheet: str | None = None
     lists: Lists = False
@@ -186,7 +111,7 @@ class FileSpec(_File):
     decimal: Literal[".", ","] | None = None
     where: Annotated[Where | dict[Column, tuple[str, ...]], PlainValidator(_where)] = {}
     missing: Texts = ()
-    join: Annotated[tuple[Join, ...], BeforeValidator(_several)] = ()
+    join: Annotated[tuple[Join, ...], BeforeValidator(as_list)] = ()
 
     @property
     def needed(self) -> list[Column]:
@@ -206,7 +131,7 @@ class FileSpec(_File):
         return self
 
 
-class Property(_Spec):
+class Property(Spec):
     type: PropertyType
     column: OneColumn | None = None
 
@@ -235,15 +160,6 @@ class NodeSpec(FileSpec):
             *super().needed,
         ]
 
-    @model_validator(mode="after")
-    def _feature_tables(self) -> Any:
-        for name, feature in self.features.items():
-            try:
-                FileSpec.model_validate(feature.model_dump(include=DIALECT))
-            except ValidationError as error:
-                raise ValueError(f"in features.{name}{_described(error.errors()[0])}") from None
-        return self
-
 
 class NodeFile(NodeSpec):
     """A file of nodes of several types."""
@@ -267,7 +183,7 @@ class NodeFile(NodeSpec):
         return self
 
 
-class End(_Spec):
+class End(Spec):
     node: Name = ""  # with neither this nor `node_column`, each id's type is that of the file that lists it
     node_column: OneColumn | None = None
     column: Columns
@@ -300,7 +216,7 @@ class RelationSpec(FileSpec):
     target: End = Field(alias="to")
     weight: OneColumn | None = None
     empty_weight: Literal["error", "keep"] = "error"
-    unrated: Annotated[tuple[float, ...], BeforeValidator(_several)] = ()
+    unrated: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     bins: Bins | None = None
     time: OneColumn | None = None
     time_format: Annotated[str, PlainValidator(_time_format)] | None = None
@@ -370,11 +286,11 @@ class RelationSpec(FileSpec):
             raise ValueError('bins, a sum, a mean or ratings need a `weight`, or repeats = "count"')
         for column in [self.weight, *(self.columns or ())]:
             if isinstance(column, str):
-                _name(column)
+                valid_name(column)
         return self
 
 
-class Manifest(_Spec):
+class Manifest(Spec):
     version: int = Field(VERSION, ge=1)
     name: Name | None = None
     interactions: Annotated[dict[str, float], PlainValidator(_interactions)] = {}
@@ -409,57 +325,3 @@ def _described(error: Any) -> str:
 
 def read_manifest(path: Path) -> Manifest:
     return parse_manifest(read_toml(path), str(path))
-
-
-@dataclass
-class Section:
-    """To write as a person would: short tables inline, and comments beside the keys."""
-
-    keys: dict[str, Any] = field(default_factory=dict)
-    comments: dict[str, str] = field(default_factory=dict)  # by key; a comment may stand for an absent key
-
-    def set(self, key: str, value: Any, comment: str = "") -> None:
-        self.keys[key] = value
-        if comment:
-            self.comments[key] = comment
-
-    def select(self, where: Any) -> None:
-        """Read only these rows. None keeps the condition that the section has."""
-        if where is not None:
-            self.set("where", where)
-
-    def lines(self) -> list[str]:
-        lines = []
-        for key, value in self.keys.items():
-            if value not in (None, {}):
-                remark = f"  {comment(self.comments[key])}" if key in self.comments else ""
-                lines.append(f"{key} = {spelled(value)}{remark}")
-        return lines + [comment(text) for key, text in self.comments.items() if self.keys.get(key) in (None, {})]
-
-
-def comment(text: str) -> str:
-    return "# " + "".join(c if c.isprintable() else " " for c in text)
-
-
-def _key(name: object) -> str:
-    return str(name) if re.fullmatch("[A-Za-z0-9_-]+", str(name)) else spelled(str(name))
-
-
-def spelled(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(k)} = {spelled(v)}" for k, v in value.items() if v is not None) + " }"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(spelled, value)) + "]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n").replace("\t", "\\t")
-
-
-def manifest_text(
-    top: Section, nodes: Mapping[str, Section], relations: Sequence[Section], node_files: Sequence[Section] = ()
-) -> str:
-    blocks = [
-        top.lines(),
-        *([f"[nodes.{_key(name)}]", *section.lines()] for name, section in nodes.items()),
-        *(["[[node_files]]", *section.lines()] for section in node_files),
-        *(["[[relations]]", *section.lines()] for section in relations),
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks) + "\n"

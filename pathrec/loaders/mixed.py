@@ -14,10 +14,10 @@ from pathrec._types import Array
 from pathrec.errors import InputError, choices
 from pathrec.loaders import limits
 from pathrec.loaders.inputs import Inputs
-from pathrec.loaders.manifest import End, FileSpec, Manifest, NodeFile, NodeSpec, RelationSpec, name_problem
-from pathrec.loaders.node_rows import note_ids
+from pathrec.loaders.manifest import End, FileSpec, Manifest, NodeFile, NodeSpec, RelationSpec
 from pathrec.loaders.report import Report
 from pathrec.loaders.rows import Rows
+from pathrec.loaders.specs import name_problem
 from pathrec.loaders.stored import Forgotten, Stored
 from pathrec.loaders.table import Column, Table
 from pathrec.loaders.values import folded
@@ -107,7 +107,7 @@ class Unmixer:
         ends = [self._end_types(rows, end, nodes) for end in (spec.source, spec.target)]
         for end, kinds in zip((spec.source, spec.target), ends, strict=True):
             for kind in filter(None, pd.unique(kinds)) if not rows.good.all() else ():
-                note_ids(rows, kind, *rows.named_ids(end.column, False).factorize())
+                rows.note_ids(kind, *rows.named_ids(end.column, False).factorize())
         groups = [_Group(name, one, other, tables) for (name, one, other), tables in self._cut(rows, [names, *ends])]
         if not groups and not self.stored and not self.report.bad_rows:
             raise InputError(f"There are no rows in {rows.files}. Check the export{' and `where`' * bool(spec.where)}.")

@@ -10,8 +10,9 @@ from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import as_id
 from pathrec.loaders.drafting.draft import Draft
 from pathrec.loaders.drafting.exports import some
-from pathrec.loaders.manifest import Section, name_problem
+from pathrec.loaders.manifest_text import Section
 from pathrec.loaders.mixed import node_type_name, relation_type_name
+from pathrec.loaders.specs import name_problem
 
 if TYPE_CHECKING:
     import networkx as nx

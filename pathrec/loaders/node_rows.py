@@ -32,19 +32,8 @@ class Listed:
     tally: Tally
 
     def without(self, going: Array) -> "Listed":
-        self.tally.read -= int(going.sum())
         self.tally.loaded -= int(going.sum())
         return replace(self, texts=self.texts[~going], properties=self.properties[~going])
-
-
-def note_ids(rows: Rows, node_type: str, codes: Array, ids: pd.Index) -> None:
-    """Tell the report which node each row that was not taken names."""
-    start = 0
-    for table in rows.tables:
-        left = np.flatnonzero(~rows.good[start : start + len(table)])
-        by_line = pd.Series(ids.take(codes[start + left]), index=table.cells.index[left])
-        rows.report._keep_ids(rows.tally.part, table.file, node_type, by_line)
-        start += len(table)
 
 
 def read_nodes(rows: Rows, spec: NodeSpec, keys: Sequence[Column]) -> Listed:
@@ -54,7 +43,7 @@ def read_nodes(rows: Rows, spec: NodeSpec, keys: Sequence[Column]) -> Listed:
     wanted = [spec.name, *keys, *(column for feature in spec.features.values() for column in feature.columns)]
     texts = {column: rows.text(column) for column in wanted if column}
 
-    note_ids(rows, rows.tally.part, np.arange(len(ids)), pd.Index(ids))
+    rows.note_ids(rows.tally.part, np.arange(len(ids)), pd.Index(ids))
     good = np.flatnonzero(rows.good)
     earlier = ids[good].duplicated(keep="last").to_numpy()
     if earlier.any():
@@ -72,7 +61,6 @@ def read_nodes(rows: Rows, spec: NodeSpec, keys: Sequence[Column]) -> Listed:
         properties = {key: column.groupby(owners).ffill() for key, column in properties.items()}
         texts = {key: column.mask(column == "").groupby(owners).ffill().fillna("") for key, column in texts.items()}
     kept = good[~earlier]
-    rows.tally.read += len(good)
     rows.tally.loaded, rows.tally.merged = len(kept), len(good) - len(kept)
     index = pd.Index(ids[kept])
     text_frame, property_frame = (

@@ -12,7 +12,8 @@ import pandas as pd
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.schema import Schema
-from pathrec.loaders.manifest import MANIFEST, Manifest, comment, parse_manifest, read_manifest
+from pathrec.loaders.manifest import MANIFEST, Manifest, parse_manifest, read_manifest
+from pathrec.loaders.manifest_text import comment
 from pathrec.loaders.sources import TABLE_ENDINGS, expanded
 from pathrec.loaders.text import ending
 
@@ -59,7 +60,7 @@ def open_source(source: ManifestSource, name: str, stored: Schema | None) -> Ope
         return Opened(parse_manifest(source), Path(), {}, None)
     if isinstance(source, str | PathLike) and (found := _path(source))[1]:
         return Opened(read_manifest(found[0]), found[0].parent, {}, None)
-    from pathrec.loaders.drafting import drafted
+    from pathrec.loaders.drafting.drafter import drafted
     from pathrec.loaders.drafting.exports import FRAME
 
     if isinstance(source, pd.DataFrame):

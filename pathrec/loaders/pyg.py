@@ -7,10 +7,9 @@ import numpy as np
 
 from pathrec._types import Array
 from pathrec.errors import InputError
+from pathrec.evaluation.splits import part_numbers
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
-
-_MASKS = {"train_mask": ["train"], "val_mask": ["valid", "val", "dev"], "test_mask": ["test"]}
 
 
 def to_pyg(graph: Graph, held_out: Mapping[str, Edges]) -> Any:
@@ -52,8 +51,9 @@ def to_pyg(graph: Graph, held_out: Mapping[str, Edges]) -> Any:
             store.edge_weight = tensor(edges.weight).float()
         if edges.time is not None:
             store.time = tensor(edges.time)
-        for mask, parts in _MASKS.items() if "split" in edges.columns and not held_out else ():
-            store[mask] = tensor(np.isin(edges.columns["split"], parts))
+        if "split" in edges.columns and not held_out:
+            parts = part_numbers(edges.columns["split"])
+            store.train_mask, store.val_mask, store.test_mask = (tensor(parts == number) for number in range(3))
     main = graph.schema.main
     for part, edges in held_out.items():
         # A split's own files may name nodes that the graph lacks.

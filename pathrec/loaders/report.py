@@ -1,7 +1,7 @@
 """What a load read, merged and rejected."""
 
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,22 @@ from pathrec.loaders.stored import Forgotten
 log = logging.getLogger(__name__)
 
 EXAMPLES = 20  # problems of each kind that are described for each part
+_COUNTS = ("read", "loaded", "merged", "rejected", "ignored")
 
 
 @dataclass
 class Tally:
-    """The rows behind one node type or relation. read = loaded + merged + rejected."""
+    """The rows behind one node type or relation."""
 
     part: str
-    read: int = 0
     loaded: int = 0
     merged: int = 0
     rejected: int = 0
     ignored: int = 0  # not meant for this part: left out by `where`, or an empty optional cell
+
+    @property
+    def read(self) -> int:
+        return self.loaded + self.merged + self.rejected
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,7 @@ class Report:
         if forgotten:
             going = rejected.of_forgotten(rows, forgotten)
             for tally in self.parts:
-                count = int((rows["part"][going] == tally.part).sum())
-                tally.read, tally.rejected = tally.read - count, tally.rejected - count
+                tally.rejected -= int((rows["part"][going] == tally.part).sum())
             rows, self.forgotten = rows[~going], self.forgotten + int(going.sum())
         if rows.empty:
             return
@@ -114,8 +117,7 @@ class Report:
 
     @property
     def rows(self) -> dict[str, int]:
-        keys = ("read", "loaded", "merged", "rejected", "ignored")
-        return {key: sum(getattr(part, key) for part in self.parts) for key in keys}
+        return {key: sum(getattr(part, key) for part in self.parts) for key in _COUNTS}
 
     def refusal(self, outcome: str = "nothing was loaded") -> str:
         """The message for bad rows that nobody agreed to skip."""
@@ -141,7 +143,7 @@ class Report:
             "rows": self.rows,
             "forgotten": self.forgotten,
             "repeated": self.repeated,
-            "parts": [asdict(part) for part in self.parts],
+            "parts": [{key: getattr(part, key) for key in ("part", *_COUNTS)} for part in self.parts],
             "problems": [
                 {key: getattr(problem, key) for key in ("file", "line", "kind", "message")} for problem in self.problems
             ],

@@ -191,7 +191,6 @@ class Rows:
         if not len(found):
             return
         self.good[found] = False
-        self._account(len(found))
         self.note(found, kind, lambda at: message if cells is None else f"{cells[at][:60]!r} {message}", not agreed)
         for table, start, end in zip(self.tables, self._starts, self._starts[1:], strict=False):
             here = found[(start <= found) & (found < end)]
@@ -202,7 +201,6 @@ class Rows:
 
     def _reject_broken(self, table: Table) -> None:
         if table.broken:
-            self._account(len(table.broken))
             self.report.problems += [
                 Problem(table.file, bad.line, "malformed", f"{bad.reason}: {bad.text[:60]!r}", True)
                 for bad in table.broken[:EXAMPLES]
@@ -210,12 +208,17 @@ class Rows:
             columns = zip(*table.broken, strict=True)
             self._keep_rejected(table, dict(zip(("line", "reason", "row"), columns, strict=True)), agreed=False)
 
-    def _account(self, count: int) -> None:
-        self.tally.read += count
-        self.tally.rejected += count
-
     def _keep_rejected(self, table: Table, columns: dict[str, object], agreed: bool) -> None:
-        self.report._keep_rejected(table.file, pd.DataFrame({"part": self.tally.part, **columns}), agreed)
+        gone = pd.DataFrame({"part": self.tally.part, **columns})
+        self.tally.rejected += len(gone)
+        self.report._keep_rejected(table.file, gone, agreed)
+
+    def note_ids(self, node_type: str, codes: Array, ids: pd.Index) -> None:
+        """Tell the report which node each row that was not taken names."""
+        for table, start in zip(self.tables, self._starts, strict=False):
+            left = np.flatnonzero(~self.good[start : start + len(table)])
+            by_line = pd.Series(ids.take(codes[start + left]), index=table.cells.index[left])
+            self.report._keep_ids(self.tally.part, table.file, node_type, by_line)
 
     def note(self, rows: Array, kind: str, message: Callable[[int], str], blocks: bool = False) -> None:
         for at in rows[:EXAMPLES]:
@@ -229,7 +232,7 @@ class Rows:
 
     def place(self, at: int) -> str:
         table, line = self._locate(at)
-        return f"{table.file}, {table.unit} {line}"
+        return table.place(line)
 
 
 def _joined(parts: Sequence[pd.Series]) -> pd.Series:

@@ -1,6 +1,7 @@
 """Finding the files that a manifest names, and reading each in its own format."""
 
 import glob
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,20 +26,9 @@ _HEAD_BYTES = 1 << 20
 _MARKUP = rb"(?i)\s*<(\?xml|!doctype|html|table)"
 WORKBOOK_ENDINGS = (".xlsx", ".xls", ".ods")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+_DELIMITED_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".inter")
 _GRAPH_ENDINGS = (".sif", ".edges", ".edgelist", ".adjlist", ".mtx", ".nt")
-TABLE_ENDINGS = (
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".txt",
-    ".dat",
-    ".data",
-    ".inter",
-    *_GRAPH_ENDINGS,
-    ".parquet",
-    *WORKBOOK_ENDINGS,
-    *JSON_ENDINGS,
-)
+TABLE_ENDINGS = (*_DELIMITED_ENDINGS, *_GRAPH_ENDINGS, ".parquet", *WORKBOOK_ENDINGS, *JSON_ENDINGS)
 
 
 def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:
@@ -46,7 +36,7 @@ def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:
     files: list[Path] = []
     for pattern in patterns:
         path = folder / expanded(pattern)
-        if not glob.has_magic(pattern) or _exists(path):
+        if not glob.has_magic(pattern) or os.path.exists(path):  # noqa: PTH110 (false for a name that the system refuses)
             files.append(path)
             continue
         matches = sorted(glob.glob(str(expanded(pattern)), root_dir=folder, recursive=True))  # noqa: PTH207
@@ -58,13 +48,6 @@ def find_files(patterns: Sequence[str], folder: Path) -> list[Path]:
 
 def expanded(path: str | PathLike[str]) -> Path:
     return Path(path).expanduser() if Path(path).parts[:1] == ("~",) else Path(path)
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False
 
 
 def is_workbook(kind: str, path: Path) -> bool:

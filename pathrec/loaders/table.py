@@ -102,6 +102,15 @@ class Table:
             )
         return found[0]
 
+    def place(self, line: object) -> str:
+        return f"{self.file}, {self.unit} {line}"
+
+    def unbroken(self) -> "Table":
+        """For a reader that may not leave out a line."""
+        if self.broken:
+            raise InputError(f"{self.place(self.broken[0].line)}: {self.broken[0].reason}.")
+        return self
+
     def __getitem__(self, column: Column) -> pd.Series:
         at = self.position(column)
         return self.unread[at]().reindex(self.cells.index) if at in self.unread else self.cells[at]
@@ -118,9 +127,7 @@ class Table:
 
     def joined(self, on: Column, others: Sequence["Table"], key: Column) -> "Table":
         """With the other tables' further columns, from the row whose `key` is this row's `on`; else empty."""
-        for other in (other for other in others if other.broken):
-            raise InputError(f"{other.file}, line {other.broken[0].line}: {other.broken[0].reason}.")
-        first, keys = others[0], pd.concat([other[key] for other in others], ignore_index=True)
+        first, keys = others[0], pd.concat([other.unbroken()[key] for other in others], ignore_index=True)
         keys = keys[keys != ""]
         if (again := keys.duplicated()).any():
             raise InputError(f"{first.file} lists {keys[again].iloc[0][:60]!r} twice. To be joined, list each once.")
@@ -132,10 +139,11 @@ class Table:
 
         own = self.header or ()
         added = dict(enumerate((n for n in first.labels if isinstance(n, str) and not holds(own, [n])), len(own)))
+        table = self.with_columns([on])
         return replace(
-            self.with_columns([on]),
+            table,
             header=[*own, *added.values()],
-            unread={**self.with_columns([on]).unread, **{at: cache(partial(column, n)) for at, n in added.items()}},
+            unread={**table.unread, **{at: cache(partial(column, n)) for at, n in added.items()}},
             lists=self.lists | {at for at, name in added.items() if first.position(name) in first.lists},
         )
 

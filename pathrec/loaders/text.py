@@ -26,8 +26,16 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{limits.KEY_DEPTH}}}""")
 
 
-def media_type(content: bytes) -> str:
-    return str(chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=4096)["mime_type"])
+def media_type(head: bytes) -> str:
+    return str(chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=4096)["mime_type"])
+
+
+def first_lines(path: Path) -> list[str]:
+    """Only to tell the file's shape, so a letter may be misread."""
+    head = next(unpacked(path))[: limits.LINE_BYTES // 16]
+    encoding = chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=len(head))["encoding"] or "utf-8"
+    text = head.decode(encoding, errors="replace").removeprefix("\ufeff")
+    return re.split("\r\n|[\r\n]", text)[: 2 * limits.HEADER_SEARCH_ROWS]
 
 
 def ending(path: Path) -> str:
@@ -68,10 +76,6 @@ class Budget:
     def least_size(unpacked: int) -> int:
         """Of a tightly packed file that may unpack to so much."""
         return unpacked // (4 * limits.EXPANSION) + 1 if unpacked > 2 * limits.SMALL_BYTES else 0
-
-
-def read_bytes(path: Path, limit: int | None = None) -> bytes:
-    return b"".join(unpacked(path, limit))
 
 
 def unpacked(path: Path, limit: int | None = None) -> Iterator[bytes]:

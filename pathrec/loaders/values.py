@@ -48,13 +48,6 @@ def plain_numbers(column: pd.Series) -> Array | None:
 
 def numbers(column: pd.Series, place: Place, decimal: str | None = None, separator: str | None = None) -> Array:
     """NaN for what is no number. One decimal mark holds for the column: the one given, or the one that it proves."""
-    return numbers_and_mark(column, place, decimal, separator)[0]
-
-
-def numbers_and_mark(
-    column: pd.Series, place: Place, decimal: str | None = None, separator: str | None = None
-) -> tuple[Array, str]:
-    """Also the decimal mark that they were read with."""
     codes, distinct = column.factorize()
     cells = pd.Series(distinct, dtype="str")
     if plain_numbers(cells[cells != ""]) is None:
@@ -78,7 +71,7 @@ def numbers_and_mark(
     digits = cells[fits[decimal]].str.replace("[, ']" if decimal == "." else "[. ']", "", regex=True)
     values = np.full(len(cells), np.nan)
     values[fits[decimal]] = plain_numbers(digits.str.replace(",", "."))
-    return values[codes], decimal
+    return values[codes]
 
 
 def weights(column: pd.Series, parsed: Array) -> Array:

@@ -51,6 +51,7 @@ AMOUNTS = _set("count play quantity qty weight playcount listen hour menge anzah
 PRICES = _set("price cost preis prix precio")
 TIMES = _set("time timestamp date datetime ts at when datum")
 EVENTS = _set("event action type behavior behaviour interaction activity")
+PARTS = {"train": ("train", "training"), "valid": ("valid", "dev", "val", "validation"), "test": ("test", "testing")}
 PLACEHOLDERS = _set("n/a na nan null none nil \\n - -- ? unknown #n/a #div/0! #value! #ref! #num! #name?")
 FILLERS = _set("meta metadata data info text description plot export table list dataset basic")  # in the names of files
 NODES = USERS | ITEMS | THINGS | _set("node id vertex entity")  # in headers such as node1 and node2
@@ -72,6 +73,10 @@ _SIGNS = [
 def role(nouns: Sequence[str]) -> frozenset[str] | None:
     """USERS or ITEMS, if the words speak of either."""
     return next((kind for kind in (USERS, ITEMS) if not kind.isdisjoint(nouns)), None)
+
+
+def role_of(node_type: str) -> frozenset[str] | None:
+    return role(nouns(node_type))
 
 
 def is_peer(nouns: Sequence[str]) -> bool:

@@ -19,7 +19,7 @@ from pathrec.errors import InputError, choices
 from pathrec.loaders import _sheets, limits
 from pathrec.loaders.structured import as_texts, cell_text
 from pathrec.loaders.table import Layout, Table, find_header, holds
-from pathrec.loaders.text import Budget, check_size, read_bytes
+from pathrec.loaders.text import Budget, check_size
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,10 @@ class _Sheet(NamedTuple):
     name: str
     visible: bool
     rows: list[tuple[int, list[Any]]]  # those that are not empty, with their numbers
+
+    @property
+    def head(self) -> list[list[str]]:
+        return [[cell_text(cell).strip() for cell in row] for _, row in self.rows[: limits.HEADER_SEARCH_ROWS]]
 
 
 def _read_sheets(content: bytes, path: Path, only: str | None = None) -> list[_Sheet]:
@@ -72,8 +76,8 @@ def _run(arguments: list[str], memory: int) -> int:
         return process.wait() or 0
 
 
-def filled_sheets(path: Path) -> list[str]:
-    return [sheet.name for sheet in _read_sheets(read_bytes(path), path) if sheet.visible and len(sheet.rows) > 1]
+def filled_sheets(content: bytes, path: Path, layout: Layout) -> dict[str, Table]:
+    return {s.name: _table(s, path, layout) for s in _read_sheets(content, path) if s.visible and len(s.rows) > 1}
 
 
 def read_workbook(content: bytes, path: Path, layout: Layout) -> Table:
@@ -82,22 +86,23 @@ def read_workbook(content: bytes, path: Path, layout: Layout) -> Table:
     if layout.sheet is not None and layout.sheet not in (names := [sheet.name for sheet in found]):
         raise InputError(f"{path} has no sheet {layout.sheet!r}. {choices(layout.sheet, names)}")
     sheets = [sheet._replace(rows=[row for row in sheet.rows if row[0] > layout.skip]) for sheet in found]
-    heads = {
-        sheet.name: [[cell_text(cell).strip() for cell in row] for _, row in sheet.rows[: limits.HEADER_SEARCH_ROWS]]
-        for sheet in sheets
-    }
     if not (sheets := [sheet for sheet in sheets if sheet.rows]):
         raise InputError(f"{path} is empty. Export it again.")
-    fitting = [sheet for sheet in sheets if any(holds(row, layout.names) for row in heads[sheet.name])]
+    fitting = [sheet for sheet in sheets if any(holds(row, layout.names) for row in sheet.head)]
     rivals = [sheet for sheet in fitting or sheets if sheet.visible] or fitting or sheets
-    name, _, rows = rivals[0] if layout.names and fitting else max(rivals, key=lambda sheet: len(sheet.rows))
+    chosen = rivals[0] if layout.names and fitting else max(rivals, key=lambda sheet: len(sheet.rows))
     if fitting and len(rivals) > 1:
         others = choices("", [sheet.name for sheet in rivals])
-        log.warning(f"{path}: read the sheet {name!r} alone. Set `sheet` for another. {others}")
-    at = find_header(heads[name], layout, str(path))
-    header, body = (None, rows) if at is None else (heads[name][at], rows[at + 1 :])
+        log.warning(f"{path}: read the sheet {chosen.name!r} alone. Set `sheet` for another. {others}")
+    return _table(chosen, path, layout)
+
+
+def _table(sheet: _Sheet, path: Path, layout: Layout) -> Table:
+    head = sheet.head
+    at = find_header(head, layout, str(path))
+    header, body = (None, sheet.rows) if at is None else (head[at], sheet.rows[at + 1 :])
     index = pd.Index([number for number, _ in body], dtype="int64")
-    columns = list(zip(*(row for _, row in body), strict=True)) or [()] * len(heads[name][0])
+    columns = list(zip(*(row for _, row in body), strict=True)) or [()] * len(head[0])
     # One stray cell can make thousands of empty columns.
     blank = {c for c, column in enumerate(columns) if column.count("") == len(body) and not (header and header[c])}
     texts = {c: pd.array(as_texts(column), dtype="str") for c, column in enumerate(columns) if c not in blank}

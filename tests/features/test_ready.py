@@ -143,6 +143,7 @@ def test_wrong_parquet_vectors_are_refused_by_name(parquet, vectors, more, messa
     [
         ("item\tneighbour\tweight\n1\t2\t0.5\n3\t1\t2\n", {}),
         ("1 2 0.5\n1 2 0.25\n3 1 2\n2 3 -1\n2 9 1\n", {}),
+        ("1\t2\t0.5\n3\t1\t2\n", {"separator": "tab"}),
         ("w;b;a\n0,5;2;1\n2;1;3\n", {"id": "a", "neighbour": "b", "weight": "w"}),
     ],
 )

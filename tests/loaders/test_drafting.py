@@ -395,3 +395,9 @@ def test_networkx_graphs_come_back():
     back = pathrec.read(dataset.to_networkx())
     assert nodes(back).keys() == nodes(dataset).keys()
     assert all(edges(back, name) == edges(dataset, name) for name in ("RATED", "FRIEND", "IN_GENRE"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32"])
+def test_comments_are_found_in_any_encoding(encoding):
+    file = saved("links.txt", "# Undirected graph\n1 2\n2 3\n".encode(encoding))
+    assert pathrec.read(file)._graph.schema.main.symmetric

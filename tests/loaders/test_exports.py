@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import pathrec
 from pathrec import InputError
-from tests.loaders.reading import ITEM, edges, manifest, nodes, saved
+from tests.loaders.reading import ITEM, edges, manifest, nodes, read, saved
 from tests.loaders.sample import IDS, sample
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "dump-1" / "manifest.toml"
@@ -113,3 +113,5 @@ def test_pytorch_geometric(monkeypatch):
     published = pathrec.read(".", preset="triples").to_pyg()["Entity", "is", "Entity"]
     assert published.edge_index[:, published.test_mask].tolist() == [[0], [2]]
     assert (published.train_mask.sum(), published.val_mask.sum()) == (2, 0)
+    spelled = read("user,item,split\na,1,Train\na,2,validation\n").to_pyg()["User", "RATED", "Item"]
+    assert (spelled.train_mask.tolist(), spelled.val_mask.tolist()) == ([True, False], [False, True])

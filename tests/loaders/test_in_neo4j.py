@@ -95,3 +95,10 @@ def test_appended_ids_are_read_as_the_manifest_says(db):
     db.load(content)
     appended = db.load(content, append=True, frames={"RATED": saved("new.csv", "user,item\nb,7.0\n")})
     assert edges(appended) == [("a", "7"), ("b", "7")]
+
+
+def test_a_file_that_is_appended_again_still_accounts_for_its_bad_rows(db):
+    content = manifest(saved("r.csv", "user,item\na,x\na,\n"), repeats="count")
+    db.load(content, skip_bad_rows=True)
+    again = db.load(content, append=True, skip_bad_rows=True).report
+    assert again.rows == {"read": 2, "loaded": 0, "merged": 1, "rejected": 1, "ignored": 0}

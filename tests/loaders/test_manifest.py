@@ -127,7 +127,7 @@ def test_letters_and_interactions():
         (("version = 1", 'interactions = "RATE"'), "Did you mean 'RATED'"),
         (("version = 1", "[nodes.Items]"), "no node type 'Item'. Did you mean 'Items'"),
         (("version = 1", "[nodes.Item]\nname = 2"), "needs both `file` and `id`"),
-        (("version = 1", '[nodes.Item]\nfeatures.a = { graph = "g", encoding = "zz" }'), "features.a, encoding: 'zz'"),
+        (("version = 1", '[nodes.Item]\nfeatures.a = { graph = "g", encoding = "zz" }'), "features.a.encoding: 'zz'"),
         (('weight = "w"', "symmetric = true"), "must join a node type to itself"),
         (('weight = "w"', "bins = [3, 1]"), "rising edges"),
         (('weight = "w"', 'repeats = "sum"'), "need a `weight`"),

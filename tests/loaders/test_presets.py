@@ -156,8 +156,22 @@ def test_a_recbole_label_is_the_implicit_weight():
 
 
 def test_lattice_items_are_whole_numbers():
-    with pytest.raises(InputError, match=r"train\.json: the item None of user 0"):
-        read("lattice", {"train.json": '{"0": [2, null]}'})
+    with pytest.raises(InputError, match=r"train\.json: the list of '0' holds more than ids"):
+        read("lattice", {"train.json": '{"0": [2, null]}', "val.json": '{"0": [1]}', "test.json": '{"0": [0]}'})
+    with pytest.raises(InputError, match=r"train\.json, list 2: 'x' in column 2 is not a whole number"):
+        read("lattice", {"train.json": '{"0": [2], "1": ["x"]}'})
+
+
+def test_lightgcn_keeps_its_split_and_no_places_in_the_lists():
+    columns = read("lightgcn", {"train.txt": "0 1 2\n", "test.txt": "0 3\n"})._graph.edges("INTERACTED").columns
+    assert {name: list(cells) for name, cells in columns.items()} == {"split": ["train", "train", "test"]}
+
+
+def test_recbole_keeps_its_split_and_the_lines_of_its_parts():
+    files = {f"a.{part}.inter": atomic("user_id:token item_id:token", f"u {part}") for part in ("train", "test")}
+    assert list(read("recbole", files)._graph.edges("INTERACTED").columns["split"]) == ["test", "train"]
+    with pytest.raises(InputError, match=r"a\.valid\.inter, line 3"):
+        read("recbole", {"a.valid.inter": atomic("user_id:token item_id:token", "u i", " j")})
 
 
 @pytest.mark.parametrize(

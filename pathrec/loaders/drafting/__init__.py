@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pathrec._files import replacing
 from pathrec._row_files import check_destination
@@ -25,23 +24,13 @@ from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.scanner import spelled_name
 from pathrec.loaders.build import read_graph
 from pathrec.loaders.drafting.draft import Draft
-from pathrec.loaders.drafting.drafter import fill
+from pathrec.loaders.drafting.drafter import drafted
 from pathrec.loaders.drafting.exports import some
-from pathrec.loaders.drafting.files import frame_export, read_exports
-from pathrec.loaders.manifest import comment, spelled
+from pathrec.loaders.manifest_text import comment, spelled
 from pathrec.loaders.report import Report
 from pathrec.loaders.sources import expanded
 
 log = logging.getLogger(__name__)
-
-
-def drafted(source: pd.DataFrame | Sequence[Path], folder: Path) -> Draft:
-    """For a manifest in that folder."""
-    exports, notes = ([frame_export(source)], []) if isinstance(source, pd.DataFrame) else read_exports(source)
-    draft = Draft(exports, folder, notes)
-    fill(draft, exports)
-    draft.close()
-    return draft
 
 
 def write_draft(

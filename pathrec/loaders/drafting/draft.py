@@ -8,7 +8,8 @@ from pathrec.loaders import words
 from pathrec.loaders.declared import choose_letters
 from pathrec.loaders.drafting.exports import Export, some
 from pathrec.loaders.drafting.fields import Field
-from pathrec.loaders.manifest import VERSION, Section, manifest_text
+from pathrec.loaders.manifest import VERSION
+from pathrec.loaders.manifest_text import Section, manifest_text
 
 
 class Draft:

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
 
 from pathrec.errors import InputError
 from pathrec.loaders import words
@@ -9,13 +12,17 @@ from pathrec.loaders.drafting.draft import Draft
 from pathrec.loaders.drafting.ends import is_matrix, pair_ends
 from pathrec.loaders.drafting.exports import Export
 from pathrec.loaders.drafting.fields import Field
+from pathrec.loaders.drafting.files import frame_export, read_exports
 from pathrec.loaders.drafting.joins import FITS, Listing, find_listings, references
 from pathrec.loaders.drafting.links import Links
 from pathrec.loaders.drafting.nodes import NodeDrafter
 from pathrec.loaders.drafting.pairs import PairDrafter
 
 
-def fill(draft: Draft, exports: Sequence[Export]) -> None:
+def drafted(source: pd.DataFrame | Sequence[Path], folder: Path) -> Draft:
+    """For a manifest in that folder."""
+    exports, notes = ([frame_export(source)], []) if isinstance(source, pd.DataFrame) else read_exports(source)
+    draft = Draft(exports, folder, notes)
     listings = find_listings(exports)
     listed = {listing.export for listing in listings}
     tables = sorted((export for export in exports if export not in listed), key=lambda export: -len(export.table))
@@ -49,6 +56,8 @@ def fill(draft: Draft, exports: Sequence[Export]) -> None:
         )
     pairs.choose_interactions()
     links.note_widened_ids()
+    draft.close()
+    return draft
 
 
 def _join(export: Export, on: Field, other: Export, key: Field) -> bool:

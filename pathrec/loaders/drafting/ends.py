@@ -71,7 +71,7 @@ def is_one_type(one: Field, other: Field) -> bool:
 
 def end_together(one: Field, other: Field) -> bool:
     """Whether both are numbered up to about the same id."""
-    if not one.kind[0] == other.kind[0] == "int" or min(len(one.distinct), len(other.distinct)) <= SUPPORT:
+    if not one.kind == other.kind == "int" or min(len(one.distinct), len(other.distinct)) <= SUPPORT:
         return False
     low, high = sorted(np.nanmax(field.numbers) for field in (one, other))
     return bool(low >= 0.95 * high)
@@ -86,7 +86,7 @@ def triple_ends(export: Export) -> Ends | None:
     if not (is_few and head.can_be_id and tail.can_be_id):
         return None
     if not middle.is_text:  # a count in the third column has mostly small values, and an id does not
-        is_numbered = len(export.fields) == 3 and not export.has_words and middle.is_code and tail.kind[0] == "int"
+        is_numbered = len(export.fields) == 3 and not export.has_words and middle.is_code and tail.kind == "int"
         is_rare = 5 * len(middle.distinct) < min(len(head.distinct), len(tail.distinct))
         is_triple = is_numbered and is_rare and np.median(tail.numbers[tail.codes]) > np.nanmax(tail.numbers) / 10
         return (head, tail) if is_triple and max(head.share_in(tail), tail.share_in(head)) >= 0.3 else None
@@ -103,12 +103,12 @@ def is_matrix(export: Export) -> bool:
         return False
     if export.has_words or len(rest) > 5:
         return export.columns[-has_index].is_unique or not export.has_words
-    return rest[0].kind[0] == "float" or rest[0].filled < 1
+    return rest[0].kind == "float" or rest[0].filled < 1
 
 
 def pair_ends(export: Export) -> Ends:
     """The source and the target. `InputError` says why the table has none."""
-    if "lists" in export.options:
+    if export.lists:
         return export.columns[0], export.columns[1]
     if ends := named_ends(export) or triple_ends(export):
         return ends

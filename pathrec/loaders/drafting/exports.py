@@ -14,14 +14,14 @@ from pathrec.errors import InputError
 from pathrec.loaders import words
 from pathrec.loaders.drafting.fields import Field
 from pathrec.loaders.sources import find_files
-from pathrec.loaders.table import Table
+from pathrec.loaders.table import Lists, Table
 from pathrec.loaders.text import ending
 
 FRAME = "rows"  # what a manifest calls the frame that it was drafted from
 
-PARTS = {"train": "train|training", "valid": "valid|validation|val|dev", "test": "test|testing"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
-_SERIAL = re.compile("|".join([r"\d+", _MONTH, *PARTS.values()]))  # the words in which a table's files differ
+PART_NAME = "|".join(name for names in words.PARTS.values() for name in names)
+_SERIAL = re.compile(rf"\d+|{_MONTH}|{PART_NAME}")  # the words in which a table's files differ
 
 
 @dataclass(eq=False)
@@ -62,6 +62,10 @@ class Export:
         return bool(is_said) or any(ending(path) == ".adjlist" for path in self.paths)
 
     @property
+    def lists(self) -> Lists:
+        return self.options.get("lists", False)
+
+    @property
     def has_words(self) -> bool:
         return any(field.words for field in self.fields)
 
@@ -77,7 +81,7 @@ class Export:
     @property
     def splits(self) -> dict[str, list[Path]]:
         """The files of each part, if they are those of a split."""
-        parts = {part: [path for path in self.paths if part_of(path) == part] for part in PARTS}
+        parts = {part: [path for path in self.paths if part_of(path) == part] for part in words.PARTS}
         whole = sum(map(len, parts.values())) == len(self.paths) and 0 < len(parts["train"]) < len(self.paths)
         return {part: paths for part, paths in parts.items() if paths} if whole else {}
 
@@ -113,8 +117,8 @@ class Export:
 
 
 def part_of(path: Path) -> str | None:
-    own = words.split(path.name)
-    return next((part for part, names in PARTS.items() if any(re.fullmatch(names, word) for word in own)), None)
+    own = set(words.split(path.name))
+    return next((part for part, names in words.PARTS.items() if own.intersection(names)), None)
 
 
 def _named(paths: list[Path], folder: Path) -> str | list[str]:

@@ -11,7 +11,7 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.edges import pair_keys
 from pathrec.loaders import values, words
-from pathrec.loaders.manifest import name_problem
+from pathrec.loaders.specs import name_problem
 from pathrec.loaders.table import LIST_MARK, Column, Table, marked_lists
 from pathrec.loaders.times import date_order, times
 
@@ -98,9 +98,18 @@ class Field:
     def _place(self, at: int) -> str:
         return f"{self._table.unit} {(self.cells == self._sample.iloc[at]).idxmax()}"
 
+    @property
+    def kind(self) -> str:
+        """int, float, bool, date, str or empty."""
+        return self._inferred[0]
+
+    @property
+    def doubt(self) -> str:
+        """Why the column cannot be read as its kind, if so."""
+        return self._inferred[1]
+
     @cached_property
-    def kind(self) -> tuple[str, str]:
-        """int, float, bool, date, str or empty; and, if the column cannot be read as that, why not."""
+    def _inferred(self) -> tuple[str, str]:
         cells = self._sample
         if cells.empty:
             return "empty", ""
@@ -130,11 +139,11 @@ class Field:
 
     @property
     def is_number(self) -> bool:
-        return self.kind[0] in ("int", "float")
+        return self.kind in ("int", "float")
 
     @property
     def is_text(self) -> bool:
-        return self.kind[0] == "str"
+        return self.kind == "str"
 
     @cached_property
     def numbers(self) -> Array:
@@ -145,19 +154,19 @@ class Field:
 
     @cached_property
     def numbers_rows(self) -> bool:
-        is_long = self.kind[0] == "int" and len(self.distinct) == len(self.cells) > SUPPORT
+        is_long = self.kind == "int" and len(self.distinct) == len(self.cells) > SUPPORT
         return is_long and bool((np.diff(self.numbers) == 1).all())
 
     @cached_property
     def is_code(self) -> bool:
         """Whether the values are 0, 1, 2 and so on, as numbered kinds are."""
-        is_whole = self.kind[0] == "int" and len(self.distinct) > 2 and self.filled == 1
+        is_whole = self.kind == "int" and len(self.distinct) > 2 and self.filled == 1
         return is_whole and np.array_equal(np.sort(self.numbers), np.arange(len(self.distinct)))
 
     @cached_property
     def is_time(self) -> bool:
-        if self.kind[0] == "date" or not self.is_number:
-            return self.kind[0] == "date"
+        if self.kind == "date" or not self.is_number:
+            return self.kind == "date"
         unix = self._sample.str.fullmatch(r"([5-9][0-9]{8}|[12][0-9]{9})([0-9]{3})?(\.[0-9]+)?").all()
         lasting = self.says({"watch", "play", "dwell", "spent", "duration", "read"})
         return (self.says(words.TIMES) and not lasting) or bool(unix and not self.words)
@@ -173,7 +182,7 @@ class Field:
     @cached_property
     def date_order(self) -> str | None:
         with suppress(InputError):
-            return date_order(self.distinct, str) if self.kind[0] == "date" else None
+            return date_order(self.distinct, str) if self.kind == "date" else None
         return None
 
     @cached_property
@@ -181,11 +190,8 @@ class Field:
         """None if no number has a mark, and "" if the marks leave a doubt."""
         if not self.is_number or not self.distinct.str.contains("[.,]").any():
             return None
-        with suppress(InputError):
-            parsed, mark = values.numbers_and_mark(self.distinct, str, separator=self._table.separator)
-            other = values.numbers(self.distinct, str, "," if mark == "." else ".", self._table.separator)
-            return mark if np.isnan(other).sum() > np.isnan(parsed).sum() else ""
-        return ""
+        point, comma = (np.isnan(values.numbers(self.distinct, str, m, self._table.separator)).sum() for m in ".,")
+        return "" if point == comma else "." if point < comma else ","
 
     @cached_property
     def is_prose(self) -> bool:
@@ -221,9 +227,9 @@ class Field:
     @cached_property
     def can_be_id(self) -> bool:
         """Codes such as 85123 and 85123A are numbers in most rows, and numbers too long for a float are ids too."""
-        if self.is_time or self.is_prose or self.kind[0] == "empty":
+        if self.is_time or self.is_prose or self.kind == "empty":
             return False
-        return self.is_id or self.kind[0] in ("int", "str") or not self._sample.str.contains("[.,]").any()
+        return self.is_id or self.kind in ("int", "str") or not self._sample.str.contains("[.,]").any()
 
     @cached_property
     def is_distinctive(self) -> bool:
@@ -233,7 +239,7 @@ class Field:
     @cached_property
     def is_sparse(self) -> bool:
         """Whether these are whole numbers that lie too far apart for two such columns to share many by chance."""
-        is_many = self.kind[0] == "int" and len(self.distinct) > SUPPORT
+        is_many = self.kind == "int" and len(self.distinct) > SUPPORT
         return is_many and bool(np.median(np.diff(np.sort(self.numbers))) >= 10)
 
     @cached_property

@@ -13,13 +13,13 @@ import pandas as pd
 
 from pathrec.errors import InputError
 from pathrec.graph_schema.where import Where
-from pathrec.loaders import limits, words
+from pathrec.loaders import words
 from pathrec.loaders.drafting.ends import named_ends
-from pathrec.loaders.drafting.exports import PARTS, Export, part_of, some
+from pathrec.loaders.drafting.exports import PART_NAME, Export, part_of, some
 from pathrec.loaders.lists import ENTRY, OWNER, list_cells
 from pathrec.loaders.sources import JSON_ENDINGS, TABLE_ENDINGS, WORKBOOK_ENDINGS, is_workbook, read_table
 from pathrec.loaders.table import Layout, Table, is_header, is_header_word
-from pathrec.loaders.text import ending, media_type, read_bytes, unpacked
+from pathrec.loaders.text import ending, first_lines, media_type, unpacked
 from pathrec.loaders.workbook import filled_sheets
 
 _NETWORKX = "Read such a graph with networkx, and give it to `pathrec.read` or `db.load`."
@@ -65,7 +65,7 @@ def read_exports(paths: Sequence[Path]) -> tuple[list[Export], list[str]]:
         raise InputError(f"There is no table among the files in {', '.join(map(str, paths))}. {found}")
     for group in groups.values():
         folders = list(dict.fromkeys(export.paths[0].parent.name for export in group))
-        if len({re.sub("[^a-z]|" + "|".join(PARTS.values()), "", name.lower().split("=")[0]) for name in folders}) > 1:
+        if len({re.sub(f"[^a-z]|{PART_NAME}", "", name.lower().split("=")[0]) for name in folders}) > 1:
             left_out.append(
                 f"Unsure: the files like {group[0]} in {some(folders)} are read as one table. "
                 "If each folder is a data set of its own, name just one."
@@ -135,19 +135,12 @@ def _read(path: Path, header: Path | None) -> list[Export]:
         return [Export([path], stem, table, {"header": False}, {"separator": table.separator}, titles)]
     if ending(path) == ".parquet" or ending(path) in WORKBOOK_ENDINGS:
         return _tables(path, stem, [])
-    lines = _first_lines(path)
+    lines = first_lines(path)
     if ending(path) in JSON_ENDINGS:
         return [_json(path, stem, "".join(lines))]
     remarks = _remarks(lines)
     lists = _lists(path, stem, [line for line in lines[len(remarks) :] if line.strip()], len(remarks))
     return [replace(export, remarks=" ".join(remarks)) for export in lists or _tables(path, stem, remarks)]
-
-
-def _first_lines(path: Path) -> list[str]:
-    """Only to tell the file's shape, so a letter may be misread."""
-    head = next(unpacked(path))[: limits.LINE_BYTES // 16]
-    text = head.decode("utf-16" if head[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    return re.split("\r\n|[\r\n]", text)[: 2 * limits.HEADER_SEARCH_ROWS]
 
 
 def _remarks(lines: list[str]) -> list[str]:
@@ -160,12 +153,12 @@ def _remarks(lines: list[str]) -> list[str]:
 
 
 def _tables(path: Path, stem: str, remarks: list[str]) -> list[Export]:
-    has_sheets = ending(path) in WORKBOOK_ENDINGS and is_workbook(media_type(read_bytes(path)), path)
-    sheets = filled_sheets(path) if has_sheets else []
+    layout, sheets = Layout(least_width=2, skip=len(remarks), sniff_escape=True), {}
+    if ending(path) in WORKBOOK_ENDINGS and is_workbook(media_type(content := b"".join(unpacked(path))), path):
+        sheets = filled_sheets(content, path, layout)
     exports = []
-    for sheet in sheets if len(sheets) > 1 else [None]:
-        options: dict[str, Any] = {"sheet": sheet} if sheet else {}
-        table = read_table(path, Layout(least_width=2, skip=len(remarks), sheet=sheet, sniff_escape=True))
+    for name, table in (sheets or {stem: read_table(path, layout)}).items():
+        options: dict[str, Any] = {"sheet": name} if len(sheets) > 1 else {}
         if table.header is None and len(table):
             if len(table.broken) > max(5, len(table) / 2):
                 raise InputError(
@@ -177,7 +170,7 @@ def _tables(path: Path, stem: str, remarks: list[str]) -> list[Export]:
             options["header"] = False
         if len(table):
             dialect = {"separator": table.separator, "encoding": table.encoding}
-            exports.append(Export([path], sheet or stem, table, options, dialect))
+            exports.append(Export([path], options.get("sheet", stem), table, options, dialect))
     if not exports:
         raise InputError(f"{path} has no rows. Export it again.")
     return exports
@@ -245,7 +238,7 @@ def _has_owners(table: Table) -> bool:
 def _stacked(group: list[Export]) -> Export:
     if len(group) == 1:
         return group[0]
-    group = sorted(group, key=lambda export: [None, *PARTS].index(part_of(export.paths[0])))
+    group = sorted(group, key=lambda export: [None, *words.PARTS].index(part_of(export.paths[0])))
     escape = next(filter(None, (export.table.escape for export in group)), None)  # some days have no quotes
     cells = pd.concat([export.table.cells for export in group], join="inner")
     table = replace(group[0].table, cells=cells, escape=escape, unread={})

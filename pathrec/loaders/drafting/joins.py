@@ -49,7 +49,7 @@ def _keys(export: Export) -> list[Field]:
     return [
         field
         for field in export.fields
-        if field.is_unique and field.can_be_id and not field.list_mark and "lists" not in export.options
+        if field.is_unique and field.can_be_id and not field.list_mark and not export.lists
         if field.is_id or field.is_text or field is export.fields[0] or _is_mapping(export)
     ]
 
@@ -61,7 +61,7 @@ def _is_mapping(export: Export) -> bool:
     if export.has_words:
         return len(export.table) > SUPPORT and len({field.role for field in export.fields}) == 1
     numbers, texts = sorted(export.fields, key=lambda field: field.is_text)
-    return texts.is_text and numbers.kind[0] == "int" and (numbers.is_code or len(export.table) > SUPPORT)
+    return texts.is_text and numbers.kind == "int" and (numbers.is_code or len(export.table) > SUPPORT)
 
 
 def _strength(field: Field, hint: Sequence[str], key: Field, export: Export, share: float) -> int:

@@ -12,7 +12,7 @@ from pathrec.loaders.drafting.ends import Ends, beside, end_together, is_one_typ
 from pathrec.loaders.drafting.exports import Export
 from pathrec.loaders.drafting.fields import Field
 from pathrec.loaders.drafting.joins import FITS, Listing, Reference, references
-from pathrec.loaders.manifest import Section
+from pathrec.loaders.manifest_text import Section
 
 _SOCIAL = ("friend", "follow", "trust")
 _GRAPH = ("edge", "graph", "network", "citation", "cite", "adjacency")
@@ -59,9 +59,9 @@ class Links:
             return End(field, beside.node)
         hint = [word for word in hint if word not in words.PEERS]
         name = words.type_name(hint[:-1] if hint[1:] and hint[-1] in _OF_A_NODE else hint) or default
-        role = words.role(words.nouns(name))
+        role = words.role_of(name)
         for node, (known, *_) in self._id_fields.items() if name not in self._id_fields else ():
-            akin = field.is_distinctive or (role and role is words.role(words.nouns(node)) and name in ("User", "Item"))
+            akin = field.is_distinctive or (role and role is words.role_of(node) and name in ("User", "Item"))
             if akin and (not beside or node != beside.node) and field.share_in(known) > 0.8:
                 return End(field, node)
         if not hint and name in self._id_fields and not field.is_distinctive:
@@ -85,7 +85,7 @@ class Links:
         """Whether a column holds nodes of the same type as the row's other end."""
         if hint == ["target"] and field.is_distinctive and not field.share_in(beside.field):
             return False  # as of a drug
-        if words.PEERS.intersection(hint) or words.role(hint) is words.role(words.nouns(beside.node)) is words.USERS:
+        if words.PEERS.intersection(hint) or words.role(hint) is words.role_of(beside.node) is words.USERS:
             known = beside.reference.key if beside.reference else beside.field if beside.field.is_unique else None
             return not field.is_distinctive or not known or field.share_in(known) > 0
         return field.is_distinctive and beside.field.is_distinctive and overlap(field, beside.field)
@@ -114,13 +114,13 @@ class Links:
         source = End(ends[0], "", kinds=kinds[0]) if kinds[0] else self.end(ends[0], hints[0], default, None, is_graph)
         if kinds[1]:
             return source, End(ends[1], "", kinds=kinds[1])
-        is_other = is_graph and words.role(hints[1]) not in (None, words.role(words.nouns(source.node)))
+        is_other = is_graph and words.role(hints[1]) not in (None, words.role_of(source.node))
         default = default if is_graph else "Item"
         return source, self.end(ends[1], hints[1], default, source, is_graph and not is_other)
 
     def hints_from_name(self, export: Export) -> list[list[str]]:
         """user_movie.dat holds users and movies, but user_ratings.dat does not hold Rating nodes."""
-        if export.options.get("lists") == "lines":
+        if export.lists == "lines":
             return [["basket"], ["item"]]
         known = {*words.USERS, *words.ITEMS, *words.THINGS, *(listing.node.lower() for listing in self.listings)}
         for pair in itertools.pairwise(export.name_words):
@@ -131,7 +131,7 @@ class Links:
         return [[], []]
 
     def _is_one_type(self, export: Export, ends: Ends) -> bool:
-        if export.options.get("lists") == "lines" or any(end.is_key for end in ends):
+        if export.lists == "lines" or any(end.is_key for end in ends):
             return False
         if not (is_shown := is_one_type(*ends)) and end_together(*ends) and overlap(*ends):
             self.draft.doubt(
@@ -175,7 +175,7 @@ class Links:
                 own = self._id_fields.setdefault(node, [listing.key] if listing else [])
                 own += [] if "key" in end else [field]
             section.set(key, {k: v for k, v in end.items() if v}, f"guess: {'; '.join(remarks)}" if remarks else "")
-        if not export.has_words and export.paths and "lists" not in export.options and export.table.header is None:
+        if not export.has_words and export.paths and not export.lists and export.table.header is None:
             section.comments["header"] = "guess: the first row is data"
         self.draft.relations.append(section)
         return section

@@ -11,7 +11,7 @@ from pathrec.loaders.drafting.draft import Draft
 from pathrec.loaders.drafting.ends import Ends, baskets_of
 from pathrec.loaders.drafting.exports import Export, some
 from pathrec.loaders.drafting.fields import SUPPORT, Field
-from pathrec.loaders.manifest import Section, spelled
+from pathrec.loaders.manifest_text import Section, spelled
 
 _MOST_RATING_LEVELS = 21
 _VOTE = r"(0|-?1)(\.0*)?"
@@ -95,7 +95,7 @@ class Measures:
         users = self.ends[0].codes[self.rows]
         events = len(np.unique(pair_keys(users, basket.codes[self.rows] + 1))) if basket else len(users)
         for field in fields:
-            if field is not basket and field.kind[0] == "int" and field.says(_POSITIONS) and field.filled == 1:
+            if field is not basket and field.kind == "int" and field.says(_POSITIONS) and field.filled == 1:
                 is_row_number = field.is_unique and not basket
                 if len(np.unique(pair_keys(users, field.codes[self.rows]))) == events >= SUPPORT and not is_row_number:
                     self.draft.set(self.section, "position", field, "it orders each user's events")
@@ -107,10 +107,10 @@ class Measures:
         numbers = [field for field in fields if field.is_number and not field.is_id and not field.is_key]
         scores = set() if self.rates else {"score"}
         ratings = [field for field in numbers if field.says(words.RATINGS - scores)]
-        varying = [field for field in numbers if len(self._counts(field)[0]) > 1 or field.kind[1]]
+        varying = [field for field in numbers if len(self._counts(field)[0]) > 1 or field.doubt]
         amounts = [field for field in varying if field.says(words.AMOUNTS | scores)]
         labels = [f for f in numbers if f.says(words.VERDICTS) and f.distinct.str.fullmatch(_VOTE).all()]
-        verdicts = [field for field in fields if field.kind[0] == "bool" and field.says(words.VERDICTS)]
+        verdicts = [field for field in fields if field.kind == "bool" and field.says(words.VERDICTS)]
         pairs = pair_keys(self.ends[0].codes[self.rows], self.ends[1].codes[self.rows] + 1)
         repeated = len(np.unique(pairs)) < len(pairs)
         if labels and not ratings and not amounts:

@@ -5,7 +5,7 @@ from pathrec.loaders.drafting.exports import Export
 from pathrec.loaders.drafting.fields import SUPPORT, Field
 from pathrec.loaders.drafting.joins import FITS, Listing, references
 from pathrec.loaders.drafting.links import End, Links
-from pathrec.loaders.manifest import Section, spelled
+from pathrec.loaders.manifest_text import Section, spelled
 from pathrec.loaders.table import header_key
 
 _MOST_NUMBERS = 30
@@ -102,7 +102,7 @@ class NodeDrafter:
         return section
 
     def _add_property(self, section: Section, field: Field, listing: Listing) -> None:
-        (kind, doubt), draft = field.kind, self._draft
+        kind, doubt, draft = field.kind, field.doubt, self._draft
         key = ("_".join(words.split(field.title)) if field.words else f"column_{field.label}")[:60]
         is_shared = len(field.distinct) <= len(listing.key.distinct) / 2 or field.says(words.CATEGORIES)
         if doubt and kind == "float" and len(field.distinct) <= SUPPORT and "is not a number" in doubt:

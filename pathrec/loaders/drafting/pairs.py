@@ -18,7 +18,7 @@ from pathrec.loaders.drafting.measures import Measures, event_field
 from pathrec.loaders.drafting.nodes import NodeDrafter
 from pathrec.loaders.edge_rows import FEW_VALUES
 from pathrec.loaders.lists import POSITION
-from pathrec.loaders.manifest import Section
+from pathrec.loaders.manifest_text import Section
 from pathrec.loaders.mixed import relation_type_name
 
 
@@ -41,7 +41,7 @@ class PairDrafter:
         source, target = self._links.both_ends(export, fields)
         fields = source.field, target.field
         spare = [field for field in export.fields if field not in (*fields, source.kinds, target.kinds)]
-        if "lists" in export.options:
+        if export.lists:
             self._add_lists(export, source, target)
         elif source.node == target.node or not (source.node and target.node):
             self._add_edges(export, source, target, spare)
@@ -59,7 +59,7 @@ class PairDrafter:
 
     def _propose(self, section: Section, export: Export, source: End, target: End, rows: int) -> None:
         confidence = words.confidence(section.keys.get("type", ""))
-        roles = [words.role(words.nouns(end.node)) for end in (source, target)]
+        roles = [words.role_of(end.node) for end in (source, target)]
         usual = roles[0] is words.USERS, roles[1] is words.ITEMS
         rank = (
             source.node != target.node or not source.node,
@@ -111,7 +111,7 @@ class PairDrafter:
                 where = " and ".join(f"`{field.label}` != ''" for field in gaps) or None
                 self._nodes.describe(Listing(export, end.field, end.node), fields, where)
         for field in (field for field in spare if len(field.distinct) > 1):
-            if field.is_unique and (field.is_id or field.kind[0] == "int"):
+            if field.is_unique and (field.is_id or field.kind == "int"):
                 self._draft.leave_out(field, "it only tells the rows apart")
             self._draft.leave_out(field, f"neither the {source.node} nor the {target.node} fixes its value")
 
@@ -120,7 +120,7 @@ class PairDrafter:
         if entries.is_time:
             raise InputError(f"{export} holds times. With its sequences, use `load --preset timed-sequences`.")
         name = words.relation_name(" ".join(export.name_words))
-        is_trait = words.role(words.nouns(source.node)) is words.ITEMS or export.options["lists"] == "lines"
+        is_trait = words.role_of(source.node) is words.ITEMS or export.lists == "lines"
         name = f"HAS_{words.relation_name(target.node)}" if is_trait else name or "INTERACTED"
         section = self._links.relate(name, export, source, target, splits=True)
         self._draft.leave_out(positions, "it is the place in the list")
@@ -267,7 +267,7 @@ def _is_tag(field: Field) -> bool:
 
 
 def _is_plain(export: Export) -> bool:
-    return not export.joins and "lists" not in export.options
+    return not export.joins and not export.lists
 
 
 def _pair_texts(ends: Ends) -> pd.Series:

@@ -8,7 +8,8 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.graph_schema.schema import Feature
-from pathrec.loaders.features.source import Column, FeatureSource
+from pathrec.loaders.features.source import FeatureInput, FeatureSource, some
+from pathrec.loaders.table import Column
 
 __all__ = ["FeatureSource", "read_feature"]
 
@@ -20,7 +21,6 @@ def read_feature(
 ) -> tuple[Feature, Array | Sparse]:
     """A modality with a row for each of `ids`. `column` gives a column of the node file in the same order."""
     from pathrec.loaders.features import raw, ready
-    from pathrec.loaders.features.source import FeatureInput, some
 
     feature = FeatureInput(name, source, ids, folder)
     if source.form == "graph":

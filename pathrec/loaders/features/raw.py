@@ -15,7 +15,8 @@ from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.loaders.features.encoders import Encoder, ImageEncoder, TextEncoder
-from pathrec.loaders.features.source import Column, FeatureInput, some
+from pathrec.loaders.features.source import FeatureInput, some
+from pathrec.loaders.table import Column
 
 IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff")
 _BATCH = 32
@@ -60,15 +61,15 @@ def _texts(feature: FeatureInput, column: Callable[[Column], Array]) -> dict[int
     source = feature.source
     rows: Iterable[int]
     if source.file is None or source.id is None:
-        rows, columns = range(len(feature.ids)), [column(name) for name in source.text_columns]
+        rows, columns = range(len(feature.ids)), [column(name) for name in source.text]
     else:
-        table = feature.table(source.file, [source.id, *source.text_columns], header=False)
+        table = feature.table(source.file, [source.id, *source.text], header=False)
         rows = feature.rows(table[source.id].to_numpy(object), table.file)
-        columns = [table[name].to_numpy(object) for name in source.text_columns]
+        columns = [table[name].to_numpy(object) for name in source.text]
     joined = (" ".join(" ".join(cells).split()) for cells in zip(*columns, strict=True))
     texts = {row: text for row, text in zip(rows, joined, strict=True) if text and row != UNKNOWN}
     if not texts:
-        raise feature.error(f"no node has any text in {some(source.text_columns)}. Check the column.")
+        raise feature.error(f"no node has any text in {some(source.text)}. Check the column.")
     return texts
 
 

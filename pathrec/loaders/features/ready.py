@@ -152,18 +152,14 @@ def read_graph(feature: FeatureInput) -> Sparse:
         columns.append(3)
     cells = [table[column] for column in columns]
     if (empty := pd.concat(cells, axis=1).eq("").any(axis=1)).any():
-        raise feature.error(
-            f"{table.file}, {table.unit} {empty.idxmax()}, has an empty cell. Fill it or remove the row."
-        )
+        raise feature.error(f"{table.place(empty.idxmax())}, has an empty cell. Fill it or remove the row.")
     weights = np.ones(len(table), np.float32)
     if len(cells) > 2:
-        cells[2].attrs["separator"] = table.separator
+        cells[2].attrs.update(file=table.file, separator=table.separator)
         with np.errstate(over="ignore"):
-            weights = parse_numbers(cells[2], table.file).astype(np.float32)
+            weights = parse_numbers(cells[2]).astype(np.float32)
         if np.isinf(weights).any():
-            raise feature.error(
-                f"{table.file}, {table.unit} {cells[2].index[np.isinf(weights)][0]}: the weight is too large."
-            )
+            raise feature.error(f"{table.place(cells[2].index[np.isinf(weights)][0])}: the weight is too large.")
     ends = feature.rows(pd.concat(cells[:2]).to_numpy(object), table.file, once=False).reshape(2, -1)
     edges = pd.DataFrame({"node": ends[0], "neighbour": ends[1], "weight": weights})
     # As with cosines, what is not positive is no neighbour.

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,51 +14,44 @@ from pathrec._types import Array
 from pathrec.errors import InputError
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.loaders.sources import expanded, read_table
-from pathrec.loaders.table import Layout, Table
+from pathrec.loaders.specs import Columns, Dialect, OneColumn
+from pathrec.loaders.table import Column, Layout, Table
 
 log = logging.getLogger(__name__)
 
-Column = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]  # a header, or a number from 1
 Form = Literal["npy", "parquet", "graph", "text", "images"]
 
-DIALECT = {"separator", "encoding", "header", "skip", "quote"}
+_DIALECT = set(Dialect.model_fields)
 _KEYS: dict[Form, set[str]] = {
-    "npy": {"file", "encoder", "ids", "id", "unlisted", *DIALECT},
+    "npy": {"file", "encoder", "ids", "id", "unlisted", *_DIALECT},
     "parquet": {"file", "encoder", "id", "vector", "unlisted"},
-    "graph": {"graph", "id", "neighbour", "weight", "unlisted", *DIALECT},
-    "text": {"text", "encoder", "file", "id", "unlisted", *DIALECT},
+    "graph": {"graph", "id", "neighbour", "weight", "unlisted", *_DIALECT},
+    "text": {"text", "encoder", "file", "id", "unlisted", *_DIALECT},
     "images": {"images", "image", "encoder", "unlisted"},
 }
 
 
-class FeatureSource(pydantic.BaseModel):
+class FeatureSource(Dialect):
     """Where a modality comes from. Which of the five forms it is follows from the keys given."""
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
     file: str | None = None
     ids: str | None = None
-    id: Column | None = None
+    id: OneColumn | None = None
     vector: str | None = None
     graph: str | None = None
-    neighbour: Column | None = None
-    weight: Column | None = None
-    text: Column | list[Column] | None = None
+    neighbour: OneColumn | None = None
+    weight: OneColumn | None = None
+    text: Columns = ()
     images: str | None = None
-    image: Column | None = None
+    image: OneColumn | None = None
     encoder: str | None = None
     unlisted: Literal["error", "skip"] = "skip"
-    separator: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    skip: pydantic.NonNegativeInt | None = None
-    quote: str | None = None
 
     @property
     def form(self) -> Form:
         if self.graph is not None:
             return "graph"
-        if self.text is not None:
+        if self.text:
             return "text"
         if self.images is not None or self.image is not None:
             return "images"
@@ -68,15 +61,11 @@ class FeatureSource(pydantic.BaseModel):
         raise ValueError("a feature needs `file` (.npy or .parquet), `graph`, `text`, `images` or `image`")
 
     @property
-    def text_columns(self) -> list[Column]:
-        return self.text if isinstance(self.text, list) else [] if self.text is None else [self.text]
-
-    @property
     def columns(self) -> list[Column]:
         """The columns of the node type's own file that this feature reads."""
         if self.image is not None:
             return [self.image]
-        return self.text_columns if self.file is None else []
+        return list(self.text) if self.file is None else []
 
     @pydantic.model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -84,8 +73,6 @@ class FeatureSource(pydantic.BaseModel):
         allowed = {"text", "encoder"} if self.form == "text" and self.file is None else _KEYS[self.form]
         if stray := sorted(given - allowed):
             raise ValueError(f"`{stray[0]}` does not go with this form, which takes {', '.join(sorted(allowed))}")
-        if self.text == []:
-            raise ValueError("`text` needs at least one column")
         if self.form == "text" and self.file is not None and self.id is None:
             raise ValueError("text from a file of its own needs `id`, the column that names the node")
         return self
@@ -116,12 +103,9 @@ class FeatureInput:
     def table(self, file: str | None, columns: Sequence[Column | None], header: bool | None = None) -> Table:
         """A table that has these columns."""
         names = tuple(column for column in columns if isinstance(column, str))
-        dialect = self.source.model_dump(include=DIALECT, exclude_none=True)
+        dialect = self.source.model_dump(include=_DIALECT, exclude_none=True)
         layout = Layout(names, len(columns), **{"header": True if names else header, **dialect})
-        table = read_table(self.path(file), layout)
-        if table.broken:
-            raise self.error(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
-        return table
+        return read_table(self.path(file), layout).unbroken()
 
     def rows(self, listed: Array, file: object, once: bool = True) -> Array:
         """The node of each id that a file lists, or UNKNOWN."""

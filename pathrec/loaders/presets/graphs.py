@@ -7,7 +7,6 @@ from pathrec.loaders.lists import ENTRY, OWNER
 from pathrec.loaders.presets.plan import Plan, as_frame
 from pathrec.loaders.table import Layout
 
-_PARTS = {"train": ["train"], "valid": ["valid", "dev", "val"], "test": ["test"]}
 _TRIPLES = Layout(least_width=3, header=False)
 _METAEDGE = ["source", "metaedge", "target"]
 _UNDIRECTED = ("CrC", "DrD", "GcG", "GiG")
@@ -27,23 +26,17 @@ _LETTERS = {
 }
 
 
-def _split_files(plan: Plan, prefix: str = "") -> dict[str, str]:
-    names = {part: [f"{prefix}{word}.{end}" for word in own for end in ("txt", "tsv")] for part, own in _PARTS.items()}
-    return {part: found[0] for part, patterns in names.items() if (found := plan.matches(*patterns))}
-
-
 def triples(plan: Plan) -> None:
     plan.find("train.txt", "train.tsv")
     plan.letters(Entity="E")
     ends = {"from": {"node": "Entity", "column": 1}, "to": {"node": "Entity", "column": 3}}
-    plan.relations.append({"type_column": 2, "splits": _split_files(plan), **ends})
+    plan.relations.append({"type_column": 2, "splits": plan.splits("{}.txt", "{}.tsv"), **ends})
 
 
 def lightgcn(plan: Plan) -> None:
     plan.find("train.txt")
     plan.letters(User="U", Item="I")
-    ends = {"from": {"node": "User", "column": OWNER}, "to": {"node": "Item", "column": ENTRY}}
-    plan.relations.append({"type": "INTERACTED", "splits": _split_files(plan), "lists": True, **ends})
+    plan.relate("INTERACTED", plan.splits("{}.txt", "{}.tsv"), ("User", OWNER), ("Item", ENTRY), lists=True)
 
 
 def hetionet(plan: Plan) -> None:
@@ -52,13 +45,13 @@ def hetionet(plan: Plan) -> None:
     plan.node_files.append({"file": plan.find("*nodes.tsv"), "id": "id", "name": "name", "type_column": "kind"})
     file = plan.find("*edges.sif", "edges.tsv", "*[-_.]edges.tsv")
     table = plan.table(file, Layout(tuple(_METAEDGE), 3, header=True))
-    edges = as_frame(table, list(table.header or ())).assign(split="")
+    edges = as_frame(table).assign(split="")
     known = pd.MultiIndex.from_arrays([table[column] for column in _METAEDGE])
-    for part, name in _split_files(plan, "*").items():
+    for part, name in plan.splits("*{}.txt", "*{}.tsv").items():
         rows = plan.table(name, _TRIPLES)
         listed = pd.MultiIndex.from_arrays([rows[1], rows[2], rows[3]])
         if not (found := listed.isin(known)).all():
-            raise InputError(f"{rows.file}, line {rows.cells.index[found.argmin()]}: {file} has no such edge.")
+            raise InputError(f"{rows.place(rows.cells.index[found.argmin()])}: {file} has no such edge.")
         edges.loc[known.isin(listed), "split"] = part
     plan.frames[file], present = edges, set(table["metaedge"].unique())
     plan.relations.append(

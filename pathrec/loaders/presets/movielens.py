@@ -75,7 +75,7 @@ def csv_release(plan: Plan) -> None:
     if plan.matches("tags.csv"):
         tags = plan.table(plan.find("tags.csv"), Layout(("movieId", "tag"), 2, header=True))
         # With who gave each tag, so that a split hides it with that user's rating.
-        plan.frames["tags"] = as_frame(tags, list(tags.header or ()))[tags["tag"] != ""]
+        plan.frames["tags"] = as_frame(tags)[tags["tag"] != ""]
         plan.letters(Tag="T")
         plan.relate("TAGGED", "tags", ("Movie", "movieId"), ("Tag", "tag"))
 

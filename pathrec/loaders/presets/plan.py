@@ -8,14 +8,15 @@ from typing import Any
 import pandas as pd
 
 from pathrec.errors import InputError
+from pathrec.loaders import words
 from pathrec.loaders.sources import read_table
 from pathrec.loaders.structured import ORIGIN
-from pathrec.loaders.table import Layout, Table, positions
+from pathrec.loaders.table import Layout, Table
 
 
-def as_frame(table: Table, names: list[str]) -> pd.DataFrame:
-    """The table under these headers."""
-    return derived(table, table.cells.set_axis(names, axis=1))
+def as_frame(table: Table, names: list[str] | None = None) -> pd.DataFrame:
+    """The table under its own headers, or these."""
+    return derived(table, table.cells.set_axis(names or list(table.header or ()), axis=1))
 
 
 def derived(table: Table, columns: pd.DataFrame | dict[str, pd.Series]) -> pd.DataFrame:
@@ -23,11 +24,6 @@ def derived(table: Table, columns: pd.DataFrame | dict[str, pd.Series]) -> pd.Da
     frame = pd.DataFrame(columns)
     frame.attrs[ORIGIN] = table.file
     return frame
-
-
-def present(frame: pd.DataFrame, name: str) -> str | None:
-    """The header, in any spelling, if there is one."""
-    return next((str(frame.columns[at]) for at in positions(list(frame.columns), name)), None)
 
 
 @dataclass
@@ -62,36 +58,27 @@ class Plan:
             "Name the folder of the unpacked data, or draft a manifest with `pathrec init`."
         )
 
-    def only(self, *patterns: str, unless: str) -> str:
-        """The file that was named, or else the folder's only one whose name does not hold the expression `unless`."""
-        if self.chosen:
-            return self.chosen
-        files = (name for pattern in patterns for end in ("", ".gz") for name in self.matches(pattern + end))
-        found = [name for name in dict.fromkeys(files) if not re.search(f"(?i:^readme|^licen[cs]e)|{unless}", name)]
-        if len(found) != 1:
-            held = ", ".join(found[:10]) or f"no {' or '.join(patterns)}"
-            raise InputError(f"{self.folder} has {held}. Name the one file for the {self.preset} preset to read.")
-        return found[0]
+    def splits(self, *patterns: str) -> dict[str, str]:
+        """The file of each part of a published split that has one. A pattern has {} in place of the part's name."""
+        named = {part: [one.format(name) for name in names for one in patterns] for part, names in words.PARTS.items()}
+        return {part: found[0] for part, own in named.items() if (found := self.matches(*own))}
 
     def table(self, file: str, layout: Layout) -> Table:
-        table = read_table(self.folder / file, layout)
-        if table.broken:
-            raise InputError(f"{table.file}, line {table.broken[0].line}: {table.broken[0].reason}.")
-        return table
+        return read_table(self.folder / file, layout).unbroken()
 
     def letters(self, **letters: str) -> None:
         for name, letter in letters.items():
             self.nodes.setdefault(name, {})["letter"] = letter
 
     def relate(
-        self, name: str, file: str | list[str], source: tuple[str, Any], target: tuple[str, Any], **keys: Any
+        self, name: str, file: str | dict[str, str], source: tuple[str, Any], target: tuple[str, Any], **keys: Any
     ) -> None:
-        """Add a relation. Each end is a node type and a column; `split` and `bins` belong to the second."""
+        """From a file, or `splits`. Each end is a node type and a column; `split` and `bins` belong to the second."""
         end = {key: keys.pop(key) for key in ("split", "bins") if key in keys}
         self.relations.append(
             {
                 "type": name,
-                "file": file,
+                "file" if isinstance(file, str) else "splits": file,
                 "from": {"node": source[0], "column": source[1], "unlisted": "add"},
                 "to": {"node": target[0], "column": target[1], "unlisted": "add", **end},
                 **keys,

@@ -11,7 +11,6 @@ from pathrec.loaders import words
 from pathrec.loaders.presets.plan import Plan, as_frame
 from pathrec.loaders.table import Layout, positions
 
-_PARTS = ("train", "valid", "test")
 _ROLES = {"User": words.USERS, "Item": words.ITEMS}
 
 
@@ -82,15 +81,14 @@ def _ends(plan: Plan, file: str, types: dict[str, str]) -> dict[str, str]:
 
 def _add_interactions(plan: Plan) -> dict[str, str]:
     """Give the fields that identify users and items."""
-    parts = {part: files[0] for part in _PARTS if (files := plan.matches(f"*.{part}.inter"))}
+    parts, types = plan.splits("*.{}.inter"), {}
     files = list(parts.values()) or [plan.find("*.inter")]
-    frames, types = zip(*(_fields(plan, file) for file in files), strict=True)
-    split = [frame.assign(split=part) for part, frame in zip(parts, frames, strict=False)]
-    plan.frames["inter"] = pd.concat(split) if split else frames[0]
-    ends = _ends(plan, files[0], types[0])
+    for file in files:
+        plan.frames[file], types[file] = _fields(plan, file)
+    ends = _ends(plan, files[0], types[files[0]])
 
     def field(*patterns: str) -> str | None:
-        names = (name for pattern in patterns for name in types[0] if re.fullmatch(pattern, name.lower()))
+        names = (name for pattern in patterns for name in types[files[0]] if re.fullmatch(pattern, name.lower()))
         return next(names, None)
 
     keys: dict[str, str | None] = {"time": field("time_?stamp", "time|(.*_)?(date|timestamp)")}
@@ -100,7 +98,8 @@ def _add_interactions(plan: Plan) -> dict[str, str]:
         keys.update(weight=signal, feedback="implicit")
     elif amount := field("weight|amount|quantity|(play_?)?(count|hours)"):
         keys.update(weight=amount, feedback="implicit", repeats="sum", empty_weight="keep")
-    plan.relate("RATED" if rating else "INTERACTED", "inter", ("User", ends["User"]), ("Item", ends["Item"]), **keys)
+    name = "RATED" if rating else "INTERACTED"
+    plan.relate(name, parts or files[0], ("User", ends["User"]), ("Item", ends["Item"]), **keys)
     return ends
 
 
