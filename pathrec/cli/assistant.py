@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from logging.handlers import BufferingHandler
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -20,6 +20,7 @@ from pydantic import Field
 
 import pathrec
 from pathrec._deadline import Deadline, TimeLimitError
+from pathrec.cli.options import Measure
 from pathrec.cli.output import plain
 from pathrec.errors import InputError, NotFoundError, PathrecError, choices, explained
 
@@ -47,7 +48,6 @@ Item = Annotated[str, _text("An item's id or whole name.")]
 History = Annotated[list[Item], Field(description="A cart or a session, oldest first.", max_length=200)]
 TopK = Annotated[int, Field(description="How many results to give.", ge=1, le=MAX_ROWS)]
 MaxLength = Annotated[int, Field(description="The most steps that a path may have.", ge=1, le=6)]
-Measure = Literal["pathsim", "count", "pcrw", "hetesim", "dwpc"]
 Answer = dict[str, Any]
 
 

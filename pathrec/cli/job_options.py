@@ -1,7 +1,8 @@
-"""Settings and search spaces as they are typed: --set KEY=VALUE and --search KEY=SPACE."""
+"""Options that are typed as pairs, such as --set KEY=VALUE and --search KEY=SPACE."""
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,14 +12,21 @@ from pathrec.errors import InputError
 _RANGE = re.compile(r"(-?[\d.]+?(?:e-?\d+)?)\.\.(-?[\d.]+(?:e-?\d+)?)(:log)?")
 
 
-def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
+def pairs(
+    flag: str, form: str, texts: list[str] | None, cut: Callable[[str, str], tuple[str, str, str]] = str.partition
+) -> dict[str, str]:
+    """The values of a repeated option whose `form` is such as NAME=VALUE."""
     found = {}
-    for pair in pairs or []:
-        key, equals, text = (piece.strip() for piece in pair.partition("="))
-        if not key or not equals:
-            raise InputError(f"Cannot read {option} {pair}. Write it as {option} KEY=VALUE.")
-        found[key.replace("-", "_")] = text
+    for text in texts or []:
+        name, equals, value = cut(text, "=")
+        if not (name.strip() and equals):
+            raise InputError(f"Cannot read {flag} {text}. Write it as {flag} {form}.")
+        found[name] = value
     return found
+
+
+def _by_setting(flag: str, texts: list[str] | None) -> dict[str, str]:
+    return {key.strip().replace("-", "_"): text.strip() for key, text in pairs(flag, "KEY=VALUE", texts).items()}
 
 
 def _value(text: str) -> Any:
@@ -31,14 +39,14 @@ def _value(text: str) -> Any:
     return text
 
 
-def parse_settings(pairs: list[str] | None, paths: list[str] | None) -> dict[str, Any]:
-    return {key: _value(text) for key, text in _pairs("--set", pairs).items()} | given(paths=paths or None)
+def parse_settings(texts: list[str] | None, paths: list[str] | None) -> dict[str, Any]:
+    return {key: _value(text) for key, text in _by_setting("--set", texts).items()} | given(paths=paths or None)
 
 
-def parse_space(pairs: list[str] | None) -> dict[str, Any]:
+def parse_space(texts: list[str] | None) -> dict[str, Any]:
     """`LOW..HIGH`, `LOW..HIGH:log`, or choices as `A,B` or `[A, B]`."""
     space: dict[str, Any] = {}
-    for key, text in _pairs("--search", pairs).items():
+    for key, text in _by_setting("--search", texts).items():
         if span := _RANGE.fullmatch(text):
             space[key] = {"low": _value(span[1]), "high": _value(span[2]), "log": bool(span[3])}
         else:

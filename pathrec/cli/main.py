@@ -11,16 +11,15 @@ from typer.core import TyperGroup
 
 from pathrec.cli import output
 from pathrec.cli.options import application, build
-from pathrec.errors import InputError, explained
 
 # By section of the help, the modules of `commands` and their functions.
 _SECTIONS = {
     "Start": {"start": "demo db doctor"},
     "Data": {"data": "init load record attach datasets schema dump forget drop"},
-    "Explore": {"explore": "paths similar why examples export query shell serve mcp"},
+    "Explore": {"explore": "paths similar why examples export query", "serve": "shell serve mcp"},
     "Train and evaluate": {
         "train": "train tune",
-        "refresh": "refresh",
+        "runs": "refresh",
         "evaluate": "runs compare report ablate cross-validate split evaluate reproduce",
     },
     "Use a run": {"runs": "recommend predict related explain weights publish published unpublish"},
@@ -90,5 +89,4 @@ def main() -> None:
     except Exception as error:
         if output.mode.debug:
             raise
-        print(f"Error: {output.printable(explained(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(output.failed(error))

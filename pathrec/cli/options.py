@@ -5,7 +5,7 @@ import gc
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 import typer.main
@@ -14,8 +14,20 @@ from typer.core import TyperGroup
 import pathrec
 from pathrec.cli import output
 from pathrec.job import Job, options
+from pathrec.rules import ITEM_LISTS
 
-MEASURES = ("pathsim", "count", "pcrw", "hetesim", "dwpc")
+
+def _writable(out: Path | None) -> Path | None:
+    """Checked before the work, so that it is not lost to a wrong file name."""
+    if out is not None:
+        from pathrec._row_files import check_destination
+
+        check_destination(out)
+    return out
+
+
+Measure = Literal["pathsim", "count", "pcrw", "hetesim", "dwpc"]
+MEASURES = get_args(Measure)
 MODELS = (
     "semrec, hoprec, lattice, sequence, rules, auto; a baseline (mean, bias, factors, popular, frequent, itemknn, "
     "userknn, ease, rp3beta, spectral, pathscore, als, bpr, warp, kos, mf, ngcf, lightgcn); or your own "
@@ -25,11 +37,14 @@ DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="A loaded da
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
 TopK = Annotated[int, typer.Option("-k", min=1, help="How many results to give.")]
 Engine = Annotated[str, typer.Option(help="Where paths are counted: cypher or matrix.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows to a .csv or .parquet file.")]
-Trust = Annotated[list[str] | None, typer.Option(metavar="MODULE:CLASS", help="Outside code that the run may import.")]
-Where = Annotated[
-    str | None, typer.Option(metavar="EXPR", help="Only items whose properties fit, such as 'year >= 2000'.")
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", callback=_writable, help="Write the rows to a .csv or .parquet file.")
 ]
+Trust = Annotated[list[str] | None, typer.Option(metavar="MODULE:CLASS", help="Outside code that the run may import.")]
+IncludeSeen = Annotated[
+    bool | None, typer.Option(help="Also the user's own items. [default: as in training]", show_default=False)
+]
+Reasons = Annotated[bool, typer.Option("--why", help="Add each row's reason, in words.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers take the work that splits.")
 ]
@@ -65,7 +80,10 @@ def build(function: Command, *leading: object) -> Any:
 
         output.mode.json, output.mode.debug = json, debug
         install()
-        function(*leading, **{key: value for key, value in arguments.items() if value is not None or key not in flags})
+        arguments = {key: value for key, value in arguments.items() if value is not None or key not in flags}
+        for key in arguments.keys() & flags.keys() & set(ITEM_LISTS):
+            arguments[key] = [item for entry in arguments[key] for item in _items(entry)]
+        function(*leading, **arguments)
 
     added = {
         key: (Annotated[kind | None, typer.Option(metavar=option.metavar, help=option.help)], None)
@@ -79,6 +97,15 @@ def build(function: Command, *leading: object) -> Any:
     app = application()
     app.command()(run)
     return typer.main.get_command(app)
+
+
+def _items(entry: str) -> list[str]:
+    """An entry of --allow, --deny or --after is a file of items, or else one item."""
+    # A mistyped file name must not pass for an item, or a deny list would be ignored.
+    is_file = entry.lower().endswith((".csv", ".tsv", ".txt", ".parquet", ".gz")) or (
+        len(entry.encode()) < 256 and Path(entry).is_file()
+    )
+    return pathrec.read_ids(entry) if is_file else [entry]
 
 
 def group(name: str, help: str, *functions: Command) -> TyperGroup:
@@ -108,11 +135,3 @@ def opened(run: str, trust: list[str] | None) -> "pathrec.Run":
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user gave, so that the API's defaults hold for the rest."""
     return {key: value for key, value in options.items() if value is not None}
-
-
-def check_out(out: Path | None) -> None:
-    """Before the work, so that it is not lost to a wrong file name."""
-    from pathrec._row_files import check_destination
-
-    if out is not None:
-        check_destination(out)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pathrec.errors import InputError, explained
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -59,6 +61,12 @@ def printable(text: object) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
 
 
+def failed(error: Exception) -> int:
+    """Say what went wrong, and give the exit status."""
+    print(f"Error: {printable(explained(error))}", file=sys.stderr)
+    return 2 if isinstance(error, InputError) else 1
+
+
 def show(value: Any, *readable: "str | pd.DataFrame") -> None:
     """Print `value` under --json, and otherwise the readable lines and tables."""
     if mode.json:
@@ -72,16 +80,23 @@ def show(value: Any, *readable: "str | pd.DataFrame") -> None:
 
 
 def show_rows(
-    rows: "pd.DataFrame", out: Path | None = None, empty: str = "No rows.", words: dict[str, str] | None = None
+    rows: "pd.DataFrame",
+    out: Path | None,
+    *readable: "str | pd.DataFrame",
+    empty: str = "No rows.",
+    words: dict[str, str] | None = None,
+    value: Any = None,
 ) -> None:
-    """Print rows, or write them to the file that --out names. `words` replace the headers that people read."""
-    if out is None:
-        show(rows, rows.rename(columns=words or {}) if len(rows) else empty)
-        return
-    from pathrec._row_files import write_rows
+    """Write rows to the file that --out names, or print them.
 
-    write_rows(rows, out)
-    show(rows, f"Wrote {len(rows):,} rows to {out}.")
+    People get `readable`, by default the rows with `words` for headers. --json gets `value`, by default the rows.
+    """
+    if out is not None:
+        from pathrec._row_files import write_rows
+
+        write_rows(rows, out)
+        readable = (f"Wrote {len(rows):,} rows to {out}.",)
+    show(rows if value is None else value, *readable or [rows.rename(columns=words or {}) if len(rows) else empty])
 
 
 def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str, words: dict[str, str]) -> None:
@@ -96,7 +111,7 @@ def show_batches(batches: "Iterator[pd.DataFrame]", out: Path | None, empty: str
             if len(rows) and mode.json:
                 print(", " if count else "[", json.dumps(plain(rows))[1:-1], sep="", end="")
             elif len(rows) and out is None:
-                show_rows(rows, words=words)
+                show_rows(rows, None, words=words)
             count += len(rows)
             yield rows
 

@@ -19,8 +19,9 @@ from pathrec.cli import output
 from pathrec.cli.commands import explore
 from pathrec.cli.commands.data import schema
 from pathrec.cli.completion import ShellCompleter, words_of
-from pathrec.cli.options import Command, Out, RunName, TopK, Where, build
-from pathrec.errors import InputError, choices, explained
+from pathrec.cli.options import Command, IncludeSeen, Out, Reasons, RunName, TopK, build, job_flags
+from pathrec.errors import InputError, choices
+from pathrec.rules import Rules
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,6 @@ class Runs:
 
     def names(self) -> list[str]:
         """The data set's finished runs, newest first."""
-
         runs = pathrec.list_runs()
         ours = runs[(runs["dataset"] == self._dataset) & (runs["status"] == "done")]
         return ours.sort_values("created", ascending=False)["run"].tolist()
@@ -70,7 +70,6 @@ class Runs:
 
     def open(self, name: str | None = None) -> "pathrec.Run":
         """The named run, else the chosen one, else the newest. A run that was trained again is read again."""
-
         name = name or self.chosen or next(iter(self.names()), None)
         if name is None:
             raise InputError(f"{self._dataset} has no run yet. Train one, as with: pathrec train {self._dataset} auto")
@@ -105,27 +104,30 @@ def shell_commands(name: str, data: "pathrec.Dataset", runs: Runs) -> dict[str, 
         heading = ["Did you mean:"] if rows["near"][:1].any() else []
         output.show(rows, *heading, rows[["id", "name"]] if len(rows) else "Nothing fits.")
 
+    @job_flags(of=Rules)
     def recommend(
         words: Annotated[list[str], typer.Argument(metavar="[RUN] USER", help="An id or a name.")],
         k: TopK = 10,
-        where: Where = None,
-        include_seen: Annotated[bool, typer.Option("--include-seen", help="Also the user's own items.")] = False,
-        why: Annotated[bool, typer.Option("--why", help="Give each item's reason in words.")] = False,
+        include_seen: IncludeSeen = None,
+        why: Reasons = False,
         out: Out = None,
+        **rules: Any,
     ) -> None:
-        """List the best items that a user has not seen."""
+        """List the best items for a user."""
         run, user = run_and_rest(words, "USER")
-        rows = run.recommend(user, k, where=where, include_seen=include_seen, why=why)
-        output.show_rows(rows, out, "There is nothing to recommend.", run.info.words)
+        rows = run.recommend(user, k, include_seen=include_seen, why=why, **rules)
+        output.show_rows(rows, out, empty="There is nothing to recommend.", words=run.info.words)
 
+    @job_flags(of=Rules)
     def explain(
         words: Annotated[list[str], typer.Argument(metavar="[RUN] USER ITEM", help="Ids or names.")],
         k: TopK = 10,
-        where: Where = None,
+        include_seen: IncludeSeen = None,
+        **rules: Any,
     ) -> None:
         """Say why an item is in a user's list, or why it is not."""
         run, (user, item) = run_and_rest(words, "USER ITEM")
-        explanation = run.explain(user, item, k, where=where)
+        explanation = run.explain(user, item, k, include_seen=include_seen, **rules)
         output.show(vars(explanation), repr(explanation))
 
     def use(run: RunName) -> None:
@@ -182,9 +184,7 @@ class Session:
         except Exception as error:
             if output.mode.debug:
                 traceback.print_exc()
-            else:
-                print(f"Error: {output.printable(explained(error))}", file=sys.stderr)
-            return 2 if isinstance(error, InputError) else 1
+            return output.failed(error)
         return 0
 
     def _run(self, words: list[str]) -> None:

@@ -87,6 +87,15 @@ def test_lines_from_a_pipe(cli, stored_films, monkeypatch):
     assert path["long"] == "User-[RATED]->Movie<-[RATED]-User"
 
 
+def test_lists_hold_repeats_as_the_run_was_trained_and_take_rules(cli, stored_films, monkeypatch):
+    run = stored_films.train("popular", run="again", split="none", include_seen=True)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("recommend 42\nrecommend 42 --no-include-seen --deny 4\n"))
+    usual, shaped = map(json.loads, cli("shell", "films", "--json").out.splitlines())
+    assert usual == run.recommend("42").to_dict("records")
+    assert set(run.history("42")["item"]) < {row["item"] for row in usual}
+    assert shaped == run.recommend("42", include_seen=False, deny="4").to_dict("records")
+
+
 def test_a_run_stays_open_until_it_is_replaced(films):
     runs = Runs("films", [])
     films.train("popular", run="one", split="none")

@@ -8,6 +8,7 @@ import typer
 
 import pathrec
 from pathrec.cli import output, reports
+from pathrec.cli.job_options import pairs
 from pathrec.cli.options import DatasetName, Out, connect
 from pathrec.errors import InputError, PathrecError
 
@@ -59,12 +60,10 @@ def load(
     rejects: Annotated[Path | None, typer.Option(metavar="FILE", help="Where rejected rows go.")] = None,
 ) -> None:
     """Load the files that a manifest describes."""
-    if any("=" not in pair for pair in file or ()):
-        raise InputError("--file needs a relation or node type, and a file: --file RATED=new.csv")
     options: dict[str, Any] = {
         "name": name,
         "preset": preset,
-        "frames": dict(pair.split("=", 1) for pair in file or ()),
+        "frames": pairs("--file", "RELATION=FILE or TYPE=FILE", file),
         "append": append,
         "replace": replace,
         "again": again,
@@ -133,34 +132,33 @@ def attach(
 
     Options can be repeated. Whatever they leave open is guessed and shown; attach again to correct it.
     """
+
+    def by_name(flag: str, texts: list[str] | None) -> dict[str, str]:
+        return pairs(flag, "NAME=VALUE, where NAME is the label or type", texts, str.rpartition)
+
     with connect() as db:
         attached = db.attach(
             dataset,
             labels=label or (),
-            keys=_pairs("--key", key),
-            names=_pairs("--name", name),
-            letters=_pairs("--letter", letter),
+            keys=by_name("--key", key),
+            names=by_name("--name", name),
+            letters=by_name("--letter", letter),
             relations=relation or (),
-            ratings=_pairs("--rating", rating),
-            weights=_pairs("--weight", weight),
-            times=_pairs("--time", time),
+            ratings=by_name("--rating", rating),
+            weights=by_name("--weight", weight),
+            times=by_name("--time", time),
             symmetric=symmetric or (),
             interactions=interactions,
         )
         reports.show_schema(attached, f"Attached {dataset}. To correct a guess, attach again with options: see --help.")
 
 
-def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    for text in texts or ():
-        if "=" not in text:
-            raise InputError(f"{flag} {text} does not say which label or type it is for. Write {flag} NAME={text}.")
-    return dict(text.rsplit("=", 1) for text in texts or ())
-
-
 def datasets(out: Out = None) -> None:
     """List the loaded and attached data sets."""
     with connect() as db:
-        output.show_rows(db.datasets(), out, "No data sets yet. See `pathrec load --help`, or try `pathrec demo`.")
+        output.show_rows(
+            db.datasets(), out, empty="No data sets yet. See `pathrec load --help`, or try `pathrec demo`."
+        )
 
 
 def schema(dataset: DatasetName) -> None:

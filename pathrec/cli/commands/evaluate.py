@@ -11,7 +11,6 @@ import typer
 import pathrec
 from pathrec import _results
 from pathrec.cli import output, reports
-from pathrec.cli.commands.runs import with_files_read
 from pathrec.cli.job_options import parse_settings
 from pathrec.cli.options import (
     MODELS,
@@ -22,7 +21,6 @@ from pathrec.cli.options import (
     Scheduler,
     Settings,
     Trust,
-    check_out,
     connect,
     given,
     job_flags,
@@ -42,7 +40,7 @@ def runs(
     """List the runs, show one, or remove some."""
     names = names or []
     if action == "list" and not names:
-        output.show_rows(pathrec.list_runs(), out, "No runs yet. Make one with: pathrec train DATASET MODEL")
+        output.show_rows(pathrec.list_runs(), out, empty="No runs yet. Make one with: pathrec train DATASET MODEL")
     elif action == "show" and len(names) == 1:
         record = pathrec.describe_run(names[0])
         output.show(record, *_readable(record))
@@ -87,10 +85,7 @@ Metric = Annotated[str | None, typer.Option(help="Such as mae or recall@20. The 
 
 
 def _show_comparison(comparison: "pathrec.Comparison", out: Path | None) -> None:
-    if out is None:
-        output.show(comparison.table, comparison.readable(), "", comparison.legend())
-    else:
-        output.show_rows(comparison.table, out)
+    output.show_rows(comparison.table, out, comparison.readable(), "", comparison.legend())
 
 
 def compare(
@@ -123,7 +118,6 @@ def ablate(
     run: RunName, metric: Metric = None, scheduler: Scheduler = None, trust: Trust = None, out: Out = None
 ) -> None:
     """Show what each path or modality adds to a run, by training without it."""
-    check_out(out)
     whole = opened(run, trust)
     with connect() as db:
         _show_comparison(db.dataset(whole.info.dataset).ablate(whole, metric=metric, scheduler=scheduler), out)
@@ -141,16 +135,12 @@ def cross_validate(
     **options: Any,
 ) -> None:
     """Train and test a model on each fold in turn."""
-    check_out(out)
     made = pathrec.make_model(model, parse_settings(setting, path))
     with connect() as db:
         rows = db.dataset(dataset).cross_validate(made, folds=folds, scheduler=scheduler, **options)
-    if out is not None:
-        output.show_rows(rows, out)
-        return
     each = rows.set_index("fold").T.add_prefix("fold ")
     table = each.assign(mean=each.mean(axis=1), deviation=each.std(axis=1))
-    output.show(rows, table.reset_index(names="metric"))
+    output.show_rows(rows, out, table.reset_index(names="metric"))
 
 
 @job_flags(*option_names("rows"))
@@ -217,7 +207,7 @@ def evaluate(
     **splitting: Any,
 ) -> None:
     """Score a run, or the lists or predictions that another tool made."""
-    rules = with_files_read({key: splitting.pop(key) for key in RULES if key in splitting})
+    rules = {key: splitting.pop(key) for key in RULES if key in splitting}
     if lists is None and predictions is None:
         if splitting:
             raise InputError("A run is evaluated on its own split. To use other rows, give --test FILE.")
@@ -258,7 +248,6 @@ def reproduce(
     """Run a paper's protocol, and print its figures beside ours."""
     from pathrec._row_files import write_rows
 
-    check_out(out)
     options |= given(published=published, preset=preset, split=split, only=only, keep=keep, train=train)
     found = pathrec.reproduce(paper, data, seeds=seeds, settings=parse_settings(setting, path), **options)
     output.show(vars(found), found.readable(), "", found.notes())

@@ -1,4 +1,4 @@
-"""Questions along meta paths: one at a time, in Cypher, in a shell, from a browser or from an assistant."""
+"""Questions about a data set: along meta paths, or in Cypher."""
 
 import json
 import sys
@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import pathrec
-from pathrec.cli.options import MEASURES, DatasetName, Engine, Out, Scheduler, TopK, Trust, check_out, connect
+from pathrec.cli.job_options import pairs
+from pathrec.cli.options import MEASURES, DatasetName, Engine, Out, Scheduler, TopK, connect
 from pathrec.cli.output import mode, plain, show, show_rows
-from pathrec.errors import InputError, missing_extra
+from pathrec.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MetaPath = Annotated[str, typer.Argument(metavar="PATH", help="A meta path, such as UMU or 'U(i)M(j)U|i=j'.")]
-Measure = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(MEASURES[:-1])} or {MEASURES[-1]}.")]
+_Measure = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(MEASURES[:-1])} or {MEASURES[-1]}.")]
 Source = Annotated[str | None, typer.Option("--from", metavar="TYPE", help="The node type at which paths begin.")]
 Target = Annotated[str | None, typer.Option("--to", metavar="TYPE", help="The node type at which paths end.")]
 MaxLength = Annotated[int, typer.Option(metavar="N", help="The most steps that a path may have.")]
@@ -44,10 +45,9 @@ def paths(
     "reached" is the share of the end type's nodes that a node reaches, "cost" the edges that counting the path
     follows once, and "MB" the size of the kept counts. All three are estimates.
     """
-    check_out(out)
     with _opened(dataset) as data:
         rows = data.paths(source, target, max_length)
-    if out or not len(rows):
+    if not len(rows):
         show_rows(rows, out, empty="No path of this length joins these node types. Try a larger --max-length.")
         return
     readable = rows[["path", "atomic"]].assign(
@@ -57,7 +57,7 @@ def paths(
         MB=[f"{size:2.0f}" if size >= 1 else "<1" for size in rows["megabytes"]],
         reading=rows["reading"],
     )
-    show(rows, readable)
+    show_rows(rows, out, readable)
 
 
 def _rounded(number: float) -> str:
@@ -73,7 +73,7 @@ def similar(
     path: MetaPath,
     node: Annotated[list[str], typer.Argument(metavar="NODE", help="An id, or else a name or part of one.")],
     k: TopK = 10,
-    measure: Measure = "pathsim",
+    measure: _Measure = "pathsim",
     engine: Engine = "cypher",
     also: Annotated[
         list[str] | None, typer.Option("--path", metavar="PATH", help="One more path; may be repeated.")
@@ -89,7 +89,6 @@ def similar(
     out: Out = None,
 ) -> None:
     """List the nodes most like NODE along a meta path."""
-    check_out(out)
     weighted, wanted = _weighted([path, *(also or [])], weights), node if combine else " ".join(node)
     with _opened(dataset) as data:
         if show_cypher:
@@ -114,7 +113,7 @@ def _weighted(paths: list[str], weights: str | None) -> dict[str, float]:
 def why(
     dataset: DatasetName,
     words: Annotated[list[str], typer.Argument(metavar="[PATH] NODE OTHER", help="A meta path, and two ids or names.")],
-    measure: Measure = "pathsim",
+    measure: _Measure = "pathsim",
     engine: Engine = "cypher",
     source: Source = None,
     target: Target = None,
@@ -130,31 +129,27 @@ def why(
     """
     if len(words) not in (2, 3):
         raise InputError("Give two nodes, after a path or without one. Put quotes around a name that has spaces.")
-    check_out(out)
     with _opened(dataset) as data:
         if len(words) == 3:
             along = data.why(*words, measure=measure, engine=engine)
-            value, pieces, rows = vars(along), along.pieces(), along.atomic
+            _show_result(along, along.atomic, out)
         else:
             joining = data.paths_between(words[0], words[1], source, target, max_length, k)
-            value, pieces, rows = vars(joining), joining.pieces(), joining.paths
-    _show_tables(value, pieces, rows, out)
+            _show_result(joining, joining.paths, out)
 
 
-def _show_tables(value: Any, pieces: "list[str | pd.DataFrame]", rows: "pd.DataFrame", out: Path | None) -> None:
-    if out:
-        from pathrec._row_files import write_rows
-
-        write_rows(rows, out)
-        show(value, f"Wrote {len(rows):,} rows to {out}.")
-    else:
-        show(value, *[part for piece in pieces for part in (piece, "")][:-1])
+def _show_result(
+    result: "pathrec.Why | pathrec.Joining | pathrec.FromExamples", rows: "pd.DataFrame", out: Path | None
+) -> None:
+    """Of its tables, --out gets `rows`."""
+    spaced = [part for piece in result.pieces() for part in (piece, "")][:-1]
+    show_rows(rows, out, *spaced, value=vars(result))
 
 
 def examples(
     dataset: DatasetName,
     nodes: Annotated[list[str], typer.Argument(metavar="NODE...", help="Ids or names of nodes that belong together.")],
-    pairs: Annotated[bool, typer.Option("--pairs", help="Take the nodes two by two, as pairs.")] = False,
+    paired: Annotated[bool, typer.Option("--pairs", help="Take the nodes two by two, as pairs.")] = False,
     source: Source = None,
     target: Target = None,
     max_length: MaxLength = 4,
@@ -162,20 +157,19 @@ def examples(
     out: Out = None,
 ) -> None:
     """Find the weighted paths that join a few nodes or pairs, and more like them."""
-    if pairs and len(nodes) % 2:
+    if paired and len(nodes) % 2:
         raise InputError(f"--pairs needs two nodes for each pair, and {nodes[-1]!r} has no partner.")
-    check_out(out)
     with _opened(dataset) as data:
-        given = list(zip(nodes[::2], nodes[1::2], strict=True)) if pairs else nodes
+        given = list(zip(nodes[::2], nodes[1::2], strict=True)) if paired else nodes
         found = data.from_examples(given, source, target, max_length, k)
-    _show_tables(vars(found), found.pieces(), found.more, out)
+    _show_result(found, found.more, out)
 
 
 def export(
     dataset: DatasetName,
     path: MetaPath,
     out: Annotated[Path, typer.Option(metavar="FILE.npz", help="The file to write.")],
-    measure: Measure = "pathsim",
+    measure: _Measure = "pathsim",
     k: Annotated[int | None, typer.Option("-k", min=1, help="Keep only each node's k best.")] = None,
     engine: Engine = "cypher",
     scheduler: Scheduler = None,
@@ -203,8 +197,7 @@ def query(
     out: Out = None,
 ) -> None:
     """Run a Cypher query that only reads, such as one from --show-cypher."""
-    check_out(out)
-    parameters = dict(map(_parameter, param or []))
+    parameters = {name: _json_or_text(text) for name, text in pairs("--param", "NAME=VALUE", param).items()}
     with connect() as db:
         text = sys.stdin.read() if cypher == "-" else cypher
         rows = db.query(text, parameters, time_limit=time_limit, max_rows=max_rows)
@@ -213,93 +206,11 @@ def query(
     for name in rows.columns[rows.dtypes.eq(object)] if out or not mode.json else []:
         rows[name] = rows[name].map(spelled, "ignore").astype("str")
     numbers = any(type(value) is int for value in parameters.values())
-    show_rows(rows, out, "No rows." + """ If a parameter is an id, give it as text: --param 'id="42"'.""" * numbers)
+    hint = """ If a parameter is an id, give it as text: --param 'id="42"'."""
+    show_rows(rows, out, empty="No rows." + hint * numbers)
 
 
-def _parameter(pair: str) -> tuple[str, Any]:
-    name, equals, text = pair.partition("=")
-    if not (name and equals):
-        raise InputError(f"Cannot read --param {pair}. Write it as --param NAME=VALUE.")
+def _json_or_text(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return name, json.loads(text)
-    return name, text
-
-
-def shell(
-    dataset: DatasetName,
-    run: Annotated[
-        str | None,
-        typer.Option("--run", metavar="RUN", help="For recommend and explain. The default is the data set's newest."),
-    ] = None,
-    trust: Trust = None,
-) -> None:
-    """Ask questions at a prompt, with history, completion and warm caches."""
-    from pathrec.cli.shell import Session
-
-    with connect() as db:
-        raise typer.Exit(Session(db, dataset, run, trust or []).serve())
-
-
-def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any address but loopback needs a token.")
-    ] = "127.0.0.1",
-    token: Annotated[
-        str | None,
-        typer.Option(
-            envvar="PATHREC_TOKEN",
-            metavar="SECRET",
-            help="What clients must send. Prefer the variable: other users can see a command's arguments.",
-        ),
-    ] = None,
-    allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A further name by which clients reach this server.")
-    ] = None,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="The longest that a request may take.")] = 60,
-    max_k: Annotated[int, typer.Option(min=1, metavar="N", help="The longest list that a client may ask for.")] = 1000,
-    allow_writes: Annotated[
-        bool,
-        typer.Option(
-            "--allow-writes", help="Open the routes that record events, forget users, refresh runs and train."
-        ),
-    ] = False,
-    trust: Trust = None,
-) -> None:
-    """Serve the explorer page and the JSON API."""
-    from pathrec.web.app import address_of, create_app, listen, server_for
-    from pathrec.web.guard import Options
-
-    options = Options(host, token, allow_host or (), time_limit, max_k, trust or (), allow_writes)
-    with listen(host, port) as listener, connect() as database, suppress(KeyboardInterrupt):
-        server, url = server_for(create_app(database, options), listener), address_of(listener)
-        show(
-            {"url": url, "api": f"{url}/api/v1", "openapi": f"{url}/openapi.json"},
-            f"The explorer is at {url}",
-            f"The API is under {url}/api/v1, and described at {url}/openapi.json",
-            "Press Ctrl-C to stop.",
-        )
-        sys.stdout.flush()
-        server.run([listener])
-
-
-def mcp(
-    dataset: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Offer only this data set and its runs. May be repeated.")
-    ] = None,
-    time_limit: Annotated[
-        float, typer.Option(min=0.001, max=86400, metavar="SECONDS", help="The longest that a call may take.")
-    ] = 50,
-    trust: Trust = None,
-) -> None:
-    """Offer read-only tools to an assistant, by MCP over standard input and output."""
-    try:
-        from pathrec.cli.assistant import Server, Tools
-    except ImportError as error:
-        if (error.name or "").partition(".")[0] != "mcp":
-            raise
-        raise missing_extra("Answering an assistant", "mcp") from None
-    if sys.stdin.isatty():
-        print("An assistant starts this command and speaks MCP to it. Press Ctrl-D to stop.", file=sys.stderr)
-    with connect() as db:
-        Server(Tools(db, dataset or [], trust or []), time_limit).run()
+        return json.loads(text)
+    return text

@@ -1,4 +1,4 @@
-"""Using a run: its answers, and publishing them in Neo4j."""
+"""Using a run: its answers, refreshing it, and publishing it in Neo4j."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,9 +7,9 @@ import typer
 
 import pathrec
 from pathrec.cli import output
-from pathrec.cli.options import Out, RunName, Scheduler, TopK, Trust, check_out, connect, job_flags, opened
+from pathrec.cli.options import IncludeSeen, Out, Reasons, RunName, Scheduler, TopK, Trust, connect, job_flags, opened
 from pathrec.errors import InputError, NotFoundError, choices
-from pathrec.rules import ITEM_LISTS, RULES, Rules
+from pathrec.rules import RULES, Rules
 
 _Policy = Literal["error", "skip", "fallback"]
 _WIDEST = 8  # columns of a single row; with more it is shown downwards
@@ -21,24 +21,6 @@ _History = Annotated[
         help="Events that the run has not seen, in order: a table of item, with any user, rating, time and relation.",
     ),
 ]
-_IncludeSeen = Annotated[
-    bool | None, typer.Option(help="Also the user's own items. [default: as in training]", show_default=False)
-]
-
-
-def with_files_read(rules: dict[str, Any]) -> dict[str, Any]:
-    """Each entry of a list of items is a file of items, or else one item."""
-    return rules | {
-        key: [item for entry in rules[key] for item in (pathrec.read_ids(entry) if _is_file(entry) else [entry])]
-        for key in rules.keys() & ITEM_LISTS
-    }
-
-
-def _is_file(entry: str) -> bool:
-    # A mistyped file name must not pass for an item, or a deny list would be ignored.
-    return entry.lower().endswith((".csv", ".tsv", ".txt", ".parquet", ".gz")) or (
-        len(entry.encode()) < 256 and Path(entry).is_file()
-    )
 
 
 def predict(
@@ -50,7 +32,6 @@ def predict(
     out: Out = None,
 ) -> None:
     """Score pairs of a user and an item."""
-    check_out(out)
     model = opened(run, trust)
     output.show_rows(model.predict(file, unknown=unknown, history=history), out, words=model.info.words)
 
@@ -63,8 +44,8 @@ def recommend(
     reverse: Annotated[bool, typer.Option("--reverse", help="Name items, and list the best users for each.")] = False,
     history: _History = None,
     k: TopK = 10,
-    why: Annotated[bool, typer.Option("--why", help="Add each row's reason, in words.")] = False,
-    include_seen: _IncludeSeen = None,
+    why: Reasons = False,
+    include_seen: IncludeSeen = None,
     unknown: Annotated[_Policy | None, typer.Option(help=_UNKNOWN)] = None,
     scheduler: Scheduler = None,
     trust: Trust = None,
@@ -74,11 +55,9 @@ def recommend(
     """List the best items for users, for a user with a cart, or for a session."""
     if everyone == (bool(users) or history is not None):
         raise InputError("Say whom to recommend to: name users, or give --history FILE, or both; or else give --all.")
-    check_out(out)
-    options = with_files_read(rules)
-    options |= {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
+    rules |= {"include_seen": include_seen, "unknown": unknown, "scheduler": scheduler}
     model = opened(run, trust)
-    batches = model.recommend_batches(users or None, k, history=history, reverse=reverse, why=why, **options)
+    batches = model.recommend_batches(users or None, k, history=history, reverse=reverse, why=why, **rules)
     output.show_batches(batches, out, "There is nothing to recommend.", model.info.words)
 
 
@@ -97,8 +76,8 @@ def related(
 ) -> None:
     """List the items that are closest to an item, or that users took next or together with it."""
     model = opened(run, trust)
-    found = model.related(items, k, by=by, combine=combine, **with_files_read(rules))
-    output.show_rows(found, out, f"No related {model.info.words['items']}.", model.info.words)
+    found = model.related(items, k, by=by, combine=combine, **rules)
+    output.show_rows(found, out, empty=f"No related {model.info.words['items']}.", words=model.info.words)
 
 
 @job_flags(of=Rules)
@@ -108,13 +87,12 @@ def explain(
     item: Annotated[str, typer.Argument(metavar="ITEM", help="An id or a name.")],
     history: _History = None,
     k: TopK = 10,
-    include_seen: _IncludeSeen = None,
+    include_seen: IncludeSeen = None,
     trust: Trust = None,
     **rules: Any,
 ) -> None:
     """Say why an item has its score, and what keeps it out of the list that these options give."""
-    options = with_files_read(rules)
-    explanation = opened(run, trust).explain(user, item, k, history=history, include_seen=include_seen, **options)
+    explanation = opened(run, trust).explain(user, item, k, history=history, include_seen=include_seen, **rules)
     output.show(vars(explanation), repr(explanation))
 
 
@@ -128,10 +106,34 @@ def weights(
     """Show what a model learned, such as each user's path weights."""
     model = opened(run, trust)
     rows = model.weights(ids or None, table=table)
-    if out is None and len(rows) == 1 and "name" not in rows and rows.shape[1] > _WIDEST:
-        output.show(rows, rows.melt(var_name="of", value_name="value"))
-    else:
-        output.show_rows(rows, out, words=model.info.words)
+    wide = len(rows) == 1 and "name" not in rows and rows.shape[1] > _WIDEST
+    downwards = [rows.melt(var_name="of", value_name="value")] if wide else []
+    output.show_rows(rows, out, *downwards, words=model.info.words)
+
+
+def refresh(run: RunName, trust: Trust = None) -> None:
+    """Bring a run to its data set's present state, without training, and say whether training would pay."""
+    before = pathrec.open_run(run, trust=trust or (), stale_ok=True)
+    after = before.refresh()
+    changed, report = after.info.id != before.info.id, after.record["refreshed"]
+    lines = [f"The run {after.name!r} is up to date with {after.info.dataset!r}."]
+    if changed:
+        lines = [
+            f"Refreshed {after.name!r} in {report['seconds']:.1f} s.{_counted(report, 'new')}{_counted(report, 'gone')}"
+        ]
+        if before.info.refreshed is None and before.metrics and not before.info.job.refit:
+            lines.append("It now holds the rows that its test held out too. The test's results stay.")
+    if report:
+        lines.append(report["drift"]["advice"])
+    if report and report["drift"]["train"]:
+        lines.append(f"To train it again: pathrec train --config {after.folder / 'job.toml'} --run {after.name}")
+    result = {"run": after.name, "dataset": after.info.dataset, "version": after.info.data.version, "changed": changed}
+    output.show(result | {"refreshed": report}, *lines)
+
+
+def _counted(report: dict[str, Any], key: str) -> str:
+    counts = [f"{count:,} {name[:-1] if count == 1 else name}" for name, count in report[key].items() if count]
+    return f" {key.capitalize()}: {', '.join(counts)}." if counts else ""
 
 
 _WriteAttached = Annotated[bool, typer.Option("--write-attached", help="Allow writing to an attached graph.")]
@@ -155,10 +157,10 @@ def publish(
 ) -> None:
     """Write a run's results into Neo4j, and print the Cypher that reads them."""
     parts = [part.strip() for text in what or ["recommendations"] for part in text.split(",")]
-    options = with_files_read(rules)
-    options |= {"tag": tag, "dataset": dataset, "write_attached": write_attached}
     with connect() as db:
-        done = db.publish(opened(run, trust), parts, k=k, **options)
+        done = db.publish(
+            opened(run, trust), parts, k=k, tag=tag, dataset=dataset, write_attached=write_attached, **rules
+        )
     queries = [f"\n// {part}: {done['edges'][part]:,} edges\n{query};" for part, query in done["cypher"].items()]
     summary = "Published {run} in {dataset} under the tag {tag!r}. To read it, give a node's id as $id:"
     output.show(done, summary.format(**done), *queries)
@@ -186,8 +188,6 @@ def published(
         if tag not in set(rows["tag"]):
             raise NotFoundError(f"Nothing is published as {tag!r}. {choices(tag, rows['tag'].unique())}")
         rows = rows[rows["tag"] == tag]
-    if out is not None or rows.empty:
-        output.show_rows(rows, out, "Nothing is published. See `pathrec publish --help`.")
-        return
     queries = [f"\n// {row.part}\n{row.cypher};" for row in rows.itertuples() if tag is not None]
-    output.show(rows, rows.drop(columns="cypher"), *queries)
+    listed = rows.drop(columns="cypher") if len(rows) else "Nothing is published. See `pathrec publish --help`."
+    output.show_rows(rows, out, listed, *queries)
