@@ -20,7 +20,7 @@ from pathrec.errors import InputError, ServerError
 from pathrec.web.failures import Failure, answer_failures, only_what_is_described
 from pathrec.web.guard import Guard, Options
 from pathrec.web.metrics import Measured
-from pathrec.web.routes import datasets, jobs, paths, recommendations, report, runs, similarity, writes
+from pathrec.web.routes import datasets, jobs, paths, recommendations, runs, similarity, writes
 from pathrec.web.service import Service, Serving, relaying
 from pathrec.web.workers import RequestLimits
 
@@ -51,7 +51,7 @@ class Health(BaseModel):
 @_server.get("/health")
 async def health(service: Serving) -> Health:
     """Whether the server can answer, and its limits. Needs no token and no database."""
-    if service.run_workers.stalled:
+    if service.workers["runs"].stalled:
         raise ServerError("The server is overloaded: even requests for one user must wait. Send fewer at a time.")
     busy, following = any(workers.stalled for workers in service.workers.values()), service.runs.following()
     return Health(
@@ -96,7 +96,7 @@ def create_app(database: Database, options: Options) -> FastAPI:
     # This only declares the token in the OpenAPI document; the guard checks it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if options.token else []
     api = APIRouter(prefix="/api/v1", responses=_FAILURES, dependencies=[Depends(only_what_is_described)])
-    for module in (recommendations, writes, jobs, runs, report, similarity, paths, datasets):
+    for module in (recommendations, writes, jobs, runs, similarity, paths, datasets):
         api.include_router(module.router, dependencies=bearer)
     api.include_router(_server)
     app.include_router(api)

@@ -29,20 +29,10 @@ class Service:
         self.runs = LiveRuns(database, options.trust)
         self.jobs = JobQueue(database)
         # Apart, so that neither a slow database nor a batch holds up one user's recommendations.
-        self.database_workers = Workers(options.time_limit, quantum=2)
-        self.batch_workers = Workers(options.time_limit, quantum=1)
-        self.run_workers = Workers(options.time_limit, quantum=options.time_limit)
+        quanta: dict[str, float | None] = {"datasets": 2, "batches": 1, "runs": options.time_limit}
         # A write has no quantum: started again, an event without a key would be stored twice.
-        self.event_workers = Workers(options.time_limit, quantum=None)
-        self.upkeep_workers = Workers(options.time_limit, quantum=None)
-        self.workers = {
-            "datasets": self.database_workers,
-            "batches": self.batch_workers,
-            "runs": self.run_workers,
-            "events": self.event_workers,
-            "upkeep": self.upkeep_workers,
-            "jobs": Workers(options.time_limit, quantum=None),
-        }
+        quanta |= dict.fromkeys(["events", "upkeep", "jobs"])
+        self.workers = {pool: Workers(options.time_limit, quantum) for pool, quantum in quanta.items()}
         self.metrics = Metrics(self.runs, self.workers)
 
     def dataset(self, name: str) -> Dataset:
@@ -57,9 +47,10 @@ class Service:
         answer_headers({"Pathrec-Version": served.version, "Pathrec-Freshness": served.freshness})
         return served
 
-    def about(self, served: Served, found: pd.DataFrame, warnings: list[str]) -> dict[str, Any]:
-        """The fields of `FromRun`, for an answer with these rows, whose fallbacks are counted."""
-        self.metrics.count_rows(served.name, len(found), int(found["fallback"].to_numpy().sum()))
+    def about(self, served: Served, warnings: list[str], found: pd.DataFrame | None = None) -> dict[str, Any]:
+        """The fields of `FromRun`. The rows that were `found`, and their fallbacks, are counted."""
+        if found is not None:
+            self.metrics.count_rows(served.name, len(found), int(found["fallback"].to_numpy().sum()))
         return {"version": served.version, "freshness": served.freshness, "warnings": served.warnings + warnings}
 
     def checked_k(self, k: int) -> int:
@@ -81,34 +72,21 @@ async def _service(request: Request) -> Service:
 Serving = Annotated[Service, Depends(_service)]
 
 
-def _on(workers: Callable[..., Workers], route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    @functools.wraps(route)
-    async def limited(service: Service, **arguments: Any) -> Answer:
-        return await workers(service, **arguments).answer(functools.partial(route, service, **arguments))
+def in_pool(pool: str, large: str | None = None) -> Callable[[Callable[..., Answer]], Callable[..., Awaitable[Answer]]]:
+    """Runs a route, whose first argument is `service`, on a thread of that pool.
 
-    return limited
+    A `request` whose `size` is more than a few users goes to the pool `large`, if one is named.
+    """
 
+    def decorate(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
+        @functools.wraps(route)
+        async def limited(service: Service, **arguments: Any) -> Answer:
+            workers = service.workers[large if large and arguments["request"].size > _FEW else pool]
+            return await workers.answer(functools.partial(route, service, **arguments))
 
-def asks_database(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    """Runs a route, whose first argument is `service`, on a worker's thread."""
-    return _on(lambda service, **_: service.database_workers, route)
+        return limited
 
-
-def asks_run(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    """The same for a route that needs no database."""
-    return _on(lambda service, **_: service.run_workers, route)
-
-
-def asks_jobs(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    """The same for a route about training jobs."""
-    return _on(lambda service, **_: service.workers["jobs"], route)
-
-
-def asks_run_in_bulk(route: Callable[..., Answer]) -> Callable[..., Awaitable[Answer]]:
-    """The same for a route whose `request` says how many users it asks about."""
-    return _on(
-        lambda service, request, **_: service.batch_workers if request.size > _FEW else service.run_workers, route
-    )
+    return decorate
 
 
 def writes(pool: str) -> Callable[[Callable[..., Answer]], Callable[..., Awaitable[Answer]]]:
@@ -120,7 +98,7 @@ def writes(pool: str) -> Callable[[Callable[..., Answer]], Callable[..., Awaitab
             with Deadline(_LONGEST_WRITE).applied():
                 return route(service, **arguments)
 
-        return _on(lambda service, **_: service.workers[pool], to_its_end)
+        return in_pool(pool)(to_its_end)
 
     return decorate
 

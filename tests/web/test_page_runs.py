@@ -101,7 +101,9 @@ def test_reasons_why_not_and_a_run_that_is_trained_again(page, site, films, rati
     listed = stars.recommend([USER], why=True)
     expect_advice(page, listed)
     expect(card(page, "History").locator(".entry")).to_have_count(sum(row[0] == USER for row in ratings))
-    expect(page.locator(".card", has_text="Weights").locator(".bars").last).to_contain_text("UMGMU")
+    weights = page.locator(".card", has_text="Weights").locator(".bars").last
+    expect(weights).to_contain_text("UMGMU")
+    expect(weights).to_contain_text("the ratings of people whose ratings of the same movies match yours")
     press_on(card(page, "Recommendations").locator(".entry").first, "ArrowDown", most=3)
     page.keyboard.press("Enter")
     second = listed["item"][1]

@@ -91,6 +91,14 @@ def test_a_rating_model_serves_ratings_and_path_weights(client, films):
     assert answer(client.get("/runs/shop/weights", params={"user": "3"}))["weights"] == {}
 
 
+def test_curves_are_laid_out_along_the_setting_that_was_searched(client, films):
+    curves = films.train("ease", run="searched").curves.sort_values("penalty")
+    [chart] = answer(client.get("/runs/searched"))["charts"]
+    [(stage, points)] = chart["lines"]
+    assert (chart["across"], stage, [value for _, value in points]) == ("penalty", "fit", curves["validation"].tolist())
+    assert chart["tried"] == [[at, f"penalty {penalty:g}"] for at, penalty in enumerate(curves["penalty"])]
+
+
 def test_unknown_users_are_refused_skipped_or_given_the_fallback(client):
     users = ["3", "stranger"]
     assert "unknown=fallback" in answer(client.post("/runs/shop/recommend", json={"users": users}), 404)

@@ -116,7 +116,7 @@ def test_health_tells_when_work_cannot_be_stopped(monkeypatch):
         try:
             fill("/datasets")
             assert answer(client.get("/health"))["status"] == "busy"
-            assert client.app.state.service.run_workers.running == 0  # runs have threads of their own
+            assert client.app.state.service.workers["runs"].running == 0  # runs have threads of their own
             fill("/runs")
             assert "overloaded" in answer(client.get("/health"), 503)
         finally:

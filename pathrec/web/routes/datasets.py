@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pathrec.web.routes.shapes import DatasetName, Found, SearchText, TopK, rows
-from pathrec.web.service import Serving, asks_database
+from pathrec.web.service import Serving, in_pool
 
 router = APIRouter(tags=["Data sets"])
 
@@ -20,7 +20,7 @@ class DatasetSummary(BaseModel):
 
 
 @router.get("/datasets")
-@asks_database
+@in_pool("datasets")
 def datasets(service: Serving) -> list[DatasetSummary]:
     """The data sets in the database."""
     return rows(service.database.datasets())
@@ -57,7 +57,7 @@ class Schema(BaseModel):
 
 
 @router.get("/schema")
-@asks_database
+@in_pool("datasets")
 def schema(service: Serving, dataset: DatasetName) -> Schema:
     """Node types and relations, with their counts."""
     described = service.dataset(dataset).schema()
@@ -91,14 +91,14 @@ class Distributions(BaseModel):
 
 
 @router.get("/distributions")
-@asks_database
+@in_pool("datasets")
 def distributions(service: Serving, dataset: DatasetName, relation: str) -> Distributions:
     """A relation's degree distributions, and the spread of its ratings."""
     return Distributions(**service.dataset(dataset).distributions(relation))
 
 
 @router.get("/nodes")
-@asks_database
+@in_pool("datasets")
 def nodes(
     service: Serving,
     dataset: DatasetName,

@@ -5,9 +5,10 @@ from typing import Any, Literal
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from pathrec.job import Job, Tune, options
+from pathrec.job import Job, Tune
+from pathrec.web.routes.shapes import Curves, laid_out, option_fields
 from pathrec.web.routes.writes import allowed
-from pathrec.web.service import Serving, asks_jobs, writes
+from pathrec.web.service import Serving, in_pool, writes
 
 router = APIRouter(tags=["Jobs"], dependencies=[Depends(allowed)])
 
@@ -18,18 +19,10 @@ _HELP = {
     "threads": "The default leaves one core to the server.",
 }
 
-
-def _fields(owner: type) -> dict[str, Any]:
-    return {
-        key: (kind, Field(getattr(owner, key), description=_HELP.get(key, option.help)))
-        for key, (kind, option) in options(owner).items()
-    }
-
-
 TuneRequest: Any = create_model(
     "TuneRequest",
     __config__=_STRICT,
-    **_fields(Tune),
+    **option_fields(Tune, {}, {}),
     space=(dict[str, Any], Field({}, description="For each setting, a list of choices, or `low`, `high` and `log`.")),
 )
 JobRequest: Any = create_model(
@@ -37,7 +30,7 @@ JobRequest: Any = create_model(
     __config__=_STRICT,
     dataset=(str, Field(min_length=1)),
     model=(str, Field(description="One of those that /models lists.")),
-    **_fields(Job),
+    **option_fields(Job, {}, _HELP),
     settings=(dict[str, Any], Field({}, description="The model's, with any `paths`.")),
     tune=(TuneRequest | None, Field(None, description="Search for the settings first.")),
     replace=(bool, Field(False, description="Whether the job may replace this data set's run of that name.")),
@@ -61,10 +54,13 @@ class JobSummary(BaseModel):
     error: str | None = Field(description="Why it failed, and the cure.")
 
 
-class JobState(JobSummary):
+class JobState(Curves, JobSummary):
     job: dict[str, Any]
     notes: list[str] = Field(description="The last 50 lines that `pathrec train` would have printed meanwhile.")
-    curves: list[dict[str, float | str | None]] = Field(description="The learning curves so far, as in a run.")
+
+
+def _state(job: dict[str, Any]) -> JobState:
+    return JobState(**job, charts=laid_out(job["curves"], job["model"]))
 
 
 class Setting(BaseModel):
@@ -81,7 +77,7 @@ class OfferedModel(BaseModel):
 
 
 @router.get("/models")
-@asks_jobs
+@in_pool("jobs")
 def models(service: Serving) -> list[OfferedModel]:
     """The models that a job may name, and their settings."""
     return [OfferedModel(**model) for model in service.jobs.models()]
@@ -93,25 +89,25 @@ def start_job(service: Serving, request: JobRequest) -> JobState:
     """Queue a training job. It can name no code, file or scheduler, and goes on though its client leaves."""
     job = {key: value for key, value in request if key in request.model_fields_set - {"replace"}}
     tune = {"tune": dict(request.tune)} if request.tune else {}
-    return JobState(**service.jobs.submit(job | tune, replace=request.replace))
+    return _state(service.jobs.submit(job | tune, replace=request.replace))
 
 
 @router.get("/jobs")
-@asks_jobs
+@in_pool("jobs")
 def jobs(service: Serving) -> list[JobSummary]:
     """The jobs that wait or run and the last 50 that ended, the newest first."""
     return [JobSummary(**job) for job in service.jobs.jobs()]
 
 
 @router.get("/jobs/{run}")
-@asks_jobs
+@in_pool("jobs")
 def job(service: Serving, run: str) -> JobState:
     """A job's progress and learning curves."""
-    return JobState(**service.jobs.job(run))
+    return _state(service.jobs.job(run))
 
 
 @router.post("/jobs/{run}/cancel")
 @writes("jobs")
 def cancel_job(service: Serving, run: str) -> JobState:
     """Stop a job, and drop its checkpoint. Any earlier run of its name stays."""
-    return JobState(**service.jobs.cancel(run))
+    return _state(service.jobs.cancel(run))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, fields, rows
-from pathrec.web.service import Serving, asks_database
+from pathrec.web.service import Serving, in_pool
 
 router = APIRouter(tags=["Paths"])
 
@@ -26,7 +26,7 @@ class ListedPath(BaseModel):
 
 
 @router.get("/paths")
-@asks_database
+@in_pool("datasets")
 def paths(
     service: Serving, dataset: DatasetName, source: _Source = None, target: _Target = None, max_length: _Length = 4
 ) -> list[ListedPath]:
@@ -56,7 +56,7 @@ class Path(BaseModel):
 
 
 @router.get("/path")
-@asks_database
+@in_pool("datasets")
 def path(service: Serving, dataset: DatasetName, path: PathText) -> Path:
     """Check a path, read it in plain words and take it apart."""
     return Path(**vars(service.dataset(dataset).path(path)))
@@ -83,7 +83,7 @@ class Joining(BaseModel):
 
 
 @router.get("/paths-between")
-@asks_database
+@in_pool("datasets")
 def paths_between(
     service: Serving,
     dataset: DatasetName,

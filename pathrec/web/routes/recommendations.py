@@ -6,22 +6,20 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
 from pathrec.errors import InputError, NotFoundError
-from pathrec.web.routes.shapes import FromRun, fields, rows
-from pathrec.web.service import Service, Serving, asks_run, asks_run_in_bulk, collecting
+from pathrec.rules import ITEM_LISTS, Rules
+from pathrec.web.routes.shapes import FromRun, fields, option_fields, rows
+from pathrec.web.service import Service, Serving, collecting, in_pool
 
 router = APIRouter(tags=["Recommendations"])
 
 MAX_ROWS = 100_000
 
 # With a length to check, pydantic also refuses text that is no valid Unicode.
-_Id = Annotated[
-    str,
-    Field(min_length=1),
-    BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int),
-]
+_Text = Annotated[str, Field(min_length=1)]
+_Id = Annotated[_Text, BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=str | int)]
 _Time = float | Annotated[str, Field(min_length=1, max_length=100)] | None
 _Unknown = Annotated[
     Literal["error", "skip", "fallback"], Field(description="What happens where the model has nothing to go on.")
@@ -33,34 +31,14 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-_Boost = Annotated[
-    list[str] | None,
-    Field(description="A condition and a factor for the scores of the items that fit, such as `price < 20:1.5`."),
-]
 # A JSON body may give these as an object, as Python does.
 _Numbers = dict[str, float] | list[str] | None
+_CHECKED = dict.fromkeys(["where", "new"], _Text | None) | dict.fromkeys(ITEM_LISTS, list[_Id] | None)
+_Rules: Any = create_model("_Rules", __base__=_Request, **option_fields(Rules, _CHECKED, {}))
 
 
-class _List(_Request):
-    """A list's length and its `Rules`."""
-
+class _List(_Rules):
     k: int = Field(10, ge=1, description="How many items to give in each list, up to the server's maximum.")
-    where: str | None = Field(
-        None, min_length=1, description="A condition on the items' properties, such as `year >= 2000`."
-    )
-    allow: list[_Id] | None = Field(None, description="Only these items.")
-    deny: list[_Id] | None = Field(None, description="Never these items.")
-    boost: _Boost = None
-    at_most: list[str] | None = Field(
-        None, description="The most items for each neighbour of a type, or value of a property, such as `Genre:2`."
-    )
-    new_share: float = Field(0, description="The share of the places that is kept for new items.")
-    new: str | None = Field(
-        None, min_length=1, description="Which items are new. By default, those that the model was not trained on."
-    )
-    diversity: float = Field(0, description="From 0 to below 1: how far to avoid items like those above.")
-    offset: int = Field(0, description="Begin after this many places.")
-    after: list[_Id] | None = Field(None, description="Continue a list that has shown these items.")
 
     def options(self, service: Service, *whom: str) -> dict[str, Any]:
         """The arguments in Python, which are all the fields but `whom`."""
@@ -113,8 +91,8 @@ def _events(history: list[Interaction] | None) -> Sequence[dict[str, Any]] | Non
 
 class _Body(_UsersList):
     history: _History = None
-    boost: _Numbers = Field(None, description='Factors by condition, such as `{"price < 20": 1.5}`.')  # type: ignore[assignment]
-    at_most: _Numbers = Field(None, description='Limits by node type or property, such as `{"Genre": 2}`.')  # type: ignore[assignment]
+    boost: _Numbers = Field(None, description='Factors by condition, such as `{"price < 20": 1.5}`.')
+    at_most: _Numbers = Field(None, description='Limits by node type or property, such as `{"Genre": 2}`.')
 
 
 class RecommendRequest(_Body, _Choices):
@@ -141,14 +119,14 @@ class Recommendations(FromRun):
 
 
 @router.get("/runs/{run}/recommend")
-@asks_run
+@in_pool("runs")
 def recommend(service: Serving, run: str, query: Annotated[RecommendQuery, Query()]) -> Recommendations:
     """The best items for one user."""
     return _recommend(service, run, [query.user], None, query.options(service, "user"))
 
 
 @router.post("/runs/{run}/recommend")
-@asks_run_in_bulk
+@in_pool("runs", large="batches")
 def recommend_many(service: Serving, run: str, request: RecommendRequest) -> Recommendations:
     """The best items for several users, for a user with a cart, or for a session."""
     if request.users is None and request.history is None:
@@ -170,13 +148,13 @@ class ReverseQuery(_Request):
 
 
 @router.get("/runs/{run}/reverse")
-@asks_run
+@in_pool("runs")
 def reverse(service: Serving, run: str, query: Annotated[ReverseQuery, Query()]) -> Recommendations:
     """The best users for one item, with the same scores. Each row's `name` is its user's."""
     served, options = service.served(run), query.model_dump(exclude={"item", "k"})
     with collecting() as warnings:
         found = served.run.recommend([query.item], service.checked_k(query.k), reverse=True, **options)
-    return Recommendations(recommendations=rows(found), **service.about(served, found, warnings))
+    return Recommendations(recommendations=rows(found), **service.about(served, warnings, found))
 
 
 def _recommend(
@@ -187,7 +165,7 @@ def _recommend(
         if users is not None:
             events, options["unknown"] = served.asking(users, events, options["unknown"])
         found = served.run.recommend(users, history=events, **options)
-    return Recommendations(recommendations=rows(found), **service.about(served, found, warnings))
+    return Recommendations(recommendations=rows(found), **service.about(served, warnings, found))
 
 
 @contextmanager
@@ -228,7 +206,7 @@ class Predictions(FromRun):
 
 
 @router.post("/runs/{run}/predict")
-@asks_run_in_bulk
+@in_pool("runs", large="batches")
 def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     """The score of each pair of a user and an item, in order."""
     pairs = [(pair.user, pair.item, pair.time) for pair in request.pairs]
@@ -236,7 +214,7 @@ def predict(service: Serving, run: str, request: PredictRequest) -> Predictions:
     with collecting() as warnings, _in_http_terms():
         events, unknown = served.asking(users, _events(request.history), request.unknown)
         found = served.run.predict(pairs, unknown=unknown, history=events)
-    return Predictions(predictions=rows(found), **service.about(served, found, warnings))
+    return Predictions(predictions=rows(found), **service.about(served, warnings, found))
 
 
 _Share = Annotated[float | None, Field(description="Negative if it counts against the item; null for a baseline.")]
@@ -309,14 +287,14 @@ class ExplainRequest(_Body):
 
 
 @router.get("/runs/{run}/explain")
-@asks_run
+@in_pool("runs")
 def explain(service: Serving, run: str, query: Annotated[ExplainQuery, Query()]) -> Explanation:
     """Why an item has its score, and what keeps it out of a list."""
     return _explain(service, run, query.user, query.item, None, query.options(service, "user", "item"))
 
 
 @router.post("/runs/{run}/explain")
-@asks_run
+@in_pool("runs")
 def explain_session(service: Serving, run: str, request: ExplainRequest) -> Explanation:
     """The same for a user with a cart, or for a session."""
     options = request.options(service, "user", "item", "history")
@@ -330,9 +308,7 @@ def _explain(
     with collecting() as warnings:
         events = events if user is None else served.asking([user], events).history
         found = served.run.explain(user, item, history=events, **options)
-    return Explanation(
-        **fields(found), version=served.version, freshness=served.freshness, warnings=served.warnings + warnings
-    )
+    return Explanation(**fields(found), **service.about(served, warnings))
 
 
 class RelatedQuery(_List):
@@ -348,7 +324,7 @@ class Related(BaseModel):
 
 
 @router.get("/runs/{run}/related")
-@asks_run
+@in_pool("runs")
 def related(service: Serving, run: str, query: Annotated[RelatedQuery, Query()]) -> list[Related]:
     """The items that are closest to one or several, or that users took next or together with them."""
     with collecting():

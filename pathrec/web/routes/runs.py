@@ -1,15 +1,17 @@
 """Runs: their results, and what their models know of a user or an item."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from pathrec import compare, list_runs
+import pathrec
+from pathrec import list_runs
 from pathrec.web.metrics import answer_headers
-from pathrec.web.routes.shapes import Found, FromRun, NodeText, SearchText, TopK, rows
-from pathrec.web.service import Serving, asks_run, asks_run_in_bulk, collecting
+from pathrec.web.routes.shapes import Curves, Found, FromRun, NodeText, SearchText, TopK, laid_out, rows
+from pathrec.web.service import Service, Serving, collecting, in_pool
 
 router = APIRouter(tags=["Runs"])
 
@@ -28,7 +30,7 @@ class RunSummary(BaseModel):
 
 
 @router.get("/runs")
-@asks_run
+@in_pool("runs")
 def runs(service: Serving) -> list[RunSummary]:
     """Every run, finished or not."""
     return rows(list_runs())
@@ -39,7 +41,7 @@ class RunSplit(BaseModel):
     fingerprint: str = Field(description="Equal where two runs were tested on the same rows.")
 
 
-class RunRecord(BaseModel):
+class RunRecord(Curves):
     run: str
     id: str = Field(description="Changes when the run is replaced.")
     dataset: str
@@ -62,33 +64,39 @@ class RunRecord(BaseModel):
     metrics: dict[str, float]
     intervals: dict[str, list[float | None]] = Field(description="95% intervals of the metrics.")
     baselines: dict[str, dict[str, float]]
-    curves: list[dict[str, float | str | None]] = Field(
-        description="Points with a stage, a step and what was measured."
-    )
 
 
 @router.get("/runs/{run}")
-@asks_run
+@in_pool("runs")
 def run(service: Serving, run: str) -> RunRecord:
     """A finished run's settings, test results and learning curves."""
     info = service.runs.info(run)
     answer_headers({"Pathrec-Version": info.data.version})
     schema, main = info.graph_schema, info.graph_schema.main
-    ends = {"user_type": main.source, "item_type": main.target, "target": info.job.target, "words": info.words}
-    kinds = {"node_types": list(schema.node_types), "interactions": list(schema.interactions)}
-    properties = list(schema.node_types[main.target].properties)
-    ratings = main.levels if main.feedback == "rating" and main.bins is None else ()
-    return RunRecord.model_validate(
-        info.to_json() | {"run": run, "ratings": ratings, "properties": properties} | ends | kinds
-    )
+    more = {
+        "run": run,
+        "user_type": main.source,
+        "item_type": main.target,
+        "target": info.job.target,
+        "words": info.words,
+        "node_types": list(schema.node_types),
+        "properties": list(schema.node_types[main.target].properties),
+        "interactions": list(schema.interactions),
+        "ratings": main.levels if main.feedback == "rating" and main.bins is None else (),
+        "charts": laid_out(info.curves, info.model, info.settings),
+    }
+    return RunRecord.model_validate(info.to_json() | more)
 
 
-class ComparisonQuery(BaseModel):
-    run: list[str] = Field(
-        max_length=50, description="Repeat it for each run. The others are tested against the first."
-    )
-    metric: str | None = Field(None, description="By default rmse, mrr or ndcg@10.")
-    size: ClassVar[int] = 10**6  # every tested user is read, so this waits among the batches
+_Metric = Annotated[str | None, Query(description="By default rmse, mrr or ndcg@10.")]
+_TESTED = "Repeat it for each run. Those of one split are tested against the first."
+
+
+def _names_only(service: Service, runs: list[str]) -> list[str]:
+    """Refuses a folder's path, which the library would open."""
+    for name in runs:
+        service.runs.info(name)
+    return runs
 
 
 class Compared(BaseModel):
@@ -109,14 +117,24 @@ class Comparison(BaseModel):
 
 
 @router.get("/comparison")
-@asks_run_in_bulk
-def comparison(service: Serving, request: Annotated[ComparisonQuery, Query()]) -> Comparison:
+@in_pool("batches")  # every tested user is read
+def comparison(
+    service: Serving, run: Annotated[list[str], Query(max_length=50, description=_TESTED)], metric: _Metric = None
+) -> Comparison:
     """Runs of one split by their paired differences. A 400 says why two runs cannot be compared."""
-    for name in request.run:
-        service.runs.info(name)  # refuses a folder's path, which `compare` would open
     with collecting() as warnings:
-        found = compare(request.run, metric=request.metric)
+        found = pathrec.compare(_names_only(service, run), metric=metric)
     return Comparison(metric=found.metric, runs=rows(found.table), warnings=warnings)
+
+
+@router.get("/report", response_class=HTMLResponse)
+@in_pool("datasets")
+def report(
+    service: Serving, run: Annotated[list[str], Query(max_length=20, description=_TESTED)], metric: _Metric = None
+) -> HTMLResponse:
+    """One HTML file with the data, the split, the results and how to repeat them. It holds no user's id or history."""
+    page = pathrec.report(_names_only(service, run), metric=metric)
+    return HTMLResponse(page, headers={"Content-Disposition": 'attachment; filename="report.html"'})
 
 
 class Freshness(FromRun):
@@ -129,18 +147,22 @@ class Freshness(FromRun):
 
 
 @router.get("/runs/{run}/freshness")
-@asks_run
+@in_pool("runs")
 def freshness(service: Serving, run: str) -> Freshness:
     """How closely the served run follows its data set."""
     served = service.served(run)
-    told = {name: getattr(served, name) for name in ("version", "freshness", "warnings", "lag", "problem")}
     info = served.run.info
-    refreshed = asdict(info.refreshed) if info.refreshed else None
-    return Freshness(**told, training=f"{info.created} {info.seconds}", refreshed=refreshed)
+    return Freshness(
+        **service.about(served, []),
+        training=info.training,
+        lag=served.lag,
+        problem=served.problem,
+        refreshed=asdict(info.refreshed) if info.refreshed else None,
+    )
 
 
 @router.get("/runs/{run}/nodes")
-@asks_run
+@in_pool("runs")
 def run_nodes(
     service: Serving, run: str, kind: Literal["user", "item"], q: SearchText = "", k: TopK = 10
 ) -> list[Found]:
@@ -160,7 +182,7 @@ class History(BaseModel):
 
 
 @router.get("/runs/{run}/history")
-@asks_run
+@in_pool("runs")
 def history(service: Serving, run: str, user: NodeText, k: TopK = 10) -> History:
     """The items that a user has, the highest rated first."""
     seen = service.served(run).run.history(user)
@@ -170,22 +192,24 @@ def history(service: Serving, run: str, user: NodeText, k: TopK = 10) -> History
 class Weights(BaseModel):
     personal: bool = Field(description="False where all users share them.")
     weights: dict[str, float] = Field(description="Empty if the model learns none.")
+    readings: dict[str, str] = Field(description="Each one's name in plain English.")
 
 
 @router.get("/runs/{run}/weights")
-@asks_run
+@in_pool("runs")
 def weights(service: Serving, run: str, user: NodeText) -> Weights:
-    """The weight of each path or modality for a user."""
+    """The weight of each path, modality or member for a user."""
     opened = service.served(run).run
     table = opened.model.tables().get("weights")
     if table is None or table.per == "item":
-        return Weights(personal=False, weights={})
+        return Weights(personal=False, weights={}, readings={})
     values = opened.weights([user]).iloc[0, -len(table.columns) :]
-    return Weights(personal=table.per == "user", weights=dict(zip(table.columns, values, strict=True)))
+    named = dict(zip(table.columns, values, strict=True))
+    return Weights(personal=table.per == "user", weights=named, readings=opened.readings(user, table.columns))
 
 
 @router.get("/runs/{run}/modalities")
-@asks_run
+@in_pool("runs")
 def modalities(service: Serving, run: str) -> list[str]:
     """The choices for `by` in `related`: the model's separate views and, where events have times, next and together."""
     return service.served(run).run.related_by()

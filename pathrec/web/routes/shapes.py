@@ -1,10 +1,14 @@
 """Parameters and answers that several routes share."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 import pandas as pd
 from fastapi import Query
 from pydantic import BaseModel, Field
+
+from pathrec._curves import charts
+from pathrec.job import options
 
 Measure = Literal["pathsim", "count", "pcrw", "hetesim", "dwpc"]
 
@@ -32,6 +36,35 @@ class FromRun(BaseModel):
         description="Whether that is the latest version; a refresh is to come; Neo4j is down; or the run cannot follow."
     )
     warnings: list[str] = Field(description="Such as ids that the run lacks.")
+
+
+class Chart(BaseModel):
+    measure: str
+    better: str | None = Field(description="Which way.")
+    across: str = Field(description="What the steps are.")
+    lines: list[tuple[str, list[tuple[float, float]]]] = Field(description="Stages, with their steps and values.")
+    ticks: list[tuple[float, str]] = Field(description="Where the steps are a setting's values, their labels.")
+    tried: list[tuple[float, str]] = Field(description="The settings at each step, where the model searched some.")
+
+
+class Curves(BaseModel):
+    curves: list[dict[str, float | str | None]] = Field(description="Points with a stage, a step and measures.")
+    charts: list[Chart] = Field(description="The same, laid out for drawing.")
+
+
+def laid_out(curves: list[dict[str, Any]], model: str, settings: Collection[str] | None = None) -> list[Chart]:
+    return [
+        Chart.model_validate(chart._asdict() | {"ticks": [*chart.ticks.items()], "tried": [*chart.tried.items()]})
+        for chart in charts(curves, model, settings)
+    ]
+
+
+def option_fields(owner: type, kinds: dict[str, Any], descriptions: dict[str, str]) -> dict[str, Any]:
+    """For `create_model`: a class's options, with other types and descriptions for some."""
+    return {
+        key: (kinds.get(key, kind), Field(getattr(owner, key), description=descriptions.get(key, option.help)))
+        for key, (kind, option) in options(owner).items()
+    }
 
 
 def rows(table: pd.DataFrame) -> list[Any]:

@@ -1,30 +1,40 @@
 """What is like this node along a path, and why."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from pathrec.errors import InputError
 from pathrec.web.routes.shapes import DatasetName, Measure, Node, NodeText, PathText, TopK, Where, fields, rows
-from pathrec.web.service import Serving, asks_database
+from pathrec.web.service import Service, Serving, in_pool
 
 router = APIRouter(tags=["Similarity"])
 
-_Paths = Annotated[
-    list[str], Query(max_length=16, description="A meta path. Repeat it for a weighted mean of several.")
-]
-_Nodes = Annotated[
-    list[str], Query(max_length=100, description="An id, or else a name. Repeat it to add up the scores from several.")
-]
-_Weights = Annotated[list[float] | None, Query(description="One for each path. Equal by default.")]
 _Engine = Annotated[Literal["cypher", "matrix"], Query(description="Where paths are counted.")]
 
 
-def _weighted(paths: list[str], weights: list[float] | None) -> dict[str, float]:
-    if len(set(paths)) < len(paths) or (weights and len(weights) != len(paths)):
-        raise InputError("Give each path once, and either one weight for each path or none.")
-    return dict(zip(paths, weights or [1.0] * len(paths), strict=True))
+class CypherQuery(BaseModel):
+    dataset: DatasetName
+    path: list[str] = Field(max_length=16, description="A meta path. Repeat it for a weighted mean of several.")
+    node: list[str] = Field(
+        max_length=100, description="An id, or else a name. Repeat it to add up the scores from several."
+    )
+    k: TopK = 10
+    measure: Measure = "pathsim"
+    where: Where = None
+    weight: list[float] | None = Field(None, description="One for each path. Equal by default.")
+
+    def arguments(self, service: Service) -> dict[str, Any]:
+        if len(set(self.path)) < len(self.path) or (self.weight and len(self.weight) != len(self.path)):
+            raise InputError("Give each path once, and either one weight for each path or none.")
+        weighted = dict(zip(self.path, self.weight or [1.0] * len(self.path), strict=True))
+        k = service.checked_k(self.k)
+        return {"path": weighted, "node": self.node, "k": k, "measure": self.measure, "where": self.where}
+
+
+class SimilarQuery(CypherQuery):
+    engine: _Engine = "cypher"
 
 
 class Similar(Node):
@@ -33,22 +43,10 @@ class Similar(Node):
 
 
 @router.get("/similar")
-@asks_database
-def similar(
-    service: Serving,
-    dataset: DatasetName,
-    path: _Paths,
-    node: _Nodes,
-    k: TopK = 10,
-    measure: Measure = "pathsim",
-    where: Where = None,
-    weight: _Weights = None,
-    engine: _Engine = "cypher",
-) -> list[Similar]:
+@in_pool("datasets")
+def similar(service: Serving, query: Annotated[SimilarQuery, Query()]) -> list[Similar]:
     """The nodes most like one node or several, best first."""
-    found = service.dataset(dataset).similar(
-        _weighted(path, weight), node, service.checked_k(k), measure=measure, where=where, engine=engine
-    )
+    found = service.dataset(query.dataset).similar(**query.arguments(service), engine=query.engine)
     return [
         Similar(id=row.pop("id"), name=row.pop("name"), score=row.pop("score"), by_path=row or None)
         for row in rows(found)
@@ -60,20 +58,10 @@ class Cypher(BaseModel):
 
 
 @router.get("/cypher")
-@asks_database
-def cypher(
-    service: Serving,
-    dataset: DatasetName,
-    path: _Paths,
-    node: _Nodes,
-    k: TopK = 10,
-    measure: Measure = "pathsim",
-    where: Where = None,
-    weight: _Weights = None,
-) -> Cypher:
+@in_pool("datasets")
+def cypher(service: Serving, query: Annotated[CypherQuery, Query()]) -> Cypher:
     """One query that gives the rows of `similar` in Neo4j Browser."""
-    opened, paths = service.dataset(dataset), _weighted(path, weight)
-    return Cypher(query=opened.cypher(paths, node, service.checked_k(k), measure=measure, where=where))
+    return Cypher(query=service.dataset(query.dataset).cypher(**query.arguments(service)))
 
 
 class AtomicCount(BaseModel):
@@ -100,7 +88,7 @@ class Why(BaseModel):
 
 
 @router.get("/why")
-@asks_database
+@in_pool("datasets")
 def why(
     service: Serving,
     dataset: DatasetName,
@@ -138,7 +126,7 @@ class Subgraph(BaseModel):
 
 
 @router.get("/subgraph")
-@asks_database
+@in_pool("datasets")
 def subgraph(
     service: Serving,
     dataset: DatasetName,

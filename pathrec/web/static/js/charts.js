@@ -68,10 +68,8 @@ export function curves({ title, note, across, ticks }, lines) {
       ];
     }),
   );
-  const labelled = ticks ?? [...new Set([first, last])].map((step) => [step, short(step)]);
-  const steps = labelled.map(
-    ([step, label], at) => at % Math.ceil(labelled.length / MOST_LABELS) === 0 && below(x(step), label),
-  );
+  const labelled = ticks.length ? ticks : [...new Set([first, last])].map((step) => [step, short(step)]);
+  const steps = labelled.map(([step, label]) => below(x(step), label));
   const precise = (value) =>
     Math.abs(value) < 1000 ? `${Number(value.toPrecision(Math.abs(value) < 0.1 ? 3 : 4))}` : short(value);
   return chart(title, note, [low, (low + high) / 2, high], y, [marks, steps], precise, across);

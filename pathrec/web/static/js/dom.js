@@ -74,6 +74,10 @@ export function svg(tag, attributes, ...children) {
 
 export const card = (title, ...children) => h("section.card", title && h("h2", title), children);
 
+export const heading = (title, note, ...more) => h(".heading", h("h1", title), h("span.soft", note), more);
+
+export const pill = (paint, ...label) => h("span.pill", { style: { background: paint } }, label);
+
 export const button = (selector, label, onclick, attributes = {}) =>
   h(`button${selector}`, { type: "button", onclick, ...attributes }, label);
 
@@ -94,16 +98,18 @@ export function copyable(title, text) {
 
 export const notices = (texts) => texts.map((text) => h("p.notice", { role: "status" }, text));
 
-/** `options` are pairs of a value and its label. */
+/** `options` are texts, or pairs of a value and its label. A `chosen` value that they lack is offered too. */
 export function select(options, chosen, onchange, attributes = {}) {
-  const choices = options.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
+  const labels = new Map(options.map((option) => (Array.isArray(option) ? option : [option, option])));
+  if (chosen !== null && !labels.has(chosen)) labels.set(chosen, chosen);
+  const choices = [...labels].map(([value, label]) => h("option", { value, selected: value === chosen }, label));
   return h("select", { ...attributes, onchange: (event) => onchange(event.target.value) }, choices);
 }
 
 /** A heading that begins with # marks a column of numbers. */
 export function table(headings, rows) {
   const kind = (at) => (headings[at].startsWith("#") ? ".number" : "");
-  const head = headings.map((heading, at) => h(`th${kind(at)}`, { scope: "col" }, heading.replace(/^#/, "")));
+  const head = headings.map((text, at) => h(`th${kind(at)}`, { scope: "col" }, text.replace(/^#/, "")));
   const body = rows.map((row) =>
     h(
       "tr",

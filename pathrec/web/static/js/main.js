@@ -10,7 +10,7 @@ import { jobsView } from "./views/jobs.js";
 import { referenceView } from "./views/reference.js";
 import { reverseView } from "./views/reverse.js";
 import { newestFirst, noRuns, runsView } from "./views/runs.js";
-import { schemaView } from "./views/schema.js";
+import { noDatasets, schemaView } from "./views/schema.js";
 import { similarView } from "./views/similar.js";
 import { tokenForm } from "./views/token.js";
 import { userView } from "./views/user.js";
@@ -38,16 +38,7 @@ let openings = 0;
 function onDataset(view) {
   return async (dataset) => {
     const names = (await ask("datasets")).map(({ name }) => name);
-    if (!names.length) {
-      const advice = [
-        "Try one with ",
-        h("code", "pathrec demo"),
-        ", or load yours with ",
-        h("code", "pathrec load"),
-        ".",
-      ];
-      return empty("No data sets yet", advice);
-    }
+    if (!names.length) return noDatasets();
     if (dataset === null) {
       if (opened.view.subject === "dataset")
         location.replace(link(current().view, { dataset: names[0] }, current().params));
@@ -75,19 +66,14 @@ function onRun(view) {
       const same = !one || ["dataset", "user_type", "item_type"].every((key) => one[key] === other?.[key]);
       location.hash = link(current().view, { run: name }, same ? current().params : undefined);
     }
-    offer(
-      "Run",
-      done.map(({ run }) => run),
-      run,
-      choose,
-    );
+    const names = done.map(({ run }) => run);
+    offer("Run", names, run, choose);
     return view(run);
   };
 }
 
 function offer(label, names, chosen, choose) {
-  const options = [...new Set([...names, chosen])].map((name) => [name, name]);
-  fill(picker, h("label", label, select(options, chosen, choose, { "data-key": label })));
+  fill(picker, h("label", label, select(names, chosen, choose, { "data-key": label })));
 }
 
 /** Each tab leads back to where it was left. */

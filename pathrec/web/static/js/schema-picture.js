@@ -1,12 +1,12 @@
 // Node types and relations, drawn outwards from the interactions: users' side first, then the items'.
 
-import { short, typeColour } from "./format.js";
+import { mainRelation, short, typeColour } from "./format.js";
 import { graph, spaced } from "./graph.js";
 
 const UPRIGHT_BELOW = 560;
 
 function layers(schema) {
-  const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
+  const main = mainRelation(schema);
   const depth = new Map([
     [main.target, 1],
     [main.source, 0],

@@ -15,17 +15,40 @@ function moved(before, id, at) {
   return was < 0 ? "new" : was !== at && `${was > at ? "\u2191" : "\u2193"} ${Math.abs(was - at)}`;
 }
 
+/** A `list`, and beside it `why`: the explanation of the node that the address names under `key`, or of the first. */
+export function explainedList(key, waiting, marked = () => {}) {
+  const [list, why] = [slot(waiting), slot()];
+  let [latest, wanted] = [0, false];
+
+  function pick(id) {
+    wanted = id !== null;
+    if (id === current().params.get(key)) reveal(why);
+    go({ [key]: id });
+  }
+
+  async function show(asked, listing, explain) {
+    const mine = ++latest;
+    await list.load(asked, listing);
+    if (mine !== latest) return;
+    const listed = [...list.querySelectorAll(".entry")].map(({ dataset }) => dataset.id);
+    const answered = list.querySelector(".whose") !== null;
+    const id = answered ? (current().params.get(key) ?? listed[0] ?? null) : null;
+    markChosen(list, id);
+    marked(id, listed);
+    await why.load([asked, id], () => id !== null && explain(id));
+    if (wanted) reveal(why);
+    wanted = false;
+  }
+
+  return { list, why, pick, show };
+}
+
 /** Gives the `fields` that go with the question, the two `columns`, and `show(version, user, history)`. */
 export function advice({ record, k, finder, remember, isTold }) {
   const { run, words } = record;
-  const [list, why] = [slot("Recommending\u2026"), slot()];
-  let [previous, wanted, latest] = [{}, false, null];
-
-  function pick(item) {
-    wanted = item !== null;
-    if (item === current().params.get("item")) reveal(why);
-    go({ item });
-  }
+  const marked = (item, listed) => whyNot.show(listed.includes(item) ? null : item);
+  const { list, why, pick, ...panel } = explainedList("item", "Recommending\u2026", marked);
+  let previous = {};
   const whyNot = searchBox(`Why not this ${words.item}?`, finder("item"), pick, { mayBeEmpty: true });
   const filter = () => go({ where: where.value.trim() || null });
   const where = h("input.code", {
@@ -59,28 +82,17 @@ export function advice({ record, k, finder, remember, isTold }) {
     );
   }
 
-  async function show(version, { id: user, name }, history = null) {
+  function show(version, { id: user, name }, history = null) {
     const question = { k, history, where: current().params.get("where") };
     if (document.activeElement !== where) where.value = question.where ?? "";
     where.parentElement.hidden = !record.properties.length && !question.where;
     const whom = name.then((name) => (history ? (name ? `${name} with this cart` : "this cart") : name));
-    const asked = [version, user, question];
-    latest = asked;
-    await list.load(asked, () => recommendations(user, whom, question));
-    if (latest !== asked) return;
-    const listed = [...list.querySelectorAll(".entry")].map(({ dataset }) => dataset.id);
-    const answered = list.querySelector(".whose") !== null;
-    const item = answered ? (current().params.get("item") ?? listed[0] ?? null) : null;
-    markChosen(list, item);
-    whyNot.show(listed.includes(item) ? null : item);
-    await why.load([asked, item], async () => {
-      if (item === null) return null;
+    async function explain(item) {
       const found = await post(ofRun(run, "explain"), { ...question, user, item });
       if (record.item_type !== record.user_type) remember("item", found.item);
       return explanation(record, found, await whom);
-    });
-    if (wanted) reveal(why);
-    wanted = false;
+    }
+    panel.show([version, user, question], () => recommendations(user, whom, question), explain);
   }
 
   return { fields, columns: [card("Recommendations", list), why], show };

@@ -49,10 +49,8 @@ export async function cartView(run) {
     };
     const swapped = (to) => () => events.with(at, events[to]).with(to, event);
     const choice = (key, label, options) => {
-      const value = `${event[key] ?? ""}`;
-      const offered = options.some(([one]) => one === value) ? options : [...options, [value, value]];
       const choose = (value) => change(events.with(at, { ...event, [key]: value || null }));
-      return select(offered, value, choose, {
+      return select(options, `${event[key] ?? ""}`, choose, {
         class: "small",
         "aria-label": `${label} of ${name}`,
         "data-key": `${key} ${at}`,

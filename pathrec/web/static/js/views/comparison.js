@@ -48,14 +48,10 @@ export async function comparison(records, against, metric) {
     );
     const found = await compare(members, metrics.includes(metric) ? metric : null);
     if (found instanceof Error) return notices([found.message]);
-    const choice = (label, key, names, chosen) => {
-      const options = names.map((name) => [name, name]);
-      return h(
-        "label",
-        label,
-        select(options, chosen, (value) => go({ [key]: value }), { "data-key": key + at }),
-      );
-    };
+    function choice(label, key, names, chosen) {
+      const choose = (value) => go({ [key]: value });
+      return h("label", label, select(names, chosen, choose, { "data-key": key + at }));
+    }
     const names = records.filter((record) => members.includes(record)).map(({ run }) => run);
     const choices = [
       choice("Against", "against", names, members[0].run),

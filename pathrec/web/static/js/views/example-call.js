@@ -2,6 +2,7 @@
 
 import { withValues } from "../address.js";
 import { ask, askRun, hasToken } from "../api.js";
+import { mainRelation } from "../format.js";
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -18,8 +19,7 @@ async function fromRuns() {
 
 async function fromDatasets() {
   const [{ name: dataset }] = await ask("datasets");
-  const { relations, interactions } = await ask("schema", { dataset });
-  const { name: relation, target: type } = relations.find(({ name }) => name === Object.keys(interactions)[0]);
+  const { name: relation, target: type } = mainRelation(await ask("schema", { dataset }));
   const [paths, nodes] = await Promise.all([
     ask("paths", { dataset, source: type, target: type }),
     ask("nodes", { dataset, type, k: 2 }),

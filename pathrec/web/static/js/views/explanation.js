@@ -23,6 +23,9 @@ function shareBars(rows) {
   return bars(rows.map(line));
 }
 
+/** A path or a part of the model in plain English, above its own name. */
+export const inWords = (source, reading) => [reading, reading !== source && h("code.soft.source", source)];
+
 function eventName(record, row) {
   const rated = record.words.rating === "rating" ? "rated" : record.words.rating;
   const name = row.id === null ? row.name : titled(record[`${row.kind}_type`], row);
@@ -76,8 +79,7 @@ export function explanation(record, found, user, { listShown = true } = {}) {
       [!behind(row).some(({ name }) => name === row.reason) && row.reason, ...pieces]
         .filter(Boolean)
         .join(" \u00b7 ") || null;
-    const label = [row.reading, row.reading !== row.source && h("code.soft.source", row.source)];
-    return { label, amount: row.contribution, share: row.share, under };
+    return { label: inWords(row.source, row.reading), amount: row.contribution, share: row.share, under };
   };
   const pictures = found.parts
     .map((row) => [row, behind(row).filter(({ chain }) => chain?.length > 1)])

@@ -3,9 +3,10 @@
 import { current, go, link } from "../address.js";
 import { ask, post, refusal } from "../api.js";
 import { learning } from "../curves.js";
-import { button, card, fill, focusOn, h, oneStop, reveal, select, table } from "../dom.js";
+import { button, card, fill, focusOn, h, heading, oneStop, reveal, select, table } from "../dom.js";
 import { percent, short } from "../format.js";
 import { empty, every } from "../slot.js";
+import { noDatasets } from "./schema.js";
 
 const ACTIVE = ["queued", "running", "cancelling"];
 const SAID = {
@@ -65,19 +66,15 @@ function jobForm(datasets, models, started) {
     const usual = h("option", { value: "" }, "the interactions");
     fill(target, usual);
     const schema = await ask("schema", { dataset: name }).catch(() => null);
-    if (dataset.value === name)
-      fill(
-        target,
-        usual,
-        schema?.relations.map(({ name }) => h("option", { value: name }, name)),
-      );
+    const relations = schema?.relations.map(({ name }) => h("option", { value: name }, name));
+    if (dataset.value === name) fill(target, usual, relations);
   }
-  const pairs = (list) => list.map(({ name }) => [name, name]);
-  const dataset = select(pairs(datasets), current().params.get("dataset"), chooseDataset, { name: "dataset" });
+  const names = (list) => list.map(({ name }) => name);
+  const dataset = select(names(datasets), current().params.get("dataset"), chooseDataset, { name: "dataset" });
   const options = h(
     ".stack.tight",
     h("label", "Data set", dataset),
-    h("label", "Model", select(pairs(models), "auto", chooseModel, { name: "model" })),
+    h("label", "Model", select(names(models), "auto", chooseModel, { name: "model" })),
     about,
     field("Run name", "run", "a new one"),
     h(".row", h("label", { style: { flexDirection: "row" } }, replace, "Replace a run of this name")),
@@ -141,16 +138,11 @@ function outcome({ run, status, error }, cancel) {
     const open = h("a", { href: link("user", { run }), ...key }, h("strong", "Open the run"));
     return h(".heading", open, h("a", { href: link("runs", { run }) }, "Test results"));
   }
-  return (
-    ["queued", "running"].includes(status) &&
-    h(
-      ".row",
-      button("", "Cancel", () => cancel(run), key),
-    )
-  );
+  const stop = button("", "Cancel", () => cancel(run), key);
+  return ["queued", "running"].includes(status) && h(".row", stop);
 }
 
-function jobPanel(models, cancel) {
+function jobPanel(cancel) {
   const [title, actions, progress, notes, curves] = ["h2", "div", ".stack.tight", "div", "div"].map((one) =>
     steady(one),
   );
@@ -160,13 +152,12 @@ function jobPanel(models, cancel) {
     element.hidden = !job;
     if (!job) return;
     const { run, model, dataset, status, seconds, stages } = job;
-    const settings = Object.fromEntries(models.find(({ name }) => name === model).settings.map(({ name }) => [name]));
     title.show([run, model, dataset], () => [run, " ", h("span.soft", `${model} on ${dataset}`)]);
     said.show([run, status], () => SAID[status]);
     actions.show([run, status], () => outcome(job, cancel));
     progress.show([seconds, stages], () => [stages.map(stageBar), seconds !== null && h("p.soft", took(seconds))]);
     notes.show(job.notes, () => job.notes.map((note) => h("p.soft", note)));
-    curves.show([run, job.curves], () => job.curves.length > 0 && learning({ ...job, settings }));
+    curves.show([run, job.charts], () => job.charts.length > 0 && learning(job));
   };
   element.goTo = () => {
     focusOn(title);
@@ -193,12 +184,10 @@ export async function jobsView() {
     return empty("This server changes nothing", advice);
   }
   const datasets = await ask("datasets");
-  if (!datasets.length) return empty("No data sets yet", "Load one with ", h("code", "pathrec load"), ".");
+  if (!datasets.length) return noDatasets();
   const [list, trouble] = [steady("div"), steady("div", { role: "alert" })];
   const complain = (message) => trouble.show(message, () => message && h("p.notice", message));
-  const panel = jobPanel(models, (run) =>
-    post(ofJob(run, "/cancel")).then(refresh, ({ message }) => complain(message)),
-  );
+  const panel = jobPanel((run) => post(ofJob(run, "/cancel")).then(refresh, ({ message }) => complain(message)));
   let [latest, chosenAnew] = [0, false];
 
   async function refresh() {
@@ -226,9 +215,9 @@ export async function jobsView() {
     return refresh();
   }
   const started = (job) => (current().params.get("job") === job ? update() : go({ job }));
-  const heading = h(".heading", h("h1", "Train"), h("span.soft", "Jobs run on the server, one at a time."));
+  const top = heading("Train", "Jobs run on the server, one at a time.");
   const watched = h(".stack", trouble, panel, card("Jobs", list));
-  const element = h(".stack", heading, h(".explorer", jobForm(datasets, models, started), watched));
+  const element = h(".stack", top, h(".explorer", jobForm(datasets, models, started), watched));
   panel.hidden = true;
   every(1, element, refresh);
   return Object.assign(element, { update });

@@ -161,10 +161,9 @@ export function pathBuilder(schema, add, drafted) {
     const kind = kindOf(step);
     const timing = (key, label, any, offered) => {
       const value = step[key] ?? "";
-      const typed = value && !offered.some(([text]) => text === value) ? [[value, value]] : [];
       const choose = (text) => edit(outline.withTiming(path, at, { [key]: text }));
       const about = { class: "small", "aria-label": `${label} of step ${at + 1}`, "data-key": `${key}${at}` };
-      return offered.length + typed.length > 0 && select([["", any], ...offered, ...typed], value, choose, about);
+      return (offered.length > 0 || value !== "") && select([["", any], ...offered], value, choose, about);
     };
     const choose = (value) => edit(outline.withSelector(path, at, value));
     const about = { class: "small", "aria-label": `Condition on step ${at + 1}`, "data-key": `rating${at}` };

@@ -1,7 +1,7 @@
 // The API's reference, drawn from its OpenAPI document.
 
 import { download, fetchJson } from "../api.js";
-import { button, card, copyable, h, oneStop, table } from "../dom.js";
+import { button, card, copyable, h, heading, oneStop, table } from "../dom.js";
 import { slot } from "../slot.js";
 import { exampleCall } from "./example-call.js";
 
@@ -50,7 +50,7 @@ export async function referenceView() {
     const json = (part) => fields(part?.content?.["application/json"]?.schema ?? {});
     const example = slot();
     const call = async () => copyable("An example call", await exampleCall(details, json(requestBody), samples));
-    return h(
+    const folded = h(
       "details",
       { ontoggle: () => example.load(0, call) },
       h("summary", h("span.tag", method.toUpperCase()), " ", h("code", path), " ", h("span.soft", prose(description))),
@@ -62,30 +62,14 @@ export async function referenceView() {
         listed("Answer", json(responses[200])),
       ),
     );
+    return h("li", folded);
   }
 
   const operations = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, details]) => ({ path, method, ...details })),
   );
   const groups = Object.entries(Object.groupBy(operations, ({ tags }) => tags[0]));
-  return h(
-    ".stack.reference",
-    h(
-      ".heading",
-      h("h1", "API"),
-      h("span.soft", info.description),
-      button(".small", "Download openapi.json", () => download("openapi.json", "openapi.json")),
-    ),
-    groups.map(([tag, members]) =>
-      card(
-        tag,
-        oneStop(
-          h(
-            "ul",
-            members.map((member) => h("li", operation(member))),
-          ),
-        ),
-      ),
-    ),
-  );
+  const save = button(".small", "Download openapi.json", () => download("openapi.json", "openapi.json"));
+  const group = ([tag, members]) => card(tag, oneStop(h("ul", members.map(operation))));
+  return h(".stack.reference", heading("API", info.description, save), groups.map(group));
 }

@@ -1,26 +1,20 @@
 // The best users for one item, with their reasons, beside the explanation for one of them.
 
-import { current, go } from "../address.js";
 import { askRun } from "../api.js";
-import { card, h, reveal } from "../dom.js";
+import { card, h } from "../dom.js";
 import { titled } from "../format.js";
-import { markChosen, ranked } from "../lists.js";
+import { ranked } from "../lists.js";
 import { named } from "../search-box.js";
-import { empty, slot } from "../slot.js";
+import { empty } from "../slot.js";
+import { explainedList } from "./advice.js";
 import { explanation } from "./explanation.js";
 import { runFrame } from "./run-frame.js";
 
 export async function reverseView(run) {
   const frame = await runFrame(run, "reverse");
   const { record, k } = frame;
-  const [search, list, why] = [await frame.subject("item"), slot("Ranking\u2026"), slot()];
-  let [latest, wanted] = [0, false];
-
-  function pick(user) {
-    wanted = true;
-    if (user === current().params.get("user")) reveal(why);
-    go({ user });
-  }
+  const search = await frame.subject("item");
+  const { list, why, pick, show } = explainedList("user", "Ranking\u2026");
 
   async function bestUsers({ id: item, name }) {
     const { recommendations } = await askRun(run, "reverse", { item, k, why: true });
@@ -32,23 +26,16 @@ export async function reverseView(run) {
     return h(".stack.tight", h("h3.whose", `For ${await name}`), listed);
   }
 
-  async function draw(version) {
-    const [item, mine] = [search.chosen(), ++latest];
-    await list.load([version, item.id], () => bestUsers(item));
-    if (mine !== latest) return;
-    const first = list.querySelector(".entry")?.dataset.id;
-    const user = first && (current().params.get("user") ?? first);
-    markChosen(list, user);
-    await why.load([version, item.id, user], async () => {
-      if (!user) return null;
+  function draw(version) {
+    const item = search.chosen();
+    async function explain(user) {
       const [found, node] = await Promise.all([
         askRun(run, "explain", { user, item: item.id, k }),
         named(frame.finder("user"), user),
       ]);
       return explanation(record, found, titled(record.user_type, node), { listShown: false });
-    });
-    if (wanted) reveal(why);
-    wanted = false;
+    }
+    show([version, item.id], () => bestUsers(item), explain);
   }
 
   const body = h(".advice.in-reverse", card(`Best ${record.words.users}`, list), why);

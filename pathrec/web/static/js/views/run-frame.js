@@ -2,7 +2,7 @@
 
 import { current, go, keep, kept, link, note } from "../address.js";
 import { ask, askRun } from "../api.js";
-import { h, notices } from "../dom.js";
+import { h, heading, notices } from "../dom.js";
 import { titled } from "../format.js";
 import { searchBox } from "../search-box.js";
 import { every, slot } from "../slot.js";
@@ -26,8 +26,7 @@ export async function runFrame(run, view) {
   const tabs = Object.entries(labels).map(([name, label]) =>
     h("a", { "data-view": name, "data-key": name, "aria-current": name === view && "page" }, label),
   );
-  const about = h("span.soft", `${record.model} on ${record.dataset}`);
-  const heading = h(".heading", h("h1", run), about, h("nav", { "aria-label": "This run" }, tabs));
+  const top = heading(run, `${record.model} on ${record.dataset}`, h("nav", { "aria-label": "This run" }, tabs));
   const topic = (kind) => [record.dataset, record[`${kind}_type`]];
 
   /** A search for the view's user or item. `chosen()` shows the one in the address, which gets one if it has none. */
@@ -47,7 +46,7 @@ export async function runFrame(run, view) {
   /** The view's element. `draw(version)` is called when the address or the run's data changes. */
   function following(children, draw) {
     const warnings = slot();
-    const element = h(".stack", heading, warnings, children);
+    const element = h(".stack", top, warnings, children);
     let { version } = first;
     const warn = (texts) => warnings.load(texts, () => texts.length > 0 && h(".stack.tight", notices(texts)));
 

@@ -3,7 +3,7 @@
 import { go, link, withValues } from "../address.js";
 import { ask, askRun, download, refusal } from "../api.js";
 import { learning } from "../curves.js";
-import { button, card, h, notices, oneStop, table } from "../dom.js";
+import { button, card, h, heading, notices, oneStop, table } from "../dom.js";
 import { short } from "../format.js";
 import { empty, every, slot } from "../slot.js";
 import { comparison, isError, testedAlike as alike } from "./comparison.js";
@@ -53,7 +53,7 @@ async function recordsOf(names) {
 
 function results(records) {
   if (!records.length) return card(null, empty("Nothing to compare", "Tick one or more finished runs."));
-  const flat = records.filter((record) => !record.curves.length);
+  const flat = records.filter((record) => !record.charts.length);
   const [saving, address] = [
     slot("Writing the report\u2026"),
     `api/v1/report?${withValues({ run: records.map(({ run }) => run) })}`,
@@ -125,13 +125,8 @@ function runsPage(runs) {
     });
   }
 
-  const heading = h(
-    ".heading",
-    h("h1", "Runs"),
-    h("span.soft", "Tick runs to compare them. Open one for its recommendations."),
-  );
+  const top = heading("Runs", "Tick runs to compare them. Open one for its recommendations.");
   const headings = ["Compare", "Run", "#Result", "Model", "Data set", "Split", "#Time", "#Trained"];
-  return Object.assign(h(".stack", heading, card(null, oneStop(table(headings, runs.map(line)))), paired, compared), {
-    update,
-  });
+  const listed = card(null, oneStop(table(headings, runs.map(line))));
+  return Object.assign(h(".stack", top, listed, paired, compared), { update });
 }

@@ -3,8 +3,8 @@
 import { go, kept, link } from "../address.js";
 import { ask } from "../api.js";
 import { histogram } from "../charts.js";
-import { card, h, oneStop, select, table } from "../dom.js";
-import { colour, percent, short, typeColour, whole } from "../format.js";
+import { card, h, heading, oneStop, pill, select, table } from "../dom.js";
+import { colour, mainRelation, percent, short, typeColour, whole } from "../format.js";
 import { schemaPicture } from "../schema-picture.js";
 import { empty, later, slot } from "../slot.js";
 
@@ -24,9 +24,8 @@ async function distributions(schema, { name, weight, source, target, symmetric }
 }
 
 function counts(schema) {
-  const pill = (name) => h("span.pill", { style: { background: typeColour(schema, name) } }, name);
   const types = schema.node_types.map(({ name, letter, count, properties, features }) => [
-    pill(name),
+    pill(typeColour(schema, name), name),
     h("code", letter),
     h("span.soft", [...Object.keys(properties), ...features].join(", ")),
     whole(count),
@@ -60,22 +59,26 @@ async function pathTable(dataset, source, target) {
   return oneStop(listed);
 }
 
+export const noDatasets = () =>
+  empty("No data sets yet", [
+    "Try one with ",
+    h("code", "pathrec demo"),
+    ", or load yours with ",
+    h("code", "pathrec load"),
+    ".",
+  ]);
+
 export function schemaView(schema) {
   const total = (things) => whole(things.reduce((sum, { count }) => sum + count, 0));
-  const heading = h(
-    ".heading",
-    h("h1", schema.dataset),
-    h("span.soft", `${total(schema.node_types)} nodes \u00b7 ${total(schema.relations)} edges`),
-  );
   const spread = (relation) =>
     card(
       relation.name,
       later(() => distributions(schema, relation)),
     );
-  const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
+  const main = mainRelation(schema);
   const others = schema.relations.filter((relation) => relation !== main);
 
-  const types = schema.node_types.map(({ name }) => [name, name]);
+  const types = schema.node_types.map(({ name }) => name);
   const [from, to] = ["from", "to"].map((end) => select(types, main.source, (type) => go({ [end]: type })));
   const paths = slot();
   function update(params) {
@@ -86,7 +89,7 @@ export function schemaView(schema) {
 
   const element = h(
     ".stack",
-    heading,
+    heading(schema.dataset, `${total(schema.node_types)} nodes \u00b7 ${total(schema.relations)} edges`),
     h(".split", h("section.card.centred", schemaPicture(schema)), counts(schema)),
     spread(main),
     h(".wide-columns", others.map(spread)),

@@ -3,7 +3,7 @@
 import { current, go, keep, kept, note } from "../address.js";
 import { ask } from "../api.js";
 import { button, card, fill, focusOn, h, notices, oneStop, reveal, select } from "../dom.js";
-import { decimal, titled, typeColour } from "../format.js";
+import { decimal, mainRelation, titled, typeColour } from "../format.js";
 import { markChosen, ranked } from "../lists.js";
 import { searchBox } from "../search-box.js";
 import { empty, later, slot } from "../slot.js";
@@ -93,20 +93,8 @@ export function similarView(schema) {
     const [rows, unfit] = await whereItApplies("similar", { dataset, path, ...asked, measure: used });
     keep([dataset, source], asked.node);
     const whose = h("h3.whose", `${source === target ? "Like" : "From"} ${titled(source, await naming)}`);
-    const top = [
-      reading,
-      notices(
-        unfit
-          ? [
-              `\u201cOnly where\u201d is left out here. ${unfit.message
-                .split("\n")
-                .at(-1)
-                .replace(/ (List|Choose) .*/, "")}`,
-            ]
-          : [],
-      ),
-      whose,
-    ];
+    const cause = unfit?.message.split("\n").at(-1).replace(/ (List|Choose) .*/, "");
+    const top = [reading, unfit && notices([`\u201cOnly where\u201d is left out here. ${cause}`]), whose];
     if (!rows.length)
       return [top, empty("Nothing is reached", `No ${target} that fits lies along this path from here.`)];
     const { params } = current();
@@ -170,7 +158,7 @@ export function similarView(schema) {
 
 async function suggestions(schema, add) {
   const { dataset } = schema;
-  const main = schema.relations.find(({ name }) => name === Object.keys(schema.interactions)[0]);
+  const main = mainRelation(schema);
   const group = async (type) => {
     const found = (await ask("paths", { dataset, source: type, target: type })).filter(({ pathsim }) => pathsim);
     const simplest = found.toSorted((one, other) => one.steps - other.steps || one.cost - other.cost);

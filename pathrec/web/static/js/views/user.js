@@ -7,6 +7,7 @@ import { colour, short, whole } from "../format.js";
 import { bars, ranked } from "../lists.js";
 import { empty, slot } from "../slot.js";
 import { advice } from "./advice.js";
+import { inWords } from "./explanation.js";
 import { asNodes, runFrame } from "./run-frame.js";
 
 const MOST_SEEN = 500;
@@ -24,8 +25,8 @@ async function seenItems({ run, item_type, words }, { id: user, name }, k) {
 }
 
 async function userWeights({ run, words }, { id: user, name }) {
-  const { personal, weights } = await askRun(run, "weights", { user }).catch(() => ({ weights: {} }));
-  const rows = Object.entries(weights).map(([label, value]) => ({ label, value }));
+  const { personal, weights, readings } = await askRun(run, "weights", { user }).catch(() => ({ weights: {} }));
+  const rows = Object.entries(weights).map(([source, value]) => ({ label: inWords(source, readings[source]), value }));
   const title = personal ? `Weights for ${await name}` : `Weights, the same for every ${words.user}`;
   return rows.length > 0 && card(null, h("details.parts", h("summary", title), h(".scroll.history", bars(rows))));
 }
