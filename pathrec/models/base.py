@@ -222,6 +222,13 @@ class Model(ABC):
             score[pairs] = self.scores(distinct[start : start + block])[position[pairs] - start, items[pairs]]
         return Prediction(score)
 
+    def _unreached(self, users: Array, cold: Array) -> Array:
+        """Which users it has nothing to go on for. A `cold` one has no interactions, but may have other edges."""
+        found = cold.copy()
+        if cold.any() and (fallback := self.predict(users[cold], np.zeros(cold.sum(), int)).fallback) is not None:
+            found[cold] = fallback
+        return found
+
     def reverse_scores(self, items: Array, users: int) -> Array:
         """The columns of `scores` for these items, each as a row of all `users`. This default scores everyone."""
         columns = np.empty((len(items), users))
@@ -316,12 +323,9 @@ def require(model: Model, capability: Callable[..., _Capability]) -> _Capability
 
 def unreached(models: Iterable[Model], users: Array, counts: Array) -> Array:
     """Which users none of these ranking models has anything to go on for. `counts` are of their interactions."""
-    # A user without interactions may be reached along other relations.
-    found = counts == 0
+    found = np.ones(len(users), bool)
     for model in models:
-        cold = np.flatnonzero(found)
-        if len(cold) and (fallback := model.predict(users[cold], np.zeros_like(cold)).fallback) is not None:
-            found[cold] = fallback
+        found[found] = model._unreached(users[found], counts[found] == 0)
     return found
 
 

@@ -11,8 +11,7 @@ import scipy.sparse as sp
 from pathrec._types import Sparse
 from pathrec.algorithms.blocks import BlockMap
 from pathrec.algorithms.neighbours import feature_neighbours
-from pathrec.algorithms.sparse import marks, unit_rows
-from pathrec.algorithms.sparse import scaled as scaled
+from pathrec.algorithms.sparse import marks, scaled, unit_rows
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.path import Step
 from pathrec.graph_schema.schema import Schema

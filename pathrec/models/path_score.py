@@ -144,8 +144,10 @@ class PathScore(BuiltIn):
         return reduce(np.add, (way.route.onward(way.route.steps[0][users]) for way in self._ways))
 
     def predict(self, users: Array, items: Array) -> Prediction:
-        walks = sum(np.diff(way.route.steps[0].indptr)[users] for way in self._ways)
-        return Prediction(super().predict(users, items).score, np.equal(walks, 0))
+        return Prediction(super().predict(users, items).score, self._unreached(users))
+
+    def _unreached(self, users: Array, cold: Array | None = None) -> Array:
+        return np.equal(sum(np.diff(way.route.steps[0].indptr)[users] for way in self._ways), 0)
 
     def lacks(self, capability: type) -> str | None:
         if capability is FoldsIn and all(way.entry is None for way in self._ways):

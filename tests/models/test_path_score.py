@@ -143,6 +143,17 @@ def test_a_history_in_another_order_gives_another_list_and_the_reason_names_the_
     assert (part.reason, part.evidence[0].row) == ("people took this soon after {item}, which you took last", 1)
 
 
+@pytest.mark.parametrize(("model", "more"), [("pathscore", {}), ("auto", {"members": "pathscore"})])
+def test_a_user_from_whom_no_path_starts_gets_the_popular_items_as_a_fallback(home, model, more):
+    liked = [("ann", "a"), ("ann", "c"), ("bob", "b"), ("bob", "c"), ("cy", "d")]
+    relations = {"LIKED": ("User", "Movie", liked), "FRIEND": ("User", "User", [("ann", "bob")])}
+    data = as_dataset(make_graph(relations, options={"FRIEND": {"symmetric": True}}))
+    run = data.train(model, settings={"paths": "UUM", **more}, split="none")
+    found = run.recommend(["ann", "cy"], k=1)
+    assert found[["item", "fallback"]].to_numpy().tolist() == [["b", False], ["c", True]]
+    assert run.predict(found[["user", "item"]])["fallback"].tolist() == [False, True]
+
+
 def test_a_forgotten_user_leaves_no_moment():
     data = timed_network()
     model = fitted(data, paths=ORDERED[2], damping=0)

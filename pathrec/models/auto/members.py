@@ -10,15 +10,17 @@ from pathrec._types import Array, Sparse
 from pathrec.algorithms.biases import Biases, BiasProblem
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Shardable
+from pathrec.algorithms.sparse import pattern, scaled
 from pathrec.errors import InputError
 from pathrec.graph_schema.graph import Graph
-from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, Term, Who, leading
+from pathrec.models.base import Evidence, Model, Part, Prediction, Sessions, Settings, Term, Who, leading, own_row
 from pathrec.models.baselines.item_based import Ease, EaseSettings, ItemBased, ItemKnn
 from pathrec.models.baselines.ratings import deviations
+from pathrec.models.built_in import BuiltIn
 from pathrec.models.change import Change
 from pathrec.models.content import Content
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import described, scaled, tf_idf
+from pathrec.models.graph_features import described, tf_idf
 from pathrec.models.registry import model_class
 from pathrec.models.sequence.lstm import Lstm
 from pathrec.models.training import State, Training
@@ -84,7 +86,7 @@ class ResidualsSettings(Settings):
     source: str
 
 
-class Residuals(Model):
+class Residuals(BuiltIn):
     """A small correction to a rating, from what the biases leave of the known ones. Stacking finds its size.
 
     The score is the mean rating, plus the product of a sparse row of the user's and one of the item's.
@@ -128,9 +130,8 @@ class Residuals(Model):
         left = deviations(self._biases, ratings, user_biases)
         if self.settings.source != CONTRAST:
             return left
-        rated = sp.csr_array((np.ones(left.nnz), left.indices, left.indptr), shape=left.shape)
         qualities = self._biases.items / self._spread
-        return sp.csr_array((left @ qualities / (rated @ qualities**2 + _CONTRAST_PENALTY))[:, None])
+        return sp.csr_array((left @ qualities / (pattern(left) @ qualities**2 + _CONTRAST_PENALTY))[:, None])
 
     def _scores(self, rows: Sparse) -> Array:
         return self._biases.mean + (self._items @ rows.T).T.toarray()
@@ -157,22 +158,19 @@ class Residuals(Model):
             return scaled(self._users[sessions.users.clip(0)], sessions.users >= 0, dtype=self._users.dtype.type)
         return self._rows(sessions.values, self._biases.for_new_users(sessions.values, self._penalty))
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self._users[[user]], self._ratings[[user]], item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(self._of_sessions(session), session.values, item)
+    def _row(self, who: Who) -> Sparse:
+        return self._of_sessions(who) if isinstance(who, Sessions) else self._users[who : who + 1]
 
     def terms(self, who: Who, items: Array) -> list[Term]:
-        row = self._of_sessions(who) if isinstance(who, Sessions) else self._users[who : who + 1]
+        row = self._row(who)
         amounts = row.data[:, None] * self._items[items][:, row.indices].toarray().T
         keys = None if self.settings.source in (PRODUCT, CONTRAST) else row.indices
         amounts = amounts.sum(axis=0, keepdims=True) if keys is None else amounts
         own = Term(self.settings.source, amounts, keys, "user" if self._among_users else "item")
         return [Term("mean", np.full((1, len(items)), self._biases.mean)), own]
 
-    def _parts(self, user: Sparse, own: Sparse, item: int) -> list[Part]:
-        shares = sp.csr_array(user.multiply(self._items[[item]]))
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        shares, own = sp.csr_array(self._row(who).multiply(self._items[[item]])), own_row(who, self._ratings)
 
         def piece(at: int) -> Evidence:
             row = int(shares.indices[at])

@@ -152,7 +152,10 @@ class Auto(Model):
             return self._alone.predict(users, items)
         if self._scale is not None:
             return self._rated(users, items, (member.predict(users, items) for member in members))
-        return Prediction(super().predict(users, items).score, unreached(members, users, self._user_counts[users]))
+        return Prediction(super().predict(users, items).score, self._unreached(users))
+
+    def _unreached(self, users: Array, cold: Array | None = None) -> Array:
+        return unreached(self._members.values(), users, self._user_counts[users])
 
     def predict_at(self, users: Array, items: Array, times: Array) -> Prediction:
         if self._scale is None:

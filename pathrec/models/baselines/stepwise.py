@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,12 +13,13 @@ from scipy.linalg import eigh, qr
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.sparse import scaled
 from pathrec.graph_schema.graph import Graph
 from pathrec.models.base import Range, Settings
 from pathrec.models.baselines.item_based import ItemBased, Quality
+from pathrec.models.built_in import ITEM, Layout
 from pathrec.models.change import Change
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import scaled
 from pathrec.models.training import State, Training, hill_climb
 
 _Beta = Annotated[float, Field(ge=0, le=1, description="Scores are divided by the item's degree to this power.")]
@@ -29,6 +30,7 @@ class _Stepwise(ItemBased):
     """A first step from items to their users, and a second to those users' items. Both follow from `history`."""
 
     open_setting, grid = "beta", (0.0, 0.1, _USUAL_BETA, 0.3, 0.4, 0.5)
+    weights = None
     _first: Sparse
     _second: Sparse
 
@@ -54,11 +56,8 @@ class _Stepwise(ItemBased):
         steps = {"_first": sharder.matrix(self._first, 1), "_second": sharder.matrix(self._second)}
         return super().sharded(sharder) | steps
 
-    def state(self) -> State:
-        return {"history": self.history, "peers": self.peers}
-
     def restore(self, state: State) -> None:
-        self.history, self.peers = state["history"], state["peers"]
+        super().restore(state)
         self._derive()
 
     @staticmethod
@@ -151,6 +150,7 @@ class Spectral(_Stepwise):
     name = "spectral"
     settings: SpectralSettings
     search_space = {"rank": Range(8, 1024, log=True), "gain": Range(1.0, 4.0), "beta": Range(0.0, 0.5)}  # noqa: RUF012
+    _layout: ClassVar[Layout] = {"_vectors": (ITEM,), "_rises": ()}
 
     def _choose(self, data: Training, quality: Quality) -> dict[str, float]:
         ranks = [rank for rank in _RANKS if 4 * rank <= min(data.shape)] or [1]
@@ -190,17 +190,6 @@ class Spectral(_Stepwise):
     def _carry_weights(self, data: Training, change: Change) -> Array:
         self._vectors = change.items.carried(self._vectors)
         return super()._carry_weights(data, change)
-
-    def state(self) -> State:
-        return {**super().state(), "vectors": self._vectors, "rises": self._rises}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._vectors, self._rises = state["vectors"], state["rises"]
-
-    @staticmethod
-    def _forget_weights(state: State, node: Erasure) -> None:
-        node.erase(state["vectors"], node.item)
 
 
 def _leading(first: Sparse, second: Sparse, rank: int, seed: int) -> tuple[Array, Array]:

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.neighbours import ExactSearch, feature_neighbours, normalised
 from pathrec.algorithms.similarity import Similarity
+from pathrec.algorithms.sparse import row_shares
 from pathrec.errors import InputError, choices
 from pathrec.graph_schema.listing import list_paths
 from pathrec.graph_schema.path import MetaPath
 from pathrec.models.change import Rows
-from pathrec.models.graph_features import scaled
 from pathrec.models.lattice.settings import LatticeSettings
 from pathrec.models.paths import checked_paths
 from pathrec.models.peers import cosines, nearest_learned
@@ -87,8 +87,7 @@ def of_newcomers(settings: LatticeSettings, data: Training, items: Rows, rows: A
         ]
     views = [cosines(data.graph.feature(data.item_type, name)) for name in settings.features or []]
     views += [_similarity(data.counts.path(text), data).rows for text in settings.paths or []]
-    found = [nearest_learned(data, items, rows, view, settings.neighbours) for view in views]
-    return [scaled(near, 1 / near.sum(axis=1).clip(1e-12)) for near in found]
+    return [row_shares(nearest_learned(data, items, rows, view, settings.neighbours)) for view in views]
 
 
 def _similarity(path: MetaPath, data: Training) -> Similarity:

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
 from pathrec.algorithms.shards import Sharder
+from pathrec.algorithms.sparse import scaled
 from pathrec.errors import InputError, check_format, choices, missing_extra
-from pathrec.models.base import Evidence, Part, Range, Sessions, Table, largest_first, leading
+from pathrec.models.base import Evidence, Part, Range, Table, Who, largest_first, leading, own_row
 from pathrec.models.change import Change, carried
 from pathrec.models.embeddings import RankingEmbeddings, check_finite
 from pathrec.models.erasure import Erasure
-from pathrec.models.graph_features import scaled
 from pathrec.models.lattice.modalities import of_newcomers, resolved
 from pathrec.models.lattice.sampling import sym_normalise
 from pathrec.models.lattice.settings import FORMAT, BackboneSettings, LatticeSettings
@@ -85,13 +85,8 @@ class BackboneModel(RankingEmbeddings):
             means[:, :-1] /= np.linalg.norm(means[:, :-1], axis=1, keepdims=True).clip(1e-12)
         return means
 
-    def explain(self, user: int, item: int) -> list[Part]:
-        return self._parts(self._users[user], self._seen[[user]].indices, item)
-
-    def explain_session(self, session: Sessions, item: int) -> list[Part]:
-        return self._parts(self._vectors(session.users, session.values)[0], session.values.indices, item)
-
-    def _parts(self, user: Array, history: Array, item: int) -> list[Part]:
+    def _explained(self, who: Who, item: int) -> list[Part]:
+        user, history = self._vector(who), own_row(who, self._seen).indices
         parts = [self._peers_part(user, item)] if self._placed[item] else self._modality_parts(user, history, item)
         if self.settings.popularity:
             parts.append(Part("popularity", float(self._items[item, -1])))

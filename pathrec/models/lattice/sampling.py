@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pathrec._types import Array, Sparse
-from pathrec.models.graph_features import scaled
+from pathrec.algorithms.sparse import scaled
 from pathrec.models.lattice.settings import BackboneSettings
 
 _STEPS_AN_EPOCH = 5

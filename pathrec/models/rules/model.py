@@ -130,10 +130,13 @@ class PathRules(BuiltIn):
         score, order = np.empty(len(users)), np.argsort(asked, kind="stable")
         for pairs in np.split(order, np.flatnonzero(np.diff(asked[order])) + 1):
             score[pairs] = self._rows(asked[pairs[:1]], backwards).ravel()[others[pairs]]
+        return Prediction(score, self._unreached(users))
+
+    def _unreached(self, users: Array, cold: Array | None = None) -> Array:
         reached = np.full(len(users), () in self._terms.paths)
         for step in {path[0] for path in self._terms.paths if path}:
             reached |= self._network.degrees(step)[users] > 0
-        return Prediction(score, ~reached)
+        return ~reached
 
     def _explained(self, who: Who, item: int) -> list[Part]:
         """A known user keeps the same scores in a session."""
