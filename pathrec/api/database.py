@@ -32,8 +32,8 @@ from pathrec.store.writer import warn_of_missing_indexes
 if TYPE_CHECKING:
     from pathrec.loaders.opening import ManifestSource
     from pathrec.runs.run import Run
-    from pathrec.store.events import Source
     from pathrec.store.recorder import Recorded, Recorder
+    from pathrec.store.recording.rows import Source
 
 MAX_TAG = 200
 

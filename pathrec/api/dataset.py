@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pathrec.models.base import Model, Range
     from pathrec.runs.run import Run
     from pathrec.runs.tables import TableSource
-    from pathrec.store.events import Source
+    from pathrec.store.recording.rows import Source
     from pathrec.store.recorder import Recorded
 
 log = logging.getLogger(__name__)

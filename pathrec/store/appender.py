@@ -20,7 +20,7 @@ from pathrec.graph_schema.schema import Relation, Schema
 from pathrec.store import catalogue
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Row, Runner
-from pathrec.store.cypher import quote
+from pathrec.store.cypher import quote, set_edges
 from pathrec.store.erasure import Tombstones
 from pathrec.store.holdings import Ledger
 from pathrec.store.layout import Binding, NodeBinding, bind, edge_properties, events_property
@@ -68,14 +68,13 @@ def append(
             if again or not found:
                 known = np.zeros(len(events), bool)
             elif relation.timed:
-                known = overlapping(run, binding, relation, stored, events)
+                known = _overlapping(run, binding, relation, stored, events)
             else:
                 # With no ledger, a file is known again only if it made the whole relation.
                 whole = not held.digests.get(name) and len(found) == len(edges) == old.edge_counts[name]
                 known = np.full(len(events), whole and _is_same(stored, events, relation))
             edges = merged(concatenate([stored, recorded, events.take(~known)]), relation)
-            before, after = _write_edges(run, relation, edges, found, ends, advance)
-            entry, updates = entry.recounted(name, before, after), updates + len(after)
+            updates += _write_edges(run, relation, edges, found, ends, advance)
             repeated += int(known.sum()) + len(recorded)
         pending.settle(run)
         changed = updates or entry != old
@@ -189,9 +188,9 @@ def _is_same(stored: Edges, new: Edges, relation: Relation) -> bool:
 
 def _write_edges(
     run: Runner, relation: Relation, edges: Edges, found: list[Row], ends: tuple[Array, Array], advance: Advance
-) -> tuple[Array, Array]:
-    """Write the edges that are new or change. Returns their weights before (where they existed) and after."""
-    places, changed = np.array([at for at, _, _ in found], np.intp), []
+) -> int:
+    """Write the edges that are new or change, and give their number."""
+    places, changed = np.array([at for at, _, _ in found], np.intp), 0
     for which in edge_batches(np.arange(len(found))):
         columns, changes = edge_values(edges, relation, places[which]), []
         for row, number in enumerate(which):
@@ -199,20 +198,15 @@ def _write_edges(
             given = {name: values[row] for name, values in columns.items()}
             if any(_differs(value, stored.get(name)) for name, value in given.items()):
                 changes.append([element_id, given])
-                changed.append(number)
         if changes:
-            run(
-                "UNWIND $changes AS change MATCH ()-[r]->() WHERE elementId(r) = change[0] SET r += change[1]",
-                changes=changes,
-            )
+            run(set_edges("$changes"), changes=changes)
+        changed += len(changes)
         advance(len(which))
     fresh = np.setdiff1d(np.arange(len(edges)), places)
     for which in edge_batches(fresh):
         create_edges(run, relation, edges, which, ends)
         advance(len(which))
-    weight = edge_properties(relation)[0] if relation.weight else None
-    weights = np.full(len(edges), np.nan) if edges.weight is None else edges.weight
-    return np.array([found[at][2].get(weight) for at in changed], np.float64), weights[np.r_[fresh, places[changed]]]
+    return changed + len(fresh)
 
 
 def _differs(one: object, other: object) -> bool:
@@ -223,7 +217,7 @@ def _row(columns: Columns, at: int | np.integer[Any]) -> dict[str, Any]:
     return {name: values[at] for name, values in columns.items() if values[at] is not None}
 
 
-def overlapping(run: Runner, binding: Binding, relation: Relation, stored: Edges, new: Edges) -> Array:
+def _overlapping(run: Runner, binding: Binding, relation: Relation, stored: Edges, new: Edges) -> Array:
     """Which new events are stored already. `stored` has the events of the new ones' pairs."""
     assert new.time is not None
     both = pd.concat([_numbered(stored, relation), _numbered(new, relation)])

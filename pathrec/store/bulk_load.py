@@ -7,7 +7,6 @@ checks the data as after an edit.
 
 import logging
 import os
-import time
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +19,7 @@ from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Commit, Connection
 from pathrec.store.holdings import Ledger
 from pathrec.store.import_files import write_import_files
+from pathrec.store.layout import indexed
 from pathrec.store.lease import CONSTRAINT, leased
 from pathrec.store.local.importer import UnfitError, build_store
 from pathrec.store.local.server import LocalServer
@@ -57,7 +57,9 @@ def load(connection: Connection, server: LocalServer, folder: Path, graph: Graph
             built = build_store(server, folder, arguments, connection.identity())
         # Every commit is in the log. So one that the checks below miss shows there once the server has stopped.
         logged = server.transaction_log()
-        _await_others(connection)
+        # The transactions that are open now may be committing, and a restart would undo the rest.
+        if not connection.await_transactions("true", _SETTLING_SECONDS):
+            raise UnfitError("someone has a transaction open")
         last = connection.last_commit()
         if not (_is_empty(connection, graph) and server.replace_store(built, logged)):
             raise UnfitError("someone has written to the database meanwhile")
@@ -71,7 +73,7 @@ def load(connection: Connection, server: LocalServer, folder: Path, graph: Graph
 
 def _is_empty(connection: Connection, graph: Graph) -> bool:
     """Of all but what the load makes again."""
-    ours = [[[nodes.label], [nodes.id]] for nodes in loader.indexed(graph)]
+    ours = [[[nodes.label], [nodes.id]] for nodes in indexed(graph.name, graph.schema)]
     return not (
         connection.read("MATCH (n) RETURN 1 LIMIT 1")
         or connection.read("SHOW CONSTRAINTS YIELD name WHERE name <> $ours RETURN name", ours=CONSTRAINT)
@@ -85,19 +87,6 @@ def _is_empty(connection: Connection, graph: Graph) -> bool:
     )
 
 
-def _await_others(connection: Connection) -> None:
-    """The transactions that are open now may be committing, and a restart would undo the rest."""
-
-    def open_now() -> set[str]:
-        return {id for (id,) in connection.read("SHOW TRANSACTIONS YIELD transactionId RETURN transactionId")}
-
-    waiting, deadline = open_now(), time.monotonic() + _SETTLING_SECONDS
-    while waiting := waiting & open_now():
-        if time.monotonic() > deadline:
-            raise UnfitError("someone has a transaction open")
-        time.sleep(0.1)
-
-
 def _finish(connection: Connection, graph: Graph, keys: Mapping[str, Array], entry: Entry, last: Commit) -> Entry:
     """Add the indexes, and mark the entry as verified if every commit since the import is known to be ours."""
     # Bookmarks and cached versions name commits by number, so the numbers must pass the old store's.
@@ -105,7 +94,7 @@ def _finish(connection: Connection, graph: Graph, keys: Mapping[str, Array], ent
         connection.write(catalogue.MARK)
     known = _KNOWN_COMMITS + revision.count_new_names(connection, graph)
     revision.register_names(connection, graph)
-    add_indexes(connection, loader.indexed(graph))
+    add_indexes(connection, indexed(graph.name, graph.schema))
     with leased(connection, graph.name) as lease:
         state = catalogue.state(connection, graph.name)
         # Another writer may have come first. Copies would then bring back a node that it has forgotten.

@@ -1,7 +1,5 @@
 """The catalogue: one node for each loaded data set, which says what it holds and at which version.
 
-Its checksum is a sum over the nodes and edges, so that a change need read only what it touches.
-
 Neo4j numbers a database's commits. Each of pathrec's creates a marker node, and the markers are later folded into a
 counter on every entry; a record adds to the counters itself. While the last number less these counts stays the same,
 nobody else has committed.
@@ -11,22 +9,21 @@ import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pathrec._types import Array
 from pathrec.errors import check_format
-from pathrec.graph_schema.edges import Edges, blocks
+from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import MAX_LEVELS, Relation, Schema
+from pathrec.store.checksum import Checksum
 from pathrec.store.connection import Commit, Connection, Runner
 from pathrec.store.layout import ENTRY, LOCK_ENTRY, RESERVED
 
-Checksum = list[int]  # of the content, and of the nodes' keys
 FORMAT = 2
 PROPERTIES = ("name", "description", "stamp", "moves", "commits", "wait")  # of an entry's node
 _TRIES = 50
@@ -35,79 +32,6 @@ MARK = f"CREATE (:{MARKER})"
 OWN_COMMITS = f"coalesce(entry.commits, 0) + COUNT {{ (:{MARKER}) }}"
 COUNT_COMMIT = f"MATCH (entry:{CATALOGUE}) {LOCK_ENTRY} SET entry.commits = coalesce(entry.commits, 0) + 1"
 WRITE_ENTRY = f"MERGE {ENTRY} SET entry.description = $description, entry.stamp = $stamp"
-
-
-def checksum(graph: Graph, keys: Mapping[str, Array], crcs: Mapping[tuple[str, str], Any]) -> Checksum:
-    """`crcs` stand for the features. A missing value adds nothing, so a new property changes only its nodes."""
-    content, numbering, hashed = 0, 0, {}
-    for name, kind in graph.schema.node_types.items():
-        nodes = graph.nodes(name)
-        ids = hashed[name] = hashed_ids(name, nodes.ids)
-        columns = {str(key): held.to_numpy(object, na_value=None) for key, held in graph.properties(name).items()}
-        values, numbers = node_checksum(ids, keys[name].tolist(), nodes.names, columns)
-        content, numbering = content + values, numbering + numbers
-        for label in kind.features:
-            packed = np.array(crcs[name, label], np.uint64)
-            content += _sum(_chained(ids, _text([label]), packed)[packed != 0])
-    for name, relation in graph.schema.relations.items():
-        content += edge_checksum(relation, graph.edges(name), hashed[relation.source], hashed[relation.target])[0]
-    return [content % 2**64, numbering % 2**64]
-
-
-def hashed_ids(node_type: str, ids: Iterable[str]) -> Array:
-    return _chained(_text([node_type]), _text(ids))
-
-
-def node_checksum(ids: Array, keys: Sequence[Any], names: Iterable[str], columns: Mapping[str, Array]) -> Checksum:
-    """Of the nodes with these `hashed_ids`, without their features. None is a missing value."""
-    content = _sum(_chained(ids, _text(names)))
-    for label, column in columns.items():
-        given = pd.notna(column)
-        content += _sum(_chained(ids[given], _text([label]), _text(column[given])))
-    return [content, _sum(_chained(ids, _text(keys)))]
-
-
-def edge_checksum(relation: Relation, edges: Edges, sources: Array, targets: Array) -> Checksum:
-    """`sources` and `targets` are the `hashed_ids` of the two ends' rows."""
-    content = _edge_sum(relation.name, edges, sources, targets)
-    if relation.has_events and edges.events is not None:
-        content += _edge_sum(f"{relation.name}\0events", edges.events, sources, targets)
-    return [content, 0]
-
-
-def moved(whole: Checksum, before: Checksum, after: Checksum) -> Checksum:
-    """The checksum of the whole, once a part of it has changed."""
-    return [(total - old + new) % 2**64 for total, old, new in zip(whole, before, after, strict=True)]
-
-
-def _edge_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
-    rows = replace(edges, events=None)
-    return sum(_block_sum(name, rows.take(block), sources, targets) for block in blocks(len(rows)))
-
-
-def _block_sum(name: str, edges: Edges, sources: Array, targets: Array) -> int:
-    # One bit pattern for every NaN, and one for both zeros.
-    numbers = [np.where(np.isnan(held), np.nan, held + 0.0) for held in (edges.weight, edges.time) if held is not None]
-    # The hashes are the same either way. Finding the distinct values first pays only among many.
-    texts = [
-        pd.util.hash_array(edges.columns[label], categorize=len(edges) > 10_000) for label in sorted(edges.columns)
-    ]
-    values = [*(held.view(np.uint64) for held in numbers), *texts]
-    return _sum(_chained(_text([name]), sources[edges.source], targets[edges.target], *values))
-
-
-def _text(values: Iterable[Any]) -> Array:
-    return pd.util.hash_array(np.fromiter(map(str, values), object), categorize=False)
-
-
-def _chained(first: Array, *rest: Array) -> Array:
-    for hashes in rest:
-        first = pd.util.hash_array(pd.util.hash_array(first) + hashes)
-    return first
-
-
-def _sum(hashes: Array) -> int:
-    return int(hashes.sum(dtype=np.uint64))
 
 
 @dataclass(frozen=True)
@@ -174,14 +98,14 @@ class Entry:
         next_keys = {**self.next_keys, node_type: self.next_keys.get(node_type, 0) + max(change, 0)}
         return replace(self, sizes=sizes, next_keys=next_keys)
 
-    def recounted(self, name: str, removed: Array, added: Array) -> "Entry":
-        """This entry after a relation lost and gained edges with these weights (NaN for none). Bins stay."""
+    def recounted(self, name: str, removed: Edges, added: Edges) -> "Entry":
+        """This entry after a relation lost and gained these edges. Bins stay."""
         relation, before = self.schema.relations[name], self.edge_counts.get(name, 0)
         held = Counter(dict(zip(relation.levels, self.level_counts.get(name, ()), strict=False)))
         # Edges without levels hold continuous values, and so they remain.
-        if relation.weight and (relation.levels or not before):
-            held.subtract(relation.level_of(removed[~np.isnan(removed)]).tolist())
-            held.update(relation.level_of(added[~np.isnan(added)]).tolist())
+        if removed.weight is not None and added.weight is not None and (relation.levels or not before):
+            held.subtract(relation.level_of(removed.weight[~np.isnan(removed.weight)]).tolist())
+            held.update(relation.level_of(added.weight[~np.isnan(added.weight)]).tolist())
         levels = tuple(sorted(map(float, +held))) if len(+held) <= MAX_LEVELS else ()
         return replace(
             self,

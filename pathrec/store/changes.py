@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pathrec.graph_schema.schema import PROVENANCE, Schema
-from pathrec.store.catalogue import Checksum, Entry, moved
+from pathrec.store.catalogue import Entry
+from pathrec.store.checksum import Checksum, moved
 from pathrec.store.connection import Connection, Runner
-from pathrec.store.cypher import quote
-from pathrec.store.layout import ENTRY, change_log, edge_properties
+from pathrec.store.cypher import quote, set_nodes
+from pathrec.store.layout import ENTRY, change_log, column_place
 from pathrec.store.values import Events, Pair
 
 KEPT_ROWS = 200_000  # a reader that is further behind reads everything
@@ -116,8 +117,8 @@ def scrub(run: Runner, entry: Entry, node_type: str, id: str) -> None:
         for name, pairs in stored["pairs"].items():
             pairs[:] = [pair for pair in pairs if not _names(entry.schema, name, pair, node_type, id)]
         if json.dumps(stored) != text:
-            rewritten.append([element_id, json.dumps(stored | {"scrubbed": entry.position})])
-    run("UNWIND $rows AS row MATCH (c) WHERE elementId(c) = row[0] SET c.change = row[1]", rows=rewritten)
+            rewritten.append([element_id, {"change": json.dumps(stored | {"scrubbed": entry.position})}])
+    run(set_nodes("$rows"), rows=rewritten)
 
 
 def _names(schema: Schema, name: str, pair: list[Any], node_type: str, id: str) -> bool:
@@ -126,7 +127,6 @@ def _names(schema: Schema, name: str, pair: list[Any], node_type: str, id: str) 
     relation, (source, target, events) = schema.relations[name], pair
     named = {(relation.source, source), (relation.target, target)}
     if relation.has_provenance:
-        first = len(edge_properties(relation)) - len(relation.columns)
         for column, end in zip(PROVENANCE, (schema.main.source, schema.main.target), strict=False):
-            named |= {(end, event[first + relation.columns.index(column)]) for event in events}
+            named |= {(end, event[column_place(relation, column)]) for event in events}
     return (node_type, id) in named

@@ -4,6 +4,7 @@ import base64
 import logging
 import re
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -149,6 +150,19 @@ class Connection:
             with suppress(ServerError), closing(Connection(partial(replace, address))) as member:
                 rows += member.read(query, **parameters)
         return rows
+
+    def await_transactions(self, condition: str, seconds: float) -> bool:
+        """Wait for those that are open now and meet a condition in Cypher. False if some outlast the time."""
+        query = (
+            "SHOW TRANSACTIONS YIELD transactionId, startTime, metaData, currentQuery "
+            f"WHERE {condition} RETURN transactionId, startTime"
+        )
+        deadline, waiting = time.monotonic() + seconds, set(self.read_everywhere(query))
+        while waiting and (waiting := waiting & set(self.read_everywhere(query))):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
 
     def interrupt(self, query_tag: str = "") -> None:
         """End this connection's running queries in the database, whichever threads started them."""

@@ -15,6 +15,14 @@ MILLISECONDS_FROM = 1e11
 _FUNCTIONS = {"int": "toIntegerOrNull", "bool": "toBooleanOrNull", "str": "toStringOrNull"}
 
 
+class Parameters(dict[str, Any]):
+    """Those of a query that is put together from pieces."""
+
+    def add(self, value: Any) -> str:
+        self[name := f"p{len(self)}"] = value
+        return f"${name}"
+
+
 def quote(name: str) -> str:
     """A label, relationship type or property name, as Cypher reads it back letter for letter."""
     if not name or "\0" in name or len(name) > MAX_NAME_LENGTH:
@@ -73,3 +81,12 @@ def where(tests: Sequence[str]) -> str:
 
 def subquery(imported: str, lines: Sequence[str]) -> list[str]:
     return [f"CALL ({imported}) {{", *(f"  {line}" for line in lines), "}"]
+
+
+def set_nodes(rows: str) -> str:
+    """`rows` is a parameter, each of whose rows has an element id and the properties to set."""
+    return f"UNWIND {rows} AS row MATCH (n) WHERE elementId(n) = row[0] SET n += row[1]"
+
+
+def set_edges(rows: str) -> str:
+    return f"UNWIND {rows} AS row MATCH ()-[r]->() WHERE elementId(r) = row[0] SET r += row[1]"

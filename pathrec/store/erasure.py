@@ -22,7 +22,7 @@ from pathrec.store import catalogue, changes, posted, revision
 from pathrec.store.connection import Connection, Runner
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
-from pathrec.store.layout import FORGOTTEN, bind, events_property, own_label
+from pathrec.store.layout import FORGOTTEN, events_property, own_label
 from pathrec.store.lease import Lease, sweep
 
 TOMBSTONES = f"(kept:{FORGOTTEN} {{dataset: $name}})"
@@ -139,9 +139,7 @@ def forget(lease: Lease, node: Found, tombstones: Tombstones) -> int:
     if catalogue.find(lease.connection, lease.name) is None:
         tombstones.add(lease.write, node.type, node.id)
         return 0
-    entry = revision.leased_entry(lease)
-    binding, erased = bind(lease.name, entry.schema), 0
-    match = f"MATCH (n:{quote(own_label(lease.name, node.type))} {{id: $id}})"
+    entry = old = revision.leased_entry(lease)
     made: dict[str, str] = {}
     for relation, column in _provenance(entry.schema, node.type):
         test = f"r.{quote(column)} = $id OR $id IN r.{quote(events_property(column))}"
@@ -149,26 +147,14 @@ def forget(lease: Lease, node: Found, tombstones: Tombstones) -> int:
     with lease.transaction() as run:
         touched = revision.Touched.around(run, entry, node.type, node.id, made)
         tombstones.add(run, node.type, node.id)
-        for name, relation in entry.schema.relations.items():
-            if node.stored and node.type in (relation.source, relation.target):
-                source, target = (quote(binding.nodes[end].label) for end in (relation.source, relation.target))
-                [(weights,)] = run(
-                    f"{match} MATCH (n)-[r:{quote(name)}]-() WITH r, startNode(r) AS a, endNode(r) AS b "
-                    f"WHERE a:{source} AND b:{target} RETURN collect(coalesce(toFloatOrNull(r[$weight]), $nan))",
-                    id=node.id,
-                    weight=binding.relations[name].weight,
-                    nan=np.nan,
-                )
-                entry = entry.recounted(name, np.array(weights, np.float64), np.empty(0))
-                erased += len(weights)
-        run(f"{match} DETACH DELETE n", id=node.id)
+        run(f"MATCH (n:{quote(own_label(lease.name, node.type))} {{id: $id}}) DETACH DELETE n", id=node.id)
         if _blank_provenance(run, lease.name, entry.schema, node) or node.stored:
             # A version made from the id would let anyone confirm who was erased.
             entry = touched.logged(entry.resized(node.type, -node.stored).after(uuid.uuid4().hex), erasing=True)
             catalogue.record(run, entry)
         changes.scrub(run, entry, node.type, node.id)
         posted.erase(run, lease.name, node.type, node.id)
-    return erased
+    return sum(old.edge_counts.values()) - sum(entry.edge_counts.values())
 
 
 def _provenance(schema: Schema, node_type: str) -> list[tuple[Relation, str]]:

@@ -24,7 +24,7 @@ from pathrec.graph_schema.schema import Relation
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Commit, Connection
 from pathrec.store.layout import Binding
-from pathrec.store.reader import Reader, as_nodes, read_edges
+from pathrec.store.reader import Reader, as_nodes, key_index, read_edges
 from pathrec.store.values import edge_arrays, edges_of
 
 CACHE_FORMAT = 1  # part of the folder's name: copies in another format are never opened, only made again
@@ -66,14 +66,18 @@ def lineage_folder(root: Path, lineage: str) -> Path:
     return folder
 
 
-def kept_table(path: Path, read: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+def write_copy(path: Path, write: Callable[[Path], object]) -> None:
+    with suppress(OSError):  # a full disk costs only another reading
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            write(draft)
+
+
+def _kept_table(path: Path, read: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     with suppress(OSError, ValueError):  # missing or damaged
         return pd.read_feather(path)
     table = read()
-    with suppress(OSError):  # a full disk costs only the copy
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            table.to_feather(draft)
+    write_copy(path, table.to_feather)
     return table
 
 
@@ -145,10 +149,12 @@ class StoredGraph(Graph):
 
     def edges(self, relation: str) -> Edges:
         kind = self.schema.relations[relation]
-        return self._table(
-            ("edges", relation),
-            lambda: _edge_table(read_edges(self.reader, kind, self.rows_of, self.nodes(kind.source))[0], kind),
-        )
+
+        def read() -> pd.DataFrame:
+            keys = {end: self.keys(end) for end in (kind.source, kind.target)}
+            return _edge_table(read_edges(self.reader, kind, keys, self.nodes(kind.source))[0], kind)
+
+        return self._table(("edges", relation), read)
 
     def feature(self, node_type: str, name: str) -> Array | Sparse:
         if ("feature", node_type, name) not in self._held:
@@ -179,7 +185,7 @@ class StoredGraph(Graph):
     def hold(self, graph: Graph, keys: Mapping[str, Array]) -> None:
         """Take the tables of this version, whose rows are in their order."""
         for name in self.schema.node_types:
-            self._held["nodes", name] = graph.nodes(name), _key_index(keys[name])
+            self._held["nodes", name] = graph.nodes(name), key_index(keys[name])
             self._held["properties", name] = graph.properties(name)
         self._held |= {("edges", name): graph.edges(name) for name in self.schema.relations}
         if isinstance(graph, MemoryGraph):
@@ -196,7 +202,7 @@ class StoredGraph(Graph):
         files = set()
         for key, table in tables_of(self, {name: self.keys(name) for name in self.schema.node_types}):
             files.add(self._file(key))
-            kept_table(self._file(key), partial(table.copy, deep=False))
+            _kept_table(self._file(key), partial(table.copy, deep=False))
         for file in set(self.folder.glob("[!.]*.arrow")) - files:
             file.unlink(missing_ok=True)
 
@@ -226,7 +232,7 @@ class StoredGraph(Graph):
     def _shaped(self, key: tuple[str, str], table: pd.DataFrame) -> Any:
         what, name = key
         if what == "nodes":
-            return as_nodes(name, table), _key_index(table["key"].to_numpy())
+            return as_nodes(name, table), key_index(table["key"].to_numpy())
         return _table_edges(table, self.schema.relations[name]) if what == "edges" else table
 
     def _table(self, key: tuple[str, str], read: Callable[[], pd.DataFrame]) -> Any:
@@ -240,17 +246,13 @@ class StoredGraph(Graph):
             return table
 
         if key not in self._held:
-            self._held[key] = self._shaped(key, kept_table(self._file(repr(key)), checked))
+            self._held[key] = self._shaped(key, _kept_table(self._file(repr(key)), checked))
         return self._held[key]
 
 
 def features_version(entry: Entry) -> tuple[str, int]:
     """While this stays the same, no node's features change."""
     return entry.lineage, entry.features_set
-
-
-def _key_index(keys: Array) -> "pd.Index[Any]":
-    return pd.Index(keys, dtype=None if keys.dtype.kind in "if" else object)
 
 
 def tables_of(graph: Graph, keys: Mapping[str, Array]) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -8,8 +8,7 @@ from typing import Literal
 
 from pathrec.errors import PathrecError
 from pathrec.store.connection import Connection
-from pathrec.store.layout import RESERVED
-from pathrec.store.lease import leftovers
+from pathrec.store.lease import LEASE, leftovers
 from pathrec.store.local.launch import java
 
 OLDEST_SERVER = (5, 26)
@@ -61,7 +60,7 @@ def check_server(connection: Connection) -> Iterator[Check]:
 def _check_rights(connection: Connection) -> Check:
     try:
         with connection.transaction(keep=False) as run:
-            run(f"CREATE (:{RESERVED}Lease)")
+            run(f"CREATE (:{LEASE})")
     except PathrecError:
         return Check("rights", "note", "read only", "That is enough to attach. Loading needs the architect role.")
     return Check("rights", "ok", "read and write")

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pathrec._progress import Advance
 from pathrec._types import Array
 from pathrec.graph_schema.graph import MemoryGraph
 from pathrec.graph_schema.schema import NodeType, Relation, Schema
-from pathrec.store.catalogue import Checksum, Entry, checksum
+from pathrec.store.catalogue import Entry
 from pathrec.store.changes import Change
+from pathrec.store.checksum import Checksum, checksum
 from pathrec.store.connection import Connection
 from pathrec.store.cypher import quote
 from pathrec.store.layout import ENTRY, Binding, NodeBinding, is_key
@@ -50,12 +49,9 @@ def inspect(
             crcs[node_type, label] = np.array(reader.feature_crcs(node_type, label, feature, keys[node_type]), int)
         advance(1)
 
-    def rows_of(node_type: str, wanted: Any) -> Array:
-        return pd.Index(keys[node_type]).get_indexer(wanted)
-
     edges, relations = {}, dict(reader.binding.relations)
     for label, relation in schema.relations.items():
-        edges[label], tidy = read_edges(reader, relation, rows_of, nodes[relation.source])
+        edges[label], tidy = read_edges(reader, relation, keys, nodes[relation.source])
         if not tidy:
             relations[label] = replace(relations[label], foreign=True, parallel=True)
         advance(1)

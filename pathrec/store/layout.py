@@ -119,6 +119,11 @@ def event_keys(dataset: str) -> NodeBinding:
     return NodeBinding(own_label(dataset, f"{RESERVED}Key"), "key", None, KEY)
 
 
+def indexed(dataset: str, schema: Schema) -> list[NodeBinding]:
+    """The nodes that have an index on their ids."""
+    return [*bind(dataset, schema).nodes.values(), change_log(dataset), event_keys(dataset)]
+
+
 def pending_label(dataset: str) -> str:
     """Of a node for each thing that was recorded, and that no file has held yet."""
     return own_label(dataset, f"{RESERVED}Pending")
@@ -131,11 +136,6 @@ def record_labels(dataset: str) -> list[str]:
 def incoming_label(dataset: str, node_type: str) -> str:
     # A digest, since the type's name may be as long as a label can be.
     return f"{RESERVED}Incoming:{hashlib.sha256(own_label(dataset, node_type).encode()).hexdigest()[:32]}"
-
-
-def node_pattern(variable: str, label: str | None, foreign: bool) -> str:
-    """The nodes with a label. If `foreign`, not those of loaded data sets, which may have the same label."""
-    return f"({variable}{f':{quote(label)}' if label else ''}{f' WHERE {variable}.{KEY} IS NULL' if foreign else ''})"
 
 
 def feature_property(name: str) -> str:
@@ -152,6 +152,11 @@ def edge_properties(relation: Relation) -> list[str]:
     """Where the weight, the time and each column are stored, for those that the relation has."""
     wanted = [relation.weight] if relation.weight else []
     return _distinct([*wanted, *(["time"] if relation.timed else []), *relation.columns], taken=())
+
+
+def column_place(relation: Relation, column: str) -> int:
+    """Among the `edge_properties`, and so among an event's values."""
+    return bool(relation.weight) + relation.timed + relation.columns.index(column)
 
 
 def bind(dataset: str, schema: Schema) -> Binding:

@@ -165,16 +165,20 @@ def _move(run: Runner, dataset: str, move: str, most: int) -> int:
 
 
 def sweep(lease: Lease) -> None:
-    """Delete a data set's draft in batches, edges first, so that a hub needs no more memory than any node."""
-    drafts = f"MATCH (n:{quote(draft_label(lease.name))})"
-    [(left,)] = lease.connection.read(f"{drafts} RETURN count(n)")
+    delete_nodes(lease, draft_label(lease.name))
+
+
+def delete_nodes(lease: Lease, label: str) -> None:
+    """In batches, edges first, so that a hub needs no more memory than any node."""
+    match = f"MATCH (n:{quote(label)})"
+    [(left,)] = lease.connection.read(f"{match} RETURN count(n)")
     if not left:
         return
     edges = BatchSize(_EDGES)
 
     def delete(most: int) -> int:
         """One batch. Returns the number of nodes in it, or -1 while those have edges left."""
-        some = f"{drafts} WITH n LIMIT $nodes"
+        some = f"{match} WITH n LIMIT $nodes"
         sizes = {"nodes": max(1, _NODES * most // _EDGES), "edges": most}
         if lease.write(f"{some} MATCH (n)-[r]-() WITH r LIMIT $edges DELETE r RETURN count(*)", **sizes) == [(most,)]:
             return -1
@@ -183,13 +187,6 @@ def sweep(lease: Lease) -> None:
     with track("Deleting old data", left) as advance:
         while deleted := edges.fit(delete):
             advance(max(deleted, 0))
-
-
-def delete_nodes(lease: Lease, label: str) -> None:
-    """Delete, in batches, nodes that have no edges."""
-    size, match = BatchSize(_NODES), f"MATCH (n:{quote(label)})"
-    while lease.connection.read(f"{match} RETURN count(n)") != [(0,)]:
-        size.fit(lambda most: lease.write(f"{match} WITH n LIMIT $most DETACH DELETE n", most=most))
 
 
 def leftovers(connection: Connection) -> set[str]:

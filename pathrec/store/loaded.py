@@ -19,12 +19,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from pathrec._deadline import checkpoint
-from pathrec._files import replacing
 from pathrec._progress import track
 from pathrec.graph_schema.graph import Changed
 from pathrec.store import catalogue, changes
-from pathrec.store.catalogue import Checksum, Entry, State, moved
+from pathrec.store.catalogue import Entry, State
 from pathrec.store.changes import Change
+from pathrec.store.checksum import Checksum, moved
 from pathrec.store.connection import Connection
 from pathrec.store.graph import (
     CACHE_FORMAT,
@@ -36,6 +36,7 @@ from pathrec.store.graph import (
     features_version,
     file_name,
     tables_of,
+    write_copy,
 )
 from pathrec.store.inspection import Inspection, allowing_for_strays, inspect, replayed
 from pathrec.store.layout import Binding, bind
@@ -77,12 +78,8 @@ class Snapshot:
         return None
 
     def save(self, folder: Path) -> None:
-        with suppress(OSError):  # a full disk costs only another reading
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(folder / _SNAPSHOT) as draft:
-                draft.write_text(
-                    json.dumps({**vars(self), "entry": self.entry.dumps(), "binding": asdict(self.binding)})
-                )
+        text = json.dumps({**vars(self), "entry": self.entry.dumps(), "binding": asdict(self.binding)})
+        write_copy(folder / _SNAPSHOT, lambda draft: draft.write_text(text))
 
     def change_to(self, connection: Connection, entry: Entry) -> Change | None:
         return changes.read(connection, entry.name, (self.entry.position, self.recorded), (entry.position, entry.stamp))

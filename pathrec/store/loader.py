@@ -21,13 +21,12 @@ from pathrec.store.graph import StoredGraph
 from pathrec.store.holdings import Ledger
 from pathrec.store.layout import (
     Binding,
-    NodeBinding,
     bind,
     change_log,
     check_names,
     draft_label,
-    event_keys,
     incoming_label,
+    indexed,
     record_labels,
 )
 from pathrec.store.lease import Lease, delete_nodes, leased, sweep, switch
@@ -69,7 +68,8 @@ def store(
     if old:
         graph = replace(graph, schema=_keeping_letters(graph.schema, old.schema, given_letters))
     binding, keys = bind(graph.name, graph.schema), _keys(graph, held if keep_rows else None, banded or {})
-    add_indexes(connection, indexed(graph))  # also where nothing else is to do: an import may have been cut short
+    # Also where nothing else is to do: an import may have been cut short.
+    add_indexes(connection, indexed(graph.name, graph.schema))
     if held and revision.holds(held, graph, keys):
         log.info("%r already holds exactly this data.", graph.name)
         before = Ledger.of(held.entry)
@@ -97,10 +97,6 @@ def store(
         publishing.await_readers(connection)
     sweep(lease)
     return entry
-
-
-def indexed(graph: Graph) -> list[NodeBinding]:
-    return [*bind(graph.name, graph.schema).nodes.values(), change_log(graph.name), event_keys(graph.name)]
 
 
 def row_count(graph: Graph) -> int:

@@ -21,7 +21,7 @@ from pathrec.graph_schema.graph import Graph, View
 from pathrec.graph_schema.nodes import UNKNOWN
 from pathrec.graph_schema.path import Chain, Step, Stop
 from pathrec.graph_schema.where import Where
-from pathrec.store.cypher import literal, quote, subquery, where
+from pathrec.store.cypher import Parameters, literal, quote, subquery, where
 from pathrec.store.graph import StoredGraph
 from pathrec.store.path_events import EventWalker, can_follow
 
@@ -40,15 +40,12 @@ class Walker:
     """Writes the clauses of one query. Values become parameters, or with `inline` part of the text."""
 
     def __init__(self, stored: StoredGraph, graph: Graph, inline: bool = False) -> None:
-        self.parameters: dict[str, Any] = {}
+        self.parameters = Parameters()
         self._stored, self._graph, self._inline = stored, graph, inline
         self.events = EventWalker(self, stored, graph)
 
     def value(self, value: Any) -> str:
-        if self._inline:
-            return literal(value)
-        self.parameters[f"p{len(self.parameters)}"] = value
-        return f"$p{len(self.parameters) - 1}"
+        return literal(value) if self._inline else self.parameters.add(value)
 
     def key(self, node: str, node_type: str) -> str:
         return self._stored.binding.nodes[node_type].key_of(node)

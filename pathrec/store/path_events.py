@@ -15,7 +15,7 @@ from pathrec.store import cypher
 from pathrec.store.attached.graph import AttachedGraph
 from pathrec.store.cypher import quote
 from pathrec.store.graph import StoredGraph
-from pathrec.store.layout import edge_properties, events_property
+from pathrec.store.layout import column_place, edge_properties, events_property
 
 if TYPE_CHECKING:
     from pathrec.store.path_counter import Walker
@@ -142,7 +142,7 @@ class EventWalker:
 
     def _basket(self, name: str) -> str:
         relation = self._stored.schema.relations[name]
-        return edge_properties(relation)[relation.columns.index(BASKET) - len(relation.columns)]
+        return edge_properties(relation)[column_place(relation, BASKET)]
 
     def _ends(self, side: Side) -> tuple[str, str]:
         relation = self._stored.schema.relations[side[0]]

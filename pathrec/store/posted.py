@@ -6,8 +6,9 @@ A value, such as a price, is pending while exports lack it or show one that it r
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from pathrec.store.catalogue import Entry
 from pathrec.store.changes import Change, NodeValues
 from pathrec.store.connection import Connection, Runner, halving
 from pathrec.store.cypher import quote
-from pathrec.store.layout import event_keys, pending_label
+from pathrec.store.layout import column_place, event_keys, pending_label
 from pathrec.store.patching import node_values_of, pair_rows, patched
 from pathrec.store.values import Events, Pair, edges_from, events_of
 
@@ -240,9 +241,10 @@ class Pending:
             old[text := repr(numbers_of(event, relation)[mark])] -= 1
             free += [at] * (old[text] < 0)
         matched = []
-        for fits in _tests(relation, unit):
+        for loosely, any_weight in product((False, True), repeat=2):  # the surest matches first
             for one, event in list(posted):
-                if (at := next((at for at in free if fits(one, event, exported[at])), UNKNOWN)) != UNKNOWN:
+                rows = (at for at in free if _is_row(relation, one, event, exported[at], unit, loosely, any_weight))
+                if (at := next(rows, UNKNOWN)) != UNKNOWN:
                     free.remove(at)
                     posted.remove((one, event))
                     matched.append(at)
@@ -250,31 +252,25 @@ class Pending:
         return [event for _, event in posted], loaded_events, matched
 
 
-def _tests(relation: Relation, unit: float) -> Iterator[Callable[[Posted, list[Any], list[Any]], bool]]:
-    """Whether a posted event, as it is stored, is an export's row. The surest test comes first."""
-    time = int(bool(relation.weight))
-    basket = time + relation.timed + relation.columns.index(BASKET) if relation.has_baskets else None
-
-    def test(one: Posted, event: list[Any], row: list[Any], loosely: bool, any_weight: bool) -> bool:
-        if relation.weight and event[0] != row[0] and not (any_weight and relation.feedback == "implicit"):
-            return False
-        if basket is not None and event[basket] and row[basket]:
-            return bool(event[basket] == row[basket])
-        if not relation.timed:
-            return True
-        late = event[time] - row[time]
-        if relation.positions:
-            return not late or (loosely and one.clocked)
-        if not loosely:
-            return bool(0 <= late < unit)
-        if one.clocked:  # the shop has another clock, perhaps in another zone
-            return bool(-_DAY < late < _DAY + unit)
-        # A date may be that of any zone from UTC-8 to UTC+14, and other times may be rounded.
-        return bool(-14 * _HOUR <= late < 32 * _HOUR if unit == _DAY else abs(late) <= unit / 2)
-
-    for loosely in (False, True):
-        for any_weight in (False, True):
-            yield lambda one, event, row: test(one, event, row, loosely, any_weight)  # noqa: B023
+def _is_row(
+    relation: Relation, one: Posted, event: list[Any], row: list[Any], unit: float, loosely: bool, any_weight: bool
+) -> bool:
+    """Whether a posted event, as it is stored, is an export's row. The export's times are multiples of `unit`."""
+    if relation.weight and event[0] != row[0] and not (any_weight and relation.feedback == "implicit"):
+        return False
+    if relation.has_baskets and event[basket := column_place(relation, BASKET)] and row[basket]:
+        return bool(event[basket] == row[basket])
+    if not relation.timed:
+        return True
+    late = event[time := int(bool(relation.weight))] - row[time]
+    if relation.positions:
+        return not late or (loosely and one.clocked)
+    if not loosely:
+        return bool(0 <= late < unit)
+    if one.clocked:  # the shop has another clock, perhaps in another zone
+        return bool(-_DAY < late < _DAY + unit)
+    # A date may be that of any zone from UTC-8 to UTC+14, and other times may be rounded.
+    return bool(-14 * _HOUR <= late < 32 * _HOUR if unit == _DAY else abs(late) <= unit / 2)
 
 
 def _precision(times: Array | None) -> float:
@@ -299,9 +295,8 @@ def _alike(was: Relation | None, now: Relation | None) -> bool:
 
 def _converted(events: Events, was: Relation, now: Relation) -> Events:
     """With the columns that the relation has now."""
-    first = bool(was.weight) + was.timed
-    places = [first + was.columns.index(name) if name in was.columns else None for name in now.columns]
-    return [[*event[:first], *("" if at is None else event[at] for at in places)] for event in events]
+    places = [column_place(was, name) if name in was.columns else None for name in now.columns]
+    return [[*numbers_of(event, was), *("" if at is None else event[at] for at in places)] for event in events]
 
 
 def _events(graph: Graph, relation: Relation, pairs: list[Pair]) -> list[Events]:

@@ -1,7 +1,6 @@
 """Writing, replacing and removing publications, and taking them along when their data set is loaded again."""
 
 import logging
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -12,8 +11,8 @@ import pandas as pd
 from pathrec._progress import track
 from pathrec._types import Array
 from pathrec.graph_schema.graph import Graph
-from pathrec.store.connection import Connection, Row, Runner, halving
-from pathrec.store.cypher import quote
+from pathrec.store.connection import Connection, Runner, halving
+from pathrec.store.cypher import literal, quote
 from pathrec.store.graph import ChangedError, StoredGraph
 from pathrec.store.layout import Binding, draft_label
 from pathrec.store.lease import Lease, leased
@@ -93,20 +92,8 @@ def _delete(lease: Lease, type: str, ids: list[str]) -> None:
 
 def await_readers(connection: Connection) -> None:
     """Neo4j has no snapshots, so a query that began before a switch needs the old edges until it ends."""
-
-    def others() -> set[Row]:
-        return set(
-            connection.read_everywhere(
-                "SHOW TRANSACTIONS YIELD transactionId, startTime, metaData, currentQuery "
-                "WHERE metaData.pathrec IS NULL AND currentQuery CONTAINS $label RETURN transactionId, startTime",
-                label=POINTER,
-            )
-        )
-
-    deadline, earlier = time.monotonic() + _READER_SECONDS, others()
-    while earlier and time.monotonic() < deadline:
-        time.sleep(0.05)
-        earlier &= others()
+    readers = f"metaData.pathrec IS NULL AND currentQuery CONTAINS {literal(POINTER)}"
+    connection.await_transactions(readers, _READER_SECONDS)
 
 
 def carry_over(lease: Lease, old: Binding, graph: Graph, element_ids: Mapping[str, Array]) -> bool:

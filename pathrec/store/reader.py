@@ -4,7 +4,7 @@ A loaded data set's edges come with their events, as pathrec stored them or as s
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from operator import itemgetter
@@ -34,7 +34,7 @@ from pathrec.store.layout import (
 )
 from pathrec.store.values import NEIGHBOUR, Events, edge_arrays, edges_of, merged
 
-RowsOf = Callable[[str, Any], Array]  # from a node type and keys to rows
+Keys = Mapping[str, Array]  # by node type, the key of each row
 DTYPES = {"int": "Int64", "float": "Float64", "bool": "boolean", "str": "string"}
 _NODES_AT_ONCE = 200_000
 _FLOATS_AT_ONCE = 4_000_000
@@ -100,7 +100,7 @@ class Reader:
         return [by_key.get(key, [0])[0] for key in keys.tolist()]
 
     def edge_lists(
-        self, relation: Relation, rows_of: RowsOf, values: list[str], condition: str = "true"
+        self, relation: Relation, keys: Keys, values: list[str], condition: str = "true"
     ) -> tuple[Array, Array, list[Array]]:
         """Source rows, target rows and the values of expressions on `r`, which must not be null, for each edge."""
         start, end = self.binding.nodes[relation.source], self.binding.nodes[relation.target]
@@ -116,17 +116,18 @@ class Reader:
             records = list(self._paged(start, "a", query, _NODES_AT_ONCE))
         else:
             records = self.run(
-                f"{pair_ends(start, end)} CALL (a, b) {{ MATCH (a){edge}(b) WHERE {condition} RETURN r }} "
+                f"{pair_ends(self.binding, relation)} CALL (a, b) {{ MATCH (a){edge}(b) WHERE {condition} RETURN r }} "
                 f"RETURN {start.key_of('a')}, {lists}",
                 pairs=self.pairs[relation.name],
             )
         sizes = np.array([len(record[1]) for record in records], np.int64)
-        keys, *columns = (
+        ends, *columns = (
             np.fromiter(chain.from_iterable(record[at + 1] for record in records), object, sizes.sum())
             for at in range(len(collected))
         )
-        source = np.repeat(rows_of(relation.source, [record[0] for record in records]), sizes)
-        target = rows_of(relation.target, keys.tolist())
+        starts: Any = [record[0] for record in records]
+        source = np.repeat(key_index(keys[relation.source]).get_indexer(starts), sizes)
+        target = key_index(keys[relation.target]).get_indexer(ends.tolist())
         known = (source != UNKNOWN) & (target != UNKNOWN)
         return source[known], target[known], [column[known] for column in columns]
 
@@ -173,10 +174,15 @@ def as_nodes(node_type: str, table: pd.DataFrame) -> Nodes:
     return Nodes(node_type, table["id"].to_numpy(object), table["name"].to_numpy(object))
 
 
-def pair_ends(start: NodeBinding, end: NodeBinding) -> str:
-    """Finds `a` and `b` for each of the `$pairs` of ids."""
+def key_index(keys: Array) -> "pd.Index[Any]":
+    return pd.Index(keys, dtype=None if keys.dtype.kind in "if" else object)
+
+
+def pair_ends(binding: Binding, relation: Relation, pairs: str = "$pairs") -> str:
+    """Finds `a` and `b` for each pair of ids."""
+    start, end = binding.nodes[relation.source], binding.nodes[relation.target]
     return (
-        f"UNWIND $pairs AS pair CALL (pair) {{ MATCH {start.pattern('a')} WHERE a.id = pair[0] RETURN a }} "
+        f"UNWIND {pairs} AS pair CALL (pair) {{ MATCH {start.pattern('a')} WHERE a.id = pair[0] RETURN a }} "
         f"CALL (pair) {{ MATCH {end.pattern('b')} WHERE b.id = pair[1] RETURN b }}"
     )
 
@@ -186,7 +192,7 @@ def _by_key(rows: Iterator[list[Any]]) -> dict[Any, list[Any]]:
     return {key: values for key, *values in reversed(list(rows))}
 
 
-def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nodes) -> tuple[Edges, bool]:
+def read_edges(reader: Reader, relation: Relation, keys: Keys, sources: Nodes) -> tuple[Edges, bool]:
     """One edge for each pair, in order; and whether they are stored just as pathrec would store them."""
     names = [f"r.{quote(name)}" for name in edge_properties(relation)]
     lists = [f"r.{quote(events_property(name))}" for name in edge_properties(relation)] if relation.has_events else []
@@ -195,11 +201,11 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nod
 
     # `collect` drops nulls, which would misalign the lists.
     plain = [f"coalesce({name}, {_MISSING.get(kind, 'NaN')})" for name, kind in zip(names, kinds, strict=True)]
-    source, target, columns = reader.edge_lists(relation, rows_of, [*plain, *[listed] * bool(lists)])
+    source, target, columns = reader.edge_lists(relation, keys, [*plain, *[listed] * bool(lists)])
     tidy = all(map(_is_tidy, columns, kinds))
     cast = list(map(_cast, names, kinds))
     if not tidy:
-        source, target, columns = reader.edge_lists(relation, rows_of, [*cast, *[listed] * bool(lists)])
+        source, target, columns = reader.edge_lists(relation, keys, [*cast, *[listed] * bool(lists)])
     rows = edges_of(source, target, columns, relation)
     if relation.symmetric:
         rows = _oriented(rows, sources)
@@ -210,7 +216,7 @@ def read_edges(reader: Reader, relation: Relation, rows_of: RowsOf, sources: Nod
     if with_events.any():
         # Read again with their own values, since a pair's edges cannot be told apart between two queries.
         values = [*cast, *(f"coalesce({stored}, [])" for stored in lists)]
-        source, target, columns = reader.edge_lists(relation, rows_of, values, listed)
+        source, target, columns = reader.edge_lists(relation, keys, values, listed)
         again = edges_of(source, target, columns, relation)
         again = _oriented(again, sources) if relation.symmetric else again
         wanted = np.isin(again.keys, rows.keys[with_events])  # the others got their events between the two queries

@@ -2,7 +2,7 @@
 
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
@@ -15,10 +15,11 @@ from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.graph import Graph
 from pathrec.graph_schema.schema import Relation
 from pathrec.store import catalogue, changes, posted
-from pathrec.store.catalogue import CATALOGUE, MARKER, Checksum, Entry, checksum
+from pathrec.store.catalogue import CATALOGUE, MARKER, Entry
 from pathrec.store.changes import Change
+from pathrec.store.checksum import Checksum, checksum
 from pathrec.store.connection import Connection, Runner
-from pathrec.store.cypher import quote
+from pathrec.store.cypher import quote, set_nodes
 from pathrec.store.graph import StoredGraph
 from pathrec.store.inspection import Inspection, inspect
 from pathrec.store.layout import (
@@ -42,7 +43,7 @@ from pathrec.store.reader import Reader, pair_ends
 from pathrec.store.values import Events, Pair, as_parameters, edge_values, events_of, node_values
 from pathrec.store.writer import node_batches
 
-Pairs = Mapping[str, list[Pair]]  # by relation
+Pairs = Mapping[str, Collection[Pair]]  # by relation
 
 
 def holds(stored: StoredGraph, graph: Graph, keys: Mapping[str, Array]) -> bool:
@@ -83,7 +84,7 @@ class Touched:
 
     def __init__(self, run: Runner, entry: Entry, ids: Mapping[str, list[str]], pairs: Pairs) -> None:
         kinds, relations = entry.schema.node_types, entry.schema.relations
-        pairs = {
+        both_ways = {
             name: list({*listed, *(pair[::-1] for pair in listed if relations[name].symmetric and not entry.tidy)})
             for name, listed in pairs.items()
         }
@@ -93,7 +94,7 @@ class Touched:
             node_types={name: kinds[name] for name in ids},
             relations={name: relations[name] for name in pairs},
         )
-        self._reader = Reader(run, bind(entry.name, entry.schema), ids, pairs)
+        self._reader = Reader(run, bind(entry.name, entry.schema), ids, both_ways)
         self._before = self._inspect()
         for name, relation in self._schema.relations.items():
             if self._before.binding.relations[name].foreign:
@@ -111,7 +112,7 @@ class Touched:
     ) -> "Touched":
         """A node and its edges. `also` adds, by relation, the edges that pass a condition on `r` and `$id`."""
         nodes = bind(entry.name, entry.schema).nodes
-        ids, pairs = {node_type: {id}}, {}
+        pairs = {}
         for name, relation in entry.schema.relations.items():
             ends = {"a": relation.source, "b": relation.target}
             tests = [f"{end}.id = $id" for end, kind in ends.items() if kind == node_type]
@@ -122,17 +123,26 @@ class Touched:
             query = "WITH a, b WHERE a.id IS :: STRING NOT NULL AND b.id IS :: STRING NOT NULL RETURN a.id, b.id"
             if found := [pair for test in tests for pair in run(f"{match} WHERE {test} {query}", id=id)]:
                 pairs[name] = found
-                for kind, listed in zip(ends.values(), zip(*found, strict=True), strict=True):
-                    ids.setdefault(kind, set()).update(listed)
+        return cls.of_pairs(run, entry, {node_type: {id}}, pairs)
+
+    @classmethod
+    def of_pairs(cls, run: Runner, entry: Entry, ids: dict[str, set[str]], pairs: Pairs) -> "Touched":
+        """Some nodes, some pairs and the ends of these."""
+        for name, listed in pairs.items():
+            relation = entry.schema.relations[name]
+            for at, end in enumerate((relation.source, relation.target)):
+                ids.setdefault(end, set()).update(pair[at] for pair in listed)
         return cls(run, entry, {name: list(listed) for name, listed in ids.items()}, pairs)
 
     def logged(self, entry: Entry, erasing: bool = False) -> Entry:
-        """Log what the transaction has written. Gives its new entry, with the checksum and position that follow.
+        """Log what the transaction has written. Gives its new entry, with the edge counts, checksum and position.
 
         An erasure starts a lineage, so that no copy of the old one stays on disk. So does a change too large to log.
         """
         old, before, after, change = self._entry, self._before, self._inspect(), Change()
         change.count(before.checksum, after.checksum)
+        for name in self._schema.relations:
+            entry = entry.recounted(name, before.graph.edges(name), after.graph.edges(name))
         if sum(map(len, after.keys.values())) + sum(map(len, after.graph.edge_tables.values())) > changes.KEPT_ROWS:
             assert old.checksum is not None
             return replace(entry, position=old.position + 1, checksum=change.applied(old.checksum))
@@ -157,10 +167,9 @@ class Touched:
         names = edge_properties(relation)
         columns = {events_property(name): [None] * len(edges) for name in names}
         values, parameters = as_parameters(columns | edge_values(edges, relation, np.arange(len(edges))))
-        ends = pair_ends(*(self._reader.binding.nodes[end] for end in (relation.source, relation.target)))
         type, arrow = quote(relation.name), "-" if relation.symmetric else "->"
         self._reader.run(
-            f"{ends} MATCH (a)-[r:{type}]{arrow}(b) "
+            f"{pair_ends(self._reader.binding, relation)} MATCH (a)-[r:{type}]{arrow}(b) "
             "WITH pair[2] AS i, collect([a, b])[0] AS ends, collect(DISTINCT r) AS old "
             f"WITH i, old, ends[0] AS a, ends[1] AS b CREATE (a)-[new:{type}]->(b) "
             f"FOREACH (r IN old | SET new += properties(r) DELETE r) SET new += {values}",
@@ -208,7 +217,7 @@ def _number_nodes(run: Runner, stored: StoredGraph, node_type: str) -> int:
         taken.add(key)
         if not is_text:
             changes.append([element_id, {nodes.id: id}])
-    run("UNWIND $changes AS change MATCH (n) WHERE elementId(n) = change[0] SET n += change[1]", changes=changes)
+    run(set_nodes("$changes"), changes=changes)
     return len(changes)
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pathrec._deadline import checkpoint
 from pathrec._files import replacing
@@ -28,9 +27,9 @@ from pathrec.store import cypher
 from pathrec.store.catalogue import Entry
 from pathrec.store.connection import Commit, Connection
 from pathrec.store.cypher import quote
-from pathrec.store.graph import CACHE_FORMAT, READINGS, StoredGraph, dataset_folder, file_name
+from pathrec.store.graph import CACHE_FORMAT, READINGS, StoredGraph, dataset_folder, file_name, write_copy
 from pathrec.store.layout import Binding
-from pathrec.store.reader import Reader, RowsOf, as_nodes
+from pathrec.store.reader import Keys, Reader, as_nodes
 from pathrec.store.values import edges_of
 
 ATTACHMENT_FORMAT = 1
@@ -69,13 +68,8 @@ class Snapshot:
 
 def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
     schema, binding = attachment.schema, attachment.binding
-    nodes, properties, edges, parallel = {}, {}, {}, []
-    keys: dict[str, Array] = {}
+    nodes, keys, properties, edges, parallel = {}, {}, {}, {}, []
     reader = Reader(connection.read, binding)
-
-    def rows_of(node_type: str, wanted: Any) -> Array:
-        return pd.Index(keys[node_type]).get_indexer(wanted)
-
     with track("Reading the attached graph", len(binding.nodes) + len(binding.relations)) as advance:
         for name, bound in binding.nodes.items():
             table = reader.nodes(name)
@@ -88,7 +82,7 @@ def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
             properties[name] = reader.properties(name, schema.node_types[name].properties, keys[name])
             advance(1)
         for name, relation in schema.relations.items():
-            edges[name], repeated = read_merged(reader, relation, rows_of)
+            edges[name], repeated = read_merged(reader, relation, keys)
             parallel += [name] * repeated
             advance(1)
     fitted = {name: relation.fitted(edges[name].weight) for name, relation in schema.relations.items()}
@@ -96,14 +90,14 @@ def read_snapshot(connection: Connection, attachment: Attachment) -> Snapshot:
     return Snapshot(graph, keys, parallel)
 
 
-def read_merged(reader: Reader, relation: Relation, rows_of: RowsOf) -> tuple[Edges, bool]:
+def read_merged(reader: Reader, relation: Relation, keys: Keys) -> tuple[Edges, bool]:
     """One edge for each pair, with the mean of the weights that are there; and whether any pair had several."""
     bound = reader.binding.relations[relation.name]
     values = [cypher.finite(f"r.{quote(bound.weight)}")] if bound.weight else []
     if bound.time:
         time = f"r.{quote(bound.time)}"
         values += [cypher.date_seconds(time), cypher.finite(time)]
-    source, target, columns = reader.edge_lists(relation, rows_of, [f"coalesce({value}, NaN)" for value in values])
+    source, target, columns = reader.edge_lists(relation, keys, [f"coalesce({value}, NaN)" for value in values])
     if relation.symmetric:
         source, target = np.minimum(source, target), np.maximum(source, target)
     rows = edges_of(source, target, columns, relation)
@@ -142,8 +136,7 @@ class AttachedGraph(StoredGraph):
         state = {"asked": self._asked(), "entry": entry.dumps(), "parallel": snapshot.parallel, "busy": busy}
         self._open(connection, state, server)
         self.keep(snapshot.graph, snapshot.keys, snapshot.keys)
-        with suppress(OSError), replacing(seen) as draft:
-            draft.write_text(json.dumps(state))
+        write_copy(seen, lambda draft: draft.write_text(json.dumps(state)))
 
     def _open(self, connection: Connection, state: dict[str, Any], server: str) -> None:
         binding = self.attachment.binding
@@ -157,7 +150,7 @@ class AttachedGraph(StoredGraph):
 
     def refreshed(self) -> "AttachedGraph":
         """This object while the content is the same, and else the graph as it is now."""
-        if self.connection.last_commit() == self.commit:
+        if self.is_current():
             return self
         now = AttachedGraph(self.connection, self.attachment)
         if now.entry.stamp != self.entry.stamp:

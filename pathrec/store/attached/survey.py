@@ -13,7 +13,7 @@ from pathrec.store import catalogue
 from pathrec.store.attached.graph import Attachment
 from pathrec.store.connection import Connection
 from pathrec.store.cypher import quote
-from pathrec.store.layout import PUBLISHED, RESERVED, Binding, NodeBinding, RelationBinding, node_pattern
+from pathrec.store.layout import KEY, PUBLISHED, RESERVED, Binding, NodeBinding, RelationBinding
 
 Labels = frozenset[str]
 _KINDS: dict[frozenset[str], PropertyType] = {
@@ -82,7 +82,9 @@ class Survey:
         return self._connection.read(f"MATCH {self._nodes('n', label)} RETURN count(DISTINCT n.{quote(key)})")[0][0]
 
     def _nodes(self, variable: str, label: str | None = None) -> str:
-        return node_pattern(variable, label, self.foreign)
+        # The nodes of loaded data sets may have the same label.
+        unloaded = f" WHERE {variable}.{KEY} IS NULL" if self.foreign else ""
+        return f"({variable}{f':{quote(label)}' if label else ''}{unloaded})"
 
     def _theirs(self, labels: list[str]) -> Labels:
         return frozenset(label for label in labels if not label.startswith(self._ours))
