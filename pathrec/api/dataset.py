@@ -4,7 +4,7 @@ A similarity query must start quickly, so the code that trains or writes is impo
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -14,10 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pathrec.algorithms.path_counts import PathCounts
-from pathrec.api import queries
-from pathrec.api.queries import Engines, Paths, check_whole
-from pathrec.api.results import FromExamples, Joining, LabelledMatrix, PathInfo, Subgraph, Why
-from pathrec.errors import InputError, choices
+from pathrec.api.queries import Engines, PathQueries, check_whole
+from pathrec.errors import InputError
 from pathrec.graph_schema import lookup
 from pathrec.graph_schema.graph import Graph
 from pathrec.job import Job, option_names, with_options
@@ -32,13 +30,13 @@ if TYPE_CHECKING:
     from pathrec.models.base import Model, Range
     from pathrec.runs.run import Run
     from pathrec.runs.tables import TableSource
-    from pathrec.store.recording.rows import Source
     from pathrec.store.recorder import Recorded
+    from pathrec.store.recording.rows import Source
 
 log = logging.getLogger(__name__)
 
 
-class Dataset:
+class Dataset(PathQueries):
     """Comes from `Database.load`, `Database.dataset` or `pathrec.read`."""
 
     report: "Report | None" = None  # what reading found, on a data set that was just loaded or read
@@ -46,9 +44,7 @@ class Dataset:
     def __init__(
         self, current: Callable[[], Engines], record: "Callable[[Source, Source], Recorded] | None" = None
     ) -> None:
-        # Asked before each question, so that a data set that changed gives fresh answers.
-        # The first engine is the default.
-        self._current = current
+        super().__init__(current)
         self._record = record
 
     @property
@@ -99,104 +95,6 @@ class Dataset:
         check_whole("k", k)
         graph = self._graph
         return lookup.matches(graph.nodes(graph.schema.node_type(node_type).name), text, k)
-
-    def paths(self, source: str | None = None, target: str | None = None, max_length: int = 4) -> pd.DataFrame:
-        """The meta paths from one node type to another (by default any), shortest first.
-
-        `reached` is the share of the end type's nodes that a node reaches, `cost` the number of edges that counting
-        the path follows, and `megabytes` the size of its kept counts. All three are estimated from 64 nodes.
-        """
-        return queries.paths(self._counts("matrix"), source, target, max_length)
-
-    def path(self, path: str) -> PathInfo:
-        """Check a path, and describe it. Nothing is counted."""
-        return queries.path_info(self._counts(), path)
-
-    def next_steps(self, text: str = "") -> pd.DataFrame:
-        """The valid ways to go on with a partly typed path. `levels` are those that the new step may select."""
-        return queries.next_steps(self._graph.schema, text)
-
-    def similar(
-        self,
-        path: Paths,
-        node: object,
-        k: int = 10,
-        *,
-        measure: str = "pathsim",
-        where: str | None = None,
-        engine: str | None = None,
-    ) -> pd.DataFrame:
-        """The k nodes most like `node` (an id, or else a name) along a path: rows of id, name and score.
-
-        Several paths, as a list or with weights in a dict, give their weighted mean and a column for each.
-        `where` is a condition on the results' properties.
-        """
-        return queries.similar(self._counts(engine), path, node, k, measure, where)
-
-    def cypher(
-        self, path: Paths, node: object, k: int = 10, *, measure: str = "pathsim", where: str | None = None
-    ) -> str:
-        """One query that gives the ids, names and scores of `similar` when pasted into Neo4j Browser."""
-        return queries.cypher(self._counts("cypher"), path, node, k, measure, where)
-
-    def why(
-        self, path: str, node: object, other: object, *, measure: str = "pathsim", engine: str | None = None
-    ) -> Why:
-        """The score of two nodes along a path, with the count of each atomic path and the nodes in the middle."""
-        return queries.why(self._counts(engine), path, node, other, measure)
-
-    def paths_between(
-        self,
-        node: object,
-        other: object,
-        source: str | None = None,
-        target: str | None = None,
-        max_length: int = 4,
-        k: int = 10,
-    ) -> Joining:
-        """The k paths that best join two nodes. `source` and `target` are their types, if the ids leave a doubt.
-
-        Paths are ranked by `lift`: how many times likelier a walk from `node` is to end at `other` than a walk from
-        any node of its type.
-        """
-        return queries.paths_between(self._counts("matrix"), node, other, source, target, max_length, k)
-
-    def from_examples(
-        self,
-        examples: Iterable[Any],
-        source: str | None = None,
-        target: str | None = None,
-        max_length: int = 4,
-        k: int = 10,
-    ) -> FromExamples:
-        """The weighted paths that join some nodes, or some pairs of nodes, that belong together; and k more like them.
-
-        `source` is the type of the nodes or of each pair's first, and `target` that of its second, if there is a doubt.
-        """
-        return queries.from_examples(self._graph, examples, source, target, max_length, k)
-
-    def subgraph(self, path: str, node: object, other: object, max_nodes: int = 30) -> Subgraph:
-        """The nodes and edges of the walks between two nodes; if they are too many, of those by the busiest middles."""
-        return queries.subgraph(self._current(), path, node, other, max_nodes)
-
-    def counts(self, path: str, node: object = None, *, engine: str | None = None) -> dict[str, LabelledMatrix]:
-        """The instances of each atomic path, from one node or from all."""
-        return queries.atomic_matrices(self._counts(engine), path, node)
-
-    def matrix(
-        self,
-        path: str,
-        *,
-        measure: str = "pathsim",
-        k: int | None = None,
-        engine: str | None = None,
-        scheduler: str | None = None,
-    ) -> LabelledMatrix:
-        """The scores of all pairs of nodes; with k, only each node's k best among the others.
-
-        With `scheduler`, the blocks of rows are computed on that Dask cluster.
-        """
-        return queries.matrix(self._counts(engine), path, measure, k, scheduler)
 
     @with_options(option_names())
     def train(
@@ -283,11 +181,7 @@ class Dataset:
         """
         from pathrec.runs.refresh import refresh
 
-        def read() -> PathCounts:
-            engines = self._current()
-            return engines.get(run.info.job.engine or "") or next(iter(engines.values()))
-
-        return refresh(run, read, save)
+        return refresh(run, lambda: self._counts_for(run), save)
 
     def ablate(self, run: "Run | str", *, metric: str | None = None, scheduler: str | None = None) -> "Comparison":
         """A run of this data set beside the same model, trained without each of its paths and features in turn."""
@@ -295,8 +189,7 @@ class Dataset:
         from pathrec.runs.run import Run, open_run
 
         run = (run if isinstance(run, Run) else open_run(run)).current()
-        engine = run.info.job.engine
-        return ablate(self._counts(engine if engine in self._current() else None), run, metric, scheduler)
+        return ablate(self._counts_for(run), run, metric, scheduler)
 
     @with_options(option_names("rows", without=["split"]))
     def split(self, split: str | None = None, **options: Any) -> pd.DataFrame:
@@ -380,16 +273,10 @@ class Dataset:
 
         return dataset_html(self._graph)
 
-    def _counts(self, engine: str | None = None) -> PathCounts:
-        """Path counts on the data as it is now. One question should use one such snapshot throughout."""
+    def _counts_for(self, run: "Run") -> PathCounts:
+        """By the run's own engine, if this data set has it."""
         engines = self._current()
-        if engine is None:
-            return next(iter(engines.values()))
-        if engine == "cypher" and engine not in engines:
-            raise InputError("A data set in memory has no database. Use the matrix engine, or load it into Neo4j.")
-        if engine not in engines:
-            raise InputError(f"There is no engine {engine!r}. {choices(engine, engines)}")
-        return engines[engine]
+        return engines.get(run.info.job.engine or "") or next(iter(engines.values()))
 
     def _held_counts(self, engine: str | None = None) -> PathCounts:
         """As `_counts`, with all tables in memory, so that long work outlasts any change to the data set."""
@@ -400,10 +287,6 @@ class Dataset:
             return counts
         (counts := self._counts(engine)).graph.read_tables()
         return counts
-
-    @property
-    def _graph(self) -> Graph:
-        return self._counts().graph
 
     @staticmethod
     def _job(options: Mapping[str, Any]) -> Job:

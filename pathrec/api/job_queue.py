@@ -161,9 +161,9 @@ class JobQueue:
             entry.status, entry.started, entry.began = "running", now(), time.monotonic()
         saved, error = False, None
         try:
-            before, status = _identity(entry.run), self._train(entry)
+            before, status = _saved_training(entry.run), self._train(entry)
             # A job that is told to stop may have saved its run just then.
-            saved = status == 0 or (entry.error is None and _identity(entry.run) != before)
+            saved = status == 0 or (entry.error is None and _saved_training(entry.run) != before)
             error = entry.error or (
                 f"The job's process ended with status {status}, and without a word. The system may have killed it "
                 "for lack of memory. Use less data or smaller settings, and see the server's standard error."
@@ -230,11 +230,9 @@ def _start_process() -> subprocess.Popen[str]:
     return process
 
 
-def _identity(name: str) -> tuple[str, float] | None:
-    """What tells a run from an earlier one of its name, and stays the same through a refresh."""
+def _saved_training(name: str) -> str | None:
     with suppress(InputError):
-        record = read_record(run_folder(name))
-        return record.created, record.seconds
+        return read_record(run_folder(name)).training
     return None
 
 

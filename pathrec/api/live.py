@@ -198,7 +198,7 @@ class LiveRuns(RunCache):
         assert isinstance(held, _Followed)
         ours, saved = held.run.info, read_record(folder)
         no_later = held.refreshing.locked() or saved.data.version in (held.saved_version, ours.data.version)
-        return not (ours.refreshed and no_later and (saved.created, saved.seconds) == (ours.created, ours.seconds))
+        return not (ours.refreshed and no_later and saved.training == ours.training)
 
     def _followed(self) -> list[_Followed]:
         return [cast(_Followed, held) for held in self._all_held() if held.run.info.data.stored]
