@@ -165,7 +165,8 @@ class Reasoner:
         sums.append(Event("rest", None, "the rest", None, rest))
         events += [event for event in sums if abs(event.amount) > 1e-6 * max(whole, abs(usual))]
         whole = sum(abs(event.amount) for event in events)
-        leads = any(event.kind == "part" and sign * event.amount > of_events for event in events)
+        least = max(of_events, _WORTH_SAYING * whole)
+        leads = any(event.kind == "part" and sign * event.amount > least for event in events)
         return _Breakdown([e._replace(share=e.amount / whole) for e in events], named, order[0] if leads else None)
 
     def _reason(self, traced: _Traced, column: int, item: int, score: float, fallback: bool) -> Reason:
@@ -191,9 +192,11 @@ class Reasoner:
         elif clauses:
             joint = ", and because " if opening.endswith("ecause") else ", and although "
             text = f"{opening} {joint.join(clauses)}. {_shares(told, events, sign)}"
-        elif any(event.kind == "others" for event in events):
+        elif any(event.kind == "others" and sign * (event.share or 0) >= _WORTH_SAYING for event in events):
             cause = f"{self._pronouns['your']} {'history' if self._wording.personal else 'links'} as a whole"
             text = f"{'Because' if sign > 0 else 'It scores low because'} of {cause}: no single event stands out."
+        elif events:
+            text = f"It scores {'high' if sign > 0 else 'low'} for reasons that could not be traced to an event."
         else:
             text = "Nothing that the model knows speaks for it or against it."
         baseline = Event("usual", None, f"the usual {self._wording.words['score']}", None, usual)

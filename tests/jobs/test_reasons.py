@@ -14,11 +14,12 @@ from pathrec.errors import InputError, NotFoundError
 from pathrec.graph_schema.edges import Edges
 from pathrec.graph_schema.history import Histories
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.models.base import Model
+from pathrec.models.base import Model, Term
 from pathrec.models.baselines.item_based import ItemKnn
 from pathrec.models.sequence.hops import Hops
 from pathrec.models.sequence.ordered import Log
 from pathrec.runs.forget import forget_in_runs
+from pathrec.runs.reasons import Reasoner
 from tests.graphs import as_dataset, make_graph
 
 CART = {"m1": 5, "m4": 4, "m7": 5, "m2": 1}
@@ -136,6 +137,25 @@ class Opaque(ItemKnn):
 def test_a_model_that_does_not_explain_itself_gets_no_invented_reason(movies):
     reasons = set(movies.train(Opaque()).recommend("4", why=True)["reason"])
     assert reasons == {f"The model {__name__}:Opaque gives it this score, and does not say why."}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("popularity", "history", "said"),
+    [(0.6, 0, "That is 60%"), (0.01, 0.06, "no single event"), (0.01, 0, "be traced"), (0, -0.06, "be traced")],
+)
+def test_no_cause_is_named_that_is_negligible_or_goes_the_other_way(
+    movies, monkeypatch, sign, popularity, history, said
+):
+    run = movies.train("ease", settings={"penalty": 5})
+    own = run.histories.of_user(0).item
+    terms = [
+        Term("popularity", np.full((1, 1), sign * popularity)),
+        Term("ease", np.full((len(own), 1), sign * history / len(own)), own),
+    ]
+    monkeypatch.setattr(type(run.scorer), "terms", lambda *_: terms)
+    (reason,) = Reasoner(run, "0", 0, 0).reasons(np.array([44]), np.array([sign]), np.zeros(1), [])
+    assert said in reason.text
 
 
 def test_why_not_names_what_keeps_an_item_out(movies, rich, cli):
