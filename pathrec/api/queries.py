@@ -30,9 +30,10 @@ from pathrec.graph_schema.listing import continuations, list_paths, with_equal_e
 from pathrec.graph_schema.lookup import find_node
 from pathrec.graph_schema.nodes import Nodes, as_id
 from pathrec.graph_schema.path import MetaPath
+from pathrec.graph_schema.readings import reading
 from pathrec.graph_schema.scanner import spelled_name
 from pathrec.graph_schema.schema import Schema
-from pathrec.graph_schema.spelling import reading, spell_atomic, spelled_step
+from pathrec.graph_schema.spelling import spell_atomic, spelled_step
 from pathrec.graph_schema.where import Where, parse_where
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from pathrec._deadline import checkpoint
 from pathrec._types import Array
 from pathrec.algorithms.blocks import row_blocks
 from pathrec.evaluation.splits import DAY
+from pathrec.graph_schema.english import listed, predicate, words_of
 from pathrec.graph_schema.nodes import Nodes
-from pathrec.graph_schema.spelling import listed, predicate, words_of
 from pathrec.models.base import CENTRING, ChainNode, Sessions, Term, Trace, Who
 from pathrec.runs.shaping import Boost
 from pathrec.runs.wording import Source, said_of_you

@@ -16,8 +16,8 @@ from pathrec.errors import InputError
 from pathrec.evaluation.metrics import Evaluation
 from pathrec.graph_schema.graph import Graph, MemoryGraph
 from pathrec.graph_schema.parse import parse_path
+from pathrec.graph_schema.readings import target_words
 from pathrec.graph_schema.schema import Schema
-from pathrec.graph_schema.spelling import target_words
 from pathrec.job import Job
 from pathrec.models.registry import BUILT_IN
 from pathrec.runs.drift import Refreshed

@@ -7,7 +7,7 @@ import numpy as np
 
 from pathrec._types import Array, Sparse
 from pathrec.evaluation.top_k import NO_ITEM
-from pathrec.graph_schema.spelling import words_of
+from pathrec.graph_schema.english import words_of
 from pathrec.rules import Rules
 from pathrec.runs.shaping import Shaper, allowed_items
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from pathrec._types import Array
 from pathrec.errors import InputError
+from pathrec.graph_schema.english import one, plural, predicate, verb_of, words_of
 from pathrec.graph_schema.parse import parse_path
 from pathrec.graph_schema.path import Chain, MetaPath, Step
-from pathrec.graph_schema.spelling import one, plural, predicate, reading, verb_of, words_of
+from pathrec.graph_schema.readings import reading
 from pathrec.models.base import CENTRING
 from pathrec.models.paths import target_step
 from pathrec.runs.record import RunRecord

@@ -6,7 +6,7 @@ import pytest
 from pathrec import InputError
 from pathrec.graph_schema.listing import continuations
 from pathrec.graph_schema.parse import parse_path
-from pathrec.graph_schema.spelling import reading
+from pathrec.graph_schema.readings import reading
 from pathrec.graph_schema.where import parse_where
 from tests.graphs import make_graph
 
