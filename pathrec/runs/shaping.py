@@ -17,6 +17,7 @@ import scipy.sparse as sp
 
 from pathrec._deadline import checkpoint
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.sparse import with_values
 from pathrec.errors import InputError, choices
 from pathrec.evaluation.evaluator import Evaluator
 from pathrec.evaluation.top_k import NO_ITEM, ScoreFunction, not_finite, top_k
@@ -80,7 +81,7 @@ class Groups(NamedTuple):
     def unit(cls, matrix: Sparse) -> "Groups":
         """With rows of length 1, whose products are cosines."""
         sizes = np.diff(matrix.indptr)
-        return cls.of(sp.csr_array((sizes.repeat(sizes) ** -0.5, matrix.indices, matrix.indptr), shape=matrix.shape))
+        return cls.of(with_values(matrix, sizes.repeat(sizes) ** -0.5))
 
 
 def _row(matrix: Sparse, row: int) -> Array:

@@ -39,7 +39,7 @@ class _Shared(Checkpoints):
     def latest(self) -> State | None:
         return self._state
 
-    def offer(self, state: Callable[[], State], now: bool = False) -> None:
+    def offer(self, state: Callable[[], State]) -> None:
         self._state = state()
 
 

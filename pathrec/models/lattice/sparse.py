@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pathrec._types import Array, Sparse
+from pathrec.algorithms.sparse import with_values
 
 # For good, since `catch_warnings` is not safe among threads.
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)", module=__name__)
@@ -55,15 +56,12 @@ class SparseMatrix:
         return SparseMatrix(self._matrix, self.device, values, symmetric)
 
     def to_scipy(self) -> Sparse:
-        return self._with_data(self.values.detach().cpu().numpy())
-
-    def _with_data(self, data: Array) -> Sparse:
-        return sp.csr_array((data, self._matrix.indices, self._matrix.indptr), shape=self.shape)
+        return with_values(self._matrix, self.values.detach().cpu().numpy())
 
     def _rearranged(self, move: Any) -> "SparseMatrix":
         if self._values is None:
             return SparseMatrix(move(self._matrix), self.device)
-        places = move(self._with_data(np.arange(self._matrix.nnz, dtype=np.int32)))
+        places = move(with_values(self._matrix, np.arange(self._matrix.nnz, dtype=np.int32)))
         return SparseMatrix(places, self.device, self._values.index_select(0, self._tensor(places.data, np.int64)))
 
     @property
